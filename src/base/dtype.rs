@@ -1,0 +1,89 @@
+use super::{Error, ErrorKind};
+use serde::{Deserialize, Serialize};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
+
+/// The type of an array's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum DType {
+    Bool,
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    F16,
+    BF16,
+    F32,
+    F64,
+}
+
+use DType::*;
+
+impl DType {
+    pub const ALL: [DType; 13] = [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64];
+
+    pub fn name(self) -> &'static str {
+        ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"][self as usize]
+    }
+
+    /// Bytes per element.
+    pub fn size(self) -> usize {
+        match self {
+            Bool | I8 | U8 => 1,
+            I16 | U16 | F16 | BF16 => 2,
+            I32 | U32 | F32 => 4,
+            I64 | U64 | F64 => 8,
+        }
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, F16 | BF16 | F32 | F64)
+    }
+
+    pub fn is_signed_integer(self) -> bool {
+        matches!(self, I8 | I16 | I32 | I64)
+    }
+
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Bool
+    }
+
+    /// The whole numbers that the type holds, unless it is a float.
+    pub fn integer_range(self) -> Option<RangeInclusive<i128>> {
+        let values = 1i128 << (8 * self.size());
+        match self {
+            Bool => Some(0..=1),
+            _ if self.is_float() => None,
+            _ if self.is_signed_integer() => Some(-values / 2..=values / 2 - 1),
+            _ => Some(0..=values - 1),
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    /// Takes our names, and those that C and NumPy users type out of habit.
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let short = match name {
+            "float" => "f32".into(),
+            "double" => "f64".into(),
+            "half" => "f16".into(),
+            "int" => "i32".into(),
+            _ => name.trim_end_matches("_t").replace("uint", "u").replace("int", "i").replace("float", "f"),
+        };
+        Self::ALL.into_iter().find(|dtype| dtype.name() == short).ok_or_else(|| {
+            Error::new(ErrorKind::DType, format!("there is no element type {name:?}"))
+                .note(format!("the types are {}", Self::ALL.map(Self::name).join(" ")))
+        })
+    }
+}

@@ -1,0 +1,163 @@
+use super::Dim3;
+use serde::{Deserialize, Serialize};
+use std::{fmt, ops::Deref};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Scripts see [`ErrorKind::name`] as `e.kind`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ErrorKind {
+    Compile,
+    Argument,
+    Launch,
+    Shape,
+    DType,
+    Index,
+    File,
+    Assert,
+    Timeout,
+    Interrupted,
+    OutOfMemory,
+    /// No usable device, driver or compiler.
+    Device,
+    OutOfBounds,
+    Misaligned,
+    DeviceAssert,
+    DivisionByZero,
+    DeviceFault,
+    Lost,
+    Race,
+    Unwritten,
+    Barrier,
+    Unsupported,
+}
+
+impl ErrorKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Compile => "compile",
+            Self::Argument => "argument",
+            Self::Launch => "launch",
+            Self::Shape => "shape",
+            Self::DType => "dtype",
+            Self::Index => "index",
+            Self::File => "file",
+            Self::Assert => "assert",
+            Self::Timeout => "timeout",
+            Self::Interrupted => "interrupted",
+            Self::OutOfMemory => "out_of_memory",
+            Self::Device => "device",
+            Self::OutOfBounds => "out_of_bounds",
+            Self::Misaligned => "misaligned",
+            Self::DeviceAssert => "device_assert",
+            Self::DivisionByZero => "division_by_zero",
+            Self::DeviceFault => "device_fault",
+            Self::Lost => "lost",
+            Self::Race => "race",
+            Self::Unwritten => "unwritten",
+            Self::Barrier => "barrier",
+            Self::Unsupported => "unsupported",
+        }
+    }
+}
+
+/// A source line shown under a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Snippet {
+    /// `None` for text that was typed in.
+    pub file: Option<String>,
+    pub line: u32,
+    /// Counted in characters from 1; 0 if unknown.
+    pub column: u32,
+    pub text: String,
+    /// Printed under the column.
+    pub label: String,
+}
+
+/// The thread that raised a fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultOrigin {
+    pub kernel: String,
+    pub line: Option<u32>,
+    pub thread: Option<Dim3>,
+    pub block: Option<Dim3>,
+}
+
+/// What happened, where, and what to do next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Details {
+    pub kind: ErrorKind,
+    pub headline: String,
+    pub snippets: Vec<Snippet>,
+    pub notes: Vec<String>,
+    pub origin: Option<FaultOrigin>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, headline: headline.into(), snippets: vec![], notes: vec![], origin: None }))
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.0.notes.push(note.into());
+        self
+    }
+
+    pub fn notes(mut self, notes: impl IntoIterator<Item = String>) -> Self {
+        self.0.notes.extend(notes);
+        self
+    }
+
+    pub fn snippet(mut self, snippet: Snippet) -> Self {
+        self.0.snippets.push(snippet);
+        self
+    }
+
+    pub fn origin(mut self, origin: FaultOrigin) -> Self {
+        self.0.origin = Some(origin);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.headline)?;
+        let width = self.snippets.iter().map(|snippet| snippet.line.to_string().len()).max().unwrap_or(1);
+        let margin = " ".repeat(width);
+        for Snippet { file, line, column, text, label } in &self.snippets {
+            if let Some(file) = file {
+                write!(f, "\n{margin}--> {file}:{line}")?;
+            }
+            write!(f, "\n{margin} |\n{line:width$} | {text}")?;
+            if !label.is_empty() {
+                // Tabs are kept, so that the label lines up however wide the terminal draws them.
+                let before = text.chars().take(column.saturating_sub(1) as usize);
+                let indent: String = before.map(|c| if c == '\t' { c } else { ' ' }).collect();
+                write!(f, "\n{margin} | {indent}{label}")?;
+            }
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\n{margin} = {note}"))
+    }
+}
+
+/// Returns an [`Error`] of the named kind with a formatted headline.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! fail {
+    ($kind:ident, $($headline:tt)+) => {
+        return Err($crate::base::Error::new($crate::base::ErrorKind::$kind, format!($($headline)+)).into())
+    };
+}

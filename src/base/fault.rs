@@ -1,0 +1,83 @@
+//! What a device found wrong, as data. The runtime puts it into the user's names.
+
+use super::{Dim3, ErrorKind};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: ErrorKind,
+    /// The `id` of the step that caused it.
+    pub step: u64,
+    /// `None` where no thread is known: a download, or a fault that the driver reports.
+    pub witness: Option<Witness>,
+    /// The earlier side of a race, or a thread that waits at another barrier.
+    pub other: Option<Witness>,
+    pub access: Option<Access>,
+    /// The assertion, the missing instruction, the driver's words, or what is wrong with a barrier.
+    pub detail: String,
+}
+
+/// A thread at a place in the source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Witness {
+    pub thread: Dim3,
+    pub block: Dim3,
+    pub line: Option<SourceLine>,
+    /// What it did to memory there, if anything.
+    pub action: Option<AccessKind>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// As the PTX's `.file` directive names it.
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Access {
+    pub space: Space,
+    pub owner: Owner,
+    /// Bytes from the owner's start, or the address itself if the owner is unknown.
+    pub offset: i64,
+    pub bytes: u32,
+}
+
+/// The memory that an access was meant for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Owner {
+    /// An index into the launch's regions.
+    Region(u32),
+    /// A `__shared__`, `__device__` or `__constant__` variable, by its name in the PTX.
+    Variable {
+        name: String,
+        bytes: u64,
+    },
+    DynamicShared {
+        name: String,
+        bytes: u64,
+    },
+    /// A function's local arrays.
+    Frame {
+        bytes: u64,
+    },
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AccessKind {
+    Load,
+    Store,
+    Atomic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Space {
+    Generic,
+    Global,
+    Shared,
+    Local,
+    Const,
+    Param,
+}

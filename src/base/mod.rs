@@ -1,0 +1,20 @@
+//! Plain data that every other module shares.
+
+mod console;
+mod dim3;
+mod dtype;
+mod environment;
+mod error;
+mod fault;
+mod interrupt;
+mod scalar;
+pub mod text;
+
+pub use console::{Console, Stream};
+pub use dim3::Dim3;
+pub use dtype::DType;
+pub use environment::{Environment, ScriptLine};
+pub use error::{Error, ErrorKind, FaultOrigin, Result, Snippet};
+pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, Witness};
+pub use interrupt::{Deadline, Interrupt};
+pub use scalar::Scalar;

@@ -1,0 +1,5 @@
+//! From CUDA C++ to PTX and signatures.
+
+mod program;
+
+pub use program::{CType, Field, Program, Signature, SourceFile, SymbolInfo};

@@ -1,0 +1,88 @@
+//! What compiling a user's source yields.
+
+use crate::base::{DType, Error};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    pub ptx: Arc<str>,
+    pub kernels: Vec<Signature>,
+    pub symbols: Vec<SymbolInfo>,
+    pub warnings: Vec<Error>,
+    /// The user's own files as they were compiled, the main one first.
+    pub files: Vec<SourceFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// As the PTX's `.file` directive names it.
+    pub ptx_name: String,
+    /// For messages. `None` for text that was typed in.
+    pub display_name: Option<String>,
+    pub text: Arc<str>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Signature {
+    /// With its namespace and template arguments: `n::k<float, 4>`.
+    pub name: String,
+    /// Its name in the PTX.
+    pub entry: String,
+    pub params: Vec<Field>,
+    pub params_bytes: u32,
+}
+
+/// A parameter of a kernel, or a member of a struct.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    /// As C++ spells it: `const float*`.
+    pub type_name: String,
+    pub offset: u32,
+    pub ty: CType,
+}
+
+/// A C++ type with its typedefs resolved.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum CType {
+    Void,
+    /// `half` and `__nv_bfloat16` too.
+    Number(DType),
+    /// Plain `char`, which takes either `i8` or `u8`.
+    Char,
+    Enum {
+        dtype: DType,
+        values: Vec<(String, i128)>,
+    },
+    /// References too.
+    Pointer {
+        to: Box<CType>,
+        constant: bool,
+    },
+    Array {
+        of: Box<CType>,
+        length: u32,
+    },
+    /// Base classes' members are listed in place. A struct that points to itself has no fields the second time.
+    Struct {
+        name: String,
+        bytes: u32,
+        align: u32,
+        fields: Vec<Field>,
+    },
+    /// What a script cannot supply, described for a message: `a texture object`.
+    Opaque {
+        what: String,
+        bytes: u32,
+    },
+}
+
+/// A `__device__` or `__constant__` variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SymbolInfo {
+    pub name: String,
+    pub ptx_name: String,
+    pub bytes: u64,
+    pub ty: CType,
+}

@@ -1,0 +1,75 @@
+//! Host memory that both processes and the device can see.
+#![allow(unsafe_code)]
+
+use memmap2::MmapRaw;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// A mapped anonymous file. It has no name, so it ends with its last holder.
+pub struct HostMemory {
+    file: File,
+    map: MmapRaw,
+}
+
+/// What the device tells the host without being asked.
+#[repr(C)]
+pub struct Board {
+    /// Every step up to this id has finished.
+    pub finished: AtomicU64,
+    /// Not zero while a fault awaits the next wait.
+    pub faulted: AtomicU64,
+    /// A kernel's scalar result: each word holds half of it, under a ticket in the upper 32 bits.
+    pub mailbox: [AtomicU64; 2],
+    /// For the guards' record of a fault.
+    pub record: [AtomicU64; 60],
+}
+
+impl HostMemory {
+    /// Zeroed memory, which takes up room only where it is touched.
+    pub fn create(bytes: u64) -> io::Result<Self> {
+        let file = File::from(rustix::fs::memfd_create("rhai-cuda", rustix::fs::MemfdFlags::CLOEXEC)?);
+        file.set_len(bytes)?;
+        Self::open(file.into())
+    }
+
+    pub fn open(descriptor: OwnedFd) -> io::Result<Self> {
+        let file = File::from(descriptor);
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.map.len()
+    }
+
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.map.as_mut_ptr()
+    }
+
+    pub fn board(&self) -> &Board {
+        assert!(self.bytes() >= size_of::<Board>());
+        // SAFETY: the mapping is page-aligned and large enough, and any bits are valid atomics.
+        unsafe { &*self.as_ptr().cast() }
+    }
+
+    pub fn words(&self) -> &[AtomicU32] {
+        // SAFETY: the mapping is page-aligned, and any bits are valid atomics.
+        unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.bytes() / 4) }
+    }
+
+    /// # Safety
+    /// Nothing else, in any process or on the device, may touch this range while the slice lives.
+    #[expect(clippy::mut_from_ref)]
+    pub unsafe fn slice(&self, offset: usize, bytes: usize) -> &mut [u8] {
+        assert!(offset.checked_add(bytes).is_some_and(|end| end <= self.bytes()));
+        // SAFETY: in bounds by the assertion, and exclusive by the caller's promise.
+        unsafe { std::slice::from_raw_parts_mut(self.as_ptr().add(offset), bytes) }
+    }
+}
+
+impl AsFd for HostMemory {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

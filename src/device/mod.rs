@@ -1,0 +1,111 @@
+//! What a device is: a few calls that take plain data, so that any device can run in another process.
+
+mod host_memory;
+mod info;
+mod step;
+
+pub use host_memory::{Board, HostMemory};
+pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
+pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
+
+use crate::base::{AccessKind, Fault, Result, SourceLine, Space};
+use serde::{Deserialize, Serialize};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+/// Memory is mapped in multiples of this, at multiples of this.
+pub const PAGE: u64 = 2 << 20;
+
+/// A launch keeps the output of this many `printf` calls. The rest are counted.
+pub const PRINTF_CALL_LIMIT: u64 = 1 << 18;
+
+/// What a device is opened with.
+pub struct Attachments {
+    /// Starts with a [`Board`].
+    pub board: Arc<HostMemory>,
+    /// Takes what kernels print.
+    pub output: std::fs::File,
+    /// Set when the device is to be given up: long work ends early, and its results no longer matter.
+    pub abandoned: Arc<AtomicBool>,
+}
+
+/// A PTX module to load.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub ptx: Arc<str>,
+    /// Whether a device that does not check by itself adds guards.
+    pub guarded: bool,
+    pub max_registers: Option<u32>,
+}
+
+/// What happened since the last wait.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// In order of discovery. A GPU knows only the first.
+    pub faults: Vec<Fault>,
+    /// The device ran nothing after the fault, and must be replaced.
+    pub fatal: bool,
+    /// `printf` calls past [`PRINTF_CALL_LIMIT`].
+    pub dropped_prints: u64,
+    /// From launches with [`Checks::Traffic`], in order of first execution.
+    pub traffic: Vec<TrafficRow>,
+}
+
+/// The memory requests of one kind that one source line made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrafficRow {
+    /// The `id` of the first step that ran it.
+    pub step: u64,
+    pub line: Option<SourceLine>,
+    pub space: Space,
+    pub kind: AccessKind,
+    pub requests: u64,
+    pub sectors: u64,
+    /// The fewest sectors that could have carried the same bytes.
+    pub ideal_sectors: u64,
+    pub bank_conflicts: u64,
+}
+
+/// One device with one stream. Callers choose all addresses and ids, so a replacement can be given the same ones.
+pub trait Device {
+    /// Sets aside addresses for [`Device::create_memory`]: at `wanted` or not at all, if that is given.
+    fn reserve(&mut self, wanted: Option<u64>, bytes: u64) -> Result<u64>;
+
+    /// Maps new memory. The descriptor, where the device can export one, keeps it alive beyond this process.
+    fn create_memory(&mut self, span: Span) -> Result<Option<OwnedFd>>;
+
+    /// Maps memory that an earlier device exported.
+    fn adopt_memory(&mut self, span: Span, memory: OwnedFd) -> Result<()>;
+
+    /// Unmaps one whole earlier span. No queued step uses it.
+    fn release_memory(&mut self, span: Span) -> Result<()>;
+
+    fn free_memory(&mut self) -> Result<u64>;
+
+    /// Lets copies and kernels reach host memory, at the address returned. The board is attached this way too.
+    fn attach(&mut self, memory: Arc<HostMemory>) -> Result<u64>;
+
+    fn load(&mut self, module: u32, image: Image) -> Result<()>;
+
+    /// Drops a module and its functions. No queued step uses them.
+    fn unload(&mut self, module: u32) -> Result<()>;
+
+    /// Makes the kernel `entry` launchable as `function`.
+    fn bind(&mut self, module: u32, entry: &str, function: u32) -> Result<FunctionInfo>;
+
+    /// Where a `__device__` or `__constant__` variable lives. Copies can reach it there.
+    fn symbol(&mut self, module: u32, name: &str) -> Result<Span>;
+
+    /// Queues a step. A fault is not an error here: it raises [`Board::faulted`] and comes out of the next wait.
+    fn submit(&mut self, step: &Step) -> Result<()>;
+
+    /// Prepares steps for [`Action::Replay`], running nothing. An empty list drops the graph.
+    fn record(&mut self, graph: u32, steps: Vec<Step>) -> Result<()>;
+
+    /// Finishes all steps, with their output written, and lowers [`Board::faulted`].
+    fn wait(&mut self) -> Result<Outcome>;
+
+    /// No step will come for a while, so [`Board::finished`] should catch up without one.
+    fn idle(&mut self) {}
+}

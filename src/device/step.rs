@@ -1,0 +1,117 @@
+//! The work that goes into a device's stream.
+
+use crate::base::{DType, Dim3};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    /// Rises with each step. Those in a graph keep the one that they were recorded with, for faults to name.
+    pub id: u64,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "launches are the hot path, and boxing would allocate for each")]
+pub enum Action {
+    Launch(Launch),
+    /// Between any two mapped places that do not overlap. What was unwritten stays so.
+    Copy {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+    /// A copy to attached host memory, for which unwritten bytes are a fault.
+    Download {
+        to: u64,
+        from: u64,
+        bytes: u64,
+    },
+    Write {
+        to: u64,
+        data: Vec<u8>,
+    },
+    /// Repeats the low `width` (1, 2 or 4) bytes of `pattern`. With `unwritten`, the memory counts as never written.
+    Fill {
+        span: Span,
+        pattern: u32,
+        width: u8,
+        unwritten: bool,
+    },
+    /// Only for devices with a matrix library.
+    Matmul(Gemm),
+    Replay {
+        graph: u32,
+        times: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+impl Span {
+    pub fn end(self) -> u64 {
+        self.address + self.bytes
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub function: u32,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_smem: u32,
+    /// The parameters, laid out as the kernel declares them.
+    pub params: SmallVec<[u8; 128]>,
+    /// All memory that the kernel may reach, beside its module's variables and what it allocates. They may overlap.
+    pub regions: SmallVec<[Region; 4]>,
+    pub checks: Checks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    /// Empty at address 0 for a null pointer.
+    pub span: Span,
+    /// Where in `params` its pointer stands. `None` if the kernel gets it some other way, as from a table.
+    pub param_offset: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Checks {
+    /// A user's kernel exactly as compiled: only an unmapped or misaligned address or a trap stops it, fatally.
+    Off,
+    /// A user's kernel, with every check that the device has.
+    On,
+    /// As `On`, and the emulator counts memory requests.
+    Traffic,
+    /// One of our own kernels: trusted on a GPU, checked on the emulator.
+    Builtin,
+    /// As `Builtin`, but it only moves elements, so storing an unwritten one passes that state on.
+    BuiltinCopy,
+}
+
+/// `c[i] = a[i] × b[i]` for each `i` below `batches`, with `c` dense and row-major.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gemm {
+    pub dtype: DType,
+    pub m: u64,
+    pub n: u64,
+    pub k: u64,
+    pub batches: u64,
+    pub a: GemmOperand,
+    pub b: GemmOperand,
+    pub c: u64,
+}
+
+/// Strides count elements.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct GemmOperand {
+    pub address: u64,
+    /// Column-major rather than row-major.
+    pub transposed: bool,
+    pub leading_stride: u64,
+    pub batch_stride: u64,
+}

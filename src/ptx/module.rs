@@ -1,0 +1,119 @@
+//! The parsed form of a PTX module. Modifiers stay words, since real kernels use few opcodes in many forms.
+
+use crate::base::{Dim3, SourceLine, Space};
+use std::ops::Range;
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    pub variables: Vec<Variable>,
+    pub functions: Vec<Function>,
+    /// The `.file` directives, by number.
+    pub files: std::collections::BTreeMap<u32, String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub is_kernel: bool,
+    pub returns: Vec<Variable>,
+    pub params: Vec<Variable>,
+    /// From `.maxntid` or `.reqntid`.
+    pub max_threads: Option<Dim3>,
+    /// `None` for a function that the driver supplies, such as `vprintf`.
+    pub body: Option<Body>,
+}
+
+/// A function's code with its `{ }` scopes flattened: every name is resolved to an index.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    pub registers: Vec<Register>,
+    /// Its `.local`, `.shared` and call `.param` variables.
+    pub variables: Vec<Variable>,
+    pub instructions: Vec<Instruction>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Register {
+    pub name: String,
+    /// Without the dot: `pred`, `b32`, `f64`.
+    pub ty: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub space: Space,
+    pub align: u32,
+    /// `None` for `extern __shared__`.
+    pub bytes: Option<u64>,
+    /// Its first bytes; the rest are zero.
+    pub initial: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+}
+
+/// An address within a variable's initial value.
+#[derive(Clone, Debug)]
+pub struct Relocation {
+    pub offset: u64,
+    /// Which bytes of the address go there: `0..8`, or one of them for the `0xFF00(x)` form.
+    pub bytes: Range<u8>,
+    pub target: Symbol,
+    pub addend: i64,
+    pub generic: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Symbol {
+    /// Indexes [`Module::variables`].
+    Global(u32),
+    /// Indexes [`Module::functions`].
+    Function(u32),
+    /// Indexes [`Function::params`].
+    Param(u32),
+    /// Indexes [`Function::returns`].
+    Return(u32),
+    /// Indexes [`Body::variables`].
+    Local(u32),
+}
+
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    /// The predicate register of `@p`, and whether it is negated.
+    pub predicate: Option<(u32, bool)>,
+    /// `ld`, for `ld.global.v4.f32`.
+    pub opcode: String,
+    /// `global`, `v4`, `f32`.
+    pub modifiers: Vec<String>,
+    pub operands: Vec<Operand>,
+    /// The line in the user's own files, followed out of inlined library headers.
+    pub line: Option<SourceLine>,
+    /// Where it stands in the PTX text, predicate and semicolon included.
+    pub span: Range<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operand {
+    /// Indexes [`Body::registers`].
+    Register(u32),
+    /// `!%p`.
+    Not(u32),
+    /// Without the percent sign: `tid.x`, `laneid`.
+    Special(String),
+    Integer(i64),
+    /// The bits of a `0f` literal.
+    F32(u32),
+    /// The bits of a `0d` or decimal literal.
+    F64(u64),
+    /// The address of a symbol, plus an offset.
+    Symbol(Symbol, i64),
+    /// Indexes [`Body::instructions`]; one past the end for a label there.
+    Label(u32),
+    /// `[base + offset]`.
+    Address(Box<Operand>, i64),
+    /// `{a, b}`, a call's `(a, b)`, or the labels of a `.branchtargets` list.
+    List(Vec<Operand>),
+    /// `d|p`.
+    Pair(Box<Operand>, Box<Operand>),
+    /// `_`, or a call's prototype.
+    Sink,
+}

@@ -1,0 +1,1 @@
+//! The one test suite. `RHAI_CUDA_DEVICE` selects the device that it runs on.
