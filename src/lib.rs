@@ -12,3 +12,6 @@ pub mod device;
 
 #[doc(hidden)]
 pub mod compile;
+
+#[doc(hidden)]
+pub mod script;

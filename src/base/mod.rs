@@ -8,6 +8,7 @@ mod error;
 mod fault;
 mod interrupt;
 mod scalar;
+mod table;
 pub mod text;
 
 pub use console::{Console, Stream};
@@ -18,3 +19,4 @@ pub use error::{Error, ErrorKind, FaultOrigin, Result, Snippet};
 pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, Witness};
 pub use interrupt::{Deadline, Interrupt};
 pub use scalar::Scalar;
+pub use table::{Table, escape_markup};

@@ -1,0 +1,86 @@
+//! What a script function knows about the call that it serves.
+
+use super::registry::Catalog;
+use super::{ScriptResult, Workspace, error};
+use crate::base::{ErrorKind, ScriptLine};
+use parking_lot::Mutex;
+use rhai::{Dynamic, FnPtr, FuncArgs, NativeCallContext};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What the functions of one package share.
+pub struct Context {
+    pub workspace: Arc<Workspace>,
+    pub catalog: Catalog,
+    /// Kept so that naming a launch's script does not allocate.
+    last_source: Mutex<Arc<str>>,
+}
+
+impl Context {
+    pub fn new(workspace: Arc<Workspace>, catalog: Catalog) -> Self {
+        Self { workspace, catalog, last_source: Mutex::default() }
+    }
+
+    fn intern(&self, source: &str) -> Arc<str> {
+        let mut last = self.last_source.lock();
+        if **last != *source {
+            *last = source.into();
+        }
+        last.clone()
+    }
+}
+
+/// The first parameter of every script function.
+pub struct Call<'a> {
+    pub workspace: &'a Arc<Workspace>,
+    pub context: &'a Context,
+    pub rhai: NativeCallContext<'a>,
+    name: &'static str,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(context: &'a Context, name: &'static str, rhai: NativeCallContext<'a>) -> Self {
+        Self { workspace: &context.workspace, context, rhai, name }
+    }
+
+    /// Which of the function's names was called.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn line(&self) -> ScriptLine {
+        ScriptLine {
+            source: self.rhai.call_source().map(|source| self.context.intern(source)),
+            line: self.rhai.call_position().line().unwrap_or(0) as u32,
+        }
+    }
+
+    /// The calling script's folder, which its kernels' paths start from. It is empty at the prompt.
+    pub fn folder(&self) -> PathBuf {
+        folder_of(self.rhai.call_source())
+    }
+
+    /// Calls a script's closure.
+    pub fn invoke(&self, closure: &FnPtr, arguments: impl FuncArgs) -> ScriptResult<Dynamic> {
+        closure.call_within_context(&self.rhai, arguments)
+    }
+
+    /// Runs `work` under a time limit. No `catch` inside it sees that limit's error, and any outside it does.
+    pub fn within<T>(&self, allowed: Duration, work: impl FnOnce() -> ScriptResult<T>) -> ScriptResult<T> {
+        let interrupt = &self.workspace.environment().interrupt;
+        let deadline = interrupt.limit(allowed);
+        let result = work();
+        drop(deadline);
+        result.map_err(|stopped| match error::stop_reason(&stopped) {
+            Some(reason) if reason.kind == ErrorKind::Timeout && interrupt.check().is_ok() => {
+                error::catchable(&reason.notes(self.workspace.recover()))
+            }
+            _ => stopped,
+        })
+    }
+}
+
+pub fn folder_of(source: Option<&str>) -> PathBuf {
+    source.and_then(|source| Path::new(source).parent()).map(Path::to_owned).unwrap_or_default()
+}

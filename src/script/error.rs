@@ -1,0 +1,63 @@
+//! Our errors as Rhai carries them.
+
+use crate::base::{Dim3, Error, ErrorKind};
+use rhai::{Dynamic, EvalAltResult, Map, Position};
+
+/// The result of anything that runs script code. `?` turns a `base::Error` into its error.
+pub type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
+
+impl From<Error> for Box<EvalAltResult> {
+    /// An interrupt or a time limit ends the script, whatever `catch` is in the way.
+    fn from(error: Error) -> Self {
+        match error.kind {
+            ErrorKind::Interrupted | ErrorKind::Timeout => {
+                EvalAltResult::ErrorTerminated(Dynamic::from(error), Position::NONE).into()
+            }
+            _ => catchable(&error),
+        }
+    }
+}
+
+pub fn catchable(error: &Error) -> Box<EvalAltResult> {
+    EvalAltResult::ErrorRuntime(to_map(error).into(), Position::NONE).into()
+}
+
+/// What `catch (e)` gets.
+pub fn to_map(error: &Error) -> Map {
+    let triple = |index: Dim3| Dynamic::from_iter(index.0.map(i64::from));
+    let mut map = Map::new();
+    map.insert("kind".into(), error.kind.name().into());
+    map.insert("message".into(), error.to_string().into());
+    if let Some(origin) = &error.origin {
+        map.insert("kernel".into(), origin.kernel.clone().into());
+        map.insert("line".into(), origin.line.map_or(Dynamic::UNIT, |line| i64::from(line).into()));
+        map.insert("thread_idx".into(), origin.thread.map_or(Dynamic::UNIT, triple));
+        map.insert("block_idx".into(), origin.block.map_or(Dynamic::UNIT, triple));
+    }
+    map
+}
+
+/// The interrupt or time limit that `error` carries, if it is one.
+pub fn stop_reason(error: &EvalAltResult) -> Option<Error> {
+    match error.unwrap_inner() {
+        EvalAltResult::ErrorTerminated(token, _) => token.clone().try_cast(),
+        _ => None,
+    }
+}
+
+/// Whether a function that keeps going after a closure's failure may do so after this one.
+pub fn is_catchable(error: &EvalAltResult) -> bool {
+    error.unwrap_inner().is_catchable()
+}
+
+/// The `kind` and `message` of any error. Those that are not ours have the kind `script`.
+pub fn kind_and_message(error: &EvalAltResult) -> (String, String) {
+    if let Some(reason) = stop_reason(error) {
+        return (reason.kind.name().into(), reason.to_string());
+    }
+    let EvalAltResult::ErrorRuntime(thrown, _) = error.unwrap_inner() else {
+        return ("script".into(), error.unwrap_inner().to_string());
+    };
+    let field = |name: &str| Some(thrown.as_map_ref().ok()?.get(name)?.to_string());
+    field("kind").zip(field("message")).unwrap_or_else(|| ("script".into(), thrown.to_string()))
+}

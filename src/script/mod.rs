@@ -1,0 +1,29 @@
+//! The Rhai package: a file per topic, which converts values and leaves the work to the modules above.
+//!
+//! A topic file wraps ordinary functions in [`functions!`] and is listed in [`TOPICS`].
+
+#[macro_use]
+pub mod registry;
+
+pub mod argument;
+pub mod call;
+pub mod error;
+pub mod value;
+pub mod workspace;
+
+mod output;
+
+pub use argument::FromScript;
+pub use call::Call;
+pub use error::ScriptResult;
+pub use registry::Registry;
+pub use value::{Image, Value};
+pub use workspace::{DeviceChoice, Workspace};
+
+/// Adds one file's functions and types to the package.
+type Register = fn(&mut Registry);
+
+/// The sections of the reference, in order. Several files may share a title.
+const TOPICS: &[(&str, Register)] = &[
+    ("Printing", output::register),
+];

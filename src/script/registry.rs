@@ -1,0 +1,205 @@
+//! How functions, with their documentation, and value types get into the package.
+
+use super::value::{Value, ValueType};
+use super::{Call, FromScript, ScriptResult, Workspace};
+use crate::base::Error;
+use rhai::{Dynamic, FuncRegistration, Module, RhaiFunc, Shared};
+use std::any::TypeId;
+use std::sync::Arc;
+
+/// Defines functions as they are written, and a `register` that gives them to scripts.
+///
+/// ```text
+/// functions!(
+///     types(Array, Graph);   // optional: the `Value` types that this file introduces
+///     also(register_more);   // optional: a `fn(&mut Registry)` for whatever the macro cannot say
+///
+///     /// An array of zeros.
+///     ///
+///     /// ```rhai
+///     /// assert_eq(zeros(2), [0, 0]);
+///     /// ```
+///     fn zeros(call: &Call, shape: Dynamic, dtype: Option<DType>) -> Result<Array> { .. }
+///
+///     /// The length of each axis.
+///     #[script(".shape")]
+///     fn shape(_: &Call, array: Array) -> Result<rhai::Array> { .. }
+///
+///     #[script("+", "-")]
+///     fn operator(call: &Call, left: Dynamic, right: Array) -> Result<Array> { match call.name() { .. } }
+/// );
+/// ```
+///
+/// - Parameters are of any [`FromScript`] type, and trailing `Option`s may be left out. A [`Value`] type or an
+///   [`Exactly`](super::argument::Exactly) selects among overloads; any other takes all values and refuses the wrong ones.
+/// - The result is a `base::Result` or, where a closure is called, a [`ScriptResult`].
+/// - `#[script(..)]` gives the names where they differ from Rust's: `".name"` is a property, `"[]"` and `"[]="` are
+///   indexers, and operators are spelt out. The names share one entry of the reference.
+/// - The doc comment is the help text, and its `rhai` blocks run as tests. An overload without one is not listed.
+macro_rules! functions {
+    (
+        $(types($($value:ty),*);)?
+        $(also($more:path);)?
+        $(
+            $(#[doc = $doc:literal])*
+            $(#[script($($name:literal),+ $(,)?)])?
+            fn $function:ident($call:tt: &Call $(, $parameter:ident: $type:ty)* $(,)?) -> $result:ty $body:block
+        )*
+    ) => {
+        $($(#[doc = $doc])* fn $function($call: &Call $(, $parameter: $type)*) -> $result $body)*
+
+        pub fn register(registry: &mut $crate::script::Registry) {
+            $($(registry.value::<$value>();)*)?
+            $({
+                use $crate::script::registry::{Function, Parameter};
+                registry.function(Function {
+                    names: [$(&[$($name),+][..],)? &[stringify!($function)][..]][0].to_vec(),
+                    doc: concat!($($doc, "\n"),*),
+                    parameters: vec![$(Parameter::of::<$type>(stringify!($parameter))),*],
+                    body: |call, _arguments| {
+                        let result = $function(call $(, _arguments.convert::<$type>(call)?)*)?;
+                        Ok(rhai::Dynamic::from(result))
+                    },
+                });
+            })*
+            $($more(registry);)?
+        }
+    };
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    name: &'static str,
+    dispatch: TypeId,
+    optional: bool,
+}
+
+impl Parameter {
+    pub fn of<T: FromScript>(name: &'static str) -> Self {
+        Self { name, dispatch: T::dispatch(), optional: T::missing().is_some() }
+    }
+}
+
+/// One body, under one or more names.
+pub struct Function {
+    pub names: Vec<&'static str>,
+    pub doc: &'static str,
+    pub parameters: Vec<Parameter>,
+    pub body: fn(&Call, &mut Arguments) -> ScriptResult<Dynamic>,
+}
+
+impl Function {
+    /// How a script writes the call: `zeros(shape, dtype?)`, `array.shape`, `left + right`.
+    pub fn usage(&self, name: &str) -> String {
+        let spell = |Parameter { name, optional, .. }: &Parameter| {
+            format!("{}{}", name.trim_matches('_'), if *optional { "?" } else { "" })
+        };
+        let parameters: Vec<String> = self.parameters.iter().map(spell).collect();
+        match (name, &parameters[..]) {
+            (_, all) if name.starts_with(char::is_alphabetic) => format!("{name}({})", all.join(", ")),
+            ("[]", [target, index]) => format!("{target}[{index}]"),
+            ("[]=", [target, index, value]) => format!("{target}[{index}] = {value}"),
+            (_, [target]) if name.starts_with('.') => format!("{target}{name}"),
+            (_, [left, right]) => format!("{left} {name} {right}"),
+            (_, all) => format!("{name}{}", all.concat()),
+        }
+    }
+}
+
+/// The values of one call, handed out in order.
+pub struct Arguments<'a, 'b> {
+    function: &'a Function,
+    values: &'a mut [&'b mut Dynamic],
+    next: usize,
+}
+
+impl Arguments<'_, '_> {
+    pub fn convert<T: FromScript>(&mut self, call: &Call) -> Result<T, Error> {
+        let index = self.next;
+        self.next += 1;
+        let Some(value) = self.values.get_mut(index) else {
+            return Ok(T::missing().expect("only optional parameters are registered as left out"));
+        };
+        T::from_script(value.take().flatten()).map_err(|error| {
+            let parameter = self.function.parameters[index].name.trim_matches('_');
+            error.note(format!("that is `{parameter}` in {}", self.function.usage(call.name())))
+        })
+    }
+}
+
+/// All that the package offers: what help, completion and printing look things up in.
+#[derive(Default)]
+pub struct Catalog {
+    /// Each with its topic.
+    pub functions: Vec<(&'static str, Arc<Function>)>,
+    pub types: Vec<ValueType>,
+}
+
+/// The package while it is put together.
+#[derive(Default)]
+pub struct Registry {
+    topic: &'static str,
+    catalog: Catalog,
+    module: Module,
+}
+
+impl Registry {
+    pub fn function(&mut self, function: Function) {
+        self.catalog.functions.push((self.topic, Arc::new(function)));
+    }
+
+    pub fn value<T: Value>(&mut self) {
+        self.module.set_custom_type::<T>(T::NAME);
+        self.catalog.types.push(ValueType::of::<T>());
+    }
+
+    /// For iterators, which have no name to document.
+    pub fn module(&mut self) -> &mut Module {
+        &mut self.module
+    }
+
+    pub fn of_all_topics() -> Self {
+        let mut registry = Self::default();
+        for (topic, register) in super::TOPICS {
+            registry.topic = topic;
+            register(&mut registry);
+        }
+        registry
+    }
+
+    /// Ties every function to `workspace`.
+    pub fn bind(self, workspace: Arc<Workspace>) -> (Module, Arc<super::call::Context>) {
+        let Self { catalog, mut module, .. } = self;
+        let context = Arc::new(super::call::Context::new(workspace, catalog));
+        for (_, function) in &context.catalog.functions {
+            let types: Vec<TypeId> = function.parameters.iter().map(|parameter| parameter.dispatch).collect();
+            let required = function.parameters.iter().rposition(|parameter| !parameter.optional).map_or(0, |i| i + 1);
+            for name in &function.names {
+                let native = native(name, function.clone(), context.clone());
+                for count in required..=types.len() {
+                    registration(name).set_into_module_raw(&mut module, &types[..count], native.clone());
+                }
+            }
+        }
+        (module, context)
+    }
+}
+
+/// Every function also works as a method, so under a namespace they all stay visible without it.
+fn registration(name: &str) -> FuncRegistration {
+    let registration = match name {
+        "[]" => FuncRegistration::new("index$get$"),
+        "[]=" => FuncRegistration::new("index$set$"),
+        _ => name.strip_prefix('.').map_or_else(|| FuncRegistration::new(name), FuncRegistration::new_getter),
+    };
+    registration.in_global_namespace()
+}
+
+/// Rhai gives a `Pure` function copies of its arguments, and writes nothing back: our values are shared handles.
+fn native(name: &'static str, function: Arc<Function>, context: Arc<super::call::Context>) -> RhaiFunc {
+    let func = Shared::new(move |rhai: Option<rhai::NativeCallContext>, values: &mut [&mut Dynamic]| {
+        let call = Call::new(&context, name, rhai.expect("the function is registered with a context"));
+        (function.body)(&call, &mut Arguments { function: &function, values, next: 0 })
+    });
+    RhaiFunc::Pure { func, has_context: true, is_pure: true, is_volatile: true }
+}
