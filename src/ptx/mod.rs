@@ -1,5 +1,7 @@
 //! PTX as data: the parsed module, its line tables, and the pass that adds guards.
 
 mod module;
+mod parse;
 
 pub use module::*;
+pub use parse::{mark_library_files, parse};

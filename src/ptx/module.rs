@@ -21,6 +21,23 @@ pub struct Function {
     pub max_threads: Option<Dim3>,
     /// `None` for a function that the driver supplies, such as `vprintf`.
     pub body: Option<Body>,
+    /// For each time that it is declared or defined, the PTX text after its name: the parameters in parentheses.
+    pub param_lists: Vec<Range<usize>>,
+}
+
+impl Function {
+    /// Where each parameter starts in a launch's packed parameters, and last where they end.
+    pub fn param_offsets(&self) -> Vec<u32> {
+        let mut offsets = Vec::with_capacity(self.params.len() + 1);
+        let mut end = 0u32;
+        for param in &self.params {
+            let start = end.next_multiple_of(param.align);
+            offsets.push(start);
+            end = start + param.bytes.unwrap_or(0) as u32;
+        }
+        offsets.push(end);
+        offsets
+    }
 }
 
 /// A function's code with its `{ }` scopes flattened: every name is resolved to an index.
@@ -30,6 +47,8 @@ pub struct Body {
     /// Its `.local`, `.shared` and call `.param` variables.
     pub variables: Vec<Variable>,
     pub instructions: Vec<Instruction>,
+    /// Where it stands in the PTX text, braces included.
+    pub span: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,10 +104,40 @@ pub struct Instruction {
     /// `global`, `v4`, `f32`.
     pub modifiers: Vec<String>,
     pub operands: Vec<Operand>,
-    /// The line in the user's own files, followed out of inlined library headers.
+    /// The line in the user's own files, followed out of inlined library headers. `None` in a library's own function.
     pub line: Option<SourceLine>,
     /// Where it stands in the PTX text, predicate and semicolon included.
     pub span: Range<usize>,
+}
+
+impl Instruction {
+    pub fn has(&self, modifier: &str) -> bool {
+        self.modifiers.iter().any(|word| word == modifier)
+    }
+}
+
+/// The size of a type such as `f32`, `b8` or `bf16x2`, named without its dot.
+pub fn type_bytes(ty: &str) -> Option<u32> {
+    Some(match ty {
+        "b8" | "u8" | "s8" => 1,
+        "b16" | "u16" | "s16" | "f16" | "bf16" => 2,
+        "b32" | "u32" | "s32" | "f32" | "f16x2" | "bf16x2" | "tf32" => 4,
+        "b64" | "u64" | "s64" | "f64" => 8,
+        "b128" => 16,
+        _ => return None,
+    })
+}
+
+/// The address space that a word such as `global` or `shared::cta` names.
+pub fn space_named(word: &str) -> Option<Space> {
+    Some(match word.split("::").next()? {
+        "global" => Space::Global,
+        "shared" => Space::Shared,
+        "local" => Space::Local,
+        "const" => Space::Const,
+        "param" => Space::Param,
+        _ => return None,
+    })
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,7 +159,7 @@ pub enum Operand {
     Label(u32),
     /// `[base + offset]`.
     Address(Box<Operand>, i64),
-    /// `{a, b}`, a call's `(a, b)`, or the labels of a `.branchtargets` list.
+    /// `{a, b}`, a call's `(a, b)`, a texture's `[a, b]`, or the labels of a `.branchtargets` list.
     List(Vec<Operand>),
     /// `d|p`.
     Pair(Box<Operand>, Box<Operand>),

@@ -1,0 +1,102 @@
+//! From `.file` and `.loc` directives to lines in the user's own files.
+
+use super::tokens::Tokens;
+use crate::base::{Result, SourceLine};
+use rustc_hash::FxHashMap;
+use std::collections::{BTreeMap, BTreeSet};
+
+const LIBRARY_MARK: &str = " // library";
+
+/// Marks the `.file` directives of files that are not the user's own, so that parsing follows lines out of them.
+pub fn mark_library_files(ptx: &str, is_users: impl Fn(&str) -> bool) -> String {
+    let mut marked = String::with_capacity(ptx.len() + 256);
+    for line in ptx.lines() {
+        let is_library = file_directive(line).is_some_and(|(_, name)| !is_users(&name));
+        marked.extend([line, if is_library { LIBRARY_MARK } else { "" }, "\n"]);
+    }
+    marked
+}
+
+fn file_directive(line: &str) -> Option<(u32, String)> {
+    let (number, rest) = line.trim_start().strip_prefix(".file")?.split_once('"')?;
+    Some((number.trim().parse().ok()?, unescape(rest.rsplit_once('"')?.0)))
+}
+
+/// Undoes the C escapes in a file's name, where bytes outside ASCII are written in octal.
+fn unescape(mut name: &str) -> String {
+    let mut bytes = Vec::new();
+    while let Some((plain, escaped)) = name.split_once('\\') {
+        bytes.extend(plain.bytes());
+        let (byte, length) = match (escaped.get(..3).map(|digits| u8::from_str_radix(digits, 8)), escaped.as_bytes()) {
+            (Some(Ok(byte)), _) => (byte, 3),
+            (_, [b't', ..]) => (b'\t', 1),
+            (_, [byte @ (b'\\' | b'"'), ..]) => (*byte, 1),
+            _ => (b'\\', 0),
+        };
+        bytes.push(byte);
+        name = &escaped[length..];
+    }
+    bytes.extend(name.bytes());
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// A file's number, a line and a column.
+type Place = [u32; 3];
+
+pub struct Lines {
+    pub files: BTreeMap<u32, String>,
+    libraries: BTreeSet<u32>,
+    /// For each place in a library, the user's place that it was last inlined into.
+    inlined_into: FxHashMap<Place, Place>,
+    current: Option<Place>,
+}
+
+impl Lines {
+    /// Reads the `.file` directives ahead of the rest, since they follow the code that uses them.
+    pub fn new(ptx: &str) -> Self {
+        let (mut files, mut libraries) = (BTreeMap::new(), BTreeSet::new());
+        for (position, _) in ptx.match_indices(".file") {
+            let line = ptx[position..].lines().next().unwrap_or("");
+            if let Some((number, name)) = file_directive(line) {
+                files.insert(number, name);
+                libraries.extend(line.ends_with(LIBRARY_MARK).then_some(number));
+            }
+        }
+        Self { files, libraries, inlined_into: FxHashMap::default(), current: None }
+    }
+
+    pub fn start_function(&mut self) {
+        self.inlined_into.clear();
+        self.current = None;
+    }
+
+    /// Reads what follows `.loc`.
+    pub fn read_directive(&mut self, tokens: &mut Tokens) -> Result<()> {
+        let place = |tokens: &mut Tokens| -> Result<Place> { Ok([tokens.count()?, tokens.count()?, tokens.count()?]) };
+        let here = place(tokens)?;
+        let mut caller = None;
+        while tokens.accept(",") {
+            if tokens.take() == "inlined_at" {
+                caller = self.users_place(place(tokens)?);
+            } else {
+                tokens.name()?;
+                tokens.offset()?;
+            }
+        }
+        if let Some(caller) = caller {
+            self.inlined_into.insert(here, caller);
+        }
+        // Line 0 is code that the optimiser merged or moved. The line before is the best guess.
+        self.current = self.users_place(here).filter(|[_, line, _]| *line != 0).or(self.current);
+        Ok(())
+    }
+
+    pub fn current(&self) -> Option<SourceLine> {
+        let [file, line, column] = self.current?;
+        Some(SourceLine { file: self.files.get(&file)?.clone(), line, column })
+    }
+
+    fn users_place(&self, place: Place) -> Option<Place> {
+        if self.libraries.contains(&place[0]) { self.inlined_into.get(&place).copied() } else { Some(place) }
+    }
+}
