@@ -52,8 +52,7 @@ impl fmt::Display for Table {
         let columns: Vec<_> = (0..count).map(|index| (self.width(index), self.holds_numbers(index))).collect();
         let line = |cells: &Vec<String>| {
             let padded = cells.iter().zip(&columns).map(|(cell, &(width, numbers))| {
-                let padding = " ".repeat(width - cell.chars().count());
-                if numbers { padding + cell } else { cell.clone() + &padding }
+                if numbers { format!("{cell:>width$}") } else { format!("{cell:width$}") }
             });
             padded.collect::<Vec<_>>().join("  ").trim_end().to_owned()
         };

@@ -1,8 +1,8 @@
 //! Script values as Rust parameters.
 
 use super::Value;
-use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::base::text::{listing, near_names};
+use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use rhai::{Dynamic, FnPtr, ImmutableString, Map, Variant};
 use std::any::TypeId;
 use std::time::Duration;

@@ -24,6 +24,4 @@ pub use workspace::{DeviceChoice, Workspace};
 type Register = fn(&mut Registry);
 
 /// The sections of the reference, in order. Several files may share a title.
-const TOPICS: &[(&str, Register)] = &[
-    ("Printing", output::register),
-];
+const TOPICS: &[(&str, Register)] = &[("Printing", output::register)];
