@@ -1,0 +1,124 @@
+//! Compiled code on disk. It is only ever an optimisation: whatever goes wrong with it reads as a miss.
+
+use serde::{Serialize, de::DeserializeOwned};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Entries are spread over folders that are each kept small, so that no write has to list the whole cache.
+const FOLDERS: u8 = 64;
+const MAX_FOLDER_BYTES: u64 = 8 << 20;
+const MAX_FOLDER_ENTRIES: usize = 128;
+
+/// An entry's time stands for its last use, to within this.
+const USE_RESOLUTION: Duration = Duration::from_secs(3600);
+
+/// Raise this when the same input comes to give another entry.
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(blake3::Hash);
+
+impl Key {
+    pub fn of(inputs: &impl Serialize) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        postcard::to_io(&(env!("CARGO_PKG_VERSION"), FORMAT, inputs), &mut hasher).expect("keys are plain data");
+        Self(hasher.finalize())
+    }
+
+    pub fn short(self) -> u64 {
+        bytemuck::pod_read_unaligned(&self.0.as_bytes()[..8])
+    }
+
+    /// Covers the key too, so that an entry under the wrong name is damaged as well.
+    fn checksum(self, payload: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), payload)
+    }
+}
+
+pub struct Cache {
+    root: Option<PathBuf>,
+}
+
+impl Cache {
+    pub fn in_user_folder() -> Self {
+        Self { root: dirs::cache_dir().map(|folder| folder.join("rhai-cuda/kernels")) }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        let file = File::open(self.path(key)?).ok()?;
+        let mut bytes = Vec::new();
+        (&file).take(MAX_FOLDER_BYTES).read_to_end(&mut bytes).ok()?;
+        let (checksum, payload) = bytes.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+        if key.checksum(payload) != *checksum {
+            return None;
+        }
+        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > USE_RESOLUTION) {
+            let _ = file.set_modified(SystemTime::now());
+        }
+        postcard::from_bytes(payload).ok()
+    }
+
+    pub fn put(&self, key: Key, value: &impl Serialize) {
+        if let (Some(path), Ok(payload)) = (self.path(key), postcard::to_stdvec(value)) {
+            let _ = write(&path, &[key.checksum(&payload).as_bytes(), &payload[..]].concat());
+        }
+    }
+
+    fn path(&self, key: Key) -> Option<PathBuf> {
+        let folder = format!("{:02}", key.0.as_bytes()[0] % FOLDERS);
+        Some(self.root.as_ref()?.join(folder).join(&key.0.to_hex()[..32]))
+    }
+}
+
+/// Renaming into place lets other processes see an entry whole or not at all.
+fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
+    let room = MAX_FOLDER_BYTES.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
+    fs::create_dir_all(folder)?;
+    shrink(folder, room)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.persist(path)?;
+    Ok(())
+}
+
+/// Removes the entries used longest ago, until the rest take at most `room` bytes and one more has a place.
+fn shrink(folder: &Path, room: u64) -> io::Result<()> {
+    let describe = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+    };
+    let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+    entries.sort_unstable();
+    let mut total = 0;
+    for (newer, (_, bytes, path)) in entries.into_iter().rev().enumerate() {
+        total += bytes;
+        if total > room || newer + 1 >= MAX_FOLDER_ENTRIES {
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_folder_keeps_its_newest_entries() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache { root: Some(root.path().into()) };
+        let in_one_folder = (0u32..).map(|number| Key::of(&number)).filter(|key| key.0.as_bytes()[0] % FOLDERS == 0);
+        let keys: Vec<_> = in_one_folder.take(12).collect();
+        let megabyte = "x".repeat(1 << 20);
+        for (minute, &key) in keys.iter().enumerate() {
+            cache.put(key, &megabyte);
+            let written = SystemTime::UNIX_EPOCH + Duration::from_secs(60 * minute as u64);
+            File::open(cache.path(key).unwrap()).unwrap().set_modified(written).unwrap();
+        }
+        let kept: Vec<_> = keys.iter().map(|&key| cache.get::<String>(key).is_some()).collect();
+        assert_eq!(kept, [[false; 5].as_slice(), &[true; 7]].concat());
+    }
+}

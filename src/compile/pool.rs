@@ -1,0 +1,102 @@
+//! Where jobs run: in helper processes, or on threads where the host program offers none.
+
+use super::helper::{Helper, POLL_INTERVAL, compiling_thread, crashed};
+use super::job::{Job, Outcome};
+use super::nvrtc::Nvrtc;
+use super::toolkit::Library;
+use crate::base::{Environment, Result};
+use parking_lot::{Condvar, Mutex};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+
+/// Each holds about 100 MB. More exist only while jobs are waiting.
+const MAX_IDLE_HELPERS: usize = 4;
+const MAX_RUNNING_JOBS: usize = 32;
+
+pub struct Pool {
+    environment: Environment,
+    state: Mutex<State>,
+    job_finished: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// The one used last is at the end.
+    idle: Vec<Helper>,
+    running: usize,
+    waiting: usize,
+    /// Worked out on first need, which reads several files.
+    width: Option<usize>,
+}
+
+impl Pool {
+    pub fn new(environment: Environment) -> Self {
+        Self { environment, state: Mutex::default(), job_finished: Condvar::new() }
+    }
+
+    pub fn run(&self, library: &Library, job: &Job) -> Result<Outcome> {
+        let idle = self.wait_for_turn(job)?;
+        let mut reusable = None;
+        let outcome = match &self.environment.worker_program {
+            Some(program) => idle.map_or_else(|| Helper::spawn(program), Ok).and_then(|mut helper| {
+                let outcome = helper.run(library, job, &self.environment.interrupt)?;
+                reusable = Some(helper);
+                Ok(outcome)
+            }),
+            None => self.run_on_thread(library, job),
+        };
+        self.end_turn(reusable);
+        outcome
+    }
+
+    pub fn run_both(&self, library: &Library, first: &Job, second: &Job) -> Result<(Outcome, Outcome)> {
+        thread::scope(|scope| {
+            let second = scope.spawn(|| self.run(library, second));
+            let first = self.run(library, first)?;
+            Ok((first, second.join().map_err(|_| crashed())??))
+        })
+    }
+
+    /// Returns the idle helper that suits the job best, if there is one.
+    fn wait_for_turn(&self, job: &Job) -> Result<Option<Helper>> {
+        let mut state = self.state.lock();
+        let cores = || thread::available_parallelism().map_or(1, usize::from);
+        let width = *state.width.get_or_insert_with(|| cores().clamp(2, MAX_RUNNING_JOBS));
+        self.environment.interrupt.check()?;
+        while state.running >= width {
+            state.waiting += 1;
+            self.job_finished.wait_for(&mut state, POLL_INTERVAL);
+            state.waiting -= 1;
+            self.environment.interrupt.check()?;
+        }
+        state.running += 1;
+        state.idle.retain(Helper::is_alive);
+        let prepared = state.idle.iter().rposition(|helper| helper.has_precompiled(job));
+        Ok(prepared.map(|index| state.idle.remove(index)).or_else(|| state.idle.pop()))
+    }
+
+    fn end_turn(&self, helper: Option<Helper>) {
+        let mut state = self.state.lock();
+        state.running -= 1;
+        state.idle.extend(helper);
+        if state.running + state.waiting == 0 {
+            let surplus = state.idle.len().saturating_sub(MAX_IDLE_HELPERS);
+            state.idle.drain(..surplus);
+        }
+        self.job_finished.notify_one();
+    }
+
+    /// A thread cannot be stopped, so an interrupt leaves it to finish unheard.
+    fn run_on_thread(&self, library: &Library, job: &Job) -> Result<Outcome> {
+        let (nvrtc, job) = (Nvrtc::get(library)?, job.clone());
+        let (reply, outcome) = mpsc::channel();
+        compiling_thread().spawn(move || reply.send(nvrtc.run(&job, None))).map_err(|_| crashed())?;
+        loop {
+            match outcome.recv_timeout(POLL_INTERVAL) {
+                Ok(outcome) => return Ok(outcome),
+                Err(RecvTimeoutError::Timeout) => self.environment.interrupt.check()?,
+                Err(RecvTimeoutError::Disconnected) => return Err(crashed()),
+            }
+        }
+    }
+}
