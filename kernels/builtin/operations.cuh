@@ -1,0 +1,59 @@
+// The elementwise operations that take more than one C++ expression.
+
+// Unlike fmax and fmin, these pass NaN on.
+template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
+template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }
+
+// A negative exponent truncates towards zero, as a division would.
+template <class Unsigned, class T> DEVICE T integer_power(T base, T exponent) {
+    if (exponent < T(0)) return base == T(1) || base == T(-1) ? (exponent & 1 ? base : T(1)) : T(0);
+    Unsigned result = 1;
+    for (Unsigned square = base; exponent; exponent >>= 1, square *= square)
+        if (exponent & 1) result *= square;
+    return result;
+}
+
+// Turns a truncating remainder into one with the divisor's sign, as in Python.
+template <class T> DEVICE T floored_remainder(T truncated, T divisor) {
+    return truncated != 0 && (truncated < T(0)) != (divisor < T(0)) ? truncated + divisor : truncated;
+}
+
+template <class T> DEVICE T floored_integer_quotient(T a, T b) { return a / b - (a % b != 0 && (a < T(0)) != (b < T(0))); }
+
+// floor(a / b) would be one too large where the quotient rounds up to a whole number.
+template <class T> DEVICE T floored_float_quotient(T a, T b) {
+    return b == 0 ? a / b : rint((a - floored_remainder(fmod(a, b), b)) / b);
+}
+
+template <class T> DEVICE T log_add_exp(T a, T b) {
+    return a == b ? a + T(0.693147180559945309) : maximum(a, b) + log1p(exp(-fabs(a - b)));
+}
+
+// Raises `bit` in `failures` for a zero, and carries on with 1.
+template <class T> DEVICE T nonzero(T value, u64* failures, u64 bit) {
+    if (value) return value;
+    if (!(*(volatile u64*)failures & bit)) atomicOr(failures, bit);
+    return 1;
+}
+
+// Moves `offset` to position `index` of an axis. A negative offset means nowhere, and stays so.
+DEVICE i64 advance(i64 offset, i64 index, i64 length, i64 stride) {
+    if (index < 0) index += length;
+    return offset >= 0 && u64(index) < u64(length) ? offset + index * stride : -1;
+}
+
+template <class T> DEVICE T take(const T* table, i64 offset) { return offset >= 0 ? table[offset] : T(0); }
+
+// The store is volatile because an index may occur twice.
+template <class T> DEVICE bool put(T* table, i64 offset, T value) {
+    if (offset >= 0) ((volatile T*)table)[offset] = value;
+    return true;
+}
+
+// NumPy's rule: the edges decide, not the rounded quotient, and the last bin is closed. -1 is outside.
+template <class T, class Edge> DEVICE i32 bin_of(T x, Edge low, Edge high, Edge width, T per_unit, i32 bins) {
+    if (!(x >= T(low) && x <= T(high))) return -1;
+    i32 bin = min(i32((x - T(low)) * per_unit), bins - 1);
+    if (x < T(bin * width + low)) return bin - 1;
+    return bin + (bin + 1 < bins && x >= T((bin + 1) * width + low));
+}
