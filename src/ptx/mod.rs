@@ -2,6 +2,8 @@
 
 mod module;
 mod parse;
+mod provenance;
 
 pub use module::*;
 pub use parse::{mark_library_files, parse};
+pub use provenance::{MAX_ROOTS, Provenance, Root};

@@ -114,6 +114,19 @@ impl Instruction {
     pub fn has(&self, modifier: &str) -> bool {
         self.modifiers.iter().any(|word| word == modifier)
     }
+
+    /// The registers that it may write, lane by lane; `None` for `_`.
+    pub fn destinations(&self) -> impl Iterator<Item = Option<u32>> {
+        let (first, second) = match self.operands.first() {
+            Some(Operand::Pair(first, second)) => (Some(&**first), Some(&**second)),
+            first => (first, None),
+        };
+        let lanes = match first {
+            Some(Operand::List(lanes)) => lanes.as_slice(),
+            _ => first.map_or(&[][..], std::slice::from_ref),
+        };
+        lanes.iter().chain(second).map(|lane| if let Operand::Register(index) = lane { Some(*index) } else { None })
+    }
 }
 
 /// The size of a type such as `f32`, `b8` or `bf16x2`, named without its dot.
