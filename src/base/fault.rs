@@ -17,6 +17,13 @@ pub struct Fault {
     pub detail: String,
 }
 
+impl Fault {
+    /// A fault of which only the step is known.
+    pub fn of_step(kind: ErrorKind, step: u64, detail: String) -> Self {
+        Self { kind, step, witness: None, other: None, access: None, detail }
+    }
+}
+
 /// A thread at a place in the source.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Witness {

@@ -5,7 +5,7 @@ use memmap2::MmapRaw;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Release};
 
 /// A mapped anonymous file. It has no name, so it ends with its last holder.
 pub struct HostMemory {
@@ -24,6 +24,16 @@ pub struct Board {
     pub mailbox: [AtomicU64; 2],
     /// For the guards' record of a fault.
     pub record: [AtomicU64; 60],
+    /// Holds a GPU's stream while a timed sample is queued.
+    pub gate: AtomicU32,
+}
+
+impl Board {
+    /// Wipes it for a new device, whose first step follows `finished`.
+    pub fn reset(&self, finished: u64) {
+        self.record.iter().chain([&self.faulted]).for_each(|word| word.store(0, Release));
+        self.finished.store(finished, Release);
+    }
 }
 
 impl HostMemory {

@@ -47,6 +47,15 @@ pub struct DeviceInfo {
     pub max_blocks_per_sm: u32,
 }
 
+impl DeviceInfo {
+    pub fn id(&self) -> DeviceId {
+        match self.kind {
+            DeviceKind::Gpu => DeviceId::Gpu(self.index),
+            DeviceKind::Emulator => DeviceId::Emulator,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct FunctionInfo {
     /// `None` on the emulator, which allocates none.

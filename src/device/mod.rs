@@ -3,10 +3,12 @@
 mod host_memory;
 mod info;
 mod step;
+mod trial;
 
 pub use host_memory::{Board, HostMemory};
 pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
 pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
+pub use trial::{Segment, Trial};
 
 use crate::base::{AccessKind, Fault, Result, SourceLine, Space};
 use serde::{Deserialize, Serialize};
@@ -105,6 +107,16 @@ pub trait Device {
 
     /// Finishes all steps, with their output written, and lowers [`Board::faulted`].
     fn wait(&mut self) -> Result<Outcome>;
+
+    /// The seconds that each sample took.
+    fn time(&mut self, trial: &Trial) -> Result<Vec<f64>> {
+        trial.time_by_clock(self)
+    }
+
+    /// Loads the matrix library at `path`, for [`Action::Matmul`].
+    fn load_matrix_library(&mut self, path: &std::path::Path) -> Result<()> {
+        crate::fail!(Device, "this device cannot use {}", path.display())
+    }
 
     /// No step will come for a while, so [`Board::finished`] should catch up without one.
     fn idle(&mut self) {}

@@ -1,0 +1,97 @@
+//! Matrix products through cuBLAS, always in the precision of their type or better.
+#![allow(unsafe_code)]
+
+use super::context::Context;
+use crate::base::{DType, Error, ErrorKind, Result};
+use crate::device::{Gemm, GemmOperand};
+use crate::fail;
+use cudarc::cublas::sys::{self, cublasComputeType_t::*, cublasOperation_t::*, cudaDataType_t::*};
+use std::ffi::c_void;
+use std::path::Path;
+use std::ptr::without_provenance_mut as pointer;
+
+pub struct Blas {
+    handle: sys::cublasHandle_t,
+}
+
+fn check(status: sys::cublasStatus_t) -> Result<()> {
+    match status {
+        sys::cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
+        sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => fail!(OutOfMemory, "cuBLAS ran out of GPU memory"),
+        _ => fail!(Device, "cuBLAS failed with {status:?}"),
+    }
+}
+
+impl Blas {
+    pub fn open(path: &Path, context: &Context) -> Result<Self> {
+        // SAFETY: loading cuBLAS runs only its own initialisers.
+        let library = unsafe { libloading::Library::new(path) }
+            .map_err(|error| Error::new(ErrorKind::Device, format!("cannot load {}: {error}", path.display())))?;
+        // It stays loaded, since cudarc then finds it by its name and keeps its symbols.
+        std::mem::forget(library);
+        let mut blas = Self { handle: std::ptr::null_mut() };
+        // SAFETY: the library is loaded, and the handle and the stream are live.
+        unsafe {
+            check(sys::cublasCreate_v2(&mut blas.handle))?;
+            check(sys::cublasSetStream_v2(blas.handle, context.stream.cast()))?;
+            let full_sums = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+            check(sys::cublasSetMathMode(blas.handle, full_sums))?;
+        }
+        Ok(blas)
+    }
+
+    /// cuBLAS is column-major, so this asks for the transpose: `cᵀ = bᵀ × aᵀ`.
+    pub fn multiply(&self, gemm: &Gemm) -> Result<()> {
+        static SINGLE: [f32; 2] = [1.0, 0.0];
+        static DOUBLE: [f64; 2] = [1.0, 0.0];
+        let single = SINGLE.each_ref().map(|factor| std::ptr::from_ref(factor).cast::<c_void>());
+        let double = DOUBLE.each_ref().map(|factor| std::ptr::from_ref(factor).cast::<c_void>());
+        let (element, compute, [alpha, beta]) = match gemm.dtype {
+            DType::F16 => (CUDA_R_16F, CUBLAS_COMPUTE_32F, single),
+            DType::BF16 => (CUDA_R_16BF, CUBLAS_COMPUTE_32F, single),
+            DType::F32 => (CUDA_R_32F, CUBLAS_COMPUTE_32F, single),
+            DType::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F, double),
+            other => fail!(DType, "cuBLAS does not multiply {other} matrices"),
+        };
+        let int = |size: u64| {
+            i32::try_from(size).map_err(|_| Error::new(ErrorKind::Shape, format!("{size} is too long for cuBLAS")))
+        };
+        let operation = |operand: GemmOperand| if operand.transposed { CUBLAS_OP_T } else { CUBLAS_OP_N };
+        let Gemm { a, b, m, n, k, .. } = *gemm;
+        // SAFETY: the handle is live, the factors are static, and the rest are device addresses.
+        check(unsafe {
+            sys::cublasGemmStridedBatchedEx(
+                self.handle,
+                operation(b),
+                operation(a),
+                int(n)?,
+                int(m)?,
+                int(k)?,
+                alpha,
+                pointer(b.address as usize),
+                element,
+                int(b.leading_stride)?,
+                b.batch_stride as i64,
+                pointer(a.address as usize),
+                element,
+                int(a.leading_stride)?,
+                a.batch_stride as i64,
+                beta,
+                pointer(gemm.c as usize),
+                element,
+                int(n)?,
+                (m * n) as i64,
+                int(gemm.batches)?,
+                compute,
+                sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            )
+        })
+    }
+}
+
+impl Drop for Blas {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner, and cuBLAS refuses a null one.
+        unsafe { sys::cublasDestroy_v2(self.handle) };
+    }
+}

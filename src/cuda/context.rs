@@ -1,0 +1,158 @@
+//! A GPU's context and its one stream. Device addresses are the GPU's to check: a wrong one cannot harm this process.
+#![allow(unsafe_code)]
+
+use super::discovery;
+use super::driver::{check, cu, output};
+use crate::base::Result;
+use crate::device::Span;
+use cudarc::driver::sys::{self, CUresult};
+
+/// Current on the thread that opened it, which its raw pointers keep it on.
+pub struct Context {
+    pub device: sys::CUdevice,
+    pub stream: sys::CUstream,
+}
+
+pub struct Graph {
+    executable: sys::CUgraphExec,
+    pub prints: bool,
+}
+
+pub struct Event(sys::CUevent);
+
+impl Context {
+    pub fn open(ordinal: u32) -> Result<Self> {
+        let device = discovery::handle(ordinal)?;
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: the pointers are to live handles, and the context is current before the stream is made.
+        let stream = unsafe {
+            cu!(cuCtxSetCurrent(output(|context| cu!(cuDevicePrimaryCtxRetain(context, device)))?))?;
+            output(|stream| cu!(cuStreamCreate(stream, flags)))?
+        };
+        Ok(Self { device, stream })
+    }
+
+    pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
+        // SAFETY: both ends are device memory or attached host memory, which outlives the stream's work.
+        unsafe { cu!(cuMemcpyAsync(to, from, bytes as usize, self.stream)) }
+    }
+
+    pub fn write(&self, to: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the driver has staged pageable memory by the time that it returns.
+        unsafe { cu!(cuMemcpyHtoDAsync_v2(to, data.as_ptr().cast(), data.len(), self.stream)) }
+    }
+
+    pub fn fill(&self, span: Span, pattern: u32, width: u8) -> Result<()> {
+        let count = span.bytes as usize / usize::from(width);
+        // SAFETY: only device memory is written.
+        unsafe {
+            match width {
+                1 => cu!(cuMemsetD8Async(span.address, pattern as u8, count, self.stream)),
+                2 => cu!(cuMemsetD16Async(span.address, pattern as u16, count, self.stream)),
+                _ => cu!(cuMemsetD32Async(span.address, pattern, count, self.stream)),
+            }
+        }
+    }
+
+    pub fn write_word(&self, address: u64, value: u64) -> Result<()> {
+        // SAFETY: the address is on the board, which is made of atomics.
+        unsafe { cu!(cuStreamWriteValue64_v2(self.stream, address, value, 0)) }
+    }
+
+    /// Holds the stream until the 32-bit word at `address` has reached `value`.
+    pub fn hold_until(&self, address: u64, value: u32) -> Result<()> {
+        // SAFETY: the address is only read.
+        unsafe { cu!(cuStreamWaitValue32_v2(self.stream, address, value, 0)) }
+    }
+
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        match unsafe { sys::cuStreamQuery(self.stream) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => check(status).map(|()| true),
+        }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { cu!(cuStreamSynchronize(self.stream)) }
+    }
+
+    pub fn set_printf_buffer(&self, bytes: usize) -> Result<()> {
+        // SAFETY: plain values.
+        match unsafe { sys::cuCtxSetLimit(sys::CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes) } {
+            // Another engine in this process has printed already, which fixes the size.
+            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(()),
+            status => check(status),
+        }
+    }
+
+    pub fn begin_capture(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { cu!(cuStreamBeginCapture_v2(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)) }
+    }
+
+    pub fn end_capture(&self, prints: bool) -> Result<Graph> {
+        // SAFETY: the pointers are to live handles, and the executable does not need the graph that it came from.
+        unsafe {
+            let graph = output(|graph| cu!(cuStreamEndCapture(self.stream, graph)))?;
+            let executable = output(|executable| cu!(cuGraphInstantiateWithFlags(executable, graph, 0)));
+            cu!(cuGraphDestroy(graph))?;
+            let graph = Graph { executable: executable?, prints };
+            cu!(cuGraphUpload(graph.executable, self.stream))?;
+            Ok(graph)
+        }
+    }
+
+    pub fn replay(&self, graph: &Graph) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { cu!(cuGraphLaunch(graph.executable, self.stream)) }
+    }
+
+    /// Queues a new event.
+    pub fn mark(&self) -> Result<Event> {
+        // SAFETY: the pointer is to a live handle, and the stream is live.
+        unsafe {
+            let event = Event(output(|event| cu!(cuEventCreate(event, 0)))?);
+            cu!(cuEventRecord(event.0, self.stream)).map(|()| event)
+        }
+    }
+}
+
+impl Event {
+    /// Both events must have been reached.
+    pub fn seconds_since(&self, start: &Event) -> Result<f64> {
+        type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
+        // SAFETY: that is the function's type. cudarc binds only its `_v2`, which drivers before 12.8 lack.
+        let Ok(elapsed) = (unsafe { sys::culib().get::<Elapsed>(b"cuEventElapsedTime\0") }) else {
+            crate::fail!(Device, "the NVIDIA driver lacks cuEventElapsedTime")
+        };
+        // SAFETY: the pointer is to a live float, and both events are live.
+        let milliseconds = output(|milliseconds| check(unsafe { elapsed(milliseconds, start.0, self.0) }))?;
+        Ok(f64::from(milliseconds) / 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner.
+        unsafe { sys::cuEventDestroy_v2(self.0) };
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner, and the driver lets launches in flight finish.
+        unsafe { sys::cuGraphExecDestroy(self.executable) };
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: this is the stream's only owner, and it releases the one reference that it took.
+        unsafe {
+            sys::cuStreamDestroy_v2(self.stream);
+            sys::cuDevicePrimaryCtxRelease_v2(self.device);
+        }
+    }
+}

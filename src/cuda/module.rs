@@ -1,0 +1,119 @@
+//! Loaded PTX, and launching its kernels.
+#![allow(unsafe_code)]
+
+use super::context::Context;
+use super::driver::{cu, output};
+use crate::base::{Error, ErrorKind, Result};
+use crate::device::{FunctionInfo, Launch, Span};
+use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::{null_mut, without_provenance_mut as word};
+use std::sync::Arc;
+
+pub struct Module {
+    handle: sys::CUmodule,
+    ptx: Arc<str>,
+    prints: bool,
+}
+
+pub struct Function {
+    handle: sys::CUfunction,
+    pub module: u32,
+    pub info: FunctionInfo,
+    pub prints: bool,
+    dynamic_smem_allowed: u32,
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| Error::new(ErrorKind::Compile, "the PTX holds a NUL character"))
+}
+
+impl Module {
+    pub fn load(ptx: &Arc<str>, max_registers: Option<u32>, prints: bool) -> Result<Self> {
+        let text = c_string(ptx)?;
+        let mut log = [0u8; 4096];
+        let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values: Vec<*mut c_void> = vec![log.as_mut_ptr().cast(), word(log.len() - 1)];
+        if let Some(registers) = max_registers {
+            options.push(CU_JIT_MAX_REGISTERS);
+            values.push(word(registers as usize));
+        }
+        let count = options.len() as u32;
+        // SAFETY: the text ends in NUL, each option has its value, and the log outlives the call.
+        let loaded = output(|module| unsafe {
+            cu!(cuModuleLoadDataEx(module, text.as_ptr().cast(), count, options.as_mut_ptr(), values.as_mut_ptr()))
+        });
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        match loaded {
+            Ok(handle) => Ok(Self { handle, ptx: ptx.clone(), prints }),
+            Err(error) if log.is_empty() => Err(error),
+            Err(_) => Err(Error::new(ErrorKind::Compile, "the driver refused the kernel's PTX")
+                .notes(log.lines().map(String::from))),
+        }
+    }
+
+    pub fn function(&self, module: u32, entry: &str) -> Result<Function> {
+        let name = c_string(entry)?;
+        // SAFETY: the module is live, and the name ends in NUL.
+        let handle = output(|function| unsafe { cu!(cuModuleGetFunction(function, self.handle, name.as_ptr())) })?;
+        // SAFETY: the pointer is to a live integer.
+        let get = |which| output(|value| unsafe { cu!(cuFuncGetAttribute(value, which, handle)) }).map(|n| n as u32);
+        let info = FunctionInfo {
+            registers: Some(get(CU_FUNC_ATTRIBUTE_NUM_REGS)?),
+            static_smem: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
+            local_bytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+            max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            cooperative: self.ptx.contains("%envreg"),
+        };
+        let dynamic_smem_allowed = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
+        Ok(Function { handle, module, info, prints: self.prints, dynamic_smem_allowed })
+    }
+
+    pub fn symbol(&self, name: &str) -> Result<Span> {
+        let (name, mut bytes) = (c_string(name)?, 0);
+        // SAFETY: the module is live, the name ends in NUL, and the pointers are to live integers.
+        let address = output(|out| unsafe { cu!(cuModuleGetGlobal_v2(out, &mut bytes, self.handle, name.as_ptr())) })?;
+        Ok(Span { address, bytes: bytes as u64 })
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner, and its functions are dropped first.
+        unsafe { sys::cuModuleUnload(self.handle) };
+    }
+}
+
+impl Function {
+    pub fn launch(&mut self, context: &Context, launch: &Launch, params: &[u8]) -> Result<()> {
+        if launch.dynamic_smem > self.dynamic_smem_allowed {
+            let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function is live.
+            unsafe { cu!(cuFuncSetAttribute(self.handle, limit, launch.dynamic_smem as i32)) }?;
+            self.dynamic_smem_allowed = launch.dynamic_smem;
+        }
+        let mut size = params.len();
+        // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END.
+        let mut extra: [*mut c_void; 5] =
+            [word(1), params.as_ptr().cast_mut().cast(), word(2), (&raw mut size).cast(), word(0)];
+        // SAFETY: it holds integers alone, and an id for which zero means "ignore".
+        let mut cooperative: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        cooperative.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+        cooperative.value.cooperative = 1;
+        let config = sys::CUlaunchConfig {
+            gridDimX: launch.grid.0[0],
+            gridDimY: launch.grid.0[1],
+            gridDimZ: launch.grid.0[2],
+            blockDimX: launch.block.0[0],
+            blockDimY: launch.block.0[1],
+            blockDimZ: launch.block.0[2],
+            sharedMemBytes: launch.dynamic_smem,
+            hStream: context.stream,
+            attrs: &mut cooperative,
+            numAttrs: self.info.cooperative.into(),
+        };
+        let extra = if params.is_empty() { null_mut() } else { extra.as_mut_ptr() };
+        // SAFETY: the driver copies the configuration and `size` bytes of parameters before it returns.
+        unsafe { cu!(cuLaunchKernelEx(&config, self.handle, null_mut(), extra)) }
+    }
+}
