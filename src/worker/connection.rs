@@ -1,0 +1,204 @@
+//! The parent's side of one worker, from its start to its end.
+
+use super::output::Output;
+use super::protocol::{Channel, Task, WORKER_ARGUMENT, broken};
+use super::ring::Ring;
+use super::{descriptors, server};
+use crate::base::{Environment, Error, ErrorKind, Result, Stream};
+use crate::device::HostMemory;
+use crate::fail;
+use rustix::process::{Resource, Rlimit};
+use serde::{Serialize, de::DeserializeOwned};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::{net::UnixStream, process::CommandExt};
+use std::process::{Child, Command};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// After an interrupt, work is given up once no step has finished for [`GRACE`], or at [`LONGEST_GRACE`].
+/// Work that ends by itself costs no restart and loses nothing.
+const GRACE: Duration = Duration::from_millis(40);
+const LONGEST_GRACE: Duration = Duration::from_secs(1);
+
+/// A thread that is still there this long after it was given up is stuck behind a kernel.
+const THREAD_END: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    channel: Channel,
+    watch: Watch,
+}
+
+/// What is looked after while the parent waits.
+struct Watch {
+    host: Host,
+    environment: Environment,
+    board: Arc<HostMemory>,
+    output: Output,
+    diagnostics: Output,
+}
+
+enum Host {
+    Process(Option<Child>),
+    Thread(JoinHandle<Result<()>>, Arc<AtomicBool>),
+}
+
+impl Connection {
+    /// Returns as soon as the worker is on its way.
+    pub fn start(environment: &Environment, board: Arc<HostMemory>, task: Task) -> Result<Self> {
+        let mut connection = Self::spawn(environment, board).map_err(broken)?;
+        connection.send(&task)?;
+        Ok(connection)
+    }
+
+    fn spawn(environment: &Environment, board: Arc<HostMemory>) -> std::io::Result<Self> {
+        let (socket, far_end) = UnixStream::pair()?;
+        let (requests, replies) = (Ring::create()?, Ring::create()?);
+        let (output, diagnostics) = (Output::create()?, Output::create()?);
+        for descriptor in [requests.as_fd(), replies.as_fd(), board.as_fd(), output.writer()?.as_fd()] {
+            descriptors::send(&socket, descriptor)?;
+        }
+        // Each slab of device memory is held by a descriptor.
+        let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        let host = match &environment.worker_program {
+            Some(program) => Host::Process(Some(
+                Command::new(program)
+                    .arg(WORKER_ARGUMENT)
+                    // One stream needs one connection, and the driver starts sooner without the others.
+                    .env("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+                    .stdin(OwnedFd::from(far_end))
+                    .stdout(output.writer()?)
+                    .stderr(diagnostics.writer()?)
+                    // Ctrl-C at the terminal is for the parent alone.
+                    .process_group(0)
+                    .spawn()?,
+            )),
+            None => {
+                let abandoned = Arc::new(AtomicBool::new(false));
+                let flag = abandoned.clone();
+                let thread = std::thread::Builder::new().name("rhai-cuda device".into()).stack_size(8 << 20);
+                Host::Thread(thread.spawn(move || server::serve(far_end, Some(flag)))?, abandoned)
+            }
+        };
+        let watch = Watch { host, environment: environment.clone(), board, output, diagnostics };
+        Ok(Self { channel: Channel::new(socket, requests, replies), watch })
+    }
+
+    /// After an error from this or from [`Connection::receive`], the connection is good only for stopping.
+    pub fn send(&mut self, message: &impl Serialize) -> Result<()> {
+        self.channel.send(message, &mut self.watch.patience())
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.channel.receive(&mut self.watch.patience())
+    }
+
+    pub fn socket(&self) -> &UnixStream {
+        &self.channel.socket
+    }
+
+    /// Passes on what kernels have printed.
+    pub fn forward_output(&mut self) {
+        self.watch.forward_output(false);
+    }
+
+    /// What the worker or its driver has written to stderr, such as a failed `assert`.
+    pub fn diagnostics(&mut self) -> Vec<String> {
+        self.watch.diagnostics()
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        match &self.watch.host {
+            Host::Process(child) => child.as_ref().map(Child::id),
+            Host::Thread(..) => None,
+        }
+    }
+
+    /// Tells the worker to end, without waiting for it.
+    pub fn abandon(&mut self) {
+        match &mut self.watch.host {
+            Host::Process(child) => drop(child.as_mut().map(Child::kill)),
+            Host::Thread(_, abandoned) => abandoned.store(true, Relaxed),
+        }
+    }
+
+    /// Waits until an abandoned worker can no longer touch memory.
+    pub fn await_end(&mut self) -> Result<()> {
+        match &mut self.watch.host {
+            Host::Process(child) => drop(child.take().map(|mut child| child.wait())),
+            Host::Thread(thread, _) => {
+                let start = Instant::now();
+                while !thread.is_finished() {
+                    if start.elapsed() > THREAD_END {
+                        fail!(Device, "a kernel is still running, and only a device in a worker process can stop it");
+                    }
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+            }
+        }
+        self.forward_output();
+        Ok(())
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.abandon();
+        // The driver takes a while to let a process go, which nobody should wait for.
+        if let Host::Process(child) = &mut self.watch.host
+            && let Some(mut child) = child.take()
+        {
+            let _ = std::thread::Builder::new().spawn(move || child.wait());
+        }
+    }
+}
+
+impl Watch {
+    fn patience(&mut self) -> impl FnMut() -> Result<Option<Duration>> {
+        let mut grace = None;
+        let mut has_ended = false;
+        move || {
+            self.forward_output(true);
+            // A worker may answer and then end, so its end counts only when one more look finds no answer.
+            match self.death() {
+                Some(death) if has_ended => return Err(death.notes(self.diagnostics())),
+                Some(_) => has_ended = true,
+                None => {}
+            }
+            if let Err(interruption) = self.environment.interrupt.check() {
+                let (now, finished) = (Instant::now(), self.board.board().finished.load(Acquire));
+                let (since, progress) = grace.get_or_insert((now, (now, finished)));
+                if progress.1 != finished {
+                    *progress = (now, finished);
+                }
+                if now - progress.0 >= GRACE || now - *since >= LONGEST_GRACE {
+                    return Err(interruption);
+                }
+            }
+            Ok(Some(if has_ended { Duration::ZERO } else { POLL }))
+        }
+    }
+
+    fn death(&mut self) -> Option<Error> {
+        let how = match &mut self.host {
+            Host::Process(child) => format!("process ended ({})", child.as_mut()?.try_wait().ok()??),
+            Host::Thread(thread, _) => thread.is_finished().then(|| "thread ended".to_string())?,
+        };
+        Some(Error::new(ErrorKind::DeviceFault, format!("the device's worker {how}")))
+    }
+
+    fn forward_output(&mut self, whole_lines: bool) {
+        let text = self.output.take(whole_lines);
+        if !text.is_empty() {
+            self.environment.console.write(Stream::Out, &text);
+        }
+    }
+
+    fn diagnostics(&mut self) -> Vec<String> {
+        self.diagnostics.take(false).lines().filter(|line| !line.is_empty()).take(3).map(String::from).collect()
+    }
+}

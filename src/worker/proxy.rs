@@ -1,0 +1,275 @@
+//! A device as the parent sees it: the same calls, on a worker that can be replaced.
+
+use super::connection::Connection;
+use super::descriptors;
+use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, broken};
+use super::ring::spin_until;
+use crate::base::{Environment, Error, Result};
+use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Outcome, Span, Step, Trial};
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::de::DeserializeOwned;
+use std::collections::BTreeMap;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The board, and behind it room for small downloads.
+const BOARD_BYTES: u64 = 256 << 10;
+
+/// Every GPU, asked of a worker of its own, since a process that has started the driver cannot be rid of it.
+pub fn list_gpus(environment: &Environment) -> Result<GpuList> {
+    let board = Arc::new(HostMemory::create(BOARD_BYTES).map_err(broken)?);
+    Connection::start(environment, board, Task::ListGpus)?.receive()?
+}
+
+pub struct Proxy {
+    environment: Environment,
+    choice: DeviceChoice,
+    board: Arc<HostMemory>,
+    connection: Connection,
+    state: State,
+    /// What every worker is given.
+    arena: Option<Span>,
+    slabs: BTreeMap<u64, (Span, Option<OwnedFd>)>,
+    /// What this worker has been given so far.
+    loaded: Loaded,
+}
+
+enum State {
+    Started,
+    Identified,
+    Ready,
+    /// The worker died or was given up, for this reason. Only a restart helps.
+    Down(Error),
+}
+
+#[derive(Default)]
+struct Loaded {
+    modules: FxHashSet<u32>,
+    functions: FxHashMap<u32, (u32, FunctionInfo)>,
+    graphs: FxHashSet<u32>,
+    attached: Vec<(Arc<HostMemory>, u64)>,
+    has_matrix_library: bool,
+}
+
+impl Proxy {
+    /// Returns at once, while the device starts.
+    pub fn start(environment: &Environment, choice: DeviceChoice) -> Result<Self> {
+        let board = Arc::new(HostMemory::create(BOARD_BYTES).map_err(broken)?);
+        Ok(Self {
+            connection: Connection::start(environment, board.clone(), Task::Open(choice))?,
+            environment: environment.clone(),
+            choice,
+            board,
+            state: State::Started,
+            arena: None,
+            slabs: BTreeMap::new(),
+            loaded: Loaded::default(),
+        })
+    }
+
+    /// Which device the worker found, and why not a GPU. This comes well before the device is ready. Call it once.
+    pub fn identify(&mut self) -> Result<(DeviceInfo, Option<String>)> {
+        let Found { info, no_gpu } = self.receive()?;
+        self.choice = info.id().into();
+        self.state = State::Identified;
+        Ok((info, no_gpu))
+    }
+
+    pub fn board(&self) -> &Board {
+        self.board.board()
+    }
+
+    pub fn board_memory(&self) -> Arc<HostMemory> {
+        self.board.clone()
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        self.connection.process_id()
+    }
+
+    /// Whether `done` comes true of the board within `limit`.
+    pub fn watch_board(&self, limit: Duration, done: impl Fn(&Board) -> bool) -> bool {
+        spin_until(limit, || done(self.board()))
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.state, State::Down(_))
+    }
+
+    /// Whether a new worker gets all memory back.
+    pub fn keeps_memory(&self) -> bool {
+        self.slabs.first_key_value().is_none_or(|(_, (_, memory))| memory.is_some())
+    }
+
+    pub fn diagnostics(&mut self) -> Vec<String> {
+        self.connection.diagnostics()
+    }
+
+    /// Ends the worker and starts another, which gets the memory on first use. On return the board is final.
+    pub fn restart(&mut self) -> Result<()> {
+        self.connection.abandon();
+        self.loaded = Loaded::default();
+        self.state = State::Down(broken("it could not be restarted"));
+        // Processes overlap, since ending and starting both take the driver a while. Threads share one context.
+        if self.environment.worker_program.is_none() {
+            self.connection.await_end()?;
+        }
+        let next = Connection::start(&self.environment, self.board.clone(), Task::Open(self.choice))?;
+        std::mem::replace(&mut self.connection, next).await_end()?;
+        self.state = State::Started;
+        Ok(())
+    }
+
+    fn go_down(&mut self, cause: Error) -> Error {
+        self.state = State::Down(cause.clone());
+        cause
+    }
+
+    fn make_ready(&mut self) -> Result<()> {
+        match &self.state {
+            State::Ready => Ok(()),
+            State::Down(cause) => Err(cause.clone()),
+            State::Started | State::Identified => self.hand_over().map_err(|cause| self.go_down(cause)),
+        }
+    }
+
+    fn hand_over(&mut self) -> Result<()> {
+        if matches!(self.state, State::Started) {
+            self.identify()?;
+        }
+        self.receive::<()>()?;
+        self.state = State::Ready;
+        if let Some(Span { address, bytes }) = self.arena {
+            self.call::<u64>(&Request::Reserve { wanted: Some(address), bytes })?;
+        }
+        let slabs: Vec<Span> = self.slabs.values().map(|(span, _)| *span).collect();
+        slabs.into_iter().try_for_each(|span| match &self.slabs[&span.address].1 {
+            Some(memory) => {
+                descriptors::send(self.connection.socket(), memory).map_err(broken)?;
+                self.call(&Request::AdoptMemory(span))
+            }
+            None => self.create_memory(span),
+        })
+    }
+
+    fn send(&mut self, request: &Request) -> Result<()> {
+        self.make_ready()?;
+        self.connection.send(request).map_err(|cause| self.go_down(cause))
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.connection.receive().map_err(|cause| self.go_down(cause))?
+    }
+
+    fn call<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    pub fn submit(&mut self, step: Step) -> Result<()> {
+        self.send(&Request::Submit(step))
+    }
+
+    pub fn wait(&mut self) -> Result<Outcome> {
+        let outcome = self.call(&Request::Wait);
+        self.connection.forward_output();
+        outcome
+    }
+
+    /// Reserves `bytes` of addresses, once.
+    pub fn reserve(&mut self, bytes: u64) -> Result<Span> {
+        let arena = Span { address: self.call(&Request::Reserve { wanted: None, bytes })?, bytes };
+        Ok(*self.arena.insert(arena))
+    }
+
+    pub fn create_memory(&mut self, span: Span) -> Result<()> {
+        let exported: bool = self.call(&Request::CreateMemory(span))?;
+        let memory = exported.then(|| descriptors::receive(self.connection.socket())).transpose();
+        let memory = memory.map_err(|cause| self.go_down(broken(cause)))?;
+        self.slabs.insert(span.address, (span, memory));
+        Ok(())
+    }
+
+    pub fn release_memory(&mut self, span: Span) -> Result<()> {
+        let is_mapped = matches!(self.state, State::Ready);
+        self.slabs.remove(&span.address);
+        if is_mapped { self.send(&Request::ReleaseMemory(span)) } else { Ok(()) }
+    }
+
+    pub fn free_memory(&mut self) -> Result<u64> {
+        self.call(&Request::FreeMemory)
+    }
+
+    /// Where this worker's device sees `memory`.
+    pub fn address_of(&mut self, memory: &Arc<HostMemory>) -> Result<u64> {
+        if let Some((_, address)) = self.loaded.attached.iter().find(|(known, _)| Arc::ptr_eq(known, memory)) {
+            return Ok(*address);
+        }
+        let address = if Arc::ptr_eq(memory, &self.board) {
+            self.call(&Request::AttachBoard)?
+        } else {
+            self.make_ready()?;
+            descriptors::send(self.connection.socket(), memory.as_fd()).map_err(|cause| self.go_down(broken(cause)))?;
+            self.call(&Request::Attach)?
+        };
+        self.loaded.attached.push((memory.clone(), address));
+        Ok(address)
+    }
+
+    pub fn has_module(&self, module: u32) -> bool {
+        self.loaded.modules.contains(&module)
+    }
+
+    pub fn load(&mut self, module: u32, image: Image) -> Result<()> {
+        self.call::<()>(&Request::Load(module, image))?;
+        self.loaded.modules.insert(module);
+        Ok(())
+    }
+
+    pub fn unload(&mut self, module: u32) -> Result<()> {
+        self.loaded.functions.retain(|_, (owner, _)| *owner != module);
+        if self.loaded.modules.remove(&module) { self.send(&Request::Unload(module)) } else { Ok(()) }
+    }
+
+    pub fn bound(&self, function: u32) -> Option<FunctionInfo> {
+        self.loaded.functions.get(&function).map(|(_, info)| *info)
+    }
+
+    pub fn bind(&mut self, module: u32, entry: &str, function: u32) -> Result<FunctionInfo> {
+        let info = self.call(&Request::Bind { module, entry: entry.into(), function })?;
+        self.loaded.functions.insert(function, (module, info));
+        Ok(info)
+    }
+
+    pub fn symbol(&mut self, module: u32, name: &str) -> Result<Span> {
+        self.call(&Request::Symbol { module, name: name.into() })
+    }
+
+    pub fn has_graph(&self, graph: u32) -> bool {
+        self.loaded.graphs.contains(&graph)
+    }
+
+    pub fn record(&mut self, graph: u32, steps: Vec<Step>) -> Result<()> {
+        self.call::<()>(&Request::Record(graph, steps))?;
+        self.loaded.graphs.insert(graph);
+        Ok(())
+    }
+
+    pub fn drop_graph(&mut self, graph: u32) -> Result<()> {
+        if self.loaded.graphs.remove(&graph) { self.call(&Request::Record(graph, vec![])) } else { Ok(()) }
+    }
+
+    pub fn time(&mut self, trial: Trial) -> Result<Vec<f64>> {
+        self.call(&Request::Time(trial))
+    }
+
+    pub fn load_matrix_library(&mut self, path: &Path) -> Result<()> {
+        if !self.loaded.has_matrix_library {
+            self.call::<()>(&Request::LoadMatrixLibrary(path.into()))?;
+            self.loaded.has_matrix_library = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,193 @@
+//! The worker's side: requests in, calls of a device out.
+
+use super::descriptors;
+use super::protocol::{Channel, DeviceChoice, Found, GpuList, Request, Task, WORKER_ARGUMENT, broken};
+use super::ring::Ring;
+use crate::base::{Error, ErrorKind, Fault, Result};
+use crate::cuda::{self, Discovery, Gpu};
+use crate::device::{Attachments, Device, DeviceId, HostMemory, Outcome, Step};
+use crate::fail;
+use rustix::event::{PollFd, PollFlags};
+use serde::Serialize;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::time::Duration;
+
+/// Serves as a worker and exits, if this process was started as one.
+pub fn serve_if_requested() {
+    if std::env::args_os().nth(1).is_none_or(|argument| argument != WORKER_ARGUMENT) {
+        return;
+    }
+    std::thread::spawn(exit_with_parent);
+    let served =
+        std::io::stdin().as_fd().try_clone_to_owned().map_err(broken).and_then(|socket| serve(socket.into(), None));
+    if let Err(error) = served {
+        eprintln!("{error}");
+    }
+    die();
+}
+
+/// The socket closes however the parent ends. `PDEATHSIG` would follow the thread that spawned us instead.
+fn exit_with_parent() {
+    let socket = std::io::stdin();
+    let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None));
+    die();
+}
+
+/// An orderly exit would wait for the driver, and so for any endless kernel.
+fn die() {
+    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+}
+
+/// Serves one task. A thread, which cannot be killed, is given a flag that ends it.
+pub fn serve(socket: UnixStream, abandoned: Option<Arc<AtomicBool>>) -> Result<()> {
+    let memory = || descriptors::receive(&socket).and_then(HostMemory::open).map_err(broken);
+    let (requests, replies, board) = (Ring::open(memory()?), Ring::open(memory()?), Arc::new(memory()?));
+    let output = File::from(descriptors::receive(&socket).map_err(broken)?);
+    let mut line = Line {
+        channel: Channel::new(socket, replies, requests),
+        nap: abandoned.as_ref().map(|_| Duration::from_millis(200)),
+        abandoned: abandoned.unwrap_or_default(),
+    };
+    let choice = match line.receive(|| {})? {
+        Task::ListGpus => return line.reply(list_gpus()),
+        Task::Open(choice) => choice,
+    };
+    let found = find(choice);
+    let id = found.as_ref().map(|found| found.info.id()).map_err(Error::clone);
+    line.reply(found)?;
+    let attachments = Attachments { board: board.clone(), output, abandoned: line.abandoned.clone() };
+    let opened: Result<Box<dyn Device>> = match id? {
+        DeviceId::Gpu(ordinal) => Gpu::open(ordinal, attachments).map(|gpu| Box::new(gpu) as _),
+        DeviceId::Emulator => Err(broken("no emulator")),
+    };
+    line.reply(opened.as_ref().map(|_| ()).map_err(Error::clone))?;
+    Server { device: opened?, line, board, refusal: None }.run()
+}
+
+fn list_gpus() -> Result<GpuList> {
+    Ok(match cuda::discover()? {
+        Discovery::Gpus(count) => Ok((0..count).map(cuda::describe).collect()),
+        Discovery::NoGpu(reason) => Err(reason.into()),
+    })
+}
+
+fn find(choice: DeviceChoice) -> Result<Found> {
+    let ordinal = match choice {
+        DeviceChoice::Emulator => return Ok(Found { info: cuda::describe(0)?, no_gpu: None }),
+        DeviceChoice::Auto => 0,
+        DeviceChoice::Gpu(ordinal) => ordinal,
+    };
+    match cuda::discover()? {
+        Discovery::Gpus(count) if ordinal < count => Ok(Found { info: cuda::describe(ordinal)?, no_gpu: None }),
+        Discovery::Gpus(count) => fail!(Device, "there is no GPU {ordinal}: they are numbered 0 to {}", count - 1),
+        Discovery::NoGpu(reason) if choice == DeviceChoice::Auto => {
+            Ok(Found { info: cuda::describe(0)?, no_gpu: Some(reason.into()) })
+        }
+        Discovery::NoGpu(reason) => Err(Error::new(ErrorKind::Device, format!("there is no GPU {ordinal}: {reason}"))
+            .note("the device \"emulator\" runs without one")),
+    }
+}
+
+/// The channel, as patient as a worker should be.
+struct Line {
+    channel: Channel,
+    abandoned: Arc<AtomicBool>,
+    nap: Option<Duration>,
+}
+
+impl Line {
+    fn patience(abandoned: &AtomicBool, nap: Option<Duration>) -> Result<Option<Duration>> {
+        if abandoned.load(Relaxed) { Err(broken("it was given up")) } else { Ok(nap) }
+    }
+
+    fn receive<T: serde::de::DeserializeOwned>(&mut self, mut before_sleep: impl FnMut()) -> Result<T> {
+        Self::patience(&self.abandoned, None)?;
+        self.channel.receive(&mut || {
+            before_sleep();
+            Self::patience(&self.abandoned, self.nap)
+        })
+    }
+
+    fn reply<T: Serialize>(&mut self, result: Result<T>) -> Result<()> {
+        self.channel.send(&result, &mut || Self::patience(&self.abandoned, self.nap))
+    }
+}
+
+struct Server {
+    device: Box<dyn Device>,
+    line: Line,
+    board: Arc<HostMemory>,
+    /// A step that the device would not take. Those behind it would read what it never wrote, so they are dropped.
+    refusal: Option<Fault>,
+}
+
+impl Server {
+    fn run(mut self) -> Result<()> {
+        loop {
+            let request = self.line.receive(|| self.device.idle())?;
+            self.handle(request)?;
+        }
+    }
+
+    fn handle(&mut self, request: Request) -> Result<()> {
+        let Self { device, line, .. } = self;
+        let descriptor = |line: &Line| descriptors::receive(&line.channel.socket).map_err(broken);
+        match request {
+            Request::Submit(step) => {
+                self.submit(&step);
+                Ok(())
+            }
+            Request::Wait => {
+                let outcome = self.wait();
+                self.line.reply(outcome)
+            }
+            Request::Reserve { wanted, bytes } => line.reply(device.reserve(wanted, bytes)),
+            Request::CreateMemory(span) => {
+                let send = |memory| descriptors::send(&line.channel.socket, memory).map_err(broken);
+                let exported = device.create_memory(span).and_then(|memory| memory.map(send).transpose());
+                line.reply(exported.map(|sent| sent.is_some()))
+            }
+            Request::AdoptMemory(span) => line.reply(device.adopt_memory(span, descriptor(line)?)),
+            // These fail only on a device that has faulted, which the next wait reports.
+            Request::ReleaseMemory(span) => device.release_memory(span).or(Ok(())),
+            Request::Unload(module) => device.unload(module).or(Ok(())),
+            Request::FreeMemory => line.reply(device.free_memory()),
+            Request::AttachBoard => line.reply(device.attach(self.board.clone())),
+            Request::Attach => {
+                let memory = HostMemory::open(descriptor(line)?).map_err(broken);
+                line.reply(memory.and_then(|memory| device.attach(Arc::new(memory))))
+            }
+            Request::Load(module, image) => line.reply(device.load(module, image)),
+            Request::Bind { module, entry, function } => line.reply(device.bind(module, &entry, function)),
+            Request::Symbol { module, name } => line.reply(device.symbol(module, &name)),
+            Request::Record(graph, steps) => line.reply(device.record(graph, steps)),
+            Request::Time(trial) => line.reply(device.time(&trial)),
+            Request::LoadMatrixLibrary(path) => line.reply(device.load_matrix_library(&path)),
+        }
+    }
+
+    fn submit(&mut self, step: &Step) {
+        if self.refusal.is_none()
+            && let Err(error) = self.device.submit(step)
+        {
+            let kind = if error.kind == ErrorKind::Device { ErrorKind::DeviceFault } else { error.kind };
+            self.refusal = Some(Fault::of_step(kind, step.id, error.headline.clone()));
+            self.board.board().faulted.fetch_max(1, Release);
+        }
+    }
+
+    fn wait(&mut self) -> Result<Outcome> {
+        let mut outcome = self.device.wait()?;
+        // After a fault the driver refuses everything, and then the fault is the news.
+        if let Some(refusal) = self.refusal.take().filter(|_| !outcome.fatal) {
+            self.board.board().finished.fetch_min(refusal.step - 1, Release);
+            outcome.faults.push(refusal);
+            outcome.fatal = true;
+        }
+        Ok(outcome)
+    }
+}
