@@ -11,7 +11,24 @@ pub mod ptx;
 pub mod device;
 
 #[doc(hidden)]
+pub mod cuda;
+
+#[doc(hidden)]
+pub mod worker;
+
+#[doc(hidden)]
 pub mod compile;
 
 #[doc(hidden)]
+pub mod runtime;
+
+#[doc(hidden)]
 pub mod script;
+
+/// Serves as a device's or the compiler's worker and exits, if this process was started as one.
+///
+/// A program that names itself as the worker program calls this first in its `main`.
+pub fn serve_worker_if_requested() {
+    worker::serve_if_requested();
+    compile::serve_if_requested();
+}

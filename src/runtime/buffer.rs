@@ -1,0 +1,124 @@
+//! A piece of device memory, and what is known of its contents.
+
+use super::command::{Argument, Caller};
+use super::memory::Origin;
+use crate::base::{Error, ErrorKind, Result};
+use crate::device::Span;
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+/// A shared handle. The memory is freed with the last one, and work that is queued may still use it.
+#[derive(Clone)]
+pub struct Buffer(Arc<Allocation>);
+
+#[derive(Clone)]
+pub(super) struct WeakBuffer(Weak<Allocation>);
+
+struct Allocation {
+    span: Span,
+    serial: u64,
+    condition: Mutex<Condition>,
+    origin: Origin,
+}
+
+#[derive(Clone, Default)]
+pub(super) enum Condition {
+    #[default]
+    Sound,
+    /// Nothing has touched it since it was filled with this pattern, of this width.
+    Blank(u32, u8),
+    /// It was blank before this launch had it, which may have left gaps.
+    WrittenBy(Box<Writer>),
+    Lost(Arc<str>),
+}
+
+#[derive(Clone)]
+pub(super) struct Writer {
+    pub caller: Caller,
+    pub argument: Argument,
+    pub span: Span,
+}
+
+static SERIAL: AtomicU64 = AtomicU64::new(0);
+
+/// Buffers made from now on have at least this serial number.
+pub(super) fn next_serial() -> u64 {
+    SERIAL.load(Relaxed)
+}
+
+impl Buffer {
+    pub(super) fn new(span: Span, origin: Origin) -> Self {
+        let serial = SERIAL.fetch_add(1, Relaxed);
+        Self(Arc::new(Allocation { span, serial, condition: Mutex::default(), origin }))
+    }
+
+    /// No bytes, at address 0.
+    pub fn null() -> Self {
+        Self::new(Span::default(), Origin::Elsewhere)
+    }
+
+    pub fn address(&self) -> u64 {
+        self.0.span.address
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.span.bytes
+    }
+
+    pub fn span(&self) -> Span {
+        self.0.span
+    }
+
+    /// Unlike its address, never used again.
+    pub fn serial(&self) -> u64 {
+        self.0.serial
+    }
+
+    /// Using it raises `lost` with `reason`, such as "its computation was cut off", until all of it is overwritten.
+    pub fn mark_lost(&self, reason: impl Into<Arc<str>>) {
+        *self.condition() = Condition::Lost(reason.into());
+    }
+
+    pub fn check_not_lost(&self) -> Result<()> {
+        self.loss().map_or(Ok(()), |reason| Err(lost(&reason)))
+    }
+
+    pub(super) fn is_on_loan(&self) -> bool {
+        matches!(self.0.origin, Origin::Recording(_))
+    }
+
+    pub(super) fn loss(&self) -> Option<Arc<str>> {
+        if let Condition::Lost(reason) = &*self.condition() { Some(reason.clone()) } else { None }
+    }
+
+    pub(super) fn condition(&self) -> MutexGuard<'_, Condition> {
+        self.0.condition.lock()
+    }
+
+    pub(super) fn downgrade(&self) -> WeakBuffer {
+        WeakBuffer(Arc::downgrade(&self.0))
+    }
+}
+
+pub(super) fn lost(reason: &str) -> Error {
+    Error::new(ErrorKind::Lost, format!("this array has no values: {reason}")).note("compute it again")
+}
+
+impl WeakBuffer {
+    pub fn upgrade(&self) -> Option<Buffer> {
+        self.0.upgrade().map(Buffer)
+    }
+}
+
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.span.fmt(f)
+    }
+}

@@ -1,0 +1,288 @@
+//! A device's fault in the user's names and numbers. Both devices' faults read the same.
+
+use super::buffer::{Condition, Writer};
+use super::command::{Caller, Entry, Role};
+use crate::base::text::{count, listing};
+use crate::base::{
+    Access, AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness,
+};
+use crate::compile::Program;
+use crate::device::Span;
+
+/// An address this close to an array is taken to be meant for it.
+const NEARBY: u64 = 1 << 16;
+
+/// The logged step with this id, among those of replays too.
+pub fn find_step(log: &[Entry], id: u64) -> Option<&Entry> {
+    let replayed = log.iter().filter_map(|entry| entry.replayed.as_deref()).flatten();
+    log.iter().chain(replayed.map(|command| &command.entry)).find(|entry| entry.id == id)
+}
+
+/// Of a fault that the driver reports, only the first unfinished step is known. Our own kernels do not fault.
+fn culprit<'a>(fault: &Fault, log: &'a [Entry]) -> Option<&'a Entry> {
+    let exact = find_step(log, fault.step);
+    if fault.kind != ErrorKind::DeviceFault || exact.is_some_and(|entry| entry.caller.is_some()) {
+        return exact;
+    }
+    let unfinished = log.iter().filter(|entry| entry.id >= fault.step);
+    let inside = |entry: &'a Entry| entry.replayed.iter().flat_map(|commands| commands.iter().map(|each| &each.entry));
+    unfinished.flat_map(|entry| std::iter::once(entry).chain(inside(entry))).find(|entry| entry.caller.is_some())
+}
+
+/// `went_on` says that the steps behind the fault were run.
+pub fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
+    let entry = culprit(fault, log);
+    let place = fault.access.as_ref().map(|access| Place::of(access, entry));
+    let Some((entry, caller)) = entry.and_then(|entry| Some((entry, entry.caller.as_ref()?))) else {
+        return outside_launch(fault, entry);
+    };
+    let mut error = Error::new(fault.kind, headline(fault, &caller.kernel.name, place.as_ref()));
+    for witness in fault.other.iter().chain(&fault.witness) {
+        let label = label(witness, fault.kind == ErrorKind::Race);
+        error = match witness.line.as_ref().and_then(|line| snippet_at(&caller.kernel.program, line, &label)) {
+            Some(snippet) => error.snippet(snippet),
+            None => error.note(label),
+        };
+    }
+    if went_on {
+        let partial = written_names(entry).map(|names| format!("; {names} may hold partial results"));
+        error = error.note(format!("launched at {}{}", caller.line, partial.unwrap_or_default()));
+        error = error.notes(later_launches(log, entry.id));
+    }
+    let witness = fault.witness.as_ref();
+    error.notes(hint(fault, caller, place.as_ref())).origin(FaultOrigin {
+        kernel: caller.kernel.name.clone(),
+        line: witness.and_then(|witness| Some(witness.line.as_ref()?.line)),
+        thread: witness.map(|witness| witness.thread),
+        block: witness.map(|witness| witness.block),
+    })
+}
+
+/// The user's source at `line`, if it lies in one of their files.
+pub fn snippet_at(program: &Program, line: &SourceLine, label: &str) -> Option<Snippet> {
+    let file = program.files.iter().find(|file| file.ptx_name == line.file)?;
+    let text = file.text.lines().nth(line.line.checked_sub(1)? as usize)?.trim_end().into();
+    Some(Snippet { file: file.display_name.clone(), line: line.line, column: line.column, text, label: label.into() })
+}
+
+/// The arguments that a user's launch could write.
+pub fn written_names(entry: &Entry) -> Option<String> {
+    let arguments = entry.caller.iter().flat_map(|caller| &caller.arguments).zip(&entry.touches);
+    let written = arguments.filter(|(_, touch)| touch.role != Role::Read && touch.span.bytes > 0);
+    // The rows of a list go by the list's name.
+    let mut names: Vec<_> = written.filter_map(|(argument, _)| argument.name.split('[').next()).collect();
+    names.dedup();
+    (!names.is_empty()).then(|| listing(&names))
+}
+
+fn later_launches(log: &[Entry], faulty: u64) -> Option<String> {
+    let mut outputs = vec![];
+    for entry in log.iter().filter(|entry| entry.id > faulty) {
+        if let (Some(caller), Some(names)) = (&entry.caller, written_names(entry)) {
+            let output = format!("{names} of {} ({})", caller.kernel.name, caller.line);
+            if !outputs.contains(&output) && outputs.len() < 5 {
+                outputs.push(output);
+            }
+        }
+    }
+    (!outputs.is_empty()).then(|| format!("later launches still ran, so doubt {} too", listing(&outputs)))
+}
+
+fn verb(action: Option<AccessKind>) -> &'static str {
+    match action {
+        Some(AccessKind::Load) => "read",
+        Some(AccessKind::Store) => "wrote",
+        Some(AccessKind::Atomic) => "updated",
+        None => "reached",
+    }
+}
+
+fn label(witness: &Witness, with_action: bool) -> String {
+    let action = if with_action { format!(" {} it", verb(witness.action)) } else { String::new() };
+    format!("thread {} of block {}{action}", witness.thread, witness.block)
+}
+
+/// An access, in terms of the array that it was meant for.
+struct Place {
+    /// `None` for an address that belongs to nothing.
+    name: Option<String>,
+    access: Access,
+    owner_bytes: u64,
+    item_bytes: u64,
+    is_null: bool,
+}
+
+impl Place {
+    fn of(access: &Access, entry: Option<&Entry>) -> Self {
+        let mut access = access.clone();
+        if access.owner == Owner::Unknown
+            && let Some((index, span)) = entry.and_then(|entry| nearest_region(entry, access.offset as u64))
+        {
+            access.owner = Owner::Region(index as u32);
+            access.offset = access.offset.wrapping_sub(span.address as i64);
+        }
+        // The PTX does not keep a variable's element type, and the width of the access is the best guess at it.
+        let width = u64::from(access.bytes.max(1));
+        let (name, span, item_bytes) = match &access.owner {
+            Owner::Region(index) => {
+                let argument = entry.and_then(|entry| entry.caller.as_ref()?.arguments.get(*index as usize));
+                let span = entry.and_then(|entry| entry.touches.get(*index as usize)).map(|touch| touch.span);
+                let item_bytes = argument.map_or(width, |argument| argument.item_bytes.max(1).into());
+                (argument.map(|argument| argument.name.to_string()), span, item_bytes)
+            }
+            Owner::Variable { name, bytes } | Owner::DynamicShared { name, bytes } => {
+                (Some(source_name(name)), Some(Span { address: 1, bytes: *bytes }), width)
+            }
+            Owner::Frame { .. } | Owner::Unknown => (None, None, width),
+        };
+        let span = span.unwrap_or(Span { address: 1, bytes: 0 });
+        Self { name, access, owner_bytes: span.bytes, item_bytes, is_null: span.address == 0 }
+    }
+
+    fn length(&self) -> u64 {
+        self.owner_bytes / self.item_bytes
+    }
+
+    fn index(&self) -> i64 {
+        self.access.offset.div_euclid(self.item_bytes as i64)
+    }
+
+    /// A wide access may start inside the array and end past it.
+    fn first_index_outside(&self) -> i64 {
+        if self.index() < 0 { self.index() } else { self.index().max(self.length() as i64) }
+    }
+
+    fn spelt(&self, index: i64) -> String {
+        match (&self.name, &self.access.owner, self.access.space) {
+            (Some(name), ..) if self.length() == 1 && index == 0 && !matches!(self.access.owner, Owner::Region(_)) => {
+                name.clone()
+            }
+            (Some(name), ..) => format!("{name}[{index}]"),
+            (None, Owner::Frame { .. }, _) => format!("byte {} of its local arrays", self.access.offset),
+            (None, _, Space::Shared) => format!("shared memory at {:#x}", self.access.offset),
+            (None, _, Space::Local) => format!("local memory at {:#x}", self.access.offset),
+            (None, ..) => format!("address {:#x}", self.access.offset),
+        }
+    }
+
+    fn overrun(&self) -> String {
+        let element = self.spelt(self.first_index_outside());
+        match (&self.name, &self.access.owner) {
+            (Some(name), _) if self.is_null => format!("{element}, but {name} is a null pointer"),
+            (Some(name), _) => format!("{element}, but {name} has {}", count(self.length(), "element")),
+            (None, Owner::Frame { bytes }) => format!("{element}, which have {}", count(*bytes, "byte")),
+            (None, _) => format!("{element}, which is outside all memory that it was given"),
+        }
+    }
+}
+
+fn nearest_region(entry: &Entry, address: u64) -> Option<(usize, Span)> {
+    let distance =
+        |span: &Span| span.address.saturating_sub(address).max(address.saturating_sub(span.end().max(1) - 1));
+    let spans = entry.touches.iter().map(|touch| touch.span).enumerate();
+    spans.filter(|(_, span)| distance(span) <= NEARBY).min_by_key(|(_, span)| distance(span))
+}
+
+/// `s`, for the mangled name of a `__shared__ s` inside some kernel.
+fn source_name(symbol: &str) -> String {
+    let full = cpp_demangle::Symbol::new(symbol).ok().and_then(|symbol| symbol.demangle().ok());
+    full.as_deref().and_then(|full| full.rsplit("::").next()).unwrap_or(symbol).into()
+}
+
+fn headline(fault: &Fault, kernel: &str, place: Option<&Place>) -> String {
+    let did = verb(fault.witness.as_ref().and_then(|witness| witness.action));
+    let detail = &fault.detail;
+    match (fault.kind, place) {
+        (ErrorKind::OutOfBounds, Some(place)) => format!("{kernel} {did} {}", place.overrun()),
+        (ErrorKind::Misaligned, Some(place)) => {
+            let (bytes, element) = (place.access.bytes, place.spelt(place.index()));
+            format!("{kernel} {did} {bytes} bytes at once at {element}, whose address is not a multiple of {bytes}")
+        }
+        (ErrorKind::Race, Some(place)) => {
+            format!("{kernel} has a race on {}: nothing orders two threads' accesses", place.spelt(place.index()))
+        }
+        (ErrorKind::Unwritten, Some(place)) => {
+            format!("{kernel} used {}, which nothing has written", place.spelt(place.index()))
+        }
+        (ErrorKind::DeviceAssert, _) => format!("{kernel} failed an assertion: {detail}"),
+        (ErrorKind::Unsupported, _) => format!("the emulator cannot run {kernel}: {detail}"),
+        (ErrorKind::DeviceFault, _) => format!("{kernel} crashed the device: {detail}"),
+        _ => format!("{kernel} failed: {detail}"),
+    }
+}
+
+/// The usual cause, where the fault has one.
+fn hint(fault: &Fault, caller: &Caller, place: Option<&Place>) -> Option<String> {
+    let same_block = fault.witness.as_ref().map(|one| one.block) == fault.other.as_ref().map(|other| other.block);
+    Some(match (fault.kind, place) {
+        (ErrorKind::OutOfBounds, Some(place)) => return overrun_hint(place, caller.threads),
+        (ErrorKind::Misaligned, _) => "a float4 or another wide type must start at a multiple of its size".into(),
+        (ErrorKind::Race, Some(place)) if same_block && place.access.space == Space::Shared => {
+            "is a __syncthreads() missing between the two, or a __syncwarp() within one warp?".into()
+        }
+        (ErrorKind::Race, _) if same_block => {
+            "use an atomic such as atomicAdd, or put a __syncthreads() between".into()
+        }
+        (ErrorKind::Race, _) => "blocks run in any order: use an atomic such as atomicAdd, or a second launch".into(),
+        (ErrorKind::Unwritten, Some(place)) if place.access.space == Space::Shared => {
+            "shared memory starts out undefined: is a store missing, or a __syncthreads() after it?".into()
+        }
+        (ErrorKind::Unwritten, _) => "`empty` leaves an array unwritten, and `zeros` does not".into(),
+        (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
+        (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
+            "a checked launch, or sanitize(|| …), can name the thread and the line".into()
+        }
+        _ => return None,
+    })
+}
+
+fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
+    let (index, length) = (place.first_index_outside(), place.length());
+    Some(match place.access.owner {
+        Owner::DynamicShared { bytes, .. } => {
+            format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
+        }
+        _ if place.name.is_none() || place.is_null => return None,
+        _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
+        Owner::Region(_) if threads > length && (index as u64) < threads => {
+            format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
+        }
+        _ if index as u64 == length => "that is one past the end: should a <= be a <?".into(),
+        _ => return None,
+    })
+}
+
+/// A fault of a download or of one of our own kernels. All but a use of unwritten memory are our fault.
+fn outside_launch(fault: &Fault, entry: Option<&Entry>) -> Error {
+    let (ErrorKind::Unwritten, Some(access)) = (fault.kind, &fault.access) else {
+        let place = fault.access.as_ref().map(|access| Place::of(access, entry));
+        return Error::new(fault.kind, headline(fault, "an array operation", place.as_ref()));
+    };
+    let place = Place::of(access, entry);
+    let touch = match place.access.owner {
+        Owner::Region(index) => entry.and_then(|entry| entry.touches.get(index as usize)),
+        _ => None,
+    };
+    let condition = touch.and_then(|touch| Some(touch.buffer.upgrade()?.condition().clone()));
+    let address = touch.map_or(0, |touch| touch.span.address.wrapping_add_signed(place.access.offset));
+    match condition {
+        Some(Condition::WrittenBy(writer)) if (writer.span.address..writer.span.end()).contains(&address) => {
+            left_unwritten(&writer, address)
+        }
+        _ => Error::new(ErrorKind::Unwritten, "an array was read where nothing has written it")
+            .note("`empty` leaves an array unwritten, and `zeros` does not"),
+    }
+}
+
+fn left_unwritten(Writer { caller, argument, span }: &Writer, address: u64) -> Error {
+    let item_bytes = u64::from(argument.item_bytes.max(1));
+    let (index, length) = ((address - span.address) / item_bytes, span.bytes / item_bytes);
+    let too_few = (caller.threads < length && index >= caller.threads).then(|| {
+        let (threads, elements) = (count(caller.threads, "thread"), count(length, "element"));
+        format!("{threads} ran for {elements}: does the grid round down? cdiv(n, block) rounds up")
+    });
+    let name = &argument.name;
+    Error::new(ErrorKind::Unwritten, format!("{name}[{index}] was read, but nothing has written it"))
+        .note(format!("{name} came from `empty`, and went to {} at {}", caller.kernel.name, caller.line))
+        .notes(too_few)
+}
