@@ -1,25 +1,59 @@
 //! What a script function knows about the call that it serves.
 
-use super::registry::Catalog;
-use super::{ScriptResult, Workspace, error};
-use crate::base::{ErrorKind, ScriptLine};
+use super::catalog::Catalog;
+use super::{Image, ScriptResult, Workspace, error};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use parking_lot::Mutex;
 use rhai::{Dynamic, FnPtr, FuncArgs, NativeCallContext};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+type ImageViewer = Box<dyn Fn(Image, &str) + Send + Sync>;
 
 /// What the functions of one package share.
 pub struct Context {
     pub workspace: Arc<Workspace>,
     pub catalog: Catalog,
+    /// Where `print` sends a picture and its text, if the front end can show pictures.
+    pub image_viewer: OnceLock<ImageViewer>,
+    deferred: Mutex<Option<Error>>,
+    has_deferred: AtomicBool,
     /// Kept so that naming a launch's script does not allocate.
     last_source: Mutex<Arc<str>>,
 }
 
 impl Context {
     pub fn new(workspace: Arc<Workspace>, catalog: Catalog) -> Self {
-        Self { workspace, catalog, last_source: Mutex::default() }
+        Self {
+            workspace,
+            catalog,
+            image_viewer: OnceLock::new(),
+            deferred: Mutex::default(),
+            has_deferred: AtomicBool::new(false),
+            last_source: Mutex::default(),
+        }
+    }
+
+    /// Keeps an error that Rhai would swallow, as it does within `${…}`, for the next function to raise.
+    pub fn defer(&self, error: Error) {
+        self.deferred.lock().get_or_insert(error);
+        self.has_deferred.store(true, Relaxed);
+    }
+
+    pub fn raise_deferred(&self) -> Result<()> {
+        if !self.has_deferred.load(Relaxed) {
+            return Ok(());
+        }
+        self.has_deferred.store(false, Relaxed);
+        self.deferred.lock().take().map_or(Ok(()), Err)
+    }
+
+    /// Ends a script or an entry: computes what is pending, waits, and raises what went wrong.
+    pub fn finish(&self) -> Result<()> {
+        self.raise_deferred()?;
+        self.workspace.finish()
     }
 
     fn intern(&self, source: &str) -> Arc<str> {

@@ -7,10 +7,15 @@ pub mod registry;
 
 pub mod argument;
 pub mod call;
+pub mod catalog;
 pub mod error;
+pub mod package;
+pub mod show;
+pub mod syntax;
 pub mod value;
 pub mod workspace;
 
+mod language;
 mod output;
 
 pub use argument::FromScript;

@@ -1,13 +1,35 @@
-//! Printing.
+//! Help, and printing to stderr.
 
-use super::Call;
-use crate::base::Result;
-use rhai::Dynamic;
+use super::{Call, show};
+use crate::base::{Result, Stream};
+use rhai::{Dynamic, FnPtr};
 
 functions!(
-    /// Prints a line to stderr.
+    /// Prints a line to stderr, after waiting for the device as `print` does.
+    ///
+    /// ```rhai
+    /// eprint("no files were found");
+    /// ```
     fn eprint(call: &Call, value: Option<Dynamic>) -> Result<()> {
-        call.workspace.environment().console.notice(value.unwrap_or_default());
+        call.workspace.environment().console.notice(show::printed(call, value.as_slice())?);
+        Ok(())
+    }
+
+    /// Describes a function, a property, an operator or a topic. With no name, it lists them all.
+    ///
+    /// ```rhai
+    /// assert(capture(|| help("eprint")).contains("stderr"));
+    /// ```
+    fn help(call: &Call, name: Option<Dynamic>) -> Result<()> {
+        let catalog = &call.context.catalog;
+        let text = match name {
+            None => catalog.overview(),
+            Some(name) if name.is_string() => catalog.help(&name.to_string())?,
+            Some(function) if function.is_fnptr() => catalog.help(function.cast::<FnPtr>().fn_name())?,
+            Some(value) => call.printer().text(&value)?,
+        };
+        call.workspace.wait()?;
+        call.workspace.environment().console.write(Stream::Out, &format!("{text}\n"));
         Ok(())
     }
 );

@@ -1,7 +1,9 @@
 //! How functions, with their documentation, and value types get into the package.
 
+use super::argument::describe;
+use super::call::Context;
 use super::value::{Value, ValueType};
-use super::{Call, FromScript, ScriptResult, Workspace};
+use super::{Call, FromScript, ScriptResult};
 use crate::base::Error;
 use rhai::{Dynamic, FuncRegistration, Module, RhaiFunc, Shared};
 use std::any::TypeId;
@@ -51,11 +53,10 @@ macro_rules! functions {
         pub fn register(registry: &mut $crate::script::Registry) {
             $($(registry.value::<$value>();)*)?
             $({
-                use $crate::script::registry::{Function, Parameter};
-                registry.function(Function {
+                registry.function($crate::script::registry::Function {
                     names: [$(&[$($name),+][..],)? &[stringify!($function)][..]][0].to_vec(),
                     doc: concat!($($doc, "\n"),*),
-                    parameters: vec![$(Parameter::of::<$type>(stringify!($parameter))),*],
+                    parameters: vec![$($crate::script::registry::Parameter::of::<$type>(stringify!($parameter))),*],
                     body: |call, _arguments| {
                         let result = $function(call $(, _arguments.convert::<$type>(call)?)*)?;
                         Ok(rhai::Dynamic::from(result))
@@ -69,9 +70,9 @@ macro_rules! functions {
 
 #[derive(Clone, Copy)]
 pub struct Parameter {
-    name: &'static str,
-    dispatch: TypeId,
-    optional: bool,
+    pub name: &'static str,
+    pub dispatch: TypeId,
+    pub optional: bool,
 }
 
 impl Parameter {
@@ -114,6 +115,10 @@ pub struct Arguments<'a, 'b> {
 }
 
 impl Arguments<'_, '_> {
+    pub fn take_all(&mut self) -> Vec<Dynamic> {
+        self.values.iter_mut().map(|value| value.take().flatten()).collect()
+    }
+
     pub fn convert<T: FromScript>(&mut self, call: &Call) -> Result<T, Error> {
         let index = self.next;
         self.next += 1;
@@ -127,30 +132,34 @@ impl Arguments<'_, '_> {
     }
 }
 
-/// All that the package offers: what help, completion and printing look things up in.
-#[derive(Default)]
-pub struct Catalog {
-    /// Each with its topic.
-    pub functions: Vec<(&'static str, Arc<Function>)>,
-    pub types: Vec<ValueType>,
-}
-
-/// The package while it is put together.
+/// The functions and types of some topics.
 #[derive(Default)]
 pub struct Registry {
     topic: &'static str,
-    catalog: Catalog,
+    /// Each with its topic.
+    pub functions: Vec<(&'static str, Arc<Function>)>,
+    pub types: Vec<ValueType>,
     module: Module,
 }
 
 impl Registry {
+    pub fn of(topics: &[(&'static str, super::Register)]) -> Self {
+        let mut registry = Self::default();
+        for (topic, register) in topics {
+            registry.topic = topic;
+            register(&mut registry);
+        }
+        registry
+    }
+
     pub fn function(&mut self, function: Function) {
-        self.catalog.functions.push((self.topic, Arc::new(function)));
+        self.functions.push((self.topic, Arc::new(function)));
     }
 
     pub fn value<T: Value>(&mut self) {
         self.module.set_custom_type::<T>(T::NAME);
-        self.catalog.types.push(ValueType::of::<T>());
+        self.types.push(ValueType::of::<T>());
+        self.function(super::show::printing_of(TypeId::of::<T>()));
     }
 
     /// For iterators, which have no name to document.
@@ -158,20 +167,12 @@ impl Registry {
         &mut self.module
     }
 
-    pub fn of_all_topics() -> Self {
-        let mut registry = Self::default();
-        for (topic, register) in super::TOPICS {
-            registry.topic = topic;
-            register(&mut registry);
-        }
-        registry
-    }
-
-    /// Ties every function to `workspace`.
-    pub fn bind(self, workspace: Arc<Workspace>) -> (Module, Arc<super::call::Context>) {
-        let Self { catalog, mut module, .. } = self;
-        let context = Arc::new(super::call::Context::new(workspace, catalog));
-        for (_, function) in &context.catalog.functions {
+    /// Ties every function to one workspace.
+    pub fn bind(self, context: &Arc<Context>) -> Module {
+        let mut module = self.module;
+        // Refusals come first, so that a real overload of the same types replaces them.
+        let refusals: Vec<_> = self.functions.iter().filter_map(|(_, function)| refusal_for(function)).collect();
+        for function in refusals.iter().chain(self.functions.iter().map(|(_, function)| function)) {
             let types: Vec<TypeId> = function.parameters.iter().map(|parameter| parameter.dispatch).collect();
             let required = function.parameters.iter().rposition(|parameter| !parameter.optional).map_or(0, |i| i + 1);
             for name in &function.names {
@@ -181,8 +182,26 @@ impl Registry {
                 }
             }
         }
-        (module, context)
+        module.build_index();
+        module
     }
+}
+
+/// An overload for all the types that `function` does not take, which raises an `argument` error.
+fn refusal_for(function: &Function) -> Option<Arc<Function>> {
+    let any = TypeId::of::<Dynamic>();
+    if function.doc.is_empty() || function.parameters.iter().all(|parameter| parameter.dispatch == any) {
+        return None;
+    }
+    Some(Arc::new(Function {
+        names: function.names.iter().copied().filter(|name| name.starts_with(char::is_alphabetic)).collect(),
+        doc: "",
+        parameters: function.parameters.iter().map(|parameter| Parameter { dispatch: any, ..*parameter }).collect(),
+        body: |call, arguments| {
+            let given: Vec<String> = arguments.take_all().iter().map(describe).collect();
+            Err(call.context.catalog.wrong_arguments(call.name(), &given).into())
+        },
+    }))
 }
 
 /// Every function also works as a method, so under a namespace they all stay visible without it.
@@ -196,9 +215,10 @@ fn registration(name: &str) -> FuncRegistration {
 }
 
 /// Rhai gives a `Pure` function copies of its arguments, and writes nothing back: our values are shared handles.
-fn native(name: &'static str, function: Arc<Function>, context: Arc<super::call::Context>) -> RhaiFunc {
+fn native(name: &'static str, function: Arc<Function>, context: Arc<Context>) -> RhaiFunc {
     let func = Shared::new(move |rhai: Option<rhai::NativeCallContext>, values: &mut [&mut Dynamic]| {
         let call = Call::new(&context, name, rhai.expect("the function is registered with a context"));
+        context.raise_deferred()?;
         (function.body)(&call, &mut Arguments { function: &function, values, next: 0 })
     });
     RhaiFunc::Pure { func, has_context: true, is_pure: true, is_volatile: true }

@@ -41,7 +41,9 @@ pub trait Value: Clone + Send + Sync + 'static {
 }
 
 /// The methods of one [`Value`] type, on script values that are known to hold it.
+#[derive(Clone)]
 pub struct ValueType {
+    pub name: &'static str,
     pub id: TypeId,
     pub text: fn(&Dynamic) -> Result<String>,
     pub summary: fn(&Dynamic) -> String,
@@ -53,6 +55,7 @@ pub struct ValueType {
 impl ValueType {
     pub fn of<T: Value>() -> Self {
         Self {
+            name: T::NAME,
             id: TypeId::of::<T>(),
             text: |value| value.clone_cast::<T>().text(),
             summary: |value| value.clone_cast::<T>().summary(),

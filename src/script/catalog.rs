@@ -1,0 +1,169 @@
+//! What the package offers, for help, completion, hints and the reference.
+
+use super::registry::{Function, Registry};
+use super::value::ValueType;
+use crate::base::text::{listing, near_names};
+use crate::base::{Error, ErrorKind, Result};
+use rhai::Dynamic;
+use std::any::TypeId;
+use std::fmt::Write;
+use std::sync::Arc;
+
+const LINE_WIDTH: usize = 100;
+
+pub struct Catalog {
+    /// Each with its topic.
+    functions: Vec<(&'static str, Arc<Function>)>,
+    pub types: Vec<ValueType>,
+}
+
+impl Catalog {
+    pub fn of(registries: &[&Registry]) -> Self {
+        Self {
+            functions: registries.iter().flat_map(|registry| registry.functions.clone()).collect(),
+            types: registries.iter().flat_map(|registry| registry.types.clone()).collect(),
+        }
+    }
+
+    pub fn type_of(&self, value: &Dynamic) -> Option<&ValueType> {
+        self.types.iter().find(|value_type| value_type.id == value.type_id())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter().map(|(_, function)| &**function)
+    }
+
+    fn documented(&self) -> impl Iterator<Item = &Function> {
+        self.all().filter(|function| !function.doc.is_empty())
+    }
+
+    /// The names of functions, operators and, with a leading dot, properties.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.all().flat_map(|function| function.names.iter().copied())
+    }
+
+    /// The functions and properties that are made for values of one type, or that take any.
+    pub fn members(&self, owner: TypeId) -> impl Iterator<Item = &'static str> {
+        let takes = move |first: TypeId| first == owner || first == TypeId::of::<Dynamic>();
+        let members = self.all().filter(move |function| function.parameters.first().is_some_and(|p| takes(p.dispatch)));
+        members.flat_map(|function| function.names.iter().copied())
+    }
+
+    pub fn is_defined_for(&self, name: &str, first: TypeId) -> bool {
+        let mut overloads = self.all().filter(|function| function.names.contains(&name));
+        overloads.any(|function| function.parameters.first().is_some_and(|parameter| parameter.dispatch == first))
+    }
+
+    /// The error for a call that fits no overload. `given` describes its arguments.
+    pub fn wrong_arguments(&self, name: &str, given: &[String]) -> Error {
+        let headline = match given {
+            [] => format!("{name} needs arguments"),
+            _ => format!("{name} cannot be called with {}", listing(given)),
+        };
+        let overloads = self.documented().filter(|function| function.names.contains(&name));
+        let forms: Vec<String> = overloads.map(|function| function.usage(name)).collect();
+        let advice = (!forms.is_empty()).then(|| format!("write {}; help({name:?}) says more", forms.join(" or ")));
+        Error::new(ErrorKind::Argument, headline).notes(advice)
+    }
+
+    /// The documentation of a function, property, operator or topic.
+    pub fn help(&self, name: &str) -> Result<String> {
+        let bare = |name: &str| name.trim_start_matches('.').trim_end_matches("()").to_owned();
+        let pages = self.documented().filter_map(|function| {
+            let own_name = function.names.iter().find(|own_name| bare(own_name) == bare(name))?;
+            let lines = function.doc.lines().filter(|line| !line.trim_start().starts_with("```"));
+            let indented: Vec<String> = lines.map(|line| format!(" {line}").trim_end().to_owned()).collect();
+            Some(format!("{}\n{}", function.usage(own_name), indented.join("\n")))
+        });
+        let pages: Vec<String> = pages.collect();
+        match self.topics().into_iter().find(|topic| topic.eq_ignore_ascii_case(name)) {
+            _ if !pages.is_empty() => Ok(pages.join("\n\n")),
+            Some(topic) => Ok(self.topic_summary(topic)),
+            None => {
+                let near = near_names(name, self.documented().flat_map(|function| function.names.iter().copied()));
+                Err(Error::new(ErrorKind::Argument, format!("there is no help on {name:?}"))
+                    .notes(suggestion(&near))
+                    .note("help() lists all functions; those of Rhai itself are in its book, https://rhai.rs/book"))
+            }
+        }
+    }
+
+    /// Every name, by topic.
+    pub fn overview(&self) -> String {
+        let mut text = String::new();
+        for topic in self.topics() {
+            let mut names: Vec<&str> = self.in_topic(topic).flat_map(|function| function.names.clone()).collect();
+            names.dedup();
+            let _ = writeln!(text, "{topic}\n{}", wrapped(&names));
+        }
+        text + "\nhelp(\"zeros\") describes a function, and help(\"printing\") a topic."
+    }
+
+    /// The page docs/reference.md.
+    pub fn reference(&self) -> String {
+        let mut page = String::from(
+            "# Reference\n\nEvery function also works as a method: `sum(a)` is `a.sum()`. A parameter marked `?` may be \
+             left out. `help(\"name\")`\nshows the same text at the prompt.\n\nThis page is generated from the \
+             functions' doc comments, and its examples run as tests. To update it, run\n\
+             `cargo run -- reference > docs/reference.md`.\n\n",
+        );
+        for topic in self.topics() {
+            let _ = writeln!(page, "- [{topic}](#{})", topic.to_lowercase().replace(' ', "-"));
+        }
+        for topic in self.topics() {
+            let _ = writeln!(page, "\n## {topic}");
+            for function in self.in_topic(topic) {
+                let doc: Vec<&str> = function.doc.lines().map(|line| line.strip_prefix(' ').unwrap_or(line)).collect();
+                let _ = writeln!(page, "\n### {}\n\n{}", heading(function, "`"), doc.join("\n"));
+            }
+        }
+        page
+    }
+
+    fn topics(&self) -> Vec<&'static str> {
+        let mut topics = Vec::new();
+        for (topic, _) in &self.functions {
+            if !topics.contains(topic) {
+                topics.push(*topic);
+            }
+        }
+        topics
+    }
+
+    fn in_topic(&self, topic: &str) -> impl Iterator<Item = &Function> {
+        let listed = self.functions.iter().filter(move |(own, function)| *own == topic && !function.doc.is_empty());
+        listed.map(|(_, function)| &**function)
+    }
+
+    fn topic_summary(&self, topic: &str) -> String {
+        let summary = |function: &Function| {
+            let paragraph: Vec<&str> = function.doc.lines().take_while(|line| !line.is_empty()).collect();
+            format!("{}\n {}", heading(function, ""), paragraph.join("\n "))
+        };
+        self.in_topic(topic).map(summary).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// The note "did you mean …?", if there are near names.
+pub fn suggestion(near: &[&str]) -> Option<String> {
+    let quoted: Vec<String> = near.iter().map(|name| format!("`{name}`")).collect();
+    (!near.is_empty()).then(|| format!("did you mean {}?", quoted.join(" or ")))
+}
+
+/// The first name's usage, then the other names.
+fn heading(function: &Function, quote: &str) -> String {
+    let others = function.names[1..].iter().map(ToString::to_string);
+    let forms = std::iter::once(function.usage(function.names[0])).chain(others);
+    forms.map(|form| format!("{quote}{form}{quote}")).collect::<Vec<_>>().join(", ")
+}
+
+fn wrapped(words: &[&str]) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < LINE_WIDTH => line.extend([" ", word]),
+            _ => lines.push(format!("  {word}")),
+        }
+    }
+    lines.join("\n")
+}

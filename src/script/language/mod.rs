@@ -1,0 +1,31 @@
+//! Changes to Rhai's own functions, so that none of its traps reaches a user. `configure` opts into them.
+
+mod comparisons;
+mod numbers;
+mod printing;
+mod time;
+
+use super::Register;
+use crate::base::Interrupt;
+use rhai::{Dynamic, Engine};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use comparisons::make_comparisons_exact;
+
+pub const TOPICS: &[(&str, Register)] =
+    &[("Printing", printing::register), ("Time", time::register), ("Plain numbers", numbers::register)];
+
+/// Lets an interrupt or a time limit stop a script's loops.
+pub fn make_interruptible(engine: &mut Engine, interrupt: Interrupt) {
+    const OPERATIONS_PER_CHECK: u64 = 64;
+    // Rhai's `map` and its kin make even these errors catchable, so once one is raised, every operation checks.
+    let stopping = AtomicBool::new(false);
+    engine.on_progress(move |operations| {
+        if operations % OPERATIONS_PER_CHECK != 0 && !stopping.load(Relaxed) {
+            return None;
+        }
+        let reason = interrupt.check().err();
+        stopping.store(reason.is_some(), Relaxed);
+        reason.map(Dynamic::from)
+    });
+}

@@ -1,0 +1,148 @@
+//! What a host program registers with its engine.
+
+use super::call::Context;
+use super::catalog::Catalog;
+use super::{DeviceChoice, Registry, TOPICS, Workspace, language, syntax};
+use crate::base::{Console, Environment, Interrupt, Result, Stream};
+use rhai::module_resolvers::DummyModuleResolver;
+use rhai::packages::Package;
+use rhai::{Engine, Module, Shared};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// CUDA kernels and GPU arrays for one Rhai [`Engine`].
+///
+/// Each package has its own devices, arrays and kernels. Its device starts when a script first needs it.
+#[derive(Clone)]
+pub struct CudaPackage {
+    pub(crate) context: Arc<Context>,
+    functions: Shared<Module>,
+    /// The replacements for Rhai's own functions.
+    language: Shared<Module>,
+}
+
+impl CudaPackage {
+    /// A package with the defaults of [`CudaPackage::builder`].
+    pub fn new() -> Self {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults: GPU 0 or else the emulator, in this process, with checked launches, printing to
+    /// stdout and stderr, with file access and without downloads.
+    pub fn builder() -> Builder {
+        Builder { environment: Environment::default(), device: DeviceChoice::Auto, checked: true }
+    }
+
+    pub(crate) fn on(workspace: Arc<Workspace>) -> Self {
+        let (functions, language) = (Registry::of(TOPICS), Registry::of(language::TOPICS));
+        let context = Arc::new(Context::new(workspace, Catalog::of(&[&functions, &language])));
+        Self { functions: functions.bind(&context).into(), language: language.bind(&context).into(), context }
+    }
+
+    /// Makes the engine's language that of `rhai-cuda`.
+    ///
+    /// It adds `k<<<grid, block>>>(…)`, exact and strict comparisons, a `print` and a `timestamp` that wait for the
+    /// device, and loops that obey [`CudaPackage::interrupt`]. To do so it sets the engine's `on_parse_token`,
+    /// `on_progress`, `on_print` and `on_debug` hooks, and turns its fast operators off.
+    pub fn configure(&self, engine: &mut Engine) {
+        let environment = self.context.workspace.environment();
+        syntax::install(engine);
+        language::make_comparisons_exact(engine, &self.context.catalog);
+        language::make_interruptible(engine, environment.interrupt.clone());
+        engine.register_global_module(self.language.clone());
+        let (out, err) = (environment.console.clone(), environment.console.clone());
+        engine.on_print(move |line| out.write(Stream::Out, &format!("{line}\n")));
+        engine.on_debug(move |line, _, _| err.notice(line));
+        if environment.files_forbidden {
+            engine.set_module_resolver(DummyModuleResolver::new());
+        }
+    }
+
+    /// Waits for all work, and returns the first fault that no script has seen. Call it when a script has ended.
+    pub fn finish(&self) -> Result<()> {
+        self.context.finish()
+    }
+
+    /// The handle that stops scripts and kernels, from any thread or after a time.
+    pub fn interrupt(&self) -> Interrupt {
+        self.context.workspace.environment().interrupt.clone()
+    }
+
+    /// Makes the package usable again after an interrupt or a time limit. Returns a note on each array that was lost.
+    pub fn recover(&self) -> Vec<String> {
+        self.interrupt().clear();
+        let _stale = self.context.raise_deferred();
+        self.context.workspace.recover()
+    }
+}
+
+impl Default for CudaPackage {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Package for CudaPackage {
+    fn init(module: &mut Module) {
+        module.combine(Shared::unwrap_or_clone(Self::new().functions));
+    }
+
+    fn as_shared_module(&self) -> Shared<Module> {
+        self.functions.clone()
+    }
+}
+
+/// The choices behind a [`CudaPackage`].
+#[must_use]
+pub struct Builder {
+    environment: Environment,
+    device: DeviceChoice,
+    checked: bool,
+}
+
+impl Builder {
+    /// The device that scripts start on.
+    pub fn device(mut self, device: DeviceChoice) -> Self {
+        self.device = device;
+        self
+    }
+
+    /// Runs the device in a child process, so that the host outlives a device fault or an endless kernel.
+    ///
+    /// `program` is `rhai-cuda` of the same version, or any executable whose `main` starts with
+    /// [`serve_worker_if_requested`](crate::serve_worker_if_requested), such as the host's own.
+    pub fn worker(mut self, program: impl Into<PathBuf>) -> Self {
+        self.environment.worker_program = Some(program.into());
+        self
+    }
+
+    /// Receives kernels' `printf` and our notices, and `print` too once the engine is configured.
+    pub fn on_output(mut self, sink: impl Fn(Stream, &str) + Send + Sync + 'static) -> Self {
+        self.environment.console = Console::new(sink);
+        self
+    }
+
+    /// Whether scripts may read and write files: data, kernels' sources and includes, and, once the engine is
+    /// configured, imports.
+    pub fn allow_files(mut self, allowed: bool) -> Self {
+        self.environment.files_forbidden = !allowed;
+        self
+    }
+
+    /// Whether NVRTC, the CUDA compiler, is installed into the user's data folder if none is found.
+    pub fn allow_download(mut self, allowed: bool) -> Self {
+        self.environment.may_download = allowed;
+        self
+    }
+
+    /// Whether launches are checked unless a script says otherwise.
+    pub fn check_launches(mut self, checked: bool) -> Self {
+        self.checked = checked;
+        self
+    }
+
+    /// Makes the package. No device starts yet.
+    pub fn build(self) -> CudaPackage {
+        CudaPackage::on(Arc::new(Workspace::new(self.environment, self.device, self.checked)))
+    }
+}

@@ -1,0 +1,171 @@
+//! `k<<<grid, block>>>(arguments)`, and the other changes made to Rhai's tokens before it parses them.
+//!
+//! The hook turns each token into exactly one and cannot look ahead, so it cannot tell the `>>` of `n >> 2` from the
+//! start of `>>>`. It keeps every `>>`, and makes the `>` after one a marker by which any value shifts to itself:
+//!
+//! ```text
+//! k << <  grid , block ,    smem >> >   ( x, y )
+//! k << [  grid , block WITH smem >> END , x, y ]
+//! ```
+
+use crate::base::Result;
+use crate::fail;
+use rhai::{Dynamic, Engine, LexError, Token, TokenizeState, TokenizerControlBlock};
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+/// The operator that joins the block to the shared memory size. No script can spell it.
+const WITH: &str = "with smem";
+const END: char = '\0';
+const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments), or with <<<grid, block, smem>>>";
+const NEGATED_POWER: &str = "-x**2 is refused, because Rhai reads it as (-x)**2: write that, or -(x**2)";
+
+/// The words that Rhai reserves and gives a meaning. The others, such as `shared` and `thread`, become plain names.
+const MEANINGFUL: [&str; 10] =
+    ["this", "print", "eval", "Fn", "call", "curry", "type_of", "is_def_fn", "is_def_var", "is_shared"];
+
+/// What `kernel << list` was written as.
+pub struct Launch {
+    pub grid: Dynamic,
+    pub block: Dynamic,
+    pub smem: Option<Dynamic>,
+    pub arguments: Vec<Dynamic>,
+}
+
+#[derive(Clone)]
+struct BlockWithSmem(Dynamic, Dynamic);
+
+impl Launch {
+    pub fn unpack(mut arguments: rhai::Array) -> Result<Self> {
+        let [grid, block, ..] = &mut arguments[..] else { fail!(Argument, "{LAUNCH_FORM}") };
+        let (grid, block) = (grid.take(), block.take());
+        arguments.drain(..2);
+        Ok(match block.try_cast_result() {
+            Ok(BlockWithSmem(block, smem)) => Self { grid, block, smem: Some(smem), arguments },
+            Err(block) => Self { grid, block, smem: None, arguments },
+        })
+    }
+}
+
+pub fn install(engine: &mut Engine) {
+    engine.register_custom_operator(WITH, 1).expect("the name is no keyword");
+    engine.register_fn(WITH, BlockWithSmem);
+    engine.register_fn(">>", |value: Dynamic, _end: char| value);
+    #[allow(deprecated, reason = "Rhai marks its unstable hooks so")]
+    engine.on_parse_token(|token, _, state| REWRITER.with_borrow_mut(|rewriter| rewriter.rewrite(token, state)));
+}
+
+thread_local! {
+    /// A script is parsed from start to end on one thread, and no parse starts inside another.
+    static REWRITER: RefCell<Rewriter> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Rewriter {
+    /// Tells one parse from the next.
+    parse: Weak<RefCell<TokenizerControlBlock>>,
+    previous: Previous,
+    level: Level,
+    outer_levels: Vec<Level>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Previous {
+    Operand,
+    LeftShift,
+    RightShift,
+    #[default]
+    Other,
+}
+
+/// What is known inside one pair of brackets.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    part: Part,
+    /// Whether the operand being read began with a minus sign.
+    negated: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Part {
+    #[default]
+    NoLaunch,
+    Grid,
+    Block,
+    Smem,
+    BeforeArguments,
+    Arguments,
+}
+
+impl Rewriter {
+    fn rewrite(&mut self, token: Token, state: &TokenizeState) -> Token {
+        if self.parse.as_ptr() != Rc::as_ptr(&state.tokenizer_control) {
+            *self = Self { parse: Rc::downgrade(&state.tokenizer_control), ..Self::default() };
+        }
+        let token = match token {
+            Token::Comment(_) => return token,
+            Token::PowerOf if self.level.negated => return refusal(NEGATED_POWER),
+            Token::Reserved(word) if word.starts_with(char::is_alphabetic) && !MEANINGFUL.contains(&word.as_str()) => {
+                Token::Identifier(word)
+            }
+            Token::LessThan if self.previous == Previous::LeftShift => {
+                self.follow(&Token::LeftBracket);
+                self.level.part = Part::Grid;
+                return Token::LeftBracket;
+            }
+            token => self.rewrite_launch(token),
+        };
+        self.follow(&token);
+        token
+    }
+
+    fn rewrite_launch(&mut self, token: Token) -> Token {
+        let ends_sizes = token == Token::GreaterThan && self.previous == Previous::RightShift;
+        let (part, token) = match (self.level.part, token) {
+            (Part::Grid, Token::Comma) => (Part::Block, Token::Comma),
+            (Part::Block, Token::Comma) => (Part::Smem, Token::Custom(Box::new(WITH.into()))),
+            (Part::Smem, Token::Comma) => return refusal("a launch takes no stream: each device has just one"),
+            (Part::Grid, _) if ends_sizes => return refusal(LAUNCH_FORM),
+            (Part::Block | Part::Smem, _) if ends_sizes => (Part::BeforeArguments, Token::CharConstant(END)),
+            (Part::BeforeArguments, Token::LeftParen) => (Part::Arguments, Token::Comma),
+            (Part::BeforeArguments, Token::Unit) | (Part::Arguments, Token::RightParen) => return Token::RightBracket,
+            (Part::BeforeArguments, _) => return refusal(LAUNCH_FORM),
+            (Part::Grid | Part::Block | Part::Smem, Token::SemiColon | Token::RightBracket) => {
+                return refusal(LAUNCH_FORM);
+            }
+            (Part::Arguments, Token::SemiColon | Token::RightBracket) => {
+                return refusal("the launch's arguments have no closing ')'");
+            }
+            unchanged => unchanged,
+        };
+        self.level.part = part;
+        token
+    }
+
+    /// Keeps track of brackets and signs.
+    fn follow(&mut self, token: &Token) {
+        use Token::*;
+        match token {
+            LeftParen | LeftBracket | LeftBrace | MapStart | QuestionBracket => {
+                self.outer_levels.push(std::mem::take(&mut self.level));
+            }
+            RightParen | RightBracket | RightBrace => self.level = self.outer_levels.pop().unwrap_or_default(),
+            Minus | UnaryMinus => self.level.negated = self.previous != Previous::Operand,
+            IntegerConstant(number) => self.level.negated |= *number < 0,
+            FloatConstant(number) => self.level.negated |= number.0.is_sign_negative(),
+            Identifier(_) | Reserved(_) | Unit | Period | Elvis | DoubleColon => {}
+            _ => self.level.negated = false,
+        }
+        self.previous = match token {
+            LeftShift => Previous::LeftShift,
+            RightShift => Previous::RightShift,
+            Identifier(_) | Reserved(_) | IntegerConstant(_) | FloatConstant(_) | StringConstant(_)
+            | CharConstant(_) | True | False | Unit | RightParen | RightBracket | RightBrace => Previous::Operand,
+            _ => Previous::Other,
+        };
+    }
+}
+
+fn refusal(message: &str) -> Token {
+    Token::LexError(Box::new(LexError::Runtime(message.into())))
+}
