@@ -1,5 +1,6 @@
 //! What a device is: a few calls that take plain data, so that any device can run in another process.
 
+pub mod guarded;
 mod host_memory;
 mod info;
 mod step;

@@ -1,5 +1,6 @@
 //! PTX as data: the parsed module, its line tables, and the pass that adds guards.
 
+pub mod guard;
 mod module;
 mod parse;
 mod provenance;

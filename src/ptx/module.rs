@@ -11,6 +11,27 @@ pub struct Module {
     pub files: std::collections::BTreeMap<u32, String>,
 }
 
+impl Module {
+    /// The variable that a [`Symbol::Global`] or [`Symbol::Local`] in `body` stands for.
+    pub fn variable<'a>(&'a self, body: &'a Body, symbol: Symbol) -> Option<&'a Variable> {
+        match symbol {
+            Symbol::Global(index) => self.variables.get(index as usize),
+            Symbol::Local(index) => body.variables.get(index as usize),
+            _ => None,
+        }
+    }
+
+    /// The function that an instruction calls by name.
+    pub fn callee(&self, instruction: &Instruction) -> Option<&Function> {
+        instruction.operands.iter().find_map(|operand| match operand {
+            Operand::Symbol(Symbol::Function(index), _) if instruction.opcode == "call" => {
+                self.functions.get(*index as usize)
+            }
+            _ => None,
+        })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Function {
     pub name: String,

@@ -1,0 +1,194 @@
+//! The pass that puts a guard before each memory access, so that a GPU stops an overrun before it does harm.
+//!
+//! It only inserts text. Each kernel gains a last parameter of [`Word`]s. A thread whose guard misses writes a
+//! [`Record`] that names a [`Site`], and ends.
+
+mod access;
+mod plan;
+mod rewrite;
+mod routines;
+mod words;
+
+pub use words::{INLINE_RANGES, Record, State, Word};
+
+use super::{Function, Instruction, Module, Operand, Symbol, Variable, parse};
+use crate::base::{AccessKind, Result, SourceLine, Space};
+use rewrite::Rewrite;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+/// What the host must know to launch guarded PTX and to read its reports.
+pub struct Guarded {
+    /// By their names in the PTX.
+    pub kernels: FxHashMap<String, GuardedKernel>,
+    pub sites: Vec<Site>,
+    /// Whether it allocates, and so may hand pointers to the driver's heap to any later kernel.
+    pub allocates: bool,
+    /// Whether it uses other memory of the driver's: the grid's barrier, or its own parameters by address.
+    pub uses_driver_memory: bool,
+}
+
+#[derive(Clone)]
+pub struct GuardedKernel {
+    /// Where in the parameters its words start.
+    pub words_offset: usize,
+    pub words: Vec<Word>,
+}
+
+/// A place where a thread can be stopped.
+pub enum Site {
+    Access { space: Space, align: u32, bounds: Vec<Bounds>, touches: Vec<Touch> },
+    Assertion { line: Option<SourceLine> },
+    Trap { line: Option<SourceLine> },
+}
+
+/// Memory that an access may be meant for.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Bounds {
+    /// The array whose pointer is at this offset of the parameters.
+    Argument(u32),
+    /// Dynamic shared memory has no `bytes`.
+    Variable { name: String, space: Space, bytes: Option<u64> },
+    /// All of the block's shared memory.
+    AllShared,
+    /// All that the launch may reach.
+    Reachable,
+}
+
+/// One of the accesses that a guard covers.
+#[derive(Clone)]
+pub struct Touch {
+    pub kind: AccessKind,
+    /// From the lowest address among them.
+    pub offset: u64,
+    pub bytes: u32,
+    pub line: Option<SourceLine>,
+}
+
+/// Returns the guarded PTX. Calls of `printf` past `printf_limit` are counted, but not made.
+pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
+    let module = parse(ptx)?;
+    let mut pass = Pass { module: &module, calls: calls(&module), printf_limit, sites: Vec::new(), edits: Vec::new() };
+    let mut kernels = FxHashMap::default();
+    for (index, function) in module.functions.iter().enumerate() {
+        let Some(body) = &function.body else { continue };
+        let words = Rewrite::run(&mut pass, index, function, body);
+        if function.is_kernel {
+            pass.add_parameter(ptx, function, words.len());
+            let words_offset = function.param_offsets()[function.params.len()].next_multiple_of(8) as usize;
+            kernels.insert(function.name.clone(), GuardedKernel { words_offset, words });
+        }
+    }
+    pass.add_shared_parts(ptx);
+    let allocates = module.functions.iter().any(|function| function.body.is_none() && function.name.contains("alloc"));
+    let uses_driver_memory = ptx.contains("%envreg") || ptx.contains("cvta.param");
+    Ok((apply(ptx, pass.edits), Guarded { kernels, sites: pass.sites, allocates, uses_driver_memory }))
+}
+
+/// For each function's name, the calls of it, with the index of the function that each stands in.
+type Calls<'m> = FxHashMap<&'m str, Vec<(usize, &'m Instruction)>>;
+
+struct Pass<'m> {
+    module: &'m Module,
+    calls: Calls<'m>,
+    printf_limit: u64,
+    sites: Vec<Site>,
+    /// Pieces of the text, each with what replaces it.
+    edits: Vec<(Range<usize>, String)>,
+}
+
+impl Pass<'_> {
+    fn insert(&mut self, position: usize, text: String) {
+        self.edits.push((position..position, text));
+    }
+
+    fn calls_guarded_code(&self, instruction: &Instruction) -> bool {
+        instruction.opcode == "call" && self.module.callee(instruction).is_none_or(|callee| callee.body.is_some())
+    }
+
+    /// The user's line that leads to a function, if there is just one.
+    fn callers_line(&self, function: usize) -> Option<SourceLine> {
+        let (mut pending, mut seen, mut found) = (vec![function], BTreeSet::new(), None::<&SourceLine>);
+        while let Some(callee) = pending.pop() {
+            for (caller, call) in self.calls.get(self.module.functions[callee].name.as_str()).into_iter().flatten() {
+                match (&call.line, found) {
+                    (Some(line), Some(other)) if (&line.file, line.line) != (&other.file, other.line) => return None,
+                    (Some(line), _) => found = Some(line),
+                    (None, _) => pending.extend(seen.insert(*caller).then_some(*caller)),
+                }
+            }
+        }
+        found.cloned()
+    }
+
+    fn add_parameter(&mut self, ptx: &str, kernel: &Function, words: usize) {
+        let parameter = format!(".param .align 8 .b8 __guard[{}]", 8 * words);
+        for list in &kernel.param_lists {
+            match (ptx[list.clone()].ends_with(')'), kernel.params.is_empty()) {
+                (true, false) => self.insert(list.end - 1, format!(", {parameter}\n")),
+                _ => self.edits.push((list.clone(), format!("({parameter})"))),
+            }
+        }
+    }
+
+    /// Declares what the functions' guards refer to, and only that: each declaration costs time to load.
+    fn add_shared_parts(&mut self, ptx: &str) {
+        let is_used = |name: &str| self.edits.iter().any(|(_, code)| code.contains(name));
+        let looks_up = is_used("__guard_reachable");
+        let mut declarations = String::new();
+        if is_used("__guard_words") {
+            declarations.push_str(".global .align 8 .u64 __guard_words;\n");
+        }
+        if looks_up || is_used("__guard_dynamic_shared") {
+            let dynamic = self.module.variables.iter().filter(|variable| variable.bytes.is_none());
+            let align = dynamic.map(|variable| variable.align).max().unwrap_or(1);
+            declarations.push_str(&format!(".extern .shared .align {align} .b8 __guard_dynamic_shared[];\n"));
+        }
+        if looks_up {
+            declarations.push_str(&format!("{};\n", routines::REACHABLE_SIGNATURE));
+            self.insert(ptx.len(), format!("\n{}", routines::reachable(&addressed_variables(self.module))));
+        }
+        let after_header = ptx.find(".address_size").and_then(|start| Some(start + ptx[start..].find('\n')? + 1));
+        self.insert(after_header.unwrap_or(0), declarations);
+    }
+}
+
+fn instructions(module: &Module) -> impl Iterator<Item = (usize, &Instruction)> {
+    let bodies =
+        module.functions.iter().enumerate().filter_map(|(index, function)| Some((index, function.body.as_ref()?)));
+    bodies.flat_map(|(index, body)| body.instructions.iter().map(move |instruction| (index, instruction)))
+}
+
+fn calls(module: &Module) -> Calls<'_> {
+    let mut calls = Calls::default();
+    for (caller, instruction) in instructions(module) {
+        if let Some(callee) = module.callee(instruction) {
+            calls.entry(&callee.name).or_default().push((caller, instruction));
+        }
+    }
+    calls
+}
+
+/// The `__device__` and `__constant__` variables that a pointer of unknown origin may point into.
+fn addressed_variables(module: &Module) -> Vec<&Variable> {
+    let operands = instructions(module).flat_map(|(_, instruction)| &instruction.operands);
+    let in_code =
+        operands.filter_map(|operand| if let Operand::Symbol(symbol, _) = operand { Some(symbol) } else { None });
+    let in_data = module.variables.iter().flat_map(|variable| &variable.relocations).map(|address| &address.target);
+    let index = |symbol: &Symbol| if let Symbol::Global(index) = symbol { Some(*index as usize) } else { None };
+    let indices: BTreeSet<usize> = in_code.chain(in_data).filter_map(index).collect();
+    indices.into_iter().map(|index| &module.variables[index]).filter(|found| found.space != Space::Shared).collect()
+}
+
+fn apply(text: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(range, _)| (range.start, range.end));
+    let mut edited = String::with_capacity(2 * text.len());
+    let mut copied = 0;
+    for (range, replacement) in edits {
+        edited.extend([&text[copied..range.start], &replacement]);
+        copied = range.end;
+    }
+    edited.push_str(&text[copied..]);
+    edited
+}
