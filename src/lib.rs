@@ -25,6 +25,20 @@ pub mod runtime;
 #[doc(hidden)]
 pub mod script;
 
+#[cfg(feature = "cli")]
+mod session;
+
+#[cfg(feature = "cli")]
+mod repl;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
+pub use base::{Deadline, Error, ErrorKind, Interrupt, Stream};
+pub use script::DeviceChoice;
+pub use script::package::{Builder, CudaPackage};
+
 /// Serves as a device's or the compiler's worker and exits, if this process was started as one.
 ///
 /// A program that names itself as the worker program calls this first in its `main`.

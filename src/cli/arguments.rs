@@ -1,0 +1,124 @@
+//! The command line.
+
+use crate::script::DeviceChoice;
+use clap::{Args, Parser, Subcommand, ValueHint};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub const DEVICE_VARIABLE: &str = "RHAI_CUDA_DEVICE";
+
+const USAGE: &str = "rhai-cuda [OPTIONS]                      the prompt
+       rhai-cuda [OPTIONS] FILE.rhai [ARG]...   a script, with ARGS set
+       rhai-cuda [OPTIONS] -e CODE              one piece of code
+       rhai-cuda [OPTIONS] COMMAND";
+
+const STATUSES: &str =
+    "Exit status: 0; 1 for a failed script or check; 2 for bad usage; 130 for an interrupted script; or that of exit(n).";
+
+/// Try CUDA kernels from a prompt, a script or a notebook, with or without a GPU.
+#[derive(Parser)]
+#[command(name = "rhai-cuda", version, override_usage = USAGE, after_help = STATUSES)]
+pub struct CommandLine {
+    /// Run CODE and show its value
+    #[arg(short, long = "eval", value_name = "CODE", allow_hyphen_values = true)]
+    pub eval: Option<String>,
+
+    /// Run the script again, on the warm device, whenever it or a file that it loaded changes
+    #[arg(long)]
+    pub watch: bool,
+
+    #[command(flatten)]
+    pub options: Options,
+
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Options {
+    /// auto, gpu, a GPU's number or emulator [default: $RHAI_CUDA_DEVICE, or auto]
+    #[arg(long, global = true)]
+    pub device: Option<DeviceChoice>,
+
+    /// Stop the script, or each entry, after this time
+    #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    pub timeout: Option<Duration>,
+
+    /// Launch kernels exactly as compiled, without checks
+    #[arg(long, global = true)]
+    pub no_check: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start the prompt, or run piped entries one after another
+    Repl,
+    /// List the devices and their limits
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Install NVRTC now rather than on first need, and any extras named
+    Setup {
+        #[arg(value_parser = ["cublas", "curand", "disassembler"])]
+        extras: Vec<String>,
+    },
+    /// Use rhai-cuda in notebooks
+    #[cfg(feature = "jupyter")]
+    #[command(subcommand)]
+    Jupyter(JupyterCommand),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the reference of all functions, as Markdown
+    Reference,
+    #[command(external_subcommand)]
+    Script(Vec<std::ffi::OsString>),
+}
+
+#[cfg(feature = "jupyter")]
+#[derive(Subcommand)]
+pub enum JupyterCommand {
+    /// Register the kernel, named rhai-cuda, with any --device, --timeout and --no-check given here
+    Install {
+        /// Install into PREFIX/share/jupyter, as for a virtual environment, and not for this user
+        #[arg(long, value_hint = ValueHint::DirPath)]
+        prefix: Option<PathBuf>,
+    },
+    /// Serve as a kernel; Jupyter runs this
+    #[command(hide = true)]
+    Kernel { connection_file: PathBuf },
+}
+
+/// A script's path and what follows it. Our options may come before the first of its own arguments.
+#[derive(Parser)]
+#[command(name = "rhai-cuda", no_binary_name = true, disable_help_flag = true)]
+pub struct ScriptCall {
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub file: PathBuf,
+
+    #[arg(long)]
+    pub watch: bool,
+
+    #[command(flatten)]
+    pub options: Options,
+
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    pub arguments: Vec<String>,
+}
+
+impl Options {
+    /// Fills in from `earlier` whatever was not given here.
+    pub fn or(self, earlier: Self) -> Self {
+        Self {
+            device: self.device.or(earlier.device),
+            timeout: self.timeout.or(earlier.timeout),
+            no_check: self.no_check || earlier.no_check,
+        }
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse::<f64>().ok().filter(|seconds| *seconds > 0.0);
+    seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).ok_or("give a number of seconds above 0")
+}

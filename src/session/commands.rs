@@ -1,0 +1,134 @@
+//! `:help`, `:vars` and the other commands of the prompt and of notebooks.
+
+use super::lexer;
+use super::sources::{normalize, read_script};
+use super::{Outcome, Session, Shown, pasted};
+use crate::base::text::{count, near_names};
+use crate::base::{Error, ErrorKind, Result, Table};
+use crate::script::argument::describe;
+use crate::script::catalog::suggestion;
+use rhai::{Dynamic, Map};
+use std::io::Write;
+use std::path::Path;
+
+/// Each command with its argument, and what it does.
+pub const COMMANDS: [(&str, &str, &str); 6] = [
+    (":help", "[NAME]", "Lists the functions, or describes one"),
+    (":vars", "", "Lists the variables and functions defined so far"),
+    (":load", "FILE", "Runs a script here, or defines the kernels of a CUDA file"),
+    (":save", "FILE", "Writes the entries that succeeded as a script"),
+    (":reset", "", "Forgets all variables, functions, imports and pasted CUDA"),
+    (":quit", "", "Leaves, as Ctrl-D does"),
+];
+
+impl Session {
+    pub(super) fn command(&mut self, line: &str) -> Outcome {
+        let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        let argument = argument.trim().trim_matches('"');
+        let shown = match (name, argument) {
+            (":help" | ":h", _) => self.help(argument).map(Shown::text).map(Some),
+            (":vars", "") => Ok(Some(Shown::table(&self.variables()))),
+            (":load", path) if !path.is_empty() => return self.load(Path::new(path)),
+            (":save", path) if !path.is_empty() => self.save(Path::new(path)).map(Shown::text).map(Some),
+            (":reset", "") => {
+                self.reset();
+                Ok(None)
+            }
+            (":quit" | ":q" | ":exit", "") => return Outcome::Exit(None),
+            _ => Err(bad_command(name)),
+        };
+        shown.into()
+    }
+
+    fn help(&self, name: &str) -> Result<String> {
+        let catalog = &self.package.context.catalog;
+        if !name.is_empty() {
+            return catalog.help(name);
+        }
+        let rows = COMMANDS.iter().map(|(name, argument, meaning)| vec![format!("  {name} {argument}"), (*meaning).into()]);
+        Ok(format!(
+            "An entry is Rhai, or CUDA C++ that defines kernels.\n\nCommands\n{}\n{}",
+            Table::new(&[], rows.collect()),
+            catalog.overview()
+        ))
+    }
+
+    fn variables(&self) -> Table {
+        let variables = self.interpreter.scope.iter_raw().map(|(name, _, value)| vec![name.into(), self.summary(value)]);
+        let mut rows: Vec<Vec<String>> = variables.collect();
+        rows.sort();
+        let functions = self.interpreter.script_functions().into_iter();
+        rows.extend(functions.map(|(name, parameters)| vec![name, format!("fn({})", parameters.join(", "))]));
+        let caption = if rows.is_empty() { "nothing is defined yet" } else { "" };
+        Table { caption: caption.into(), ..Table::new(&[], rows) }
+    }
+
+    /// A value in one line, without waiting for the device.
+    pub(super) fn summary(&self, value: &Dynamic) -> String {
+        self.package.context.catalog.type_of(value).map_or_else(|| describe(value), |own| (own.summary)(value))
+    }
+
+    fn load(&mut self, path: &Path) -> Outcome {
+        let text = match read_script(path) {
+            Ok(text) => normalize(&text),
+            Err(error) => return Err(error).into(),
+        };
+        let name = path.to_string_lossy();
+        if !pasted::is_cuda(&text) {
+            return self.run_entry(&name, &text);
+        }
+        // Loaded by their path, the kernels follow edits to the file.
+        let call = format!("kernels({name:?})");
+        let entry = self.entry_name();
+        self.supervise(&entry, |session| {
+            let kernels: Map = session.interpreter.run(&entry, &call)?.try_cast().unwrap_or_default();
+            let kernels = kernels.into_iter().map(|(name, kernel)| (name.into(), kernel)).collect();
+            Ok(session.define_kernels(&call, kernels)?)
+        })
+    }
+
+    fn save(&self, path: &Path) -> Result<String> {
+        let entries: Vec<&String> = (0..self.history.len())
+            .filter(|index| !self.is_replaced(*index))
+            .map(|index| &self.history[index])
+            .collect();
+        let script: String = entries.iter().map(|entry| terminated(entry)).collect();
+        let folder = path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
+        let write = || -> std::io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(script.as_bytes())?;
+            Ok(file.persist(path).map(drop)?)
+        };
+        write().map_err(|error| Error::new(ErrorKind::File, format!("cannot write {}: {error}", path.display())))?;
+        Ok(format!("saved {} to {}", count(script.lines().count() as u64, "line"), path.display()))
+    }
+
+    /// A script may define a function only once, so an entry of nothing but functions that came again is left out.
+    fn is_replaced(&self, index: usize) -> bool {
+        let functions = |entry: &str| {
+            let ast = self.interpreter.engine.compile(entry).unwrap_or_default();
+            let signatures = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
+            (signatures.collect::<Vec<_>>(), ast.statements().is_empty())
+        };
+        let (own, only_functions) = functions(&self.history[index]);
+        let comes_again = |signature| self.history[index + 1..].iter().any(|later| functions(later).0.contains(signature));
+        only_functions && !own.is_empty() && own.iter().all(comes_again)
+    }
+}
+
+/// An entry as a statement of a script.
+fn terminated(entry: &str) -> String {
+    match lexer::code(entry).last() {
+        Some(last) if last.text != ";" => format!("{};{}\n", &entry[..last.end()], entry[last.end()..].trim_end()),
+        _ => format!("{}\n", entry.trim_end()),
+    }
+}
+
+fn bad_command(name: &str) -> Error {
+    match COMMANDS.iter().find(|(known, ..)| *known == name) {
+        Some((_, argument, _)) => Error::new(ErrorKind::Argument, format!("write {name} {argument}").trim_end()),
+        None => Error::new(ErrorKind::Argument, format!("there is no command {name}"))
+            .notes(suggestion(&near_names(name, COMMANDS.map(|(known, ..)| known))))
+            .note(":help lists the commands"),
+    }
+}

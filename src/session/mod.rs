@@ -1,0 +1,274 @@
+//! The one evaluator behind scripts, the prompt and notebooks.
+
+mod commands;
+mod editing;
+mod habits;
+mod interpreter;
+pub mod lexer;
+mod pasted;
+mod report;
+mod sources;
+pub mod terminal;
+
+pub use editing::{Completeness, Completions, KEYWORDS, open_brackets};
+pub use interpreter::STACK_BYTES;
+pub use pasted::is_cuda;
+pub use report::Failure;
+pub use sources::read_script;
+
+use crate::base::text::listing;
+use crate::base::{Error, ErrorKind, Result, ScriptLine, Table};
+use crate::script::package::CudaPackage;
+use crate::script::show::Printer;
+use crate::script::{Image, ScriptResult, Workspace, error};
+use interpreter::Interpreter;
+use pasted::{Pasted, Preamble};
+use report::Reporter;
+use rhai::{Dynamic, EvalAltResult};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// An entry's value loses the middle of any longer list.
+const LONGEST_LIST_SHOWN: usize = 1000;
+
+/// How an entry's value is shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    /// Not at all, as after a script.
+    Silent,
+    /// As `print` would.
+    Printed,
+    /// As text for a person: strings in quotes, lists of maps as tables, and nothing after a final `;`.
+    Prompt,
+    /// The same, with HTML and pictures.
+    Notebook,
+}
+
+/// One value, in each of the forms that it has.
+#[derive(Clone, Debug, Default)]
+pub struct Shown {
+    pub text: String,
+    pub html: Option<String>,
+    pub image: Option<Image>,
+}
+
+impl Shown {
+    fn text(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    fn table(table: &Table) -> Self {
+        Self { text: table.to_string(), html: Some(table.to_html()), image: None }
+    }
+}
+
+/// How an entry or a script ended. What it printed has gone to the console by then.
+#[derive(Debug)]
+pub enum Outcome {
+    Done(Option<Shown>),
+    Failed(Failure),
+    /// `exit(status)`, or `:quit`.
+    Exit(Option<u8>),
+}
+
+impl From<Result<Option<Shown>>> for Outcome {
+    fn from(result: Result<Option<Shown>>) -> Self {
+        result.map_or_else(|error| Self::Failed(error.into()), Self::Done)
+    }
+}
+
+pub struct Session {
+    interpreter: Interpreter,
+    package: CudaPackage,
+    style: Style,
+    timeout: Option<Duration>,
+    entries: usize,
+    preamble: Preamble,
+    /// The entries that succeeded, as Rhai, for `:save`.
+    history: Vec<String>,
+}
+
+impl Session {
+    /// `timeout` limits each entry. The thread needs a stack of [`STACK_BYTES`].
+    pub fn new(workspace: Arc<Workspace>, style: Style, timeout: Option<Duration>) -> Self {
+        let package = CudaPackage::on(workspace);
+        let interpreter = Interpreter::new(&package);
+        Self { interpreter, package, style, timeout, entries: 0, preamble: Preamble::default(), history: Vec::new() }
+    }
+
+    pub fn workspace(&self) -> &Workspace {
+        &self.package.context.workspace
+    }
+
+    /// Has `print` hand pictures, with their text, to `viewer`.
+    pub fn view_images(&self, viewer: impl Fn(Image, &str) + Send + Sync + 'static) {
+        self.package.context.image_viewer.get_or_init(|| Box::new(viewer));
+    }
+
+    /// The files that scripts have imported or loaded.
+    pub fn loaded_paths(&self) -> Vec<PathBuf> {
+        [self.interpreter.sources.imported(), self.workspace().loaded_paths()].concat()
+    }
+
+    /// Forgets all that entries have defined. The device stays warm.
+    pub fn reset(&mut self) {
+        self.interpreter.reset();
+        self.preamble = Preamble::default();
+        self.history.clear();
+    }
+
+    /// Runs the text of a script, whose path is `name`, with `ARGS` set.
+    pub fn run_script(&mut self, name: &str, text: &str, arguments: &[String]) -> Outcome {
+        self.interpreter.define("ARGS", Dynamic::from_iter(arguments.iter().cloned()).into_read_only());
+        self.run_entry(name, &sources::normalize(text))
+    }
+
+    /// Runs what was typed: Rhai, CUDA C++ or a command.
+    pub fn enter(&mut self, text: &str) -> Outcome {
+        let text = sources::normalize(text);
+        self.entries += 1;
+        if text.trim_start().starts_with(':') {
+            return self.command(text.trim());
+        }
+        let name = self.entry_name();
+        if !pasted::is_cuda(&text) {
+            return self.run_entry(&name, &text);
+        }
+        let (cuda, rhai) = self.split_mixed(&text);
+        match self.supervise(&name, |session| Ok(session.paste(&cuda)?)) {
+            Outcome::Done(_) if !rhai.is_empty() => self.run_entry(&name, &rhai),
+            outcome => outcome,
+        }
+    }
+
+    fn entry_name(&self) -> String {
+        format!("{}{}", ScriptLine::ENTRY_PREFIX, self.entries)
+    }
+
+    fn run_entry(&mut self, name: &str, code: &str) -> Outcome {
+        self.supervise(name, |session| {
+            let value = session.interpreter.run(name, code)?;
+            session.package.finish()?;
+            let is_for_a_person = matches!(session.style, Style::Prompt | Style::Notebook);
+            let is_hushed = is_for_a_person && lexer::code(code).last().is_some_and(|last| last.text == ";");
+            let shown = if is_hushed { None } else { session.show(&value)? };
+            session.history.push(code.into());
+            Ok(shown)
+        })
+    }
+
+    /// Runs `work` under the time limit, and leaves the device idle and usable however it ends.
+    fn supervise(&mut self, name: &str, work: impl FnOnce(&mut Self) -> ScriptResult<Option<Shown>>) -> Outcome {
+        let interrupt = self.package.interrupt();
+        self.workspace().begin_entry();
+        self.interpreter.sources.begin_entry();
+        let deadline = self.timeout.map(|allowed| interrupt.limit(allowed));
+        let result = catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|_| {
+            Err(Error::new(ErrorKind::Device, "an internal error ended this code; the variables are kept").into())
+        });
+        let error = match result {
+            Ok(shown) => return Outcome::Done(shown),
+            Err(error) => error,
+        };
+        let is_stop = |error: &Error| matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Timeout);
+        let was_stopped = error::stop_reason(&error).is_some();
+        // Work that was launched before the error must not blame the next entry.
+        let later = if was_stopped { None } else { self.package.finish().err() };
+        drop(deadline);
+        let lost = if was_stopped || later.as_ref().is_some_and(is_stop) { self.package.recover() } else { Vec::new() };
+        let mut failure = match (error.unwrap_inner(), later) {
+            (EvalAltResult::Exit(status, _), None) => return exit_with(status),
+            (EvalAltResult::Exit(..), Some(fault)) => fault.into(),
+            (_, later) => {
+                let catalog = &self.package.context.catalog;
+                let mut failure = Reporter { interpreter: &self.interpreter, catalog, source: name }.explain(&error);
+                failure.report.extend(later.map(|fault| format!("\nalso, the work before it failed: {fault}")));
+                failure
+            }
+        };
+        failure.report.extend(lost.iter().map(|note| format!("\n  = {note}")));
+        Outcome::Failed(failure)
+    }
+
+    fn show(&self, value: &Dynamic) -> Result<Option<Shown>> {
+        let printer = Printer::new(&self.package.context.catalog, &self.interpreter.engine);
+        if value.is_unit() || self.style == Style::Silent {
+            return Ok(None);
+        }
+        // Quotes and escapes would make `k.ptx` or a captured output unreadable.
+        if self.style == Style::Printed || value.as_immutable_string_ref().is_ok_and(|text| text.contains('\n')) {
+            return Ok(Some(Shown::text(printer.text(value)?)));
+        }
+        let printer = printer.eliding_beyond(LONGEST_LIST_SHOWN);
+        let is_notebook = self.style == Style::Notebook;
+        let table = if is_notebook || value.is_array() { printer.table(value)? } else { None };
+        Ok(Some(Shown {
+            text: match &table {
+                Some(table) if value.is_array() => table.to_string(),
+                _ => printer.literal(value)?,
+            },
+            html: table.filter(|_| is_notebook).map(|table| table.to_html()),
+            image: if is_notebook { printer.image(value)? } else { None },
+        }))
+    }
+
+    /// The CUDA C++ of an entry, and any Rhai that follows it, each on its own lines.
+    fn split_mixed(&self, text: &str) -> (String, String) {
+        if text.trim_start().starts_with(pasted::MAGIC) {
+            return (text.replacen(pasted::MAGIC, "", 1), String::new());
+        }
+        let is_rhai = |rest: &str| {
+            !pasted::is_cuda(rest) && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
+        };
+        let after_kernels = text.rfind("__global__").unwrap_or(0);
+        match pasted::boundaries(text).into_iter().find(|end| *end > after_kernels && is_rhai(&text[*end..])) {
+            Some(end) => (text[..end].into(), "\n".repeat(text[..end].matches('\n').count()) + &text[end..]),
+            None => (text.into(), String::new()),
+        }
+    }
+
+    fn paste(&mut self, cuda: &str) -> Result<Option<Shown>> {
+        let pasted = Pasted::new(cuda);
+        let shown = if pasted.has_kernels {
+            let source = self.preamble.complete(cuda, &pasted);
+            let kernels = self.workspace().define_kernels(&source, Path::new(""))?;
+            let hashes = "#".repeat(source.split('"').skip(1).map(hash_run).max().unwrap_or(0) + 1);
+            self.define_kernels(&format!("kernels({hashes}\"{source}\"{hashes})"), kernels)?
+        } else {
+            let names = Some(pasted.names()).filter(|names| !names.is_empty());
+            names.map(|names| Shown::text(format!("kept {} for the kernels that follow", listing(&names))))
+        };
+        self.preamble.remember(pasted);
+        Ok(shown)
+    }
+
+    /// Makes a variable of each kernel. `call` is the Rhai that gives the same kernels as a map.
+    fn define_kernels(&mut self, call: &str, kernels: Vec<(String, Dynamic)>) -> Result<Option<Shown>> {
+        let (mut signatures, mut script) = (Vec::new(), format!("let pasted_kernels = {call};"));
+        for (name, kernel) in kernels {
+            let variable = name.rsplit("::").next().unwrap_or(&name);
+            signatures.push(Printer::new(&self.package.context.catalog, &self.interpreter.engine).text(&kernel)?);
+            if rhai::is_valid_identifier(variable) {
+                script.push_str(&format!("\nlet {variable} = pasted_kernels[{name:?}];"));
+                self.interpreter.define(variable, kernel);
+            }
+        }
+        self.history.push(script);
+        Ok(Some(Shown::text(signatures.join("\n"))))
+    }
+}
+
+/// How many `#` the text starts with.
+fn hash_run(text: &str) -> usize {
+    text.len() - text.trim_start_matches('#').len()
+}
+
+fn exit_with(status: &Dynamic) -> Outcome {
+    match status.as_int().map(u8::try_from) {
+        Ok(Ok(status)) => Outcome::Exit(Some(status)),
+        _ if status.is_unit() => Outcome::Exit(Some(0)),
+        _ => Err(crate::script::argument::expected("an exit status from 0 to 255", status)).into(),
+    }
+}

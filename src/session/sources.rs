@@ -1,0 +1,142 @@
+//! Scripts as people save them, and `import`.
+
+use super::lexer::{self, Kind};
+use crate::base::{Error, ErrorKind, Result, Snippet};
+use crate::script::ScriptResult;
+use crate::script::call::folder_of;
+use parking_lot::Mutex;
+use rhai::{Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Reads UTF-8 or, after a byte-order mark, UTF-16. A `#!` line becomes a comment.
+pub fn read_script(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path)
+        .map_err(|error| Error::new(ErrorKind::File, format!("cannot read {}: {error}", path.display())))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok(text.strip_prefix("#!").map_or_else(|| text.to_string(), |rest| format!("//{rest}")))
+}
+
+/// Gives text plain line ends, and plain spaces outside its strings. Lines and columns stay as they are.
+pub fn normalize(text: &str) -> String {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    if text.is_ascii() {
+        return text;
+    }
+    let is_odd_space = |c: char| (c.is_whitespace() && !c.is_ascii()) || matches!(c, '\u{200b}' | '\u{feff}');
+    let (mut plain, mut end) = (String::new(), 0);
+    for string in lexer::tokens(&text).filter(|token| token.kind == Kind::Text) {
+        plain.extend([&text[end..string.start].replace(is_odd_space, " "), string.text]);
+        end = string.end();
+    }
+    plain + text[end..].replace(is_odd_space, " ").as_str()
+}
+
+/// The text of every entry and script that has run, by name, so that errors can show their line.
+#[derive(Clone, Default)]
+pub struct Sources(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    texts: HashMap<String, String>,
+    imported: Vec<PathBuf>,
+    /// Counts entries, so that the next one imports edited files afresh.
+    generation: u64,
+}
+
+impl Sources {
+    pub fn add(&self, name: &str, text: &str) {
+        self.0.lock().texts.insert(name.into(), text.into());
+    }
+
+    pub fn begin_entry(&self) {
+        self.0.lock().generation += 1;
+    }
+
+    pub fn imported(&self) -> Vec<PathBuf> {
+        self.0.lock().imported.clone()
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.0.lock().texts.get(name).cloned()
+    }
+
+    /// The line at `position`, or the part of it near the column if it is long.
+    pub fn snippet(&self, name: &str, position: Position) -> Option<Snippet> {
+        const CONTEXT: usize = 80;
+        let (line, column) = (position.line()?, position.position().unwrap_or(1));
+        let skipped = if column > 2 * CONTEXT { column - CONTEXT } else { 0 };
+        let text = self.0.lock().texts.get(name)?.lines().nth(line - 1)?.chars().skip(skipped).take(3 * CONTEXT).collect();
+        Some(Snippet { file: None, line: line as u32, column: (column - skipped) as u32, text, label: "^".into() })
+    }
+}
+
+/// Imports files relative to the script that names them, each once in an entry.
+pub struct Importer {
+    sources: Sources,
+    /// By canonical path, with the generation that loaded it. `None` while it is being loaded.
+    modules: Mutex<HashMap<PathBuf, (u64, Option<Shared<Module>>)>>,
+}
+
+impl Importer {
+    pub fn new(sources: Sources) -> Self {
+        Self { sources, modules: Mutex::default() }
+    }
+
+    fn load(&self, engine: &Engine, global: &mut GlobalRuntimeState, path: &Path) -> ScriptResult<Shared<Module>> {
+        let name = path.to_string_lossy();
+        let text = normalize(&read_script(path)?);
+        self.sources.add(&name, &text);
+        let module = engine.compile(&text).map_err(Into::into).and_then(|mut ast| {
+            Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, ast.set_source(name.as_ref()))
+        });
+        Ok(module.map_err(|error| EvalAltResult::ErrorInModule(name.into(), error, Position::NONE))?.into())
+    }
+
+    fn import(&self, engine: &Engine, global: &mut GlobalRuntimeState, name: &str) -> ScriptResult<Shared<Module>> {
+        let mut path = folder_of(global.source()).join(name);
+        if path.extension().is_none_or(|extension| extension != "rhai") {
+            path.add_extension("rhai");
+        }
+        let generation = {
+            let mut known = self.sources.0.lock();
+            if !known.imported.contains(&path) {
+                known.imported.push(path.clone());
+            }
+            known.generation
+        };
+        let key = path.canonicalize().unwrap_or_else(|_| path.clone());
+        match self.modules.lock().get(&key).filter(|(loaded_in, _)| *loaded_in == generation) {
+            Some((_, Some(module))) => return Ok(module.clone()),
+            Some((_, None)) => crate::fail!(File, "{} imports itself, directly or through others", path.display()),
+            None => {}
+        }
+        self.modules.lock().insert(key.clone(), (generation, None));
+        let module = self.load(engine, global, &path).inspect_err(|_| _ = self.modules.lock().remove(&key))?;
+        self.modules.lock().insert(key, (generation, Some(module.clone())));
+        Ok(module)
+    }
+}
+
+impl ModuleResolver for Importer {
+    fn resolve(&self, engine: &Engine, source: Option<&str>, name: &str, at: Position) -> ScriptResult<Shared<Module>> {
+        let mut global = engine.new_global_runtime_state();
+        global.source = source.map(Into::into);
+        self.resolve_raw(engine, &mut global, &mut Scope::new(), name, at)
+    }
+
+    fn resolve_raw(
+        &self,
+        engine: &Engine,
+        global: &mut GlobalRuntimeState,
+        _: &mut Scope,
+        name: &str,
+        at: Position,
+    ) -> ScriptResult<Shared<Module>> {
+        self.import(engine, global, name).map_err(|mut error| {
+            error.set_position(at);
+            error
+        })
+    }
+}

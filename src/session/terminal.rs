@@ -1,0 +1,46 @@
+//! Outcomes and output as a terminal or a pipe gets them.
+
+use super::Outcome;
+use crate::base::{Console, Stream};
+use std::fmt::Display;
+use std::io::{ErrorKind, IsTerminal, Write};
+
+/// What a shell reports for a program that SIGPIPE ended.
+const BROKEN_PIPE_STATUS: i32 = 141;
+
+/// Stdout and stderr. A script whose results can no longer be written ends there.
+pub fn console() -> Console {
+    Console::new(|stream, text| match stream {
+        Stream::Out => write_out(text),
+        Stream::Err => _ = std::io::stderr().write_all(text.as_bytes()),
+    })
+}
+
+pub fn write_out(text: &str) {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(BROKEN_PIPE_STATUS),
+        Err(error) => {
+            print_error(format!("cannot write to stdout: {error}"));
+            std::process::exit(1);
+        }
+    }
+}
+
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub fn print_error(message: impl Display) {
+    let label = if wants_colour(&std::io::stderr()) { "\x1b[1;31merror:\x1b[0m" } else { "error:" };
+    let _ = std::io::stderr().write_all(format!("{label} {message}\n").as_bytes());
+}
+
+pub fn print_outcome(outcome: &Outcome) {
+    match outcome {
+        Outcome::Done(Some(shown)) => write_out(&format!("{}\n", shown.text.strip_suffix('\n').unwrap_or(&shown.text))),
+        Outcome::Failed(failure) => print_error(&failure.report),
+        Outcome::Done(None) | Outcome::Exit(_) => {}
+    }
+}
