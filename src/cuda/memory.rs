@@ -130,3 +130,36 @@ impl Drop for Memory {
         }
     }
 }
+
+/// A little device memory of our own, outside the arena. Its copies go past the stream, so no graph captures them.
+pub struct Allocation {
+    pub address: u64,
+}
+
+impl Allocation {
+    pub fn holding(data: &[u8]) -> Result<Self> {
+        // SAFETY: the pointer is to a live integer.
+        let allocation = Self { address: output(|address| unsafe { cu!(cuMemAlloc_v2(address, data.len())) })? };
+        allocation.write(0, data).map(|()| allocation)
+    }
+
+    pub fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        // SAFETY: the driver reads no more than `data`, and the null stream always exists.
+        unsafe {
+            cu!(cuMemcpyHtoD_v2(self.address + offset, data.as_ptr().cast(), data.len()))?;
+            cu!(cuStreamSynchronize(std::ptr::null_mut()))
+        }
+    }
+
+    pub fn read_word(&self, offset: u64) -> Result<u64> {
+        // SAFETY: the driver writes 8 bytes to a live integer.
+        output(|word: *mut u64| unsafe { cu!(cuMemcpyDtoH_v2(word.cast(), self.address + offset, 8)) })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: this is its only owner.
+        unsafe { sys::cuMemFree_v2(self.address) };
+    }
+}

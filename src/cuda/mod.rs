@@ -97,9 +97,10 @@ impl Gpu {
                 None => fail!(Device, "cuBLAS is not loaded"),
             },
             Action::Replay { graph, times } => {
-                let Some(graph) = self.graphs.get(graph) else { fail!(Device, "graph {graph} was never recorded") };
-                self.has_printed |= graph.prints;
-                (0..*times).try_for_each(|_| self.context.replay(graph))
+                let Some(recorded) = self.graphs.get(graph) else { fail!(Device, "graph {graph} was never recorded") };
+                self.has_printed |= recorded.prints;
+                self.guards.note_replay(*graph, step.id);
+                (0..*times).try_for_each(|_| self.context.replay(recorded))
             }
         }
     }
@@ -109,7 +110,7 @@ impl Gpu {
             fail!(Device, "function {} was never bound", launch.function)
         };
         self.has_printed |= function.prints;
-        let params = self.guards.parameters(function, id, launch, live)?;
+        let params = self.guards.parameters(self.attachments.board.board(), id, launch, live)?;
         function.launch(&self.context, launch, params)
     }
 
@@ -148,6 +149,7 @@ impl Gpu {
         if std::mem::take(&mut self.has_printed) {
             self.context.synchronize()?;
             driver::flush_c_streams();
+            self.guards.count_prints()?;
         }
         Ok(())
     }
@@ -162,7 +164,9 @@ impl Gpu {
 
 impl Device for Gpu {
     fn reserve(&mut self, wanted: Option<u64>, bytes: u64) -> Result<u64> {
-        self.memory.reserve(wanted, bytes)
+        let address = self.memory.reserve(wanted, bytes)?;
+        self.guards.arena = Some(Span { address, bytes });
+        Ok(address)
     }
 
     fn create_memory(&mut self, span: Span) -> Result<Option<OwnedFd>> {
@@ -192,7 +196,10 @@ impl Device for Gpu {
             self.context.set_printf_buffer(PRINTF_BUFFER)?;
         }
         let ptx = self.guards.instrument(module, &image)?;
-        self.modules.insert(module, Module::load(&ptx, image.max_registers, prints)?);
+        let loaded = Module::load(&ptx, image.max_registers, prints).map_err(|error| {
+            error.notes(image.guarded.then(|| "it had guards added; #{check: false} launches it without".to_owned()))
+        });
+        self.modules.insert(module, loaded?);
         Ok(())
     }
 
@@ -205,6 +212,7 @@ impl Device for Gpu {
 
     fn bind(&mut self, module: u32, entry: &str, id: u32) -> Result<FunctionInfo> {
         let function = self.module(module)?.function(module, entry)?;
+        self.guards.bind(module, entry, id);
         Ok(self.functions.entry(id).insert_entry(function).get().info)
     }
 
@@ -248,6 +256,7 @@ impl Device for Gpu {
             let graph = self.capture(&steps)?;
             self.graphs.insert(id, graph);
         }
+        self.guards.record(id, &steps);
         Ok(())
     }
 
@@ -255,7 +264,7 @@ impl Device for Gpu {
         let finished =
             self.drain().and_then(|finished| if finished { self.flush_prints().map(|()| true) } else { Ok(false) });
         let board = self.attachments.board.board();
-        let mut outcome = self.guards.collect(board);
+        let mut outcome = self.guards.collect(&self.context, board);
         outcome.fatal = finished != Ok(true);
         match finished {
             Ok(true) => {

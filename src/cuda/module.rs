@@ -8,11 +8,10 @@ use crate::device::{FunctionInfo, Launch, Span};
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut as word};
-use std::sync::Arc;
 
 pub struct Module {
     handle: sys::CUmodule,
-    ptx: Arc<str>,
+    grid_syncing_kernels: Vec<String>,
     prints: bool,
 }
 
@@ -28,9 +27,18 @@ fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::new(ErrorKind::Compile, "the PTX holds a NUL character"))
 }
 
+fn grid_syncing_kernels(ptx: &str) -> Result<Vec<String>> {
+    if !ptx.contains("%envreg") {
+        return Ok(Vec::new());
+    }
+    let module = crate::ptx::parse(ptx)?;
+    let kernels = module.functions.iter().filter(|function| function.is_kernel && module.syncs_grid(function));
+    Ok(kernels.map(|kernel| kernel.name.clone()).collect())
+}
+
 impl Module {
-    pub fn load(ptx: &Arc<str>, max_registers: Option<u32>, prints: bool) -> Result<Self> {
-        let text = c_string(ptx)?;
+    pub fn load(ptx: &str, max_registers: Option<u32>, prints: bool) -> Result<Self> {
+        let (text, grid_syncing_kernels) = (c_string(ptx)?, grid_syncing_kernels(ptx)?);
         let mut log = [0u8; 4096];
         let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values: Vec<*mut c_void> = vec![log.as_mut_ptr().cast(), word(log.len() - 1)];
@@ -45,7 +53,7 @@ impl Module {
         });
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         match loaded {
-            Ok(handle) => Ok(Self { handle, ptx: ptx.clone(), prints }),
+            Ok(handle) => Ok(Self { handle, grid_syncing_kernels, prints }),
             Err(error) if log.is_empty() => Err(error),
             Err(_) => Err(Error::new(ErrorKind::Compile, "the driver refused the kernel's PTX")
                 .notes(log.lines().map(String::from))),
@@ -63,7 +71,7 @@ impl Module {
             static_smem: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             local_bytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
             max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            cooperative: self.ptx.contains("%envreg"),
+            cooperative: self.grid_syncing_kernels.iter().any(|name| name == entry),
         };
         let dynamic_smem_allowed = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         Ok(Function { handle, module, info, prints: self.prints, dynamic_smem_allowed })

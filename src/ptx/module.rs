@@ -21,6 +21,23 @@ impl Module {
         }
     }
 
+    /// Whether a kernel, or a function that it calls, waits at the barrier whose address the driver puts in `%envreg`.
+    pub fn syncs_grid(&self, kernel: &Function) -> bool {
+        let (mut functions, mut next) = (vec![kernel], 0);
+        let (mut finds_barrier, mut arrives) = (false, false);
+        while let Some(function) = functions.get(next).copied() {
+            next += 1;
+            for instruction in function.body.iter().flat_map(|body| &body.instructions) {
+                finds_barrier |= matches!(&instruction.operands[..], [_, Operand::Special(name)] if name == "envreg1");
+                // Merely asking for a thread's rank reads that address too, so look for an arrival as well.
+                arrives |= instruction.opcode == "atom" && instruction.has("add");
+                let callee = self.callee(instruction);
+                functions.extend(callee.filter(|callee| !functions.iter().any(|seen| std::ptr::eq(*seen, *callee))));
+            }
+        }
+        finds_barrier && arrives
+    }
+
     /// The function that an instruction calls by name.
     pub fn callee(&self, instruction: &Instruction) -> Option<&Function> {
         instruction.operands.iter().find_map(|operand| match operand {

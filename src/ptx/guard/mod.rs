@@ -23,9 +23,7 @@ pub struct Guarded {
     /// By their names in the PTX.
     pub kernels: FxHashMap<String, GuardedKernel>,
     pub sites: Vec<Site>,
-    /// Whether it allocates, and so may hand pointers to the driver's heap to any later kernel.
-    pub allocates: bool,
-    /// Whether it uses other memory of the driver's: the grid's barrier, or its own parameters by address.
+    /// Whether it uses memory of the driver's: the grid's barrier, or its own parameters by address.
     pub uses_driver_memory: bool,
 }
 
@@ -81,9 +79,8 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
         }
     }
     pass.add_shared_parts(ptx);
-    let allocates = module.functions.iter().any(|function| function.body.is_none() && function.name.contains("alloc"));
     let uses_driver_memory = ptx.contains("%envreg") || ptx.contains("cvta.param");
-    Ok((apply(ptx, pass.edits), Guarded { kernels, sites: pass.sites, allocates, uses_driver_memory }))
+    Ok((apply(ptx, pass.edits), Guarded { kernels, sites: pass.sites, uses_driver_memory }))
 }
 
 /// For each function's name, the calls of it, with the index of the function that each stands in.

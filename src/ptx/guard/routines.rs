@@ -112,18 +112,20 @@ $guard_lock:
 ld.volatile.global.u64 %guard_d2, [%guard_d0+{lowest}];
 setp.ne.u64 %guard_p, %guard_d2, %guard_d3;
 @%guard_p exit;
-atom.acquire.gpu.global.exch.b32 %guard_r1, [%guard_d0+{lock}], 1;
+atom.global.exch.b32 %guard_r1, [%guard_d0+{lock}], 1;
 setp.ne.u32 %guard_p, %guard_r1, 0;
 @%guard_p bra $guard_lock;
+membar.gl;
 ld.volatile.global.u64 %guard_d2, [%guard_d0+{lowest}];
 setp.ne.u64 %guard_p, %guard_d2, %guard_d3;
 @%guard_p bra $guard_unlock;
 {record}st.global.u64 [%guard_d2+{step_at}], %guard_d1;
 st.global.v2.u32 [%guard_d2+{site_at}], {{%guard_site, %guard_r0}};
 st.global.v4.u32 [%guard_d2+{block_at}], {{%guard_r2, %guard_r3, %guard_r4, %guard_r4}};
-{offsets}{text}{faulted}st.release.sys.global.u64 [%guard_d2], 1;
+{offsets}{text}membar.sys;
+{faulted}st.volatile.global.u64 [%guard_d2], 1;
 $guard_unlock:
-st.release.gpu.global.u32 [%guard_d0+{lock}], 0;
+st.volatile.global.u32 [%guard_d0+{lock}], 0;
 exit;
 "
     )
