@@ -26,7 +26,8 @@ pub mod runtime;
 pub mod script;
 
 #[cfg(feature = "cli")]
-mod session;
+#[doc(hidden)]
+pub mod session;
 
 #[cfg(feature = "cli")]
 mod repl;

@@ -2,6 +2,7 @@
 
 use crate::script::DeviceChoice;
 use clap::{Args, Parser, Subcommand, ValueHint};
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,8 +13,7 @@ const USAGE: &str = "rhai-cuda [OPTIONS]                      the prompt
        rhai-cuda [OPTIONS] -e CODE              one piece of code
        rhai-cuda [OPTIONS] COMMAND";
 
-const STATUSES: &str =
-    "Exit status: 0; 1 for a failed script or check; 2 for bad usage; 130 for an interrupted script; or that of exit(n).";
+const STATUSES: &str = "Exit status: 0; 1 for a failed script or check; 2 for bad usage; 130 for an interrupted script; or that of exit(n).";
 
 /// Try CUDA kernels from a prompt, a script or a notebook, with or without a GPU.
 #[derive(Parser)]
@@ -73,7 +73,7 @@ pub enum Command {
     /// Print the reference of all functions, as Markdown
     Reference,
     #[command(external_subcommand)]
-    Script(Vec<std::ffi::OsString>),
+    Script(Vec<OsString>),
 }
 
 #[cfg(feature = "jupyter")]

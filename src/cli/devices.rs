@@ -5,15 +5,24 @@ use crate::base::{Dim3, Table};
 use crate::device::DeviceInfo;
 use crate::script::DeviceChoice;
 use crate::session::terminal;
-use anyhow::{Context, Result};
+use crate::worker::{Proxy, list_gpus};
+use anyhow::Result;
 
-fn all(choice: DeviceChoice) -> Result<Vec<DeviceInfo>> {
-    Ok(crate::runtime::list_devices(&super::environment(terminal::console()), choice)?)
+/// The device that scripts would start on.
+pub fn selected(choice: DeviceChoice) -> Result<DeviceInfo> {
+    Ok(Proxy::start(&super::environment(terminal::console()), choice)?.identify()?.0)
 }
 
-pub fn selected(choice: DeviceChoice) -> Result<DeviceInfo> {
-    let index = if let DeviceChoice::Gpu(index) = choice { index } else { 0 };
-    all(choice)?.into_iter().find(|device| device.index == index).with_context(|| format!("there is no GPU {index}"))
+fn all(choice: DeviceChoice) -> Result<Vec<DeviceInfo>> {
+    let environment = super::environment(terminal::console());
+    if choice != DeviceChoice::Emulator {
+        match list_gpus(&environment)? {
+            Ok(gpus) => return Ok(gpus.into_iter().collect::<Result<_, _>>()?),
+            Err(reason) if choice == DeviceChoice::Auto => environment.console.notice(format!("note: {reason}")),
+            Err(_) => {}
+        }
+    }
+    Ok(vec![selected(choice)?])
 }
 
 pub fn list(choice: DeviceChoice, json: bool) -> Result<()> {

@@ -4,8 +4,24 @@ use crate::session::KEYWORDS;
 use crate::session::lexer::{self, Kind, Token};
 
 const CUDA_WORDS: [&str; 18] = [
-    "void", "bool", "char", "int", "long", "unsigned", "float", "double", "half", "size_t", "auto", "struct",
-    "template", "extern", "threadIdx", "blockIdx", "blockDim", "gridDim",
+    "void",
+    "bool",
+    "char",
+    "int",
+    "long",
+    "unsigned",
+    "float",
+    "double",
+    "half",
+    "size_t",
+    "auto",
+    "struct",
+    "template",
+    "extern",
+    "threadIdx",
+    "blockIdx",
+    "blockDim",
+    "gridDim",
 ];
 
 /// `entry` with ANSI colours, and otherwise the same.

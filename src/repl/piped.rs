@@ -34,7 +34,12 @@ pub fn run(session: &mut Session) -> Result<u8> {
 /// Waiting for a line that has not arrived would stall a program that sends one entry and reads its answer.
 fn continues(entry: &str, arrived: &[u8]) -> bool {
     let next = arrived.trim_ascii_start();
-    let is_else = next.strip_prefix(b"else").is_some_and(|rest| !rest.first().is_some_and(|c| lexer::is_word_character(*c as char)));
+    let is_else = next
+        .strip_prefix(b"else")
+        .is_some_and(|rest| !rest.first().is_some_and(|c| lexer::is_word_character(*c as char)));
     let is_operator = [&b"."[..], b"+", b"*", b"&&", b"|| ", b"<<<"].iter().any(|start| next.starts_with(start));
-    (is_else || is_operator) && !entry.trim_start().starts_with(':') && !entry.trim_end().ends_with(';') && !is_cuda(entry)
+    (is_else || is_operator)
+        && !entry.trim_start().starts_with(':')
+        && !entry.trim_end().ends_with(';')
+        && !is_cuda(entry)
 }

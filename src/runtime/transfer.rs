@@ -96,7 +96,10 @@ impl Runtime {
         let stream = &mut self.state.lock().stream;
         let read = |board: &Board| {
             let [low, high] = board.mailbox.each_ref().map(|word| word.load(Acquire));
-            [low, high].iter().all(|word| word >> 32 == mailbox.ticket.into()).then_some(high << 32 | low & 0xFFFF_FFFF)
+            [low, high]
+                .iter()
+                .all(|word| word >> 32 == u64::from(mailbox.ticket))
+                .then_some(high << 32 | low & 0xFFFF_FFFF)
         };
         if launched.is_ok() && stream.worker.watch_board(BOARD_PATIENCE, |board| read(board).is_some()) {
             stream.wait_after_result()?;

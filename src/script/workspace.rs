@@ -1,36 +1,11 @@
 //! The state behind one engine: its devices, compiler and kernels.
 
-use crate::base::{Environment, Error, Result};
+use crate::base::{Environment, Result};
 use crate::fail;
 use rhai::Dynamic;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
-/// Which device to start on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum DeviceChoice {
-    /// GPU 0, or the emulator where there is no driver or no GPU.
-    #[default]
-    Auto,
-    /// The GPU with this number.
-    Gpu(usize),
-    /// The PTX emulator, which needs no GPU.
-    Emulator,
-}
-
-impl FromStr for DeviceChoice {
-    type Err = Error;
-
-    fn from_str(name: &str) -> Result<Self> {
-        match (name, name.parse()) {
-            ("auto", _) => Ok(Self::Auto),
-            ("gpu", _) => Ok(Self::Gpu(0)),
-            ("emulator", _) => Ok(Self::Emulator),
-            (_, Ok(number)) => Ok(Self::Gpu(number)),
-            _ => fail!(Argument, "there is no device {name:?}: choose auto, gpu, emulator or a GPU's number"),
-        }
-    }
-}
+pub use crate::worker::DeviceChoice;
 
 pub struct Workspace {
     environment: Environment,

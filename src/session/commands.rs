@@ -45,7 +45,8 @@ impl Session {
         if !name.is_empty() {
             return catalog.help(name);
         }
-        let rows = COMMANDS.iter().map(|(name, argument, meaning)| vec![format!("  {name} {argument}"), (*meaning).into()]);
+        let rows =
+            COMMANDS.iter().map(|(name, argument, meaning)| vec![format!("  {name} {argument}"), (*meaning).into()]);
         Ok(format!(
             "An entry is Rhai, or CUDA C++ that defines kernels.\n\nCommands\n{}\n{}",
             Table::new(&[], rows.collect()),
@@ -54,7 +55,8 @@ impl Session {
     }
 
     fn variables(&self) -> Table {
-        let variables = self.interpreter.scope.iter_raw().map(|(name, _, value)| vec![name.into(), self.summary(value)]);
+        let variables =
+            self.interpreter.scope.iter_raw().map(|(name, _, value)| vec![name.into(), self.summary(value)]);
         let mut rows: Vec<Vec<String>> = variables.collect();
         rows.sort();
         let functions = self.interpreter.script_functions().into_iter();
@@ -111,7 +113,8 @@ impl Session {
             (signatures.collect::<Vec<_>>(), ast.statements().is_empty())
         };
         let (own, only_functions) = functions(&self.history[index]);
-        let comes_again = |signature| self.history[index + 1..].iter().any(|later| functions(later).0.contains(signature));
+        let comes_again =
+            |signature| self.history[index + 1..].iter().any(|later| functions(later).0.contains(signature));
         only_functions && !own.is_empty() && own.iter().all(comes_again)
     }
 }

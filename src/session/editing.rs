@@ -32,7 +32,8 @@ impl Session {
         let Some(last) = tokens.last().filter(|_| !entry.trim_start().starts_with(':')) else {
             return Completeness::Complete;
         };
-        let ends_in_long_text = last.open && (!last.text.starts_with(['"', '\'']) || last.text.trim_end().ends_with('\\'));
+        let ends_in_long_text =
+            last.open && (!last.text.starts_with(['"', '\'']) || last.text.trim_end().ends_with('\\'));
         if ends_in_long_text {
             return Completeness::Incomplete;
         }
@@ -109,17 +110,20 @@ impl Session {
         let mut names = path.split('.');
         let variable = names.next().and_then(|name| self.interpreter.scope.get(name)).cloned();
         let field = |map: Dynamic, key: &str| map.as_map_ref().ok()?.get(key).cloned();
-        let as_members = |name: &str| Some(name.trim_start_matches('.').to_owned()).filter(|n| rhai::is_valid_identifier(n));
+        let as_members =
+            |name: &str| Some(name.trim_start_matches('.').to_owned()).filter(|n| rhai::is_valid_identifier(n));
         match variable.and_then(|variable| names.try_fold(variable, field)) {
             Some(map) if map.is_map() => map.cast::<rhai::Map>().keys().map(ToString::to_string).collect(),
-            Some(own) if catalog.type_of(&own).is_some() => catalog.members(own.type_id()).filter_map(as_members).collect(),
+            Some(own) if catalog.type_of(&own).is_some() => {
+                catalog.members(own.type_id()).filter_map(as_members).collect()
+            }
             _ => catalog.names().filter_map(as_members).chain(self.interpreter.function_names()).collect(),
         }
     }
 }
 
 /// How many brackets are open, or `None` if one is closed by another kind.
-pub fn open_brackets(tokens: &[Token]) -> Option<usize> {
+fn open_brackets(tokens: &[Token]) -> Option<usize> {
     let mut open = Vec::new();
     for token in tokens {
         match token.nesting() {

@@ -40,9 +40,9 @@ pub fn for_name(name: &str) -> Option<&'static str> {
 pub fn for_line(line: &str) -> Option<&'static str> {
     let tokens = lexer::code(line);
     let words: Vec<&str> = tokens.iter().map(|token| token.text).collect();
-    for_opening(&words).or_else(|| in_brackets(&tokens)).or_else(|| {
-        (0..tokens.len()).find_map(|at| for_token(&tokens[at]).or_else(|| for_sequence(&words[at..])))
-    })
+    for_opening(&words)
+        .or_else(|| in_brackets(&tokens))
+        .or_else(|| (0..tokens.len()).find_map(|at| for_token(&tokens[at]).or_else(|| for_sequence(&words[at..]))))
 }
 
 fn for_opening(words: &[&str]) -> Option<&'static str> {
@@ -109,7 +109,9 @@ fn for_sequence(words: &[&str]) -> Option<&'static str> {
 fn in_brackets(tokens: &[Token]) -> Option<&'static str> {
     let is_index = |at: &usize| {
         let before = &tokens[at - 1];
-        tokens[*at].text == "[" && before.end() == tokens[*at].start && (before.kind == Kind::Word || before.nesting() < 0)
+        tokens[*at].text == "["
+            && before.end() == tokens[*at].start
+            && (before.kind == Kind::Word || before.nesting() < 0)
     };
     (1..tokens.len()).filter(is_index).find_map(|open| {
         let mut depth = 0;

@@ -111,7 +111,8 @@ impl Interpreter {
 
     /// The name of every function that a script can call.
     pub fn function_names(&self) -> Vec<String> {
-        let mut names = self.engine.collect_fn_metadata(None, |function| Some(function.metadata.name.to_string()), true);
+        let mut names =
+            self.engine.collect_fn_metadata(None, |function| Some(function.metadata.name.to_string()), true);
         names.retain(|name| rhai::is_valid_identifier(name));
         names.extend(self.script_functions().into_iter().map(|(name, _)| name));
         names.sort_unstable();

@@ -10,7 +10,7 @@ mod report;
 mod sources;
 pub mod terminal;
 
-pub use editing::{Completeness, Completions, KEYWORDS, open_brackets};
+pub use editing::{Completeness, KEYWORDS};
 pub use interpreter::STACK_BYTES;
 pub use pasted::is_cuda;
 pub use report::Failure;
@@ -220,7 +220,8 @@ impl Session {
             return (text.replacen(pasted::MAGIC, "", 1), String::new());
         }
         let is_rhai = |rest: &str| {
-            !pasted::is_cuda(rest) && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
+            !pasted::is_cuda(rest)
+                && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
         };
         let after_kernels = text.rfind("__global__").unwrap_or(0);
         match pasted::boundaries(text).into_iter().find(|end| *end > after_kernels && is_rhai(&text[*end..])) {

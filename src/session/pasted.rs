@@ -4,9 +4,20 @@ use super::lexer::{self, Kind, Token};
 use std::collections::HashSet;
 
 pub const MAGIC: &str = "%%cuda";
-const QUALIFIERS: [&str; 6] = ["__global__", "__device__", "__host__", "__constant__", "__managed__", "__forceinline__"];
+const QUALIFIERS: [&str; 6] =
+    ["__global__", "__device__", "__host__", "__constant__", "__managed__", "__forceinline__"];
 const OPENING_WORDS: [&str; 12] = [
-    "template", "extern", "struct", "class", "union", "enum", "typedef", "using", "namespace", "constexpr", "static",
+    "template",
+    "extern",
+    "struct",
+    "class",
+    "union",
+    "enum",
+    "typedef",
+    "using",
+    "namespace",
+    "constexpr",
+    "static",
     "inline",
 ];
 const DIRECTIVES: [&str; 8] = ["include", "define", "undef", "pragma", "if", "ifdef", "ifndef", "endif"];
@@ -60,7 +71,8 @@ fn split(text: &str) -> (Vec<Vec<Token<'_>>>, Vec<Token<'_>>) {
             !in_directive && piece[0].text == "#"
         } else {
             depth += token.nesting();
-            token.text == ";" || (token.text == "}" && next.is_none_or(|next| next.text != ";") && !needs_semicolon(&piece))
+            token.text == ";"
+                || (token.text == "}" && next.is_none_or(|next| next.text != ";") && !needs_semicolon(&piece))
         };
         if ends_piece && depth <= 0 && conditions <= 0 {
             pieces.push(std::mem::take(&mut piece));

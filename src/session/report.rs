@@ -79,7 +79,9 @@ impl<'a> Reporter<'a> {
                 EvalAltResult::ErrorInFunctionCall(name, source, inner, _) if rhai::is_valid_identifier(name) => {
                     (format!("in {name}, called"), source, inner)
                 }
-                EvalAltResult::ErrorInFunctionCall(_, source, inner, _) => ("in a closure, called".into(), source, inner),
+                EvalAltResult::ErrorInFunctionCall(_, source, inner, _) => {
+                    ("in a closure, called".into(), source, inner)
+                }
                 EvalAltResult::ErrorInModule(source, inner, _) => ("imported".into(), source, inner),
                 _ => break,
             };
@@ -194,8 +196,10 @@ impl<'a> Reporter<'a> {
 fn unknown_operator(operator: &str, operands: &[String]) -> Error {
     let has_list = operands.iter().any(|operand| *operand == kind_of("array"));
     match operands {
-        [left, _] if operator == "<<" && has_list => plain(format!("only a kernel can be launched, and this is {left}"))
-            .note("kernel(\"file.cu\") makes one; kernels(…) makes a map of them, as in all.add<<<1, 32>>>(…)"),
+        [left, _] if operator == "<<" && has_list => {
+            plain(format!("only a kernel can be launched, and this is {left}"))
+                .note("kernel(\"file.cu\") makes one; kernels(…) makes a map of them, as in all.add<<<1, 32>>>(…)")
+        }
         _ => plain(format!("`{operator}` does not work on {}", operands.join(" and ")))
             .notes(has_list.then(|| "a list is not an array: gpu(list) makes one".into())),
     }

@@ -58,16 +58,13 @@ impl Sources {
         self.0.lock().imported.clone()
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
-        self.0.lock().texts.get(name).cloned()
-    }
-
     /// The line at `position`, or the part of it near the column if it is long.
     pub fn snippet(&self, name: &str, position: Position) -> Option<Snippet> {
         const CONTEXT: usize = 80;
         let (line, column) = (position.line()?, position.position().unwrap_or(1));
         let skipped = if column > 2 * CONTEXT { column - CONTEXT } else { 0 };
-        let text = self.0.lock().texts.get(name)?.lines().nth(line - 1)?.chars().skip(skipped).take(3 * CONTEXT).collect();
+        let text =
+            self.0.lock().texts.get(name)?.lines().nth(line - 1)?.chars().skip(skipped).take(3 * CONTEXT).collect();
         Some(Snippet { file: None, line: line as u32, column: (column - skipped) as u32, text, label: "^".into() })
     }
 }
