@@ -194,6 +194,7 @@ impl State {
         }
         self.mirror(&mut command, uses)?;
         self.snapshot(uses)?;
+        self.snapshot_variables(&command)?;
         self.stream.run(command, uses)
     }
 

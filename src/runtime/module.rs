@@ -33,7 +33,7 @@ pub struct Retired {
 pub struct Module {
     id: u32,
     ptx: Arc<str>,
-    variables: Vec<String>,
+    pub(super) variables: Vec<String>,
     pub(super) prints: bool,
     /// The emulator checks by itself, so one variant serves for all.
     has_variants: bool,
@@ -110,6 +110,10 @@ impl Function {
         self.0.module.function(&self.0.name, variant)
     }
 
+    pub(super) fn name(&self) -> &str {
+        &self.0.name
+    }
+
     pub(super) fn id(&self) -> u32 {
         self.0.id
     }
@@ -174,7 +178,7 @@ impl Stream {
     }
 
     /// Where the variable's current value is.
-    fn locate(&mut self, module: &Module, name: &str) -> Result<Span> {
+    pub(super) fn locate(&mut self, module: &Module, name: &str) -> Result<Span> {
         self.retrying(|stream| {
             if !stream.active_variants.contains_key(&module.id) {
                 stream.activate(module, module.variant(Variant::GUARDED))?;

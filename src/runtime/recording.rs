@@ -5,7 +5,7 @@ use super::command::{Command, Entry};
 use super::memory::Origin;
 use super::module::{Function, Retired, Variant, new_id};
 use super::stream::Stream;
-use super::{Buffer, Role, Runtime, State, Use};
+use super::{Buffer, Journal, Role, Runtime, State, Use};
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::{Action, Checks, Segment, Span, Step, Trial};
 use crate::fail;
@@ -83,6 +83,14 @@ pub struct Recording {
     retired: Arc<Retired>,
 }
 
+pub struct RecordedStep<'a> {
+    pub action: &'a Action,
+    pub name: &'a str,
+    pub is_users: bool,
+    /// The size of all that it is given.
+    pub bytes: u64,
+}
+
 impl Drop for Recording {
     fn drop(&mut self) {
         self.retired.graphs.lock().push(self.graph);
@@ -123,22 +131,13 @@ impl Recording {
     }
 
     /// The steps that a benchmark times.
-    pub fn timed_actions(&self) -> impl Iterator<Item = &Action> {
-        self.timed_commands().map(|command| &command.action)
+    pub fn timed_steps(&self) -> impl Iterator<Item = RecordedStep<'_>> {
+        self.commands.iter().zip(&self.timed).filter(|(_, timed)| **timed).map(|(command, _)| command.summary())
     }
 
-    fn timed_commands(&self) -> impl Iterator<Item = &Command> {
-        self.commands.iter().zip(&self.timed).filter(|(_, timed)| **timed).map(|(command, _)| command)
-    }
-
-    /// The names of the users' kernels among the timed steps.
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.timed_commands().filter_map(|command| Some(command.entry.caller.as_ref()?.kernel.name.as_str()))
-    }
-
-    /// The sizes of all that the timed steps are given, which they may or may not move once each.
-    pub fn bytes_given(&self) -> u64 {
-        self.timed_commands().flat_map(|command| &command.entry.touches).map(|touch| touch.span.bytes).sum()
+    /// How many runs of timed steps there are, with untimed ones between them.
+    pub fn timed_stretches(&self) -> usize {
+        self.timed.chunk_by(PartialEq::eq).filter(|run| run[0]).count()
     }
 
     pub fn involves_host(&self) -> bool {
@@ -151,6 +150,18 @@ impl Recording {
 }
 
 impl Command {
+    fn summary(&self) -> RecordedStep<'_> {
+        let name = match (&self.entry.caller, &self.function, &self.action) {
+            (Some(caller), ..) => &caller.kernel.name,
+            (_, Some(function), _) => function.name(),
+            (.., Action::Matmul(_)) => "matmul (cuBLAS)",
+            (.., Action::Fill { .. }) => "fill",
+            _ => "copy",
+        };
+        let bytes = self.entry.touches.iter().map(|touch| touch.span.bytes).sum();
+        RecordedStep { action: &self.action, name, is_users: self.entry.caller.is_some(), bytes }
+    }
+
     fn switch_to(&mut self, variant: Variant, checks: impl Fn(Checks) -> Checks) {
         if let (Some(function), Action::Launch(launch)) = (&mut self.function, &mut self.action) {
             *function = function.in_variant(variant);
@@ -280,24 +291,41 @@ impl Runtime {
         state.issue(command, &recording.uses)
     }
 
-    /// The device's time for each of `samples` runs of `work` without guards. `before` runs ahead of each, untimed.
-    pub fn time(&self, before: &[&Recording], work: &Recording, samples: u32) -> Result<Vec<f64>> {
-        let stream = &mut self.state.lock().stream;
-        let untimed = before.iter().flat_map(|recording| recording.commands.iter()).map(|command| (command, false));
-        let commands: Vec<_> = untimed.chain(work.commands.iter().zip(work.timed.iter().copied())).collect();
-        let mut segments = vec![];
-        for run in commands.chunk_by(|a, b| a.1 == b.1) {
-            let plain: Vec<Command> = run.iter().map(|(command, _)| command.unchecked()).collect();
-            segments.push(Segment { steps: stream.retrying(|stream| stream.steps(&plain))?, timed: run[0].1 });
-        }
+    /// The device's time for each of `samples` runs of `work`, without guards and without its output.
+    /// Before each, `journal` is restored and `before` runs.
+    pub fn time(
+        &self,
+        journal: &Journal,
+        before: Option<&Recording>,
+        work: &Recording,
+        samples: u32,
+    ) -> Result<Vec<f64>> {
+        let state = &mut *self.state.lock();
+        let plain = |commands: &[Command]| commands.iter().map(Command::unchecked).collect::<Vec<_>>();
+        let mut segments = state.stream.retrying(|stream| {
+            let mut steps = stream.steps(&plain(&work.commands))?.into_iter();
+            // Only now do the variables live in the plain variants, where they are to be restored.
+            let mut set_up = state.journals[journal.depth].restorations(stream)?;
+            set_up.extend(before.map(|before| plain(&before.commands)).unwrap_or_default());
+            let mut segments = vec![Segment { steps: stream.steps(&set_up)?, timed: false }];
+            for run in work.timed.chunk_by(PartialEq::eq) {
+                segments.push(Segment { steps: steps.by_ref().take(run.len()).collect(), timed: run[0] });
+            }
+            Ok(segments)
+        })?;
+        segments.retain(|segment| !segment.steps.is_empty());
+        let stream = &mut state.stream;
         let mut replay = Command::new(Action::Replay { graph: work.graph, times: samples.into() });
         replay.entry.replayed = Some(work.commands.clone());
         replay.take_on(&work.uses)?;
         // The steps go by the id before the trial's own, so that the board never counts the trial as finished early.
         let id = stream.note(replay.entry);
         segments.iter_mut().flat_map(|segment| &mut segment.steps).for_each(|step| step.id = id - 1);
-        let seconds = stream.worker.time(Trial { segments, samples }).map_err(|cause| stream.recover_from(cause));
-        stream.wait().and(seconds)
+        let (seconds, _) = self.environment.console.capture(|| {
+            let seconds = stream.worker.time(Trial { segments, samples }).map_err(|cause| stream.recover_from(cause));
+            stream.wait().and(seconds)
+        });
+        seconds
     }
 }
 
