@@ -1,15 +1,21 @@
 //! The front door: caches first, NVRTC only on a miss.
 
+use super::build::Build;
 use super::cache::{Cache, Key};
 use super::install::Part;
 use super::job::Job;
+use super::memo::Memo;
 use super::pool::Pool;
+use super::program::Program;
+use super::source::{Options, Source};
 use super::target::{Target, Version};
 use super::toolkit::{self, Toolkit};
+use super::unit::Unit;
 use crate::base::{Environment, Error, ErrorKind, Result, text};
 use parking_lot::Mutex;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::thread;
 
 /// Compiles CUDA C++. Clones share their warm processes and caches.
 #[derive(Clone)]
@@ -19,13 +25,15 @@ pub(super) struct Shared {
     pub environment: Environment,
     pub pool: Pool,
     pub cache: Cache,
+    memo: Memo,
     toolkits: Mutex<Vec<(Target, Arc<Toolkit>)>>,
 }
 
 impl Compiler {
     pub fn new(environment: Environment) -> Self {
-        let pool = Pool::new(environment.clone());
-        Self(Arc::new(Shared { environment, pool, cache: Cache::in_user_folder(), toolkits: Mutex::default() }))
+        let (pool, cache) = (Pool::new(environment.clone()), Cache::in_user_folder());
+        let (memo, toolkits) = Default::default();
+        Self(Arc::new(Shared { environment, pool, cache, memo, toolkits }))
     }
 
     /// Compiles self-contained C++ of our own, without fusing multiplies and adds.
@@ -44,10 +52,51 @@ impl Compiler {
         Ok(outcome.ptx.into())
     }
 
+    /// Reads a source and the files that it includes. Nothing is compiled yet.
+    pub fn prepare(&self, source: Source, options: Options) -> Result<Unit> {
+        Unit::new(&source, options, &self.0.environment)
+    }
+
+    /// Compiles all the plain kernels, and the named instances of templates, such as `n::k<float, 4>`.
+    pub fn compile(&self, unit: &Unit, instances: &[String], target: Target) -> Result<Arc<Program>> {
+        check_instances(instances)?;
+        let toolkit = self.toolkit(target, &required_headers(unit, instances))?;
+        self.compile_with(&toolkit, unit, instances, target)
+    }
+
+    /// Whether [`Compiler::compile`] would return at once.
+    pub fn is_cached(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
+        let toolkit = self.installed_toolkit(target, &required_headers(unit, instances)).ok().flatten();
+        let key = toolkit.map(|toolkit| program_key(&toolkit, unit, instances, target));
+        key.is_some_and(|key| self.0.memo.has(key) || self.0.cache.get::<Program>(key).is_some())
+    }
+
+    /// Starts compiling in the background, beside other such compiles. [`Compiler::compile`] gets the result.
+    pub fn prefetch(&self, unit: &Unit, instances: &[String], target: Target) {
+        let (compiler, unit, instances) = (self.clone(), unit.clone(), instances.to_vec());
+        // Without the thread, the compile just happens later.
+        let _ = thread::Builder::new().spawn(move || compiler.compile(&unit, &instances, target));
+    }
+
+    fn compile_with(
+        &self,
+        toolkit: &Toolkit,
+        unit: &Unit,
+        instances: &[String],
+        target: Target,
+    ) -> Result<Arc<Program>> {
+        let Shared { environment, pool, cache, memo, .. } = &*self.0;
+        let key = program_key(toolkit, unit, instances, target);
+        memo.get_or_make(key, &environment.interrupt, || {
+            let build = Build { unit, instances, target, toolkit, pool };
+            cache.get(key).map_or_else(|| build.run().inspect(|program| cache.put(key, program)), Ok)
+        })
+    }
+
     /// Starts the compiler in the background, so that the first kernel need not wait for it. Installs nothing.
     pub fn warm_up(&self, target: Target) {
         let compiler = self.clone();
-        std::thread::spawn(move || {
+        thread::spawn(move || {
             let job = builtin_job("__global__ void warm(float* x) { x[threadIdx.x] *= 2; }", target);
             let toolkit = compiler.installed_toolkit(target, &[]).ok()??;
             compiler.0.pool.run_both(&toolkit.library, &job, &job).ok()
@@ -115,8 +164,32 @@ impl Compiler {
 }
 
 /// One from each package that is installed with NVRTC.
-pub(super) const USUAL_HEADERS: [&str; 3] = ["cuda_fp16.h", "cuda/std/type_traits", "crt/mma.h"];
-pub(super) const CURAND: &str = "curand_kernel.h";
+const USUAL_HEADERS: [&str; 3] = ["cuda_fp16.h", "cuda/std/type_traits", "crt/mma.h"];
+const CURAND: &str = "curand_kernel.h";
+
+/// A header for each package that the unit needs.
+fn required_headers(unit: &Unit, instances: &[String]) -> Vec<&'static str> {
+    let [runtime, cccl, crt] = USUAL_HEADERS;
+    let package = |header: &str| match header {
+        CURAND => vec![runtime, cccl, CURAND],
+        "mma.h" => vec![runtime, cccl, crt],
+        _ if header.contains('/') || header.starts_with("cooperative_groups") => vec![runtime, cccl],
+        _ => vec![runtime],
+    };
+    unit.headers(instances).iter().flat_map(|header| package(header)).collect()
+}
+
+fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {
+    Key::of(&(toolkit, unit.key(), instances, target))
+}
+
+/// Each becomes one line of the source.
+fn check_instances(instances: &[String]) -> Result<()> {
+    match instances.iter().find(|name| name.contains(['\n', '\r', '\\', '#'])) {
+        Some(name) => crate::fail!(Argument, "{name:?} is not the name of a kernel: write it as in \"k<float, 4>\""),
+        None => Ok(()),
+    }
+}
 
 fn builtin_job(source: &str, target: Target) -> Job {
     let job = Job { name: "builtin.cu".into(), source: source.into(), ..Job::default() };

@@ -1,5 +1,6 @@
 //! One run of NVRTC as plain data, so that it can be sent to another process.
 
+use super::cache::Key;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -35,6 +36,8 @@ impl Job {
     pub fn with_options(&self, options: &[&str]) -> Self {
         let mut job = self.clone();
         job.options.extend(options.iter().map(ToString::to_string));
+        // A precompiled header serves only the options that it was made with.
+        job.precompiled = job.precompiled.map(|header| Key::of(&(header, options)).short());
         job
     }
 }

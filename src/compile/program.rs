@@ -1,5 +1,6 @@
 //! What compiling a user's source yields.
 
+use super::job::Job;
 use crate::base::{DType, Error};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -10,8 +11,12 @@ pub struct Program {
     pub kernels: Vec<Signature>,
     pub symbols: Vec<SymbolInfo>,
     pub warnings: Vec<Error>,
-    /// The user's own files as they were compiled, the main one first.
+    /// The kernels that were left out because they do not compile, by name. The others work without them.
+    pub broken: Vec<(String, Error)>,
+    /// The user's own files, with their host code, the main one first.
     pub files: Vec<SourceFile>,
+    /// What made the PTX, to be run again for machine code.
+    pub(super) job: Job,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,0 +1,157 @@
+//! From a unit to a program: the real compile, the debug compile beside it, and more tries while they help.
+
+use super::blank::{Role, Selection};
+use super::diagnostic::{self, Diagnostic};
+use super::job::{Job, Outcome};
+use super::pool::Pool;
+use super::program::{Program, Signature};
+use super::repair::Repair;
+use super::signature::{DebugInfo, mangling};
+use super::target::Target;
+use super::toolkit::Toolkit;
+use super::unit::Unit;
+use crate::base::{Error, Result};
+use crate::ptx::{self, Module};
+
+const MAX_TRIES: usize = 12;
+const MAX_WARNINGS: usize = 20;
+
+/// NVRTC's numbers for "declared but never referenced", "set but never used" and "redefinition of macro".
+const UNUSED: [u32; 2] = [177, 550];
+const REDEFINED: u32 = 47;
+
+pub struct Build<'a> {
+    pub unit: &'a Unit,
+    pub instances: &'a [String],
+    pub target: Target,
+    pub toolkit: &'a Toolkit,
+    pub pool: &'a Pool,
+}
+
+/// A try that succeeded.
+struct Compiled {
+    job: Job,
+    real: Outcome,
+    debug_ptx: String,
+    module: Module,
+}
+
+impl Build<'_> {
+    pub fn run(&self) -> Result<Program> {
+        let outline = self.unit.outline();
+        let mut repair = Repair::new(outline, self.instances);
+        let mut errors = Vec::new();
+        for _ in 0..MAX_TRIES {
+            let selection = outline.select(&repair.choices);
+            let job = self.unit.job(&selection, &repair.choices, self.instances, self.target);
+            errors = match self.compile(job, &selection)? {
+                Ok(compiled) => return self.finish(compiled, &selection, repair),
+                Err(errors) => errors,
+            };
+            repair.learn_from(&errors, &selection)?;
+        }
+        Err(repair.explain(&errors))
+    }
+
+    fn compile(&self, mut job: Job, selection: &Selection) -> Result<Result<Compiled, Vec<Diagnostic>>> {
+        job.options.extend(self.toolkit.includes.iter().map(|folder| format!("-I{}", folder.display())));
+        let library = &self.toolkit.library;
+        let debug_job = job.with_options(&["-G"]);
+        let (job, real, debug) = if self.unit.options().debug {
+            let outcome = self.pool.run(library, &debug_job)?;
+            (debug_job, outcome.clone(), outcome)
+        } else {
+            let job = job.with_options(&["-lineinfo"]);
+            let (real, debug) = self.pool.run_both(library, &job, &debug_job)?;
+            (job, real, debug)
+        };
+        if let Some(failed) = [&real, &debug].into_iter().find(|outcome| !outcome.succeeded) {
+            return Ok(Err(self.errors(&failed.log)));
+        }
+        let module = ptx::parse(&real.ptx)?;
+        let undefined = self.undefined_functions(&module, selection);
+        Ok(if undefined.is_empty() { Ok(Compiled { job, real, debug_ptx: debug.ptx, module }) } else { Err(undefined) })
+    }
+
+    fn errors(&self, log: &str) -> Vec<Diagnostic> {
+        let mut errors = diagnostic::parse(log, &self.unit.outline().source.files);
+        errors.retain(|diagnostic| diagnostic.is_error);
+        if errors.is_empty() {
+            errors.push(Diagnostic::error(format!("the compiler failed: {}", log.trim()), None));
+        }
+        errors
+    }
+
+    /// The compiler leaves these to a linker, and the driver would refuse the whole module for them.
+    fn undefined_functions(&self, module: &Module, selection: &Selection) -> Vec<Diagnostic> {
+        let outline = self.unit.outline();
+        let describe = |function: &ptx::Function| {
+            let name = mangling::qualified_name(&function.name);
+            let declaration =
+                outline.items_named(mangling::last_name(&name)).filter(|&it| selection.kept[it]).last()?;
+            let message = format!("function \"{name}\" is declared but not defined");
+            let advice = "each source is compiled alone: #include the file that defines it".into();
+            Some(Diagnostic { notes: vec![advice], ..Diagnostic::error(message, Some(outline.place_of(declaration))) })
+        };
+        module.functions.iter().filter(|function| function.body.is_none()).filter_map(describe).collect()
+    }
+
+    fn finish(&self, compiled: Compiled, selection: &Selection, repair: Repair) -> Result<Program> {
+        let outline = self.unit.outline();
+        let debug = DebugInfo::read(&compiled.debug_ptx)?;
+        let files: Vec<_> = outline.source.files.iter().map(|file| file.original.clone()).collect();
+        let is_variable =
+            |name: &str| [Role::DeviceVariable, Role::DeviceFunction].iter().any(|&it| outline.has_role(name, it));
+        let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
+        warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
+        Ok(Program {
+            ptx: ptx::mark_library_files(&compiled.real.ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
+            kernels: self.signatures(&compiled, &debug),
+            symbols: debug.symbols(&compiled.module, is_variable),
+            warnings,
+            broken: repair.broken,
+            files,
+            job: compiled.job,
+        })
+    }
+
+    /// The plain kernels in the order of the source, and then the instances that were asked for.
+    fn signatures(&self, compiled: &Compiled, debug: &DebugInfo) -> Vec<Signature> {
+        let outline = self.unit.outline();
+        let entries =
+            || compiled.module.functions.iter().filter(|function| function.is_kernel && function.body.is_some());
+        let in_source = |name: &str| {
+            let mut kernels = outline.kernels().map(|kernel| (kernel, &outline.items[kernel].qualified_name));
+            // An `extern "C"` kernel loses its namespaces.
+            kernels
+                .clone()
+                .find(|(_, it)| *it == name)
+                .or_else(|| kernels.find(|(_, it)| mangling::last_name(it) == name))
+        };
+        let plain = entries().filter(|entry| !mangling::is_template_instance(&entry.name));
+        let mut plain: Vec<_> =
+            plain.filter_map(|it| Some((in_source(&mangling::qualified_name(&it.name))?, it))).collect();
+        plain.sort_by_key(|((position, _), _)| *position);
+        let asked = self.instances.iter().zip(&compiled.real.entries);
+        let asked = asked.filter_map(|(name, symbol)| Some((name, entries().find(|entry| entry.name == *symbol)?)));
+        let all = plain.into_iter().map(|((_, name), entry)| (name, entry)).chain(asked);
+        all.map(|(name, entry)| debug.signature(name.clone(), entry)).collect()
+    }
+
+    /// Those about the user's own lines, unless blanking caused them or we have said it better.
+    fn warnings(&self, log: &str, selection: &Selection) -> impl Iterator<Item = Error> {
+        let outline = self.unit.outline();
+        let is_real = move |warning: &Diagnostic| {
+            let Some(&place) = warning.places.first() else { return false };
+            let role = outline.item_at(place, selection).map(|item| outline.items[item].role);
+            let is_in_code = matches!(role, Some(Role::Kernel | Role::DeviceFunction | Role::Operator));
+            match warning.code {
+                Some(code) if UNUSED.contains(&code) => is_in_code && !warning.message.starts_with("function"),
+                Some(REDEFINED) => false,
+                _ => !matches!(role, Some(Role::Hollow { .. })),
+            }
+        };
+        let warnings = diagnostic::parse(log, &outline.source.files).into_iter().filter(is_real);
+        warnings.map(|warning| diagnostic::report(&[warning], &outline.source.files))
+    }
+}

@@ -1,0 +1,125 @@
+//! NVRTC's log as messages about the user's own lines.
+
+use super::place::Place;
+use super::preprocess::File;
+use crate::base::{Error, ErrorKind, text};
+
+const MAX_SHOWN: usize = 4;
+const MAX_NOTES: usize = 4;
+
+/// The file in which NVRTC reports on the names of instances.
+const NAME_MAP: &str = "__nv_name_map";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnostic {
+    pub is_error: bool,
+    /// NVRTC's number for a warning.
+    pub code: Option<u32>,
+    pub message: String,
+    /// Where it is, and then the uses of templates that led there, as far as they are in the user's files.
+    pub places: Vec<Place>,
+    pub notes: Vec<String>,
+    /// Whether it is about the name of an instance.
+    pub is_about_instance: bool,
+}
+
+impl Diagnostic {
+    pub fn error(message: String, place: Option<Place>) -> Self {
+        let places = place.into_iter().collect();
+        Self { is_error: true, code: None, message, places, notes: Vec::new(), is_about_instance: false }
+    }
+
+    /// The name that the compiler missed, or found no fitting declaration of.
+    pub fn missing_name(&self) -> Option<&str> {
+        let signs = ["is undefined", "has no member", "no instance of", "not defined", "is not a template"];
+        let mut quoted = self.message.split('"').skip(1).step_by(2);
+        let name = if self.message.contains("has no member") { quoted.last() } else { quoted.next() };
+        let name = name.filter(|_| signs.iter().any(|sign| self.message.contains(sign)))?;
+        name.split(" [").next()?.rsplit("::").next()?.split('<').next()
+    }
+
+    fn read_heading(line: &str, files: &[File]) -> Option<Self> {
+        let severities = [": error", ": catastrophic error", ": internal error", ": warning", " error   ", " fatal   "];
+        let (at, severity) = severities.iter().filter_map(|severity| Some((line.find(severity)?, severity))).min()?;
+        let (origin, (number, message)) = (&line[..at], line[at + severity.len()..].split_once(':')?);
+        let place = origin.strip_suffix(')').and_then(|origin| origin.rsplit_once('('));
+        let place = place.and_then(|(file, line)| find_place(file, line, files));
+        let is_in_library = place.is_none() && origin.starts_with('/') && !origin.starts_with(super::unit::MAIN_NAME);
+        let header = origin.rsplit_once("/include/").map_or(origin, |(_, header)| header);
+        Some(Self {
+            is_error: *severity != ": warning",
+            code: number.trim_matches([' ', '#', '-', 'D']).parse().ok(),
+            notes: is_in_library.then(|| format!("reported in {header}")).into_iter().collect(),
+            is_about_instance: origin.starts_with(NAME_MAP),
+            ..Self::error(message.trim().into(), place)
+        })
+    }
+
+    /// Takes a line such as `instantiation of "…" at line 3 of /a.cu`.
+    fn read_detail(&mut self, line: &str, files: &[File]) {
+        let line = line.trim().trim_start_matches("detected during").trim_start_matches([':', ' ']);
+        match line.rsplit_once(" at line ").filter(|(what, _)| what.contains("instantiation of")) {
+            Some((what, place)) => {
+                let own_file = || Some(Place { line: place.parse().ok()?, column: 0, ..*self.places.last()? });
+                let found =
+                    place.split_once(" of ").map_or_else(own_file, |(line, file)| find_place(file, line, files));
+                if found.is_some() || place.ends_with(NAME_MAP) {
+                    self.places.extend(found);
+                    self.notes.push(format!("in the {what}"));
+                }
+            }
+            None if line.is_empty() => {}
+            None => self.notes.push(line.into()),
+        }
+    }
+}
+
+fn find_place(file: &str, line: &str, files: &[File]) -> Option<Place> {
+    let file = files.iter().position(|known| known.original.ptx_name == file)?;
+    Some(Place { file, line: line.parse().ok()?, column: 0 })
+}
+
+pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
+    let mut found: Vec<Diagnostic> = Vec::new();
+    let mut lines = log.lines().peekable();
+    let is_caret = |line: &&str| line.trim() == "^";
+    while let Some(line) = lines.next() {
+        let caret = lines.next_if(is_caret);
+        match (found.last_mut(), caret) {
+            // The source line is echoed above its caret, indented by two.
+            (Some(last), Some(caret)) => {
+                let is_own = last.notes.first().is_none_or(|note| !note.starts_with("reported in"));
+                if let Some(place) = last.places.first_mut().filter(|place| is_own && place.column == 0) {
+                    place.column = caret.len().saturating_sub(2);
+                }
+            }
+            (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),
+            _ => found.extend(Diagnostic::read_heading(line, files)),
+        }
+    }
+    found.retain(|diagnostic| !diagnostic.message.starts_with("Error in parsing name expression"));
+    found.dedup();
+    found
+}
+
+/// One error that shows the first few.
+pub fn report(diagnostics: &[Diagnostic], files: &[File]) -> Error {
+    let headline = diagnostics.first().map_or("the compiler failed without saying why", |first| &first.message);
+    let mut error = Error::new(ErrorKind::Compile, headline);
+    for (index, diagnostic) in diagnostics.iter().take(MAX_SHOWN).enumerate() {
+        let label = if index == 0 { "^".into() } else { format!("^ {}", diagnostic.message) };
+        error = match diagnostic.places.first() {
+            Some(place) if place.column == 0 && index == 0 => {
+                error.snippet(place.snippet(&files[place.file].original, ""))
+            }
+            Some(place) => error.snippet(place.snippet(&files[place.file].original, &label)),
+            None if index > 0 => error.note(&diagnostic.message),
+            None => error,
+        };
+    }
+    error = error.notes(diagnostics.iter().take(1).flat_map(|first| first.notes.iter().take(MAX_NOTES).cloned()));
+    match diagnostics.len().saturating_sub(MAX_SHOWN) {
+        0 => error,
+        hidden => error.note(format!("and {} after these", text::count(hidden as u64, "error"))),
+    }
+}

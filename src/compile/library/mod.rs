@@ -1,0 +1,70 @@
+//! What a program gets in place of the headers that it includes from outside.
+
+mod headers;
+mod names;
+
+pub use headers::{include_in_place, is_for_devices, is_standard};
+pub use names::{is_namespace, is_predefined, is_setting};
+
+use super::blank::{Outline, Role, Selection};
+use super::lexer::tokenize;
+use super::source::Options;
+use std::collections::BTreeSet;
+
+type Words = BTreeSet<String>;
+
+/// The text that comes before the user's.
+pub struct Prelude {
+    /// The includes, which come first so that they can be precompiled and the user's macros cannot break them.
+    pub stable: String,
+    pub rest: String,
+    pub headers: Vec<String>,
+    /// Whether NVRTC can do without its slowest declarations.
+    pub is_minimal: bool,
+}
+
+impl Prelude {
+    pub fn new(outline: &Outline, selection: &Selection, options: &Options, instances: &[String]) -> Self {
+        let source = &outline.source;
+        let mut words = selection.words.clone();
+        words.extend(instances.iter().flat_map(|name| tokenize(name)).map(|token| token.to_string()));
+        let declares =
+            |name: &str| outline.items_named(name).any(|it| selection.kept[it] && outline.items[it].parent.is_none());
+        let is_free = |name: &str| !declares(name) && !source.macro_bodies.contains_key(name);
+        let (borrowed_headers, aliases) = names::borrow_from_libcudacxx(&words);
+        let mut headers = headers::needed(&source.libraries, &words, is_free);
+        headers.extend(borrowed_headers);
+
+        let definitions = options.define.iter().map(|(name, value)| format!("{name} {value}"));
+        let definitions: Vec<_> = definitions.collect();
+        let settings = definitions.iter().filter(|line| is_setting(line)).chain(&source.settings);
+        let settings: Vec<_> = settings.filter(|_| !headers.is_empty()).collect();
+        let mut stable: Vec<_> = settings.iter().map(|line| format!("#define {line}")).collect();
+        stable.extend(headers.iter().map(|header| format!("#include <{header}>")));
+
+        let mut rest: Vec<_> = settings.iter().map(|line| format!("#undef {}", &*tokenize(line)[0])).collect();
+        rest.push("namespace std {} namespace thrust {}".into());
+        rest.extend(names::stand_ins(&words, |name| is_free(name) || outline.has_role(name, Role::HostFunction)));
+        rest.extend(aliases);
+        if source.disables_assert {
+            rest.push("#undef assert\n#define assert(...) ((void)0)".into());
+        }
+        rest.extend(definitions.iter().map(|line| format!("#define {line}")));
+
+        let in_place =
+            source.libraries.iter().filter(|(header, is_certain)| !is_certain && headers::is_used(header, &words));
+        headers.extend(in_place.map(|(header, _)| header.clone()));
+        let is_minimal =
+            !headers.iter().any(|header| headers::is_heavy(header)) && !words.iter().any(|it| needs_runtime(it));
+        Self { stable: stable.join("\n"), rest: rest.join("\n"), headers, is_minimal }
+    }
+
+    pub fn is_worth_precompiling(&self) -> bool {
+        self.headers.iter().any(|header| headers::is_heavy(header))
+    }
+}
+
+/// The names that `-minimal` leaves out.
+fn needs_runtime(word: &str) -> bool {
+    ["cuda", "CU", "tex", "surf", "<<<"].iter().any(|prefix| word.starts_with(prefix))
+}

@@ -1,0 +1,119 @@
+//! The names that nvcc's users take for granted: macros, C's types, and the namespace `std`.
+
+use super::Words;
+use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
+
+/// Each line of the header by the name that it declares.
+static STAND_INS: LazyLock<FxHashMap<String, &str>> =
+    LazyLock::new(|| include_str!("stand_ins.h").lines().filter_map(|line| Some((declared_by(line)?, line))).collect());
+
+/// What `std` has of the global namespace, besides the stand-in types. Each also has its form that ends in `f`.
+const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 \
+    fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint \
+    lround modf nan nearbyint nextafter pow remainder remquo rint round scalbn sin sinh sqrt tan tanh tgamma trunc";
+const OTHER_GLOBALS: &str =
+    "abs labs llabs isfinite isinf isnan signbit size_t ptrdiff_t clock clock_t printf malloc free memcpy memset";
+
+/// Names of `std` or `thrust` that libcu++ has too, under its headers. A name that ends in `_` stands for all
+/// that begin so, and the forms that end in `_t` and `_v` are implied.
+const IN_LIBCUDACXX: [(&str, &str); 11] = [
+    ("limits", "numeric_limits"),
+    (
+        "type_traits",
+        "is_ add_ remove_ make_signed make_unsigned conditional enable_if decay common_type underlying_type void_t \
+         integral_constant bool_constant true_type false_type conjunction disjunction negation alignment_of \
+         invoke_result aligned_storage extent rank",
+    ),
+    (
+        "utility",
+        "pair make_pair declval exchange index_sequence integer_sequence make_index_sequence make_integer_sequence",
+    ),
+    ("tuple", "tuple make_tuple tie get tuple_size tuple_element apply"),
+    ("array", "array"),
+    ("complex", "complex conj polar arg norm real imag"),
+    ("functional", "plus minus multiplies divides negate less greater less_equal greater_equal equal_to invoke"),
+    ("cstddef", "byte max_align_t"),
+    ("bit", "bit_cast popcount countl_zero countr_zero has_single_bit bit_ceil bit_floor bit_width rotl rotr"),
+    ("optional", "optional nullopt"),
+    ("span", "span"),
+];
+
+fn declared_by(line: &str) -> Option<String> {
+    let last_word = |text: &str| text.rsplit(' ').next().map(String::from);
+    match line.split_once(' ')? {
+        ("#define", rest) => rest.split([' ', '(']).next().map(String::from),
+        ("typedef", rest) => last_word(rest.strip_suffix(';')?),
+        ("namespace", rest) => Some(format!("std::{}", last_word(rest.split_once('(')?.0)?)),
+        _ => None,
+    }
+}
+
+/// Whether the compiler defines a macro. `None` where that depends on its version, the target or the headers.
+pub fn is_predefined(name: &str) -> Option<bool> {
+    const ALWAYS: &str = "__CUDACC__ __CUDACC_RTC__ __CUDA_ARCH__ __cplusplus __LP64__ __host__ __device__ __global__ \
+        __forceinline__ CUDART_VERSION NULL assert";
+    const NEVER: &str = "_WIN32 _WIN64 __WIN32__ _MSC_VER __APPLE__ __MACOSX __CYGWIN__ __MINGW32__ __QNX__ __ANDROID__ \
+        __HIPCC__ __HIP__ __HIP_PLATFORM_AMD__ __HIP_PLATFORM_HCC__ __clang__ __INTELLISENSE__ _OPENMP _DEBUG";
+    const LIBRARY_PREFIXES: [&str; 8] = ["_", "CU", "cuda", "CCCL", "LIBCUDACXX", "THRUST", "NV", "defined"];
+    if lists(ALWAYS, name) || STAND_INS.get(name).is_some_and(|line| line.starts_with('#')) {
+        return Some(true);
+    }
+    (lists(NEVER, name) || !LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).then_some(false)
+}
+
+/// Whether a macro configures CUDA's headers, and so must come before them.
+pub fn is_setting(name: &str) -> bool {
+    let prefixes = ["CG_", "CUDA_NO_", "CUB_", "CCCL_", "LIBCUDACXX_", "THRUST_", "QUALIFIERS"];
+    prefixes.iter().any(|prefix| name.trim_start_matches('_').starts_with(prefix))
+}
+
+pub fn is_namespace(name: &str) -> bool {
+    matches!(name, "std" | "cuda" | "cub" | "thrust" | "nvcuda" | "cooperative_groups")
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == name)
+}
+
+/// The lines that declare what the program uses, unless `is_free` says that it has its own.
+pub fn stand_ins(words: &Words, is_free: impl Fn(&str) -> bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    for word in words {
+        match (STAND_INS.get(word), word.strip_prefix("std::")) {
+            (Some(line), _) if line.starts_with('#') && is_free(word) => lines.push(format!("#undef {word}\n{line}")),
+            (Some(line), _) if is_free(word) => lines.push(line.to_string()),
+            (None, Some(name)) => {
+                let is_mathematical =
+                    [name, name.strip_suffix('f').unwrap_or(name)].iter().any(|it| lists(MATHEMATICS, it));
+                let line = match STAND_INS.get(name).filter(|line| line.starts_with("typedef")) {
+                    Some(typedef) => Some(typedef.to_string()),
+                    None => (is_mathematical || lists(OTHER_GLOBALS, name)).then(|| format!("using ::{name};")),
+                };
+                lines.extend(line.map(|line| format!("namespace std {{ {line} }}")));
+            }
+            _ => {}
+        }
+    }
+    lines
+}
+
+/// The headers to include, and the lines that bring their names into `std` and `thrust`.
+pub fn borrow_from_libcudacxx(words: &Words) -> (Vec<String>, Vec<String>) {
+    let (mut headers, mut lines) = (Words::new(), Vec::new());
+    let has_complex = |space: &str| words.contains(&format!("{space}::complex"));
+    for (space, name) in words.iter().filter_map(|word| word.split_once("::")) {
+        let stem = name.strip_suffix("_t").or(name.strip_suffix("_v")).unwrap_or(name);
+        let matches =
+            |listed: &str| listed == name || listed == stem || (listed.ends_with('_') && name.starts_with(listed));
+        let listed = IN_LIBCUDACXX.iter().find(|(_, names)| names.split_whitespace().any(matches));
+        let is_complex_function = has_complex(space) && (name == "abs" || lists(MATHEMATICS, name));
+        let header = listed.map(|(header, _)| *header).or(is_complex_function.then_some("complex"));
+        // Thrust's own complex numbers need the host's headers.
+        if let Some(header) = header.filter(|header| space == "std" || (space == "thrust" && *header == "complex")) {
+            headers.insert(format!("cuda/std/{header}"));
+            lines.push(format!("namespace {space} {{ using ::cuda::std::{name}; }}"));
+        }
+    }
+    (headers.into_iter().collect(), lines)
+}

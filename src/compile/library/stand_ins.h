@@ -1,0 +1,162 @@
+// What nvcc gets from the host's headers and NVRTC lacks. Each line stands alone and declares one name, and a
+// program gets only the lines whose names it uses and does not declare itself.
+
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef signed char int_least8_t;
+typedef unsigned char uint_least8_t;
+typedef signed char int_fast8_t;
+typedef unsigned char uint_fast8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef short int_least16_t;
+typedef unsigned short uint_least16_t;
+typedef long long int_fast16_t;
+typedef unsigned long long uint_fast16_t;
+typedef int int32_t;
+typedef unsigned int uint32_t;
+typedef int int_least32_t;
+typedef unsigned int uint_least32_t;
+typedef long long int_fast32_t;
+typedef unsigned long long uint_fast32_t;
+typedef long long int64_t;
+typedef unsigned long long uint64_t;
+typedef long long int_least64_t;
+typedef unsigned long long uint_least64_t;
+typedef long long int_fast64_t;
+typedef unsigned long long uint_fast64_t;
+typedef long long intptr_t;
+typedef unsigned long long uintptr_t;
+typedef long long intmax_t;
+typedef unsigned long long uintmax_t;
+typedef long ssize_t;
+typedef long off_t;
+typedef long time_t;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef unsigned char u_char;
+typedef unsigned short u_short;
+typedef unsigned int u_int;
+typedef unsigned long u_long;
+typedef unsigned char u_int8_t;
+typedef unsigned short u_int16_t;
+typedef unsigned int u_int32_t;
+typedef unsigned long long u_int64_t;
+typedef float float_t;
+typedef double double_t;
+typedef decltype(nullptr) nullptr_t;
+
+// From cuda.h and the host libraries.
+typedef unsigned int cuuint32_t;
+typedef unsigned long long cuuint64_t;
+typedef unsigned long long CUdeviceptr;
+typedef unsigned long long CUtexObject;
+typedef unsigned long long CUsurfObject;
+typedef struct alignas(64) CUtensorMap_st { unsigned long long opaque[16]; } CUtensorMap;
+typedef float cufftReal;
+typedef double cufftDoubleReal;
+typedef float2 cufftComplex;
+typedef double2 cufftDoubleComplex;
+
+#define CUDA_VERSION CUDART_VERSION
+#define __NVCC__ 1
+#define __GNUC__ 12
+#define __linux__ 1
+#define __linux 1
+#define __unix__ 1
+#define CHAR_BIT 8
+#define SCHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define UCHAR_MAX 255
+#define CHAR_MIN (-128)
+#define CHAR_MAX 127
+#define SHRT_MIN (-32768)
+#define SHRT_MAX 32767
+#define USHRT_MAX 65535
+#define INT_MIN (-2147483647 - 1)
+#define INT_MAX 2147483647
+#define UINT_MAX 4294967295U
+#define LONG_MIN (-9223372036854775807L - 1)
+#define LONG_MAX 9223372036854775807L
+#define ULONG_MAX 18446744073709551615UL
+#define LLONG_MIN (-9223372036854775807LL - 1)
+#define LLONG_MAX 9223372036854775807LL
+#define ULLONG_MAX 18446744073709551615ULL
+#define INT8_MIN (-128)
+#define INT8_MAX 127
+#define UINT8_MAX 255
+#define INT16_MIN (-32768)
+#define INT16_MAX 32767
+#define UINT16_MAX 65535
+#define INT32_MIN (-2147483647 - 1)
+#define INT32_MAX 2147483647
+#define UINT32_MAX 4294967295U
+#define INT64_MIN (-9223372036854775807LL - 1)
+#define INT64_MAX 9223372036854775807LL
+#define UINT64_MAX 18446744073709551615ULL
+#define SIZE_MAX 18446744073709551615UL
+#define PTRDIFF_MAX 9223372036854775807L
+#define UINTPTR_MAX 18446744073709551615ULL
+#define INT32_C(x) x
+#define UINT32_C(x) x##U
+#define INT64_C(x) x##LL
+#define UINT64_C(x) x##ULL
+#define PRId32 "d"
+#define PRIi32 "i"
+#define PRIu32 "u"
+#define PRIx32 "x"
+#define PRId64 "lld"
+#define PRIi64 "lli"
+#define PRIu64 "llu"
+#define PRIx64 "llx"
+#define FLT_RADIX 2
+#define FLT_DIG 6
+#define FLT_MANT_DIG 24
+#define FLT_MIN_EXP (-125)
+#define FLT_MAX_EXP 128
+#define FLT_MIN 1.17549435082228750797e-38F
+#define FLT_MAX 3.40282346638528859812e+38F
+#define FLT_EPSILON 1.1920928955078125e-7F
+#define FLT_TRUE_MIN 1.40129846432481707092e-45F
+#define DBL_DIG 15
+#define DBL_MANT_DIG 53
+#define DBL_MIN_EXP (-1021)
+#define DBL_MAX_EXP 1024
+#define DBL_MIN 2.22507385850720138309e-308
+#define DBL_MAX 1.79769313486231570815e+308
+#define DBL_EPSILON 2.22044604925031308085e-16
+#define MAXFLOAT 3.40282346638528859812e+38F
+#define __FLT_MAX__ 3.40282346638528859812e+38F
+#define __FLT_MIN__ 1.17549435082228750797e-38F
+#define __FLT_EPSILON__ 1.1920928955078125e-7F
+#define __INT_MAX__ 2147483647
+#define INFINITY ((float)__builtin_huge_val())
+#define HUGE_VALF ((float)__builtin_huge_val())
+#define HUGE_VAL __builtin_huge_val()
+#define NAN __builtin_nanf("")
+#define M_E 2.7182818284590452354
+#define M_LOG2E 1.4426950408889634074
+#define M_LOG10E 0.43429448190325182765
+#define M_LN2 0.69314718055994530942
+#define M_LN10 2.30258509299404568402
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+#define M_PIf 3.14159265358979323846f
+#define RAND_MAX 2147483647
+#define EXIT_SUCCESS 0
+#define EXIT_FAILURE 1
+#define CLOCKS_PER_SEC 1000000L
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+
+// These are constexpr functions of the host's library, which nvcc lets kernels call.
+namespace std { template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; } template <class T> constexpr T min(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = x < m ? x : m; return m; } }
+namespace std { template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; } template <class T> constexpr T max(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = m < x ? x : m; return m; } }
+namespace std { template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) { return x < low ? low : high < x ? high : x; } }
+namespace std { template <class T> constexpr void swap(T& a, T& b) { T old = static_cast<T&&>(a); a = static_cast<T&&>(b); b = static_cast<T&&>(old); } }

@@ -1,0 +1,90 @@
+//! What a kernel becomes on a real GPU. NVRTC has the assembler, so this needs no GPU.
+
+use super::cache::Key;
+use super::compiler::Compiler;
+use super::install::{Part, run_to_end};
+use super::job::{Job, Outcome};
+use super::program::Program;
+use super::signature::mangling::stable_form;
+use super::target::Target;
+use crate::base::{Error, ErrorKind, Result};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::Command;
+
+/// What one kernel takes, as the assembler reports it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Resources {
+    pub registers: u32,
+    pub static_smem: u32,
+    /// Of each thread's stack frame.
+    pub local_bytes: u32,
+    pub spill_store_bytes: u32,
+    pub spill_load_bytes: u32,
+}
+
+impl Compiler {
+    pub fn resources(&self, program: &Program, entry: &str, target: Target) -> Result<Resources> {
+        let log = self.assemble(program, target)?.log;
+        let (_, report) = report_of(&log, entry)?;
+        let figure = |unit: &str| {
+            let before = report.split_once(unit).and_then(|(before, _)| before.split_whitespace().next_back());
+            before.and_then(|number| number.parse().ok()).unwrap_or(0)
+        };
+        Ok(Resources {
+            registers: figure(" registers"),
+            static_smem: figure(" bytes smem"),
+            local_bytes: figure(" bytes stack frame"),
+            spill_store_bytes: figure(" bytes spill stores"),
+            spill_load_bytes: figure(" bytes spill loads"),
+        })
+    }
+
+    /// Installs the disassembler on first need.
+    pub fn sass(&self, program: &Program, entry: &str, target: Target) -> Result<String> {
+        let disassembler = self.locate(Part::Disassembler, target)?;
+        let outcome = self.assemble(program, target)?;
+        let (symbol, _) = report_of(&outcome.log, entry)?;
+        let listing = self.disassemble(&disassembler, &outcome.cubin).map_err(|cause| {
+            let failed = |cause| Error::new(ErrorKind::Compile, format!("{} failed: {cause}", disassembler.display()));
+            cause.downcast::<Error>().unwrap_or_else(failed)
+        })?;
+        let label = format!(".text.{symbol}:");
+        let code =
+            listing.lines().skip_while(|line| *line != label).skip(1).take_while(|line| !line.starts_with("//--"));
+        let lines: Vec<_> = code.map(|line| line.strip_prefix("        ").unwrap_or(line).trim_end()).collect();
+        Ok(format!("{}\n", lines.join("\n").trim_end()))
+    }
+
+    fn disassemble(&self, disassembler: &Path, cubin: &[u8]) -> io::Result<String> {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(cubin)?;
+        let mut command = Command::new(disassembler);
+        let (status, output) = run_to_end(command.arg("--print-code").arg(file.path()), &self.0.environment.interrupt)?;
+        if status.success() { Ok(output) } else { Err(io::Error::other(output.trim().to_string())) }
+    }
+
+    fn assemble(&self, program: &Program, target: Target) -> Result<Outcome> {
+        let toolkit = self.toolkit(target, &[])?;
+        let mut job = Job { assemble: true, precompiled: None, ..program.job.with_options(&["--ptxas-options=-v"]) };
+        job.options.iter_mut().for_each(|option| *option = option.replace("=compute_", "=sm_"));
+        let key = Key::of(&(&toolkit.library, &job));
+        if let Some(outcome) = self.0.cache.get(key) {
+            return Ok(outcome);
+        }
+        let outcome = Outcome { ptx: String::new(), ..self.0.pool.run(&toolkit.library, &job)? };
+        if !outcome.succeeded {
+            let errors: Vec<_> = outcome.log.lines().filter(|line| line.contains("error")).collect();
+            crate::fail!(Compile, "the assembler refused the kernel:\n{}", errors.join("\n"));
+        }
+        self.0.cache.put(key, &outcome);
+        Ok(outcome)
+    }
+}
+
+/// The kernel's name in the machine code, and the assembler's lines about it.
+fn report_of<'a>(log: &'a str, entry: &str) -> Result<(&'a str, &'a str)> {
+    let mut reports = log.split("Compiling entry function '").skip(1).filter_map(|report| report.split_once('\''));
+    let found = reports.find(|(symbol, _)| stable_form(symbol) == stable_form(entry));
+    found.ok_or_else(|| Error::new(ErrorKind::Compile, format!("the assembler did not report on {entry}")))
+}

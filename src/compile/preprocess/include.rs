@@ -1,0 +1,156 @@
+//! Following `#include` into the user's own files.
+
+use super::{Action, File, Reader};
+use crate::base::{Error, ErrorKind, Result};
+use crate::compile::lexer::{self, Token, spell, text_at, tokenize};
+use crate::compile::{library, program::SourceFile, source};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+const MAX_INCLUDE_DEPTH: usize = 64;
+const MAX_FILES: usize = 4096;
+
+/// What `__FILE__` is in text that was typed in.
+const TYPED_NAME: &str = "/source.cu";
+
+/// The name between the quotes or angle brackets.
+struct HeaderName {
+    name: String,
+    is_quoted: bool,
+}
+
+impl HeaderName {
+    fn parse(tokens: &[Token]) -> Option<Self> {
+        let text = spell(tokens).replace('\\', "/");
+        let (name, _) = text.strip_prefix(['"', '<'])?.split_once(['"', '>'])?;
+        Some(Self { name: name.into(), is_quoted: text.starts_with('"') })
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn open(&mut self, path: &Path) -> Result<usize> {
+        let folder = path.parent().unwrap_or(path).to_owned();
+        Ok(self.add(source::read(path)?, Some(path.to_owned()), folder))
+    }
+
+    /// The compiler gets each file from memory, by a name that is absolute, unique and easy to quote.
+    pub(super) fn add(&mut self, text: Arc<str>, path: Option<PathBuf>, folder: PathBuf) -> usize {
+        let absolute = path.as_ref().and_then(|path| path.canonicalize().ok()).unwrap_or(TYPED_NAME.into());
+        let is_plain = |character: char| character.is_ascii_alphanumeric() || "/.-+_".contains(character);
+        let mut ptx_name = absolute.to_string_lossy().replace(|character| !is_plain(character), "_");
+        while !self.names_in_use.insert(ptx_name.clone()) {
+            ptx_name = format!("{ptx_name}.{}", self.result.files.len());
+        }
+        let display_name = path.as_ref().map(|path| path.strip_prefix(".").unwrap_or(path).display().to_string());
+        let plain = lexer::with_plain_spaces(&text);
+        let original = SourceFile { ptx_name, display_name, text };
+        self.result.files.push(File { original, path, text: plain, directives: Vec::new(), folder });
+        self.result.files.len() - 1
+    }
+
+    pub(super) fn include(&mut self, operands: &[Token]) -> Result<Action> {
+        let nothing = Ok(Action::Replace(String::new()));
+        let Some(first) = operands.first().filter(|_| self.is_live() != Some(false)) else { return nothing };
+        let operands = if first.is_name() { self.macros.expand(operands)? } else { operands.to_vec() };
+        let Some(header) = HeaderName::parse(&operands) else { return nothing };
+        if let Some(path) = self.find(&header, first.site.file)? {
+            let file = self.follow(&path, first)?;
+            return Ok(Action::Replace(format!("#include \"{}\"", self.result.files[file].original.ptx_name)));
+        }
+        if library::is_for_devices(&header.name) {
+            let is_certain = self.is_live() == Some(true);
+            self.result.libraries.push((header.name.clone(), is_certain));
+            return if is_certain { nothing } else { Ok(Action::Library(header.name)) };
+        }
+        if matches!(&*header.name, "assert.h" | "cassert") {
+            self.result.disables_assert = self.macros.has("NDEBUG");
+        } else if !library::is_standard(&header.name) && !self.result.missing.contains(&header.name) {
+            self.result.missing.push(header.name);
+        }
+        nothing
+    }
+
+    fn find(&mut self, header: &HeaderName, includer: usize) -> Result<Option<PathBuf>> {
+        // A well-known name means the well-known header, even where `include` names a toolkit's folder.
+        let is_known = library::is_for_devices(&header.name) || library::is_standard(&header.name);
+        if self.environment.files_forbidden {
+            return if is_known || !header.is_quoted {
+                Ok(None)
+            } else {
+                self.environment.allow_file(Path::new(&header.name)).map(|()| None)
+            };
+        }
+        let files = &self.result.files;
+        let beside = header.is_quoted.then_some(&files[includer].folder);
+        let elsewhere = self.options.include.iter().chain([&files[0].folder]).filter(|_| !is_known);
+        for path in beside.into_iter().chain(elsewhere).map(|folder| folder.join(&header.name)) {
+            if path.is_file() {
+                return Ok(Some(path));
+            }
+            self.result.absent.push(path);
+        }
+        Ok(None)
+    }
+
+    fn follow(&mut self, path: &Path, directive: &Token) -> Result<usize> {
+        let earlier = path.canonicalize().ok().and_then(|path| self.guarded.get(&path));
+        if let Some((file, _)) = earlier.filter(|(_, guard)| guard.as_ref().is_none_or(|guard| self.macros.has(guard)))
+        {
+            return Ok(*file);
+        }
+        if self.include_depth >= MAX_INCLUDE_DEPTH || self.result.files.len() >= MAX_FILES {
+            let limit = format!("includes pass the limit of {MAX_INCLUDE_DEPTH} levels or {MAX_FILES} files");
+            let error =
+                Error::new(ErrorKind::Compile, limit).note("a header that includes itself needs `#pragma once`");
+            return Err(self.result.point_at(error, directive.site));
+        }
+        let file = self.open(path).map_err(|error| self.result.point_at(error, directive.site))?;
+        self.include_depth += 1;
+        self.read(file)?;
+        self.include_depth -= 1;
+        Ok(file)
+    }
+
+    pub(super) fn read_only_once(&mut self, file: usize, guard: Option<String>) {
+        if let Some(path) = self.result.files[file].path.as_ref().and_then(|path| path.canonicalize().ok()) {
+            self.guarded.insert(path, (file, guard));
+        }
+    }
+
+    /// Notes a file that is one `#ifndef` from its start to its end.
+    pub(super) fn note_guard(&mut self, file: usize, tokens: &[Token]) {
+        let lines: Vec<_> = tokens.chunk_by(|_, next| next.indent.is_none()).collect();
+        let Some(first) = lines.first().filter(|line| line.len() > 2 && line[0].is("#")) else { return };
+        let mut depth = 0;
+        let end = lines.iter().position(|line| {
+            let directive = if line[0].is("#") { text_at(line, 1) } else { "" };
+            depth += i32::from(directive.starts_with("if")) - i32::from(directive == "endif");
+            depth == 0 || (depth == 1 && directive.starts_with("el"))
+        });
+        if let Some(guard) = guard_name(&first[1], &first[2..]).filter(|_| end == Some(lines.len() - 1)) {
+            self.read_only_once(file, Some(guard.into()));
+        }
+    }
+
+    /// The compiler cannot see the user's folders, so it gets a 1 for each of their files that is asked about.
+    pub(super) fn answer_has_include(&mut self, condition: &[Token]) -> Result<Option<Vec<Token>>> {
+        let mut answered = condition.to_vec();
+        for start in (0..condition.len()).rev().filter(|&at| condition[at].is("__has_include")) {
+            let Some(length) = answered[start..].iter().position(|token| token.is(")")) else { continue };
+            let Some(header) = answered.get(start + 2..start + length).and_then(HeaderName::parse) else { continue };
+            if library::is_standard(&header.name) || self.find(&header, condition[start].site.file)?.is_some() {
+                answered.splice(start..=start + length, tokenize(" 1"));
+            }
+        }
+        Ok((answered.len() != condition.len()).then_some(answered))
+    }
+}
+
+/// The `X` of `#ifndef X` or of `#if !defined(X)`.
+pub fn guard_name<'a>(directive: &str, operands: &'a [Token]) -> Option<&'a str> {
+    match (directive, operands) {
+        ("ifndef", [name]) => Some(name),
+        ("if", [not, defined, name] | [not, defined, _, name, _]) if not.is("!") && defined.is("defined") => Some(name),
+        _ => None,
+    }
+}

@@ -1,0 +1,180 @@
+//! What to do after a failed compile. Reaching by name keeps some host code that only shares a name with something
+//! in a kernel, and one broken kernel should not take its neighbours along. So the errors decide what to try next.
+
+use super::blank::{Choices, Outline, Role, Selection};
+use super::diagnostic::{Diagnostic, report};
+use super::signature::mangling::last_name;
+use super::template::Template;
+use crate::base::{Error, ErrorKind, Result, text};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub struct Repair<'a> {
+    outline: &'a Outline,
+    instances: &'a [String],
+    pub choices: Choices,
+    /// The kernels that were given up, and why.
+    pub broken: Vec<(String, Error)>,
+    /// Host functions that were tried on the device, whether or not that worked.
+    tried: FxHashSet<usize>,
+    /// For each declaration that was left out, the errors in it.
+    causes: FxHashMap<usize, Vec<Diagnostic>>,
+}
+
+/// An error, and the items that it and the templates' uses on the way to it are in.
+struct Located {
+    error: Diagnostic,
+    items: Vec<usize>,
+}
+
+impl<'a> Repair<'a> {
+    pub fn new(outline: &'a Outline, instances: &'a [String]) -> Self {
+        let (choices, broken, tried, causes) = Default::default();
+        Self { outline, instances, choices, broken, tried, causes }
+    }
+
+    /// Changes the choices for another try, or returns what to tell the user.
+    pub fn learn_from(&mut self, errors: &[Diagnostic], selection: &Selection) -> Result<()> {
+        let locate = |error: &Diagnostic| {
+            let items = error.places.iter().filter_map(|&place| self.outline.item_at(place, selection)).collect();
+            Located { error: error.clone(), items }
+        };
+        let located: Vec<_> = errors.iter().map(locate).collect();
+        let has_changed = self.admit_called_functions(errors)
+            || self.dismiss_failed_functions(&located)
+            || self.leave_out_declarations(&located)
+            || self.give_up_kernels(&located);
+        if has_changed { Ok(()) } else { Err(self.explain(errors)) }
+    }
+
+    /// A helper that lacks its `__device__` is worth a try.
+    fn admit_called_functions(&mut self, errors: &[Diagnostic]) -> bool {
+        let outline = self.outline;
+        let named = errors.iter().filter_map(Diagnostic::missing_name).flat_map(|name| outline.items_named(name));
+        let on_host =
+            named.filter(|&item| matches!(outline.items[item].role, Role::HostFunction | Role::Hollow { .. }));
+        let untried: Vec<_> = on_host.filter(|&item| self.tried.insert(item)).collect();
+        self.choices.admitted.extend(&untried);
+        !untried.is_empty()
+    }
+
+    fn dismiss_failed_functions(&mut self, located: &[Located]) -> bool {
+        let failed = located.iter().filter_map(|located| located.items.first());
+        failed.filter(|item| self.choices.admitted.remove(item)).count() > 0
+    }
+
+    /// All that shares a name goes together, so a kernel that does need it fails rather than find another.
+    fn leave_out_declarations(&mut self, located: &[Located]) -> bool {
+        let outline = self.outline;
+        let before = self.choices.left_out.len();
+        for Located { error, items } in located.iter().filter(|it| !it.error.message.contains("static assertion")) {
+            let Some((&index, item)) = items.first().map(|index| (index, &outline.items[*index])) else { continue };
+            let is_code =
+                |item: usize| matches!(outline.items[item].role, Role::Kernel | Role::DeviceFunction | Role::Operator);
+            let is_sibling = |other: &usize| outline.items[*other].parent == item.parent;
+            let namesakes = outline.names(item).flat_map(|name| outline.items_named(name)).filter(is_sibling);
+            let group: Vec<_> = match item.role {
+                Role::Hollow { .. } if outline.is_virtual(item) => continue,
+                Role::Hollow { .. } => vec![index],
+                _ => namesakes.chain([index]).collect(),
+            };
+            // An error within a template's instance shows that the template is really used.
+            if items.len() == 1 && !group.iter().copied().any(is_code) {
+                group.iter().for_each(|&item| self.causes.entry(item).or_default().push(error.clone()));
+                self.choices.left_out.extend(group);
+            }
+        }
+        self.choices.left_out.len() > before
+    }
+
+    fn give_up_kernels(&mut self, located: &[Located]) -> bool {
+        let outline = self.outline;
+        let remaining: Vec<_> = outline.kernels().filter(|kernel| !self.choices.left_out.contains(kernel)).collect();
+        let mut failed = Vec::new();
+        for &kernel in &remaining {
+            let reached = outline.reached_from(kernel, &self.choices);
+            let own = located.iter().filter(|it| it.items.last().is_some_and(|&item| reached[item]));
+            let errors: Vec<_> = own.map(|located| located.error.clone()).collect();
+            if !errors.is_empty() {
+                failed.push((kernel, errors));
+            }
+        }
+        let is_asked_for = |kernel: usize| {
+            let name = last_name(&outline.items[kernel].qualified_name);
+            self.instances.iter().any(|instance| last_name(Template::split_name(instance).0) == name)
+        };
+        let is_hopeless = failed.len() == remaining.len() || located.iter().any(|it| it.error.is_about_instance);
+        if failed.is_empty() || is_hopeless || failed.iter().any(|(kernel, _)| is_asked_for(*kernel)) {
+            return false;
+        }
+        for (kernel, errors) in failed {
+            self.broken.push((outline.items[kernel].qualified_name.clone(), self.explain(&errors)));
+            self.choices.left_out.insert(kernel);
+        }
+        true
+    }
+
+    pub fn explain(&self, errors: &[Diagnostic]) -> Error {
+        let errors = self.root_causes(errors);
+        let error = report(&errors, &self.outline.source.files);
+        let Some(first) = errors.first() else { return error };
+        let asked = first.is_about_instance.then(|| format!("in {}", text::listing(self.instances)));
+        let name = self.instances.iter().map(|instance| last_name(Template::split_name(instance).0));
+        let named: Vec<_> = name.filter(|_| first.is_about_instance).collect();
+        let templates = self.outline.templates.iter().filter(|template| named.contains(&last_name(&template.name)));
+        error.notes(asked).notes(templates.map(ToString::to_string)).notes(self.advice(first))
+    }
+
+    /// Where a name is missing only because its declaration was left out, the errors in that are the real ones.
+    fn root_causes(&self, errors: &[Diagnostic]) -> Vec<Diagnostic> {
+        let mut errors = errors.to_vec();
+        let mut followed = FxHashSet::default();
+        loop {
+            let quoted = errors.iter().flat_map(|error| error.message.split('"').skip(1).step_by(2));
+            let mut items = quoted.flat_map(|name| self.outline.items_named(last_name(name)));
+            let Some(item) = items.find(|item| self.causes.contains_key(item) && followed.insert(*item)) else { break };
+            errors = self.causes[&item].clone();
+            errors.dedup();
+        }
+        errors
+    }
+
+    fn advice(&self, error: &Diagnostic) -> Option<String> {
+        let source = &self.outline.source;
+        if error.message.contains("requires separate compilation mode") {
+            return Some("kernels that launch kernels are not supported: launch both from the script".into());
+        }
+        let name = error.missing_name()?;
+        let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {
+            Role::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
+            Role::HostVariable => {
+                Some((item, "a host variable: make it constexpr or __device__, or pass it as an argument"))
+            }
+            _ => None,
+        });
+        if let Some((item, advice)) = host_item {
+            return Some(format!("{name}, from line {}, is {advice}", self.outline.place_of(item).line));
+        }
+        let missing = &source.missing[..source.missing.len().min(5)];
+        (!missing.is_empty()).then(|| {
+            let (headers, verb) = (text::listing(missing), if missing.len() == 1 { "was" } else { "were" });
+            format!(
+                "{headers} {verb} not found: if {name} comes from there, name the folder, as in #{{include: [\"inc\"]}}"
+            )
+        })
+    }
+
+    /// nvcc would refuse these calls, so the user should know.
+    pub fn warnings(&self, selection: &Selection) -> Vec<Error> {
+        let outline = self.outline;
+        let admitted =
+            (0..outline.items.len()).filter(|item| self.choices.admitted.contains(item) && selection.kept[*item]);
+        let names = admitted.filter_map(|item| outline.names(&outline.items[item]).next());
+        let warn = |name: &super::lexer::Token| {
+            let headline = format!("{} is not marked __device__, but device code calls it", &**name);
+            outline
+                .source
+                .point_at(Error::new(ErrorKind::Compile, headline).note("it was compiled for the device"), name.site)
+        };
+        names.map(warn).collect()
+    }
+}

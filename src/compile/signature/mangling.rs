@@ -1,0 +1,46 @@
+//! The little that we need to know of C++'s encoded names.
+
+/// The plain name with its namespaces and classes: `n::k` for `_ZN1n1kIfEEvPT_`.
+pub fn qualified_name(symbol: &str) -> String {
+    if symbol.starts_with("_Z") { split(symbol).0.join("::") } else { symbol.into() }
+}
+
+/// The name without its namespaces and classes.
+pub fn last_name(qualified: &str) -> &str {
+    qualified.rsplit("::").next().unwrap_or(qualified)
+}
+
+pub fn is_template_instance(symbol: &str) -> bool {
+    symbol.starts_with("_Z") && split(symbol).1.starts_with('I')
+}
+
+/// The same in every compile of a source, which the names of unnamed namespaces are not.
+pub fn stable_form(symbol: &str) -> String {
+    let mut stable = symbol.to_string();
+    while let Some(start) = PRIVATE.iter().find_map(|mark| stable.find(mark)) {
+        let digits = stable[..start].trim_end_matches(|digit: char| digit.is_ascii_digit()).len();
+        let length = stable[digits..start].parse().unwrap_or(0usize).max(1);
+        stable.replace_range(digits..stable.ceil_char_boundary(start.saturating_add(length)), "?");
+    }
+    stable
+}
+
+const PRIVATE: [&str; 2] = ["_GLOBAL__N_", "_INTERNAL_"];
+
+/// The parts of the name, and what follows them.
+fn split(symbol: &str) -> (Vec<&str>, &str) {
+    let is_nested = symbol.starts_with("_ZN");
+    let mut rest = symbol.trim_start_matches(['_', 'Z', 'N', 'K', 'L']);
+    let mut parts = Vec::new();
+    while let Some((part, after)) = counted(rest).filter(|_| is_nested || parts.is_empty()) {
+        parts.extend(Some(part).filter(|part| !PRIVATE.iter().any(|mark| part.starts_with(mark))));
+        rest = after.strip_prefix('L').unwrap_or(after);
+    }
+    (parts, rest)
+}
+
+/// Splits off a name that comes after its length.
+fn counted(text: &str) -> Option<(&str, &str)> {
+    let (digits, rest) = text.split_at(text.find(|digit: char| !digit.is_ascii_digit())?);
+    rest.split_at_checked(digits.parse().ok()?)
+}

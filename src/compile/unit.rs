@@ -1,0 +1,125 @@
+//! A source that has been read with all its includes, ready to be compiled for any target.
+
+use super::blank::{Choices, Outline, Selection};
+use super::cache::Key;
+use super::job::Job;
+use super::lexer::Kind;
+use super::library::Prelude;
+use super::preprocess::Preprocessed;
+use super::source::{self, Options, Source};
+use super::target::Target;
+use super::template::Template;
+use crate::base::{Environment, Result};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The file that includes the prelude and then the user's main file.
+pub const MAIN_NAME: &str = "/rhai-cuda/prelude.cu";
+
+/// What only the `a` variant of an architecture has, and the first architecture to have it.
+const SPECIFIC_FEATURES: [(&str, u32); 7] = [
+    ("wgmma", 90),
+    ("setmaxnreg", 90),
+    ("tensormap.replace", 90),
+    ("tensormap_replace", 90),
+    ("tcgen05", 100),
+    ("__CUDA_ARCH_FEAT_SM", 0),
+    ("__CUDA_ARCH_SPECIFIC__", 0),
+];
+
+#[derive(Clone)]
+pub struct Unit(Arc<Contents>);
+
+struct Contents {
+    outline: Outline,
+    options: Options,
+    key: Key,
+    /// The first selection, with no exceptions.
+    selection: Selection,
+}
+
+impl Unit {
+    pub(super) fn new(source: &Source, options: Options, environment: &Environment) -> Result<Self> {
+        let options = options.normalised(environment)?;
+        let outline = Outline::new(Preprocessed::new(source, &options, environment)?)?;
+        let files: Vec<_> = outline.source.files.iter().map(|file| &file.original).collect();
+        let key = Key::of(&(files, &options.define, options.fast_math, options.debug, &options.flags));
+        let selection = outline.select(&Choices::default());
+        Ok(Self(Arc::new(Contents { outline, options, key, selection })))
+    }
+
+    /// The kernel templates, in the order of their definitions.
+    pub fn templates(&self) -> &[Template] {
+        &self.0.outline.templates
+    }
+
+    /// The files that were read, the main one first.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.0.outline.source.files.iter().filter_map(|file| file.path.clone()).collect()
+    }
+
+    /// Whether reading the source again would give something else. Contents are compared, since a quick edit
+    /// can leave a file's time and size as they were.
+    pub fn is_stale(&self) -> bool {
+        let read = &self.0.outline.source;
+        let mut files = read.files.iter().filter_map(|file| Some((file.path.as_ref()?, &file.original.text)));
+        files.any(|(path, text)| source::read(path).ok().as_ref() != Some(text))
+            || read.absent.iter().any(|it| it.is_file())
+    }
+
+    pub(super) fn outline(&self) -> &Outline {
+        &self.0.outline
+    }
+
+    pub(super) fn options(&self) -> &Options {
+        &self.0.options
+    }
+
+    pub(super) fn key(&self) -> Key {
+        self.0.key
+    }
+
+    /// The CUDA headers that the toolkit must have.
+    pub(super) fn headers(&self, instances: &[String]) -> Vec<String> {
+        Prelude::new(&self.0.outline, &self.0.selection, &self.0.options, instances).headers
+    }
+
+    pub(super) fn job(&self, selection: &Selection, choices: &Choices, instances: &[String], target: Target) -> Job {
+        let Contents { outline, options, .. } = &*self.0;
+        let prelude = Prelude::new(outline, selection, options, instances);
+        let main = &outline.source.files[0].original.ptx_name;
+        let wanted = [
+            ("-default-device", true),
+            ("-std=c++17", !options.flags.iter().any(|flag| flag.contains("-std"))),
+            ("-device-int128", true),
+            ("-minimal", prelude.is_minimal),
+            ("-use_fast_math", options.fast_math),
+        ];
+        let flags = wanted.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(flag, _)| flag.to_string());
+        let flags: Vec<_> = flags.chain(options.flags.iter().cloned()).collect();
+        let specific = self.first_specific_architecture(selection);
+        // The emulator takes any PTX, and names the instructions that it lacks when it meets them.
+        let at_least = specific.filter(|_| target.driver_version.is_none()).unwrap_or(0);
+        Job {
+            name: MAIN_NAME.into(),
+            source: format!("{}\n#pragma nv_hdrstop\n{}\n#include \"{main}\"\n", prelude.stable, prelude.rest),
+            headers: outline.render(selection, choices),
+            precompiled: prelude.is_worth_precompiling().then(|| Key::of(&(&prelude.stable, &flags)).short()),
+            options: flags,
+            instances: instances.to_vec(),
+            architecture: target.architecture().max(at_least),
+            specific: specific.is_some(),
+            assemble: false,
+        }
+    }
+
+    fn first_specific_architecture(&self, selection: &Selection) -> Option<u32> {
+        let outline = &self.0.outline;
+        let kept = outline.items.iter().zip(&selection.kept).filter(|(_, is_kept)| **is_kept);
+        let tokens = kept.flat_map(|(item, _)| &outline.source.tokens[item.tokens.clone()]);
+        let assembly = tokens.filter(|token| token.kind == Kind::Quoted).map(|token| &**token);
+        let texts: Vec<_> = assembly.chain(selection.words.iter().map(String::as_str)).collect();
+        let used = SPECIFIC_FEATURES.iter().filter(|(feature, _)| texts.iter().any(|text| text.contains(feature)));
+        used.map(|(_, architecture)| *architecture).min()
+    }
+}
