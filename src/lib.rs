@@ -32,6 +32,9 @@ pub mod session;
 #[cfg(feature = "cli")]
 mod repl;
 
+#[cfg(feature = "jupyter")]
+mod jupyter;
+
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

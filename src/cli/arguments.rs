@@ -116,6 +116,18 @@ impl Options {
             no_check: self.no_check || earlier.no_check,
         }
     }
+
+    /// The arguments that give these options.
+    #[cfg(feature = "jupyter")]
+    pub fn spelt(self) -> Vec<String> {
+        let device = self.device.map(|device| match device {
+            DeviceChoice::Auto => "--device=auto".into(),
+            DeviceChoice::Gpu(index) => format!("--device={index}"),
+            DeviceChoice::Emulator => "--device=emulator".into(),
+        });
+        let timeout = self.timeout.map(|limit| format!("--timeout={}", limit.as_secs_f64()));
+        [device, timeout, self.no_check.then(|| "--no-check".into())].into_iter().flatten().collect()
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

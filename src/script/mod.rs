@@ -15,7 +15,7 @@ pub mod syntax;
 pub mod value;
 pub mod workspace;
 
-mod language;
+pub mod language;
 mod output;
 
 pub use argument::FromScript;

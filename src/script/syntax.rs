@@ -16,6 +16,7 @@ use std::rc::{Rc, Weak};
 
 /// The operator that joins the block to the shared memory size. No script can spell it.
 const WITH: &str = "with smem";
+const LOWEST_PRECEDENCE: u8 = 2;
 const END: char = '\0';
 const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments), or with <<<grid, block, smem>>>";
 const NEGATED_POWER: &str = "-x**2 is refused, because Rhai reads it as (-x)**2: write that, or -(x**2)";
@@ -48,7 +49,7 @@ impl Launch {
 }
 
 pub fn install(engine: &mut Engine) {
-    engine.register_custom_operator(WITH, 1).expect("the name is no keyword");
+    engine.register_custom_operator(WITH, LOWEST_PRECEDENCE).expect("the name is no keyword");
     engine.register_fn(WITH, BlockWithSmem);
     engine.register_fn(">>", |value: Dynamic, _end: char| value);
     #[allow(deprecated, reason = "Rhai marks its unstable hooks so")]

@@ -1,8 +1,8 @@
 //! A Rhai engine whose variables, functions and imports last from one piece of code to the next.
 
 use super::sources::{Importer, Sources};
-use crate::script::ScriptResult;
 use crate::script::package::CudaPackage;
+use crate::script::{ScriptResult, language};
 use rhai::packages::Package;
 use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
 use rhai::{Scope, Stmt};
@@ -24,6 +24,7 @@ impl Interpreter {
     pub fn new(package: &CudaPackage) -> Self {
         let (mut engine, sources) = (Engine::new(), Sources::default());
         package.register_into_engine(&mut engine).configure(&mut engine);
+        language::make_padding_safe(&mut engine);
         engine
             .set_optimization_level(OptimizationLevel::None)
             .set_max_call_levels(MAX_CALL_DEPTH)

@@ -5,15 +5,32 @@ mod numbers;
 mod printing;
 mod time;
 
-use super::Register;
+use super::{Register, ScriptResult};
 use crate::base::Interrupt;
-use rhai::{Dynamic, Engine};
+use crate::fail;
+use rhai::{Dynamic, Engine, FuncRegistration};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use comparisons::make_comparisons_exact;
 
 pub const TOPICS: &[(&str, Register)] =
     &[("Printing", printing::register), ("Time", time::register), ("Plain numbers", numbers::register)];
+
+/// Rhai's own `pad` aborts the process when the list cannot be allocated.
+pub fn make_padding_safe(engine: &mut Engine) {
+    let pad = |list: &mut rhai::Array, length: i64, item: Dynamic| -> ScriptResult<()> {
+        let length = usize::try_from(length).unwrap_or(0).max(list.len());
+        if list.try_reserve(length - list.len()).is_err() {
+            fail!(
+                OutOfMemory,
+                "a list of {length} items does not fit in memory; zeros(n) makes an array on the device"
+            );
+        }
+        list.resize(length, item);
+        Ok(())
+    };
+    FuncRegistration::new("pad").with_purity(false).register_into_engine(engine, pad);
+}
 
 /// Lets an interrupt or a time limit stop a script's loops.
 pub fn make_interruptible(engine: &mut Engine, interrupt: Interrupt) {

@@ -1,0 +1,166 @@
+//! Answers to the requests on the shell socket.
+
+use super::outbox::Outbox;
+use super::sockets::{Shell, shut_down};
+use crate::script::Image;
+use crate::session::{Completeness, Failure, Outcome, Session, Shown};
+use jupyter_protocol::JupyterMessageContent as Content;
+use jupyter_protocol::{
+    CodeMirrorMode, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
+    ExecuteResult, ExecutionCount, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage, KernelInfoReply,
+    LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status,
+};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+pub struct Kernel<'a> {
+    session: &'a mut Session,
+    outbox: Arc<Outbox>,
+    shell: Shell,
+    count: ExecutionCount,
+    /// The requests that were waiting when a cell failed. Their cells do not run.
+    behind_failure: VecDeque<JupyterMessage>,
+}
+
+impl<'a> Kernel<'a> {
+    pub fn new(session: &'a mut Session, outbox: Arc<Outbox>, shell: Shell) -> Self {
+        Self { session, outbox, shell, count: ExecutionCount::new(0), behind_failure: VecDeque::new() }
+    }
+
+    pub fn serve(mut self) {
+        loop {
+            let abandoned = self.behind_failure.pop_front();
+            let may_run = abandoned.is_none();
+            let Some(request) = abandoned.or_else(|| self.shell.requests.recv().ok()) else { return };
+            // An interrupt from here on is meant for this request, since the client can now see it running.
+            self.session.workspace().environment().interrupt.clear();
+            self.outbox.publish(Status::busy(), &request);
+            if let Some(reply) = self.answer(&request, may_run) {
+                let _ = self.shell.replies.send(JupyterMessage::new(reply, Some(&request)));
+            }
+            self.outbox.publish(Status::idle(), &request);
+        }
+    }
+
+    fn answer(&mut self, request: &JupyterMessage, may_run: bool) -> Option<Content> {
+        Some(match &request.content {
+            Content::ExecuteRequest(cell) if may_run => self.execute(cell, request).into(),
+            Content::ExecuteRequest(_) => self.reply(ReplyStatus::Aborted).into(),
+            Content::CompleteRequest(asked) => self.complete(&asked.code, asked.cursor_pos).into(),
+            Content::InspectRequest(asked) => self.inspect(&asked.code, asked.cursor_pos).into(),
+            Content::IsCompleteRequest(asked) => match self.session.completeness(&asked.code) {
+                Completeness::Complete => IsCompleteReply::complete().into(),
+                Completeness::Incomplete => IsCompleteReply::incomplete(String::new()).into(),
+                Completeness::Invalid => IsCompleteReply::invalid().into(),
+            },
+            Content::KernelInfoRequest(_) => kernel_info().into(),
+            Content::HistoryRequest(_) => HistoryReply::default().into(),
+            Content::CommInfoRequest(_) => CommInfoReply::default().into(),
+            Content::ShutdownRequest(shutdown) => shut_down(shutdown.restart).into(),
+            _ => return None,
+        })
+    }
+
+    fn execute(&mut self, cell: &ExecuteRequest, request: &JupyterMessage) -> ExecuteReply {
+        if cell.store_history && !cell.silent {
+            self.count.increment();
+        }
+        let (outbox, execution_count) = (self.outbox.clone(), self.count);
+        let publish = |content: Content| {
+            if !cell.silent {
+                outbox.publish(content, request);
+            }
+        };
+        publish(ExecuteInput { code: cell.code.clone(), execution_count }.into());
+        outbox.send_output_to((!cell.silent).then_some(request));
+        let outcome = if cell.code.trim().is_empty() { Outcome::Done(None) } else { self.session.enter(&cell.code) };
+        let Failure { kind, report } = match outcome {
+            Outcome::Done(shown) => {
+                if let Some(shown) = shown {
+                    publish(ExecuteResult::new(execution_count, bundle(shown)).into());
+                }
+                return self.reply(ReplyStatus::Ok);
+            }
+            Outcome::Exit(None | Some(0)) => {
+                let payload = vec![Payload::AskExit { keepkernel: false }];
+                return ExecuteReply { payload, ..self.reply(ReplyStatus::Ok) };
+            }
+            Outcome::Exit(Some(status)) => Failure { kind: "exit".into(), report: format!("exit status {status}") },
+            Outcome::Failed(failure) => failure,
+        };
+        if cell.stop_on_error && !cell.silent {
+            self.behind_failure.extend(self.shell.requests.try_iter());
+        }
+        let traceback: Vec<String> = format!("error: {report}").lines().map(String::from).collect();
+        let error = ReplyError { ename: kind, evalue: report.lines().next().unwrap_or_default().into(), traceback };
+        let ReplyError { ename, evalue, traceback } = error.clone();
+        publish(ErrorOutput { ename, evalue, traceback }.into());
+        ExecuteReply { error: Some(error.into()), ..self.reply(ReplyStatus::Error) }
+    }
+
+    fn reply(&self, status: ReplyStatus) -> ExecuteReply {
+        let user_expressions = Some(Default::default());
+        ExecuteReply { status, execution_count: self.count, user_expressions, ..ExecuteReply::default() }
+    }
+
+    fn complete(&self, code: &str, cursor: usize) -> CompleteReply {
+        let before = &code[..byte_offset(code, cursor)];
+        let completions = self.session.complete(before);
+        CompleteReply {
+            cursor_start: before[..completions.start].chars().count(),
+            cursor_end: before.chars().count(),
+            matches: completions.candidates,
+            ..CompleteReply::default()
+        }
+    }
+
+    fn inspect(&self, code: &str, cursor: usize) -> InspectReply {
+        let text = self.session.inspect(code, byte_offset(code, cursor));
+        let found = text.is_some();
+        InspectReply { found, data: Media::new(text.map(MediaType::Plain).into_iter().collect()), ..Default::default() }
+    }
+}
+
+/// The protocol counts characters.
+fn byte_offset(code: &str, cursor: usize) -> usize {
+    code.char_indices().nth(cursor).map_or(code.len(), |(offset, _)| offset)
+}
+
+fn bundle(Shown { text, html, image }: Shown) -> Media {
+    match image {
+        Some(image) => image_bundle(image, &text),
+        None => Media::new([MediaType::Plain(text)].into_iter().chain(html.map(MediaType::Html)).collect()),
+    }
+}
+
+pub fn image_bundle(image: Image, text: &str) -> Media {
+    let picture = match image {
+        Image::Png(bytes) => MediaType::Png(data_encoding::BASE64.encode(&bytes)),
+        Image::Svg(markup) => MediaType::Svg(markup),
+    };
+    Media::new(vec![MediaType::Plain(text.into()), picture])
+}
+
+pub fn kernel_info() -> KernelInfoReply {
+    let version = env!("CARGO_PKG_VERSION");
+    KernelInfoReply {
+        status: ReplyStatus::Ok,
+        protocol_version: "5.3".into(),
+        implementation: "rhai-cuda".into(),
+        implementation_version: version.into(),
+        // No editor knows Rhai, and Rust's colours suit both it and C++.
+        language_info: LanguageInfo {
+            name: "rhai".into(),
+            version: "1".into(),
+            mimetype: Some("text/x-rustsrc".into()),
+            file_extension: Some(".rhai".into()),
+            pygments_lexer: Some("rust".into()),
+            codemirror_mode: Some(CodeMirrorMode::Simple("rust".into())),
+            nbconvert_exporter: Some("script".into()),
+        },
+        banner: format!("rhai-cuda {version}. A cell is Rhai or CUDA C++; :help says more."),
+        help_links: Vec::new(),
+        debugger: false,
+        error: None,
+    }
+}

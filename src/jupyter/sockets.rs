@@ -1,0 +1,124 @@
+//! The five sockets, and the requests that must be answered while a cell runs.
+
+use super::outbox::Outbox;
+use super::requests::kernel_info;
+use crate::base::Interrupt;
+use anyhow::{Context, Result};
+use jupyter_protocol::{ConnectionInfo, InterruptReply, JupyterMessage, JupyterMessageContent, ShutdownReply, Status};
+use jupyter_zmq_client::{self as zmq, Connection, KernelControlConnection, KernelIoPubConnection, RuntimeError};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use zeromq::{SocketRecv, SocketSend};
+
+/// How long the last messages have to leave before the process ends.
+const FAREWELL: Duration = Duration::from_millis(50);
+
+/// The session's end of the shell socket.
+pub struct Shell {
+    pub requests: mpsc::Receiver<JupyterMessage>,
+    pub replies: UnboundedSender<JupyterMessage>,
+}
+
+/// Binds the sockets, and serves them on a new thread.
+pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interrupt) -> Result<Shell> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let id = format!("rhai-cuda-{}", JupyterMessage::from(Status::starting()).header.msg_id);
+    let sockets = runtime.block_on(async {
+        tokio::try_join!(
+            zmq::create_kernel_shell_connection(&connection, &id),
+            zmq::create_kernel_control_connection(&connection, &id),
+            zmq::create_kernel_iopub_connection(&connection, &id),
+            zmq::create_kernel_heartbeat_connection(&connection),
+            zmq::create_kernel_stdin_connection(&connection, &id),
+        )
+    });
+    let (shell, control, iopub, heartbeat, stdin) = sockets.context("cannot listen on the kernel's ports")?;
+    let (to_shell, from_shell) = shell.split();
+    let (request_sender, requests) = mpsc::channel();
+    let (replies, reply_receiver) = unbounded_channel();
+    runtime.spawn(receive_requests(from_shell, request_sender));
+    runtime.spawn(send_replies(to_shell, reply_receiver));
+    runtime.spawn(publish(iopub, outbox.clone()));
+    runtime.spawn(echo(heartbeat.socket));
+    std::thread::spawn(move || {
+        // Scripts read no input, but clients expect to connect.
+        let _stdin = stdin;
+        runtime.block_on(serve_control(control, &outbox, &interrupt));
+    });
+    Ok(Shell { requests, replies })
+}
+
+/// Ends the process soon, whatever its threads are doing. The worker follows by itself.
+pub fn shut_down(restart: bool) -> ShutdownReply {
+    std::thread::spawn(|| {
+        std::thread::sleep(FAREWELL);
+        std::process::exit(0)
+    });
+    ShutdownReply { restart, ..ShutdownReply::default() }
+}
+
+/// The next message that is well formed and rightly signed.
+async fn next_request(connection: &mut Connection<impl SocketRecv>) -> JupyterMessage {
+    loop {
+        match connection.read().await {
+            Ok(request) => return request,
+            // A client has gone.
+            Err(RuntimeError::ZmqError(_)) => tokio::task::yield_now().await,
+            Err(RuntimeError::VerifyError(_)) => eprintln!("rhai-cuda: ignored a message with a bad signature"),
+            Err(error) => eprintln!("rhai-cuda: ignored a message: {error}"),
+        }
+    }
+}
+
+async fn receive_requests(mut shell: zmq::RouterRecvConnection, session: mpsc::Sender<JupyterMessage>) {
+    while session.send(next_request(&mut shell).await).is_ok() {}
+}
+
+async fn send_replies(mut shell: zmq::RouterSendConnection, mut replies: UnboundedReceiver<JupyterMessage>) {
+    while let Some(reply) = replies.recv().await {
+        let _client_may_be_gone = shell.send(reply).await;
+    }
+}
+
+async fn serve_control(mut control: KernelControlConnection, outbox: &Outbox, interrupt: &Interrupt) {
+    loop {
+        let request = next_request(&mut control).await;
+        let reply: JupyterMessageContent = match &request.content {
+            JupyterMessageContent::InterruptRequest(_) => {
+                interrupt.raise();
+                InterruptReply::new().into()
+            }
+            JupyterMessageContent::ShutdownRequest(shutdown) => shut_down(shutdown.restart).into(),
+            JupyterMessageContent::KernelInfoRequest(_) => kernel_info().into(),
+            _ => continue,
+        };
+        outbox.publish(Status::busy(), &request);
+        let _client_may_be_gone = control.send(JupyterMessage::new(reply, Some(&request))).await;
+        outbox.publish(Status::idle(), &request);
+    }
+}
+
+async fn publish(mut iopub: KernelIoPubConnection, outbox: Arc<Outbox>) {
+    loop {
+        let mut ends_with_text = false;
+        for message in outbox.take().await {
+            ends_with_text = matches!(message.content, JupyterMessageContent::StreamContent(_));
+            let _nobody_may_listen = iopub.send(message).await;
+            // The socket's own task writes it out; without a turn, its queue would overflow.
+            tokio::task::yield_now().await;
+        }
+        if ends_with_text {
+            outbox.gather().await;
+        }
+    }
+}
+
+async fn echo(mut heartbeat: zeromq::RepSocket) {
+    loop {
+        match heartbeat.recv().await {
+            Ok(ping) => _ = heartbeat.send(ping).await,
+            Err(_) => tokio::task::yield_now().await,
+        }
+    }
+}
