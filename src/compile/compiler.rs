@@ -180,7 +180,7 @@ fn required_headers(unit: &Unit, instances: &[String]) -> Vec<&'static str> {
 }
 
 fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {
-    Key::of(&(toolkit, unit.key(), instances, target))
+    Key::of(&(toolkit, unit.key(instances, target)))
 }
 
 /// Each becomes one line of the source.

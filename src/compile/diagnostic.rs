@@ -2,6 +2,7 @@
 
 use super::place::Place;
 use super::preprocess::File;
+use super::signature::mangling::last_name;
 use crate::base::{Error, ErrorKind, text};
 
 const MAX_SHOWN: usize = 4;
@@ -29,13 +30,20 @@ impl Diagnostic {
         Self { is_error: true, code: None, message, places, notes: Vec::new(), is_about_instance: false }
     }
 
+    /// The names in the message. Most are in quotes, but that of a missing template is not.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let quoted =
+            self.message.split('"').skip(1).step_by(2).map(|name| last_name(name.split(" [").next().unwrap_or(name)));
+        quoted.chain(self.message.strip_suffix(" is not a template"))
+    }
+
     /// The name that the compiler missed, or found no fitting declaration of.
     pub fn missing_name(&self) -> Option<&str> {
         let signs = ["is undefined", "has no member", "no instance of", "not defined", "is not a template"];
-        let mut quoted = self.message.split('"').skip(1).step_by(2);
-        let name = if self.message.contains("has no member") { quoted.last() } else { quoted.next() };
+
+        let name = if self.message.contains("has no member") { self.names().last() } else { self.names().next() };
         let name = name.filter(|_| signs.iter().any(|sign| self.message.contains(sign)))?;
-        name.split(" [").next()?.rsplit("::").next()?.split('<').next()
+        name.split('<').next()
     }
 
     fn read_heading(line: &str, files: &[File]) -> Option<Self> {
@@ -90,7 +98,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
             (Some(last), Some(caret)) => {
                 let is_own = last.notes.first().is_none_or(|note| !note.starts_with("reported in"));
                 if let Some(place) = last.places.first_mut().filter(|place| is_own && place.column == 0) {
-                    place.column = caret.len().saturating_sub(2);
+                    *place = place.at_byte_column(caret.len().saturating_sub(2), &files[place.file].text);
                 }
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),
@@ -102,8 +110,16 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
     found
 }
 
+/// A line's other errors mostly follow from one: a missing name if it has one, and else its first.
+fn one_for_each_line(diagnostics: &[Diagnostic]) -> Vec<&Diagnostic> {
+    let line = |diagnostic: &Diagnostic| diagnostic.places.first().map(|place| (place.file, place.line));
+    let lines = diagnostics.chunk_by(|a, b| line(a).is_some() && line(a) == line(b));
+    lines.map(|same| same.iter().find(|it| it.message.ends_with("is undefined")).unwrap_or(&same[0])).collect()
+}
+
 /// One error that shows the first few.
 pub fn report(diagnostics: &[Diagnostic], files: &[File]) -> Error {
+    let diagnostics = one_for_each_line(diagnostics);
     let headline = diagnostics.first().map_or("the compiler failed without saying why", |first| &first.message);
     let mut error = Error::new(ErrorKind::Compile, headline);
     for (index, diagnostic) in diagnostics.iter().take(MAX_SHOWN).enumerate() {

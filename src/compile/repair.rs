@@ -121,7 +121,10 @@ impl<'a> Repair<'a> {
         let name = self.instances.iter().map(|instance| last_name(Template::split_name(instance).0));
         let named: Vec<_> = name.filter(|_| first.is_about_instance).collect();
         let templates = self.outline.templates.iter().filter(|template| named.contains(&last_name(&template.name)));
-        error.notes(asked).notes(templates.map(ToString::to_string)).notes(self.advice(first))
+        error
+            .notes(asked)
+            .notes(templates.map(ToString::to_string))
+            .notes(errors.iter().find_map(|error| self.advice(error)))
     }
 
     /// Where a name is missing only because its declaration was left out, the errors in that are the real ones.
@@ -129,9 +132,9 @@ impl<'a> Repair<'a> {
         let mut errors = errors.to_vec();
         let mut followed = FxHashSet::default();
         loop {
-            let quoted = errors.iter().flat_map(|error| error.message.split('"').skip(1).step_by(2));
-            let mut items = quoted.flat_map(|name| self.outline.items_named(last_name(name)));
-            let Some(item) = items.find(|item| self.causes.contains_key(item) && followed.insert(*item)) else { break };
+            let items = errors.iter().flat_map(Diagnostic::names).flat_map(|name| self.outline.items_named(name));
+            let left_out: Vec<_> = items.filter(|item| self.causes.contains_key(item)).collect();
+            let Some(item) = left_out.into_iter().find(|&item| followed.insert(item)) else { break };
             errors = self.causes[&item].clone();
             errors.dedup();
         }
@@ -140,8 +143,9 @@ impl<'a> Repair<'a> {
 
     fn advice(&self, error: &Diagnostic) -> Option<String> {
         let source = &self.outline.source;
-        if error.message.contains("requires separate compilation mode") {
-            return Some("kernels that launch kernels are not supported: launch both from the script".into());
+        let calls_runtime = error.missing_name().is_some_and(|name| name.starts_with("cuda") && name.len() > 4);
+        if calls_runtime || error.message.contains("kernel launch") {
+            return Some("kernels cannot launch kernels or call the CUDA runtime here: do that from the script".into());
         }
         let name = error.missing_name()?;
         let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {

@@ -75,8 +75,9 @@ impl Unit {
         &self.0.options
     }
 
-    pub(super) fn key(&self) -> Key {
-        self.0.key
+    /// Covers the files as they are and as the compiler gets them.
+    pub(super) fn key(&self, instances: &[String], target: Target) -> Key {
+        Key::of(&(self.0.key, self.job(&self.0.selection, &Choices::default(), instances, target)))
     }
 
     /// The CUDA headers that the toolkit must have.

@@ -62,6 +62,13 @@ pub fn is_predefined(name: &str) -> Option<bool> {
     (lists(NEVER, name) || !LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).then_some(false)
 }
 
+/// Whether a macro is neither the compiler's nor a platform's.
+pub fn could_be_users(name: &str) -> bool {
+    is_predefined(name) == Some(false)
+        && !name.starts_with('_')
+        && !matches!(name, "WIN32" | "WIN64" | "true" | "false")
+}
+
 /// Whether a macro configures CUDA's headers, and so must come before them.
 pub fn is_setting(name: &str) -> bool {
     let prefixes = ["CG_", "CUDA_NO_", "CUB_", "CCCL_", "LIBCUDACXX_", "THRUST_", "QUALIFIERS"];

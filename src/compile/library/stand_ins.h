@@ -131,10 +131,10 @@ typedef double2 cufftDoubleComplex;
 #define __FLT_MIN__ 1.17549435082228750797e-38F
 #define __FLT_EPSILON__ 1.1920928955078125e-7F
 #define __INT_MAX__ 2147483647
-#define INFINITY ((float)__builtin_huge_val())
-#define HUGE_VALF ((float)__builtin_huge_val())
-#define HUGE_VAL __builtin_huge_val()
-#define NAN __builtin_nanf("")
+#define INFINITY (1.0f / 0.0f)
+#define HUGE_VALF (1.0f / 0.0f)
+#define HUGE_VAL (1.0 / 0.0)
+#define NAN (-(0.0f / 0.0f))
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
@@ -149,6 +149,7 @@ typedef double2 cufftDoubleComplex;
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 #define M_PIf 3.14159265358979323846f
+#define register
 #define RAND_MAX 2147483647
 #define EXIT_SUCCESS 0
 #define EXIT_FAILURE 1

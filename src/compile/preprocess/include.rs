@@ -65,9 +65,23 @@ impl Reader<'_> {
         if matches!(&*header.name, "assert.h" | "cassert") {
             self.result.disables_assert = self.macros.has("NDEBUG");
         } else if !library::is_standard(&header.name) && !self.result.missing.contains(&header.name) {
+            let is_own = header.is_quoted && !matches!(&*header.name, "stdafx.h" | "pch.h");
+            self.missing_own_header = is_own.then(|| header.name.clone()).or(self.missing_own_header.take());
             self.result.missing.push(header.name);
         }
         nothing
+    }
+
+    /// A missing header's types and functions show as errors if they are needed, but its macros may go unnoticed.
+    pub(super) fn warn_of_missing_definition(&mut self, condition: &[Token]) {
+        let is_unset = |name: &&Token| name.is_name() && !self.macros.has(name) && library::could_be_users(name);
+        let Some(name) = condition.iter().find(is_unset) else { return };
+        if let Some(header) = self.missing_own_header.take() {
+            let headline = format!("{header} was not found, so {} counts as undefined", &**name);
+            let advice = "if that header defines it, name its folder, as in #{include: [\"inc\"]}";
+            let warning = Error::new(ErrorKind::Compile, headline).note(advice);
+            self.result.warnings.push(self.result.point_at(warning, name.site));
+        }
     }
 
     fn find(&mut self, header: &HeaderName, includer: usize) -> Result<Option<PathBuf>> {

@@ -111,6 +111,8 @@ struct Reader<'a> {
     guarded: FxHashMap<PathBuf, (usize, Option<String>)>,
     names_in_use: FxHashSet<String>,
     include_depth: usize,
+    /// The last of the user's own headers that was not found, until a warning has named it.
+    missing_own_header: Option<String>,
 }
 
 impl<'a> Reader<'a> {
@@ -118,8 +120,18 @@ impl<'a> Reader<'a> {
         let mut macros = Macros::default();
         options.define.iter().for_each(|(name, value)| macros.define(&tokenize(&format!("{name} {value}")), true));
         let result = Preprocessed { disables_assert: macros.has("NDEBUG"), ..Preprocessed::default() };
-        let (conditionals, guarded, names_in_use) = Default::default();
-        Self { options, environment, result, macros, conditionals, guarded, names_in_use, include_depth: 0 }
+        let (conditionals, guarded, names_in_use, missing_own_header) = Default::default();
+        Self {
+            options,
+            environment,
+            result,
+            macros,
+            conditionals,
+            guarded,
+            names_in_use,
+            include_depth: 0,
+            missing_own_header,
+        }
     }
 
     fn read(&mut self, file: usize) -> Result<()> {
@@ -192,6 +204,9 @@ impl<'a> Reader<'a> {
                 && !self.macros.is_doubtful(guard)
         });
         let holds = holds.or(is_guard.then_some(true));
+        if is_reached != Some(false) && !is_guard {
+            self.warn_of_missing_definition(operands);
+        }
         self.result.tested.extend(operands.iter().filter(|token| token.is_name()).cloned());
         self.conditionals.push(Conditional {
             is_live: and(is_reached, holds),
