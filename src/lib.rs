@@ -23,6 +23,9 @@ pub mod compile;
 pub mod runtime;
 
 #[doc(hidden)]
+pub mod array;
+
+#[doc(hidden)]
 pub mod script;
 
 #[cfg(feature = "cli")]

@@ -1,7 +1,7 @@
 // c[i] = a[i] x b[i], for integers and for devices without cuBLAS. Elements are of type T, and sums of type Total.
 // A block makes a SIDE x SIDE tile of c from slabs of a and b in shared memory, and a thread PATCH x PATCH of that.
 
-const int THREADS = 256, PATCH = 4, SIDE = 16 * PATCH, DEPTH = 16;
+enum : int { THREADS = 256, PATCH = 4, SIDE = 16 * PATCH, DEPTH = 16 };
 
 // The outer axis is a's rows or b's columns. The inner one is summed over.
 struct Factor {

@@ -45,8 +45,10 @@ DEVICE i64 advance(i64 offset, i64 index, i64 length, i64 stride) {
 template <class T> DEVICE T take(const T* table, i64 offset) { return offset >= 0 ? table[offset] : T(0); }
 
 // The store is volatile because an index may occur twice.
-template <class T> DEVICE bool put(T* table, i64 offset, T value) {
-    if (offset >= 0) ((volatile T*)table)[offset] = value;
+template <class T, class Wide> DEVICE bool put(T* table, i64 offset, Wide value) {
+    if (offset < 0) return false;
+    if constexpr (__is_class(T)) ((volatile T*)table)[offset].bits = T(value).bits;
+    else ((volatile T*)table)[offset] = value;
     return true;
 }
 
@@ -56,4 +58,27 @@ template <class T, class Edge> DEVICE i32 bin_of(T x, Edge low, Edge high, Edge 
     i32 bin = min(i32((x - T(low)) * per_unit), bins - 1);
     if (x < T(bin * width + low)) return bin - 1;
     return bin + (bin + 1 < bins && x >= T((bin + 1) * width + low));
+}
+
+template <class T> constexpr DEVICE bool is_float() { return T(0.5) != T(0) && T(0.5) != T(1); }
+
+template <class T> DEVICE bool is_infinite(T x) {
+    if constexpr (is_float<T>()) return isinf(x);
+    else return false;
+}
+
+template <class T> DEVICE bool has_sign(T x) {
+    if constexpr (is_float<T>()) return signbit(x);
+    else return x < 0;
+}
+
+// ~x, except that a bool stays a bool.
+template <class T> DEVICE T inverted(T x) { return x ^ T(-1); }
+
+// The assertions' rule, as far as f64 can settle it: integers of more than 53 bits must be of one type and equal.
+template <class Got, class Want> DEVICE bool surely_agree(Got got, Want want, f64 rtol, f64 atol) {
+    const f64 x = got, y = want, error = fabs(x - y);
+    if (!(is_float<Got>() && is_float<Want>()) && fabs(y) >= 0x1p53)
+        return !is_float<Got>() && !is_float<Want>() && x == y && u64(got) == u64(want);
+    return x == y || (x != x && y != y) || (isfinite(error) && error <= atol + rtol * fabs(y));
 }

@@ -1,7 +1,7 @@
 // Reduces each column. A thread has one pack of columns, and blockDim.y threads share its rows.
 // `partials` and `to_merge` are as in reduce_rows.cu.
 
-const int THREADS = 256;
+enum : int { THREADS = 256 };
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 array_reduce_columns(Args args, Result* out, Reducer* partials, u32 to_merge) {

@@ -61,7 +61,7 @@ template <class Total> struct Product {
 
 // The value of T that any other beats.
 template <class T, bool LARGEST> DEVICE T worst() {
-    if constexpr (T(0.5) != T(0)) return T(__int_as_float(LARGEST ? 0xff800000 : 0x7f800000));
+    if constexpr (is_float<T>()) return T(__int_as_float(LARGEST ? 0xff800000 : 0x7f800000));
     else if constexpr (T(-1) > T(0)) return LARGEST ? T(0) : T(-1);
     else return T((1ull << (8 * sizeof(T) - 1)) - !LARGEST);
 }

@@ -6,7 +6,7 @@
 //
 // A block of THREADS threads takes a tile of ITEMS elements a thread. Position is wide enough to count all elements.
 
-const int DIGITS = 256, TILE = THREADS * ITEMS;
+enum : int { DIGITS = 256, TILE = THREADS * ITEMS };
 
 DEVICE u32 digit_of(Key key, u32 shift) { return rank_of(key) >> shift & (DIGITS - 1); }
 

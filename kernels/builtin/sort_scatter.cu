@@ -1,7 +1,7 @@
 // See sort_digits.cuh. The tile is ordered in shared memory first, so that equal digits leave side by side.
 // With CARRY_PLACES each element takes its first place in the row along; `places` is null while that is its present one.
 
-const int WARPS = THREADS / 32;
+enum : int { WARPS = THREADS / 32 };
 
 // The lanes whose digit equals this lane's. Eight votes are quicker than one match instruction.
 DEVICE u32 lanes_with(u32 digit) {

@@ -14,7 +14,7 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-const u32 WHOLE_WARP = 0xffffffff;
+enum : u32 { WHOLE_WARP = 0xffffffff };
 
 // wide(x) is x in a type that C++ can compute with.
 template <class T> DEVICE T wide(T x) { return x; }

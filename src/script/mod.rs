@@ -6,6 +6,7 @@
 pub mod registry;
 
 pub mod argument;
+pub mod arrays;
 pub mod call;
 pub mod catalog;
 pub mod error;
@@ -29,4 +30,14 @@ pub use workspace::{DeviceChoice, Workspace};
 type Register = fn(&mut Registry);
 
 /// The sections of the reference, in order. Several files may share a title.
-const TOPICS: &[(&str, Register)] = &[("Printing", output::register)];
+const TOPICS: &[(&str, Register)] = &[
+    ("Making arrays", arrays::create::register),
+    ("Looking at arrays", arrays::inspect::register),
+    ("Arithmetic", arrays::operators::register),
+    ("Arithmetic", arrays::math::register),
+    ("Reducing, sorting and multiplying", arrays::reduce::register),
+    ("Indexing and views", arrays::index::register),
+    ("Indexing and views", arrays::views::register),
+    ("Testing", arrays::assertions::register),
+    ("Printing", output::register),
+];

@@ -1,36 +1,54 @@
 //! The state behind one engine: its devices, compiler and kernels.
 
+use crate::array::{Backend, Devices, Generator};
 use crate::base::{Environment, Result};
+use crate::compile::Compiler;
 use crate::fail;
 use rhai::Dynamic;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use crate::worker::DeviceChoice;
 
 pub struct Workspace {
     environment: Environment,
+    pub(super) devices: Devices,
+    pub(super) random: Generator,
 }
 
 impl Workspace {
-    pub fn new(environment: Environment, _device: DeviceChoice, _checked: bool) -> Self {
-        Self { environment }
+    pub fn new(environment: Environment, device: DeviceChoice, _checked: bool) -> Self {
+        let compiler = Arc::new(Compiler::new(environment.clone()));
+        Self { devices: Devices::new(environment.clone(), compiler, device), random: Generator::default(), environment }
     }
 
     pub fn environment(&self) -> &Environment {
         &self.environment
     }
 
+    /// The device that takes new arrays.
+    pub fn backend(&self) -> Result<Arc<Backend>> {
+        self.devices.current()
+    }
+
     /// Starts the device in the background.
-    pub fn start_device(&self) {}
+    pub fn start_device(&self) {
+        self.devices.start();
+    }
+
+    /// One device's failure does not keep the others from their turn.
+    fn on_each_device(&self, work: impl Fn(&Backend) -> Result<()>) -> Result<()> {
+        self.devices.opened().iter().map(|backend| work(backend)).fold(Ok(()), Result::and)
+    }
 
     /// Waits for launched work. It starts no device.
     pub fn wait(&self) -> Result<()> {
-        Ok(())
+        self.on_each_device(Backend::wait)
     }
 
     /// Computes the pending arrays, then waits.
     pub fn finish(&self) -> Result<()> {
-        self.wait()
+        self.on_each_device(|backend| backend.compute_pending().and(backend.wait()))
     }
 
     /// From here on, kernels follow the edits made to their files so far.
@@ -48,6 +66,6 @@ impl Workspace {
 
     /// Stops the device's work after an interrupt or a time-out, and says which arrays that cost.
     pub fn recover(&self) -> Vec<String> {
-        Vec::new()
+        self.devices.opened().iter().flat_map(|backend| backend.runtime().stop()).collect()
     }
 }

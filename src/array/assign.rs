@@ -1,0 +1,109 @@
+//! Writing into arrays, and joining them.
+
+use super::fuse::{Formula, Output};
+use super::invocation::use_of;
+use super::promote::promote;
+use super::{Array, Term, shape};
+use crate::base::{Error, ErrorKind, Result};
+use crate::fail;
+use crate::runtime::Role;
+
+impl Array {
+    /// Gives every element its value from `source`, which is broadcast and converted. The two may overlap.
+    ///
+    /// If `source` is the only handle of a pending array, it is computed straight into place.
+    pub fn assign(&self, source: Self) -> Result<()> {
+        if self.is_same_view(&source) {
+            return Ok(());
+        }
+        self.backend().check_owns(&source)?;
+        self.check_writable()?;
+        let source = source.into_type(self.dtype)?.stretched_to(self.shape())?;
+        if self.size() == 0 {
+            return Ok(());
+        }
+        let buffer = self.storage.prepare_write_sparing(|| source.storage.private_reads(&self.storage))?;
+        let formula = Formula::of(&source)?;
+        if !formula.overlaps(&use_of(buffer, self.dtype, &self.layout, Role::Update), self.dtype, &self.layout) {
+            return formula.store(buffer, self.as_output(), Role::Update);
+        }
+        let detour = self.backend().uninitialized(self.dtype, self.shape())?;
+        formula.store(detour.storage.compute()?, detour.as_output(), Role::Fresh)?;
+        self.backend().checks.doubt(&detour.storage, formula.doubts);
+        Formula::of(&detour)?.store(buffer, self.as_output(), Role::Update)
+    }
+
+    /// As [`Array::assign`]. A number must fit the type.
+    pub fn fill(&self, value: Term) -> Result<()> {
+        self.assign(self.as_values(value)?)
+    }
+
+    /// What is to be stored in this array, as an array.
+    pub(super) fn as_values(&self, value: Term) -> Result<Self> {
+        match value {
+            Term::Array(array) => Ok(array),
+            Term::Scalar(value) => self.backend().full(&[], value, self.dtype),
+        }
+    }
+
+    pub(super) fn as_output(&self) -> Output<'_> {
+        Output { dtype: self.dtype, layout: &self.layout }
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        if self.layout.is_broadcast() {
+            return Err(Error::new(ErrorKind::Argument, "cannot write to a broadcast view, whose elements share memory")
+                .note("write to a .copy() of it"));
+        }
+        Ok(())
+    }
+
+    /// Broadcasts values that are to be stored, which may have extra axes of length 1 in front.
+    pub(super) fn stretched_to(mut self, shape: &[usize]) -> Result<Self> {
+        let given = self.layout.shape.clone();
+        while self.rank() > shape.len() && self.shape()[0] == 1 {
+            self.layout.select(0, 0);
+        }
+        self.broadcast_to(shape).map_err(|_| {
+            Error::new(ErrorKind::Shape, format!("cannot assign values of the shape {given:?} to elements of the shape {shape:?}"))
+        })
+    }
+
+    /// Joins arrays along one of their axes.
+    pub fn concat(parts: Vec<Self>, axis: i64) -> Result<Self> {
+        let Some(first) = parts.first() else { fail!(Argument, "there are no arrays to join") };
+        let axis = shape::axis(axis, first.rank())?;
+        let (mut shape, mut dtype) = (first.layout.shape.clone(), first.dtype);
+        for (number, part) in parts.iter().enumerate().skip(1) {
+            if part.rank() != shape.len() || (0..shape.len()).any(|other| other != axis && part.shape()[other] != shape[other]) {
+                let (own, first) = (part.shape(), first.shape());
+                fail!(Shape, "cannot join along axis {axis}: array {number} has the shape {own:?}, and array 0 has {first:?}");
+            }
+            shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
+            dtype = promote(dtype, part.dtype)?;
+        }
+        let whole = first.backend().uninitialized(dtype, &shape)?;
+        let mut start = 0;
+        for part in parts {
+            whole.backend().check_owns(&part)?;
+            let mut slot = whole.clone();
+            slot.layout.slice(axis, start, part.shape()[axis], 1);
+            start += part.shape()[axis];
+            if part.size() > 0 {
+                let part = part.into_type(dtype)?;
+                let formula = Formula::of(&part)?;
+                formula.store(whole.storage.compute()?, slot.as_output(), Role::Fresh)?;
+                whole.backend().checks.doubt(&whole.storage, formula.doubts);
+            }
+        }
+        Ok(whole)
+    }
+
+    /// Joins arrays of one shape along a new axis.
+    pub fn stack(parts: Vec<Self>, axis: i64) -> Result<Self> {
+        if let Some((number, odd)) = parts.iter().enumerate().find(|(_, part)| part.shape() != parts[0].shape()) {
+            fail!(Shape, "cannot stack: array {number} has the shape {:?}, and array 0 has {:?}", odd.shape(), parts[0].shape());
+        }
+        Self::concat(parts.into_iter().map(|part| part.expand_dims(axis)).collect::<Result<_>>()?, axis)
+    }
+}

@@ -1,0 +1,148 @@
+//! What the arrays of one device share: the list of pending ones, and the loaded kernels.
+
+use super::checks::Checks;
+use super::fuse::Blueprint;
+use super::layout::Layout;
+use super::standalone::Variant;
+use super::storage::Storage;
+use super::Array;
+use crate::base::{DType, Result};
+use crate::runtime::{Buffer, Function, Runtime};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use std::hash::Hash;
+use std::sync::{Arc, Weak};
+
+pub struct Backend {
+    runtime: Arc<Runtime>,
+    /// In order of creation, among entries that have since been computed or dropped.
+    pending: Mutex<Vec<Weak<Storage>>>,
+    pub(super) fused: Cache<Blueprint, Function>,
+    pub(super) standalone: Cache<Variant, Function>,
+    /// Of the users' expressions, by their C++ function.
+    pub(super) expression_types: Cache<Arc<str>, DType>,
+    pub(super) checks: Checks,
+    /// See [`Storage::weight`].
+    pub(super) heavy_bytes_log2: u32,
+    fuses: bool,
+}
+
+impl Backend {
+    /// With `RHAI_CUDA_FUSION=0` in the environment, every operation runs at once and by itself.
+    pub fn new(runtime: Arc<Runtime>) -> Arc<Self> {
+        Arc::new(Self {
+            heavy_bytes_log2: (runtime.info().total_memory / 64).max(1).ilog2(),
+            runtime,
+            pending: Mutex::default(),
+            fused: Cache(Mutex::default()),
+            standalone: Cache(Mutex::default()),
+            expression_types: Cache(Mutex::default()),
+            checks: Checks::default(),
+            fuses: std::env::var_os("RHAI_CUDA_FUSION").is_none_or(|value| value != "0"),
+        })
+    }
+
+    pub fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    /// How many threads the device runs at once. Work that needs no more is too small to be worth a wide kernel.
+    pub(super) fn resident_threads(&self) -> usize {
+        let info = self.runtime.info();
+        info.sm_count as usize * info.max_threads_per_sm as usize
+    }
+
+    pub(super) fn allocate(&self, bytes: usize) -> Result<Buffer> {
+        self.runtime.allocate(bytes as u64)
+    }
+
+    pub(super) fn allocate_zeroed(&self, bytes: usize) -> Result<Buffer> {
+        let buffer = self.allocate(bytes)?;
+        self.runtime.fill(&buffer, 0, buffer.bytes(), 0, 1, false)?;
+        Ok(buffer)
+    }
+
+    pub(super) fn fuses(&self) -> bool {
+        self.fuses
+    }
+
+    /// Starts the work of every pending array, and waits for none.
+    pub fn compute_pending(&self) -> Result<()> {
+        self.compute_where(|_| true)
+    }
+
+    /// Called before recorded steps run.
+    pub fn prepare_replay(&self) -> Result<()> {
+        self.checks.expect_recorded();
+        self.compute_pending()
+    }
+
+    /// Waits for all that was started, and raises what went wrong in it.
+    pub fn wait(&self) -> Result<()> {
+        self.runtime.wait()?;
+        self.checks.verify(&self.runtime)
+    }
+
+    /// The bytes of the runtime's memory that belong to no array.
+    pub fn scratch_bytes(&self) -> u64 {
+        self.checks.scratch_bytes()
+    }
+
+    /// The arrays that are still pending, each as one flat view.
+    pub fn pending_arrays(&self) -> Vec<Array> {
+        let flat = |storage: Arc<Storage>| {
+            let (dtype, size) = storage.with_recipe(|recipe| (recipe.dtype, recipe.size()))?;
+            Some(Array { storage, dtype, layout: Layout::dense(&[size]) })
+        };
+        self.snapshot().iter().filter_map(Weak::upgrade).filter_map(flat).collect()
+    }
+
+    pub(super) fn add_pending(&self, storage: &Arc<Storage>) {
+        push_pruning(&mut self.pending.lock(), storage, is_still_pending);
+    }
+
+    fn snapshot(&self) -> Vec<Weak<Storage>> {
+        let mut pending = self.pending.lock();
+        pending.retain(is_still_pending);
+        pending.clone()
+    }
+
+    /// The newest go first: that fuses them with the older steps of their own expressions, which then vanish.
+    /// One failure does not hold up the others.
+    pub(super) fn compute_where(&self, mut is_wanted: impl FnMut(&Storage) -> bool) -> Result<()> {
+        let mut result = Ok(());
+        for storage in self.snapshot().iter().rev().filter_map(Weak::upgrade) {
+            if storage.is_pending() && is_wanted(&storage) {
+                result = result.and(storage.compute().map(drop));
+                self.runtime.environment().interrupt.check()?;
+            }
+        }
+        result
+    }
+}
+
+/// Drops stale entries whenever the list is full, so that it stays in proportion to the live ones.
+pub(super) fn push_pruning(list: &mut Vec<Weak<Storage>>, storage: &Arc<Storage>, is_live: fn(&Weak<Storage>) -> bool) {
+    if list.len() == list.capacity() {
+        list.retain(is_live);
+        list.reserve(list.len().max(4));
+    }
+    list.push(Arc::downgrade(storage));
+}
+
+fn is_still_pending(entry: &Weak<Storage>) -> bool {
+    entry.upgrade().is_some_and(|storage| storage.is_pending())
+}
+
+pub(super) struct Cache<Key, Value>(Mutex<FxHashMap<Key, Value>>);
+
+impl<Key: Hash + Eq + Clone, Value: Clone> Cache<Key, Value> {
+    pub fn get(&self, key: &Key, build: impl FnOnce() -> Result<Value>) -> Result<Value> {
+        if let Some(value) = self.0.lock().get(key) {
+            return Ok(value.clone());
+        }
+        let value = build()?;
+        self.0.lock().insert(key.clone(), value.clone());
+        Ok(value)
+    }
+}

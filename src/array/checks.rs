@@ -1,0 +1,130 @@
+//! Errors that only a kernel can find, such as a zero divisor.
+//!
+//! Each check gets one bit of a word in device memory, which its kernel raises on failure. Until the next wait reads
+//! the word, whatever is computed from the kernel's result carries that bit as a doubt, so that a failure can take
+//! exactly those arrays out of use.
+
+use super::layout::Layout;
+use super::recipe::{Op, Operand};
+use super::storage::Storage;
+use super::{Array, Backend};
+use crate::base::{DType, Error, Result, ScriptLine};
+use crate::runtime::{Buffer, Runtime};
+use parking_lot::Mutex;
+use smallvec::smallvec;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+#[derive(Default)]
+pub struct Checks {
+    /// Whether a check may have run since the word was last read.
+    is_due: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    word: Option<Buffer>,
+    /// What each bit means. The bits are used in turn.
+    failures: Vec<(Error, Option<ScriptLine>)>,
+    count: usize,
+    some_are_recorded: bool,
+    doubted: Vec<Weak<Storage>>,
+}
+
+impl Checks {
+    /// The word, which is made on first need.
+    pub fn word(&self, runtime: &Runtime) -> Result<Buffer> {
+        let mut state = self.state.lock();
+        match state.word.as_ref().filter(|word| word.check_not_lost().is_ok()) {
+            Some(word) => Ok(word.clone()),
+            None => {
+                let word = runtime.unrecorded(|| {
+                    let word = runtime.allocate(8)?;
+                    runtime.upload(&word, 0, &[0; 8]).map(|()| word)
+                })?;
+                Ok(state.word.insert(word).clone())
+            }
+        }
+    }
+
+    pub fn scratch_bytes(&self) -> u64 {
+        self.state.lock().word.as_ref().map_or(0, Buffer::bytes)
+    }
+
+    pub fn expect_recorded(&self) {
+        self.is_due.fetch_or(self.state.lock().some_are_recorded, Relaxed);
+    }
+
+    fn next_bit(&self, failure: Error, is_recorded: bool) -> u64 {
+        let mut state = self.state.lock();
+        let index = state.count % 64;
+        state.count += 1;
+        state.some_are_recorded |= is_recorded;
+        match state.failures.get_mut(index) {
+            Some(old) => *old = (failure, None),
+            None => state.failures.push((failure, None)),
+        }
+        self.is_due.store(true, Relaxed);
+        1 << index
+    }
+
+    /// Says where in a script the latest check was asked for, unless that is known.
+    pub fn place_latest(&self, line: impl FnOnce() -> ScriptLine) {
+        if !self.is_due.load(Relaxed) {
+            return;
+        }
+        let mut state = self.state.lock();
+        let index = state.count.wrapping_sub(1) % 64;
+        if let Some((_, place)) = state.failures.get_mut(index) {
+            place.get_or_insert_with(line);
+        }
+    }
+
+    pub fn doubt(&self, storage: &Arc<Storage>, bits: u64) {
+        if bits != 0 && storage.doubts.fetch_or(bits, Relaxed) == 0 {
+            super::backend::push_pruning(&mut self.state.lock().doubted, storage, |entry| entry.strong_count() > 0);
+        }
+    }
+
+    /// Raises a failed check, and marks its results as lost.
+    pub fn verify(&self, runtime: &Runtime) -> Result<()> {
+        if !self.is_due.load(Relaxed) || runtime.is_recording() {
+            return Ok(());
+        }
+        let (word, mut bytes) = (self.word(runtime)?, [0; 8]);
+        runtime.unrecorded(|| runtime.download(&word, 0, &mut bytes))?;
+        self.is_due.store(false, Relaxed);
+        let failed = u64::from_le_bytes(bytes);
+        let mut state = self.state.lock();
+        let oldest_first = (0..64).map(|age| (state.count + age) % 64);
+        let first = oldest_first.into_iter().find(|index| failed >> index & 1 == 1).map(|index| state.failures[index].clone());
+        for storage in state.doubted.drain(..).filter_map(|entry| entry.upgrade()) {
+            let is_spoilt = storage.doubts.swap(0, Relaxed) & failed != 0;
+            if let (true, Some(buffer), Some((failure, _))) = (is_spoilt, storage.buffer(), &first) {
+                buffer.mark_lost(format!("computing it failed: {}", failure.headline));
+            }
+        }
+        let Some((failure, place)) = first else { return Ok(()) };
+        runtime.unrecorded(|| runtime.upload(&word, 0, &[0; 8]))?;
+        Err(failure.notes(place.map(|place| format!("computed at {place}"))))
+    }
+}
+
+impl Backend {
+    /// `value` with its zeros replaced by ones. If it has any, `failure` is raised at the next wait.
+    /// The caller computes its result at once, so that the check runs once and covers every element.
+    pub(super) fn nonzero(self: &Arc<Self>, value: Operand, dtype: DType, failure: Error) -> Result<Array> {
+        let storage = Storage::ready(self, self.checks.word(self.runtime())?);
+        let bit = self.checks.next_bit(failure, self.runtime().is_recording());
+        storage.doubts.store(bit, Relaxed);
+        let word = Operand::Target(Array { storage, dtype: DType::U64, layout: Layout::dense(&[]) });
+        let operands = smallvec![value, word, Operand::Constant { bits: bit, dtype: DType::U64 }];
+        self.apply(Op::Code("nonzero($0, $1, $2)"), dtype, operands)
+    }
+
+    /// Says where in a script the latest integer division was asked for, for the error that it may raise later.
+    pub fn place_latest_check(&self, line: impl FnOnce() -> ScriptLine) {
+        self.checks.place_latest(line);
+    }
+}

@@ -1,0 +1,91 @@
+//! A user's CUDA expression, applied to each element and fused like any other operation.
+
+use super::promote::{self, Category, category};
+use super::recipe::{Op, Operand};
+use super::{Array, Backend, Term, cpp};
+use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+use crate::fail;
+use std::sync::Arc;
+
+const MOST_VARIABLES: usize = 32;
+
+/// The types that an expression may have, in C++'s words.
+const EXPRESSION_TYPES: [(&str, DType); 14] = [
+    ("bool", DType::Bool),
+    ("char", DType::I8),
+    ("i8", DType::I8),
+    ("u8", DType::U8),
+    ("i16", DType::I16),
+    ("u16", DType::U16),
+    ("i32", DType::I32),
+    ("u32", DType::U32),
+    ("long", DType::I64),
+    ("unsigned long", DType::U64),
+    ("i64", DType::I64),
+    ("u64", DType::U64),
+    ("f32", DType::F32),
+    ("f64", DType::F64),
+];
+
+impl Backend {
+    /// Without `dtype`, the result has the variables' promoted type, unless the expression is of another kind.
+    pub fn elementwise(self: &Arc<Self>, expression: &str, variables: Vec<(String, Term)>, dtype: Option<DType>) -> Result<Array> {
+        if variables.len() > MOST_VARIABLES {
+            fail!(Argument, "elementwise takes up to {MOST_VARIABLES} variables, not {}", variables.len());
+        }
+        let promoted = promote::result_type(&variables.iter().map(|(_, term)| term).collect::<Vec<_>>())?;
+        let (mut parameters, mut operands) = (Vec::new(), Vec::<Operand>::new());
+        for (name, term) in variables {
+            let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+            if !is_word || name.chars().next().is_none_or(|first| first.is_ascii_digit()) {
+                fail!(Argument, "{name:?} cannot be the name of a variable in C++");
+            }
+            let own = match &term {
+                Term::Array(array) => array.dtype,
+                Term::Scalar(Scalar::Float(_)) if promoted == DType::F64 => DType::F64,
+                Term::Scalar(value) => promote::list_type(&[*value]),
+            };
+            parameters.push(format!("{} {name}", c_name(own)));
+            operands.push(term.into_operand(own)?);
+        }
+        let function: Arc<str> = format!("({}) {{ return (\n{expression}\n); }}", parameters.join(", ")).into();
+        let own = self.expression_types.get(&function, || self.type_of(&function, expression, &parameters))?;
+        let keeps_own = category(own) != category(promoted) || (category(own) == Category::Integer && own.size() == 8);
+        let inferred = match own {
+            DType::F64 if keeps_own => DType::F32,
+            _ if keeps_own => own,
+            _ => promoted,
+        };
+        self.apply(Op::Custom(function), dtype.unwrap_or(inferred), operands.into())
+    }
+
+    /// Compiles the expression, so that its errors are raised now. Its type comes back as the size of a variable.
+    fn type_of(&self, function: &str, expression: &str, parameters: &[String]) -> Result<DType> {
+        let sizes = EXPRESSION_TYPES.iter().enumerate();
+        let overloads: String = sizes.map(|(number, (name, _))| format!("char (&sized({name}))[{}];\n", number + 1)).collect();
+        let arguments = vec!["0"; parameters.len()].join(", ");
+        let probe = format!("{overloads}DEVICE auto custom{function}\n__device__ char expression_type[sizeof sized(custom({arguments}))];");
+        let runtime = self.runtime();
+        let ptx = runtime.compiler().builtin(&cpp::with_headers(&probe), runtime.target());
+        let ptx = ptx.map_err(|error| in_users_words(error, expression, parameters))?;
+        let size = ptx.split_once("expression_type[").and_then(|(_, rest)| rest.split_once(']')?.0.parse::<usize>().ok());
+        match size.and_then(|size| EXPRESSION_TYPES.get(size.checked_sub(1)?)) {
+            Some((_, dtype)) => Ok(*dtype),
+            None => fail!(Compile, "{expression:?} is not a single expression"),
+        }
+    }
+}
+
+/// Spelt without our typedefs, which a variable's name could hide.
+fn c_name(dtype: DType) -> String {
+    if dtype == DType::Bool { "bool".into() } else { format!("::{}", cpp::computed(dtype)) }
+}
+
+fn in_users_words(error: Error, expression: &str, parameters: &[String]) -> Error {
+    let complaint = error.headline.lines().find_map(|line| Some(line.split_once("error: ")?.1));
+    match complaint.filter(|_| error.kind == ErrorKind::Compile) {
+        Some(complaint) => Error::new(ErrorKind::Compile, format!("elementwise cannot compile `{expression}`: {complaint}"))
+            .note(format!("it must be one CUDA expression with a number as its value, in the variables ({})", parameters.join(", ").replace("::", ""))),
+        None => error,
+    }
+}

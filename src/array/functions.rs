@@ -1,0 +1,130 @@
+//! The elementwise functions: their names, their types and their C++. [`Op::Code`] explains the `$` signs.
+
+use super::recipe::Op::{self, Code, Costly};
+
+pub enum Rule {
+    /// Any type in, and the same type out.
+    Same(Op),
+    /// As `Same`, with one expression for floats and one for the rest.
+    Split { float: Op, integer: Op },
+    /// As `Split`, but not for `bool`.
+    Numeric { float: Op, integer: Op },
+    /// As `Numeric`, and an integer divisor must not be zero.
+    Dividing { float: Op, integer: Op },
+    /// Integers become `f32`.
+    Floating(Op),
+    /// For integers and `bool` only.
+    Bitwise(Op),
+    /// The operands are promoted, and the result is `bool`.
+    Test(Op),
+    /// Each operand is true where it is not zero.
+    Logical(Op),
+}
+
+use Rule::*;
+
+/// The rule of a function or an operator, by its name and number of operands.
+pub fn rule(name: &str, operands: usize) -> Option<Rule> {
+    if operands == 1 { unary(name) } else { binary(name) }
+}
+
+fn unary(name: &str) -> Option<Rule> {
+    let rounding = |code| Split { float: Code(code), integer: Op::CAST };
+    Some(match name {
+        "-" | "negative" => Numeric { float: Code("-$0"), integer: Code("-$U($0)") },
+        "+" | "positive" => Same(Op::CAST),
+        "abs" => Split { float: Code("fabs($0)"), integer: Code("$0 < 0 ? -$U($0) : $U($0)") },
+        "sign" => Same(Code("$0 > 0 ? $T(1) : $0 < 0 ? $T(-1) : $0")),
+        "square" => Same(Code("$U($0) * $U($0)")),
+        "floor" => rounding("floor($0)"),
+        "ceil" | "ceiling" => rounding("ceil($0)"),
+        "trunc" => rounding("trunc($0)"),
+        "round" => rounding("rint($0)"),
+        "reciprocal" => Floating(Code("1 / $0")),
+        "sqrt" => Floating(Code("sqrt($0)")),
+        "rsqrt" => Floating(Code("rsqrt($0)")),
+        "cbrt" => Floating(Costly("cbrt($0)")),
+        "exp" => Floating(Costly("exp($0)")),
+        "exp2" => Floating(Costly("exp2($0)")),
+        "expm1" => Floating(Costly("expm1($0)")),
+        "log" | "ln" => Floating(Costly("log($0)")),
+        "log1p" => Floating(Costly("log1p($0)")),
+        "log2" => Floating(Costly("log2($0)")),
+        "log10" => Floating(Costly("log10($0)")),
+        "sin" => Floating(Costly("sin($0)")),
+        "cos" => Floating(Costly("cos($0)")),
+        "tan" => Floating(Costly("tan($0)")),
+        "asin" => Floating(Costly("asin($0)")),
+        "acos" => Floating(Costly("acos($0)")),
+        "atan" => Floating(Costly("atan($0)")),
+        "sinh" => Floating(Costly("sinh($0)")),
+        "cosh" => Floating(Costly("cosh($0)")),
+        "tanh" => Floating(Costly("tanh($0)")),
+        "asinh" => Floating(Costly("asinh($0)")),
+        "acosh" => Floating(Costly("acosh($0)")),
+        "atanh" => Floating(Costly("atanh($0)")),
+        "erf" => Floating(Costly("erf($0)")),
+        "sigmoid" => Floating(Costly("1 / (1 + exp(-$0))")),
+        "isnan" | "is_nan" => Test(Code("$0 != $0")),
+        "isinf" | "is_infinite" => Test(Code("is_infinite($0)")),
+        "isfinite" | "is_finite" => Test(Code("$0 == $0 && !is_infinite($0)")),
+        "signbit" => Test(Code("has_sign($0)")),
+        "!" | "bitwise_invert" => Bitwise(Code("inverted($0)")),
+        "logical_not" => Logical(Code("!$0")),
+        _ => return None,
+    })
+}
+
+fn binary(name: &str) -> Option<Rule> {
+    Some(match name {
+        "+" | "add" | "gpu_add" => Same(Code("$U($0) + $U($1)")),
+        "-" | "subtract" | "gpu_sub" => Numeric { float: Code("$0 - $1"), integer: Code("$U($0) - $U($1)") },
+        "*" | "multiply" | "gpu_mul" => Same(Code("$U($0) * $U($1)")),
+        "/" | "divide" | "gpu_div" => Dividing { float: Code("$0 / $1"), integer: Code("$0 / $1") },
+        "%" | "fmod" => Dividing { float: Costly("fmod($0, $1)"), integer: Code("$0 % $1") },
+        "floor_divide" => {
+            Dividing { float: Costly("floored_float_quotient($0, $1)"), integer: Code("floored_integer_quotient($0, $1)") }
+        }
+        "remainder" => Dividing {
+            float: Costly("floored_remainder(fmod($0, $1), $1)"),
+            integer: Code("floored_remainder($T($0 % $1), $1)"),
+        },
+        "**" | "pow" => Numeric { float: Costly("pow($0, $1)"), integer: Costly("integer_power<$U>($0, $1)") },
+        "maximum" => Same(Code("maximum($0, $1)")),
+        "minimum" => Same(Code("minimum($0, $1)")),
+        "atan2" => Floating(Costly("atan2($0, $1)")),
+        "hypot" => Floating(Costly("hypot($0, $1)")),
+        "copysign" => Floating(Code("copysign($0, $1)")),
+        "logaddexp" => Floating(Costly("log_add_exp($0, $1)")),
+        "nextafter" => Floating(Code("nextafter($0, $1)")),
+        "==" | "equal" => Test(Code("$0 == $1")),
+        "!=" | "not_equal" => Test(Code("$0 != $1")),
+        "<" | "less" => Test(Code("$0 < $1")),
+        "<=" | "less_equal" => Test(Code("$0 <= $1")),
+        ">" | "greater" => Test(Code("$0 > $1")),
+        ">=" | "greater_equal" => Test(Code("$0 >= $1")),
+        "&" | "bitwise_and" => Bitwise(Code("$0 & $1")),
+        "|" | "bitwise_or" => Bitwise(Code("$0 | $1")),
+        "^" | "bitwise_xor" => Bitwise(Code("$0 ^ $1")),
+        "<<" | "bitwise_left_shift" => Bitwise(Code("u64($1) < 8 * sizeof($T) ? $U($0) << $1 : 0")),
+        ">>" | "bitwise_right_shift" => Bitwise(Code("u64($1) < 8 * sizeof($T) ? $0 >> $1 : -($0 < 0)")),
+        "logical_and" => Logical(Code("$0 && $1")),
+        "logical_or" => Logical(Code("$0 || $1")),
+        "logical_xor" => Logical(Code("!$0 != !$1")),
+        _ => return None,
+    })
+}
+
+/// A float to a power that has a quicker and exact way.
+pub fn simple_power(exponent: f64) -> Option<Op> {
+    Some(Code(match exponent {
+        1.0 => "$0",
+        2.0 => "$0 * $0",
+        3.0 => "$0 * $0 * $0",
+        0.5 => "sqrt($0)",
+        -0.5 => "1 / sqrt($0)",
+        -1.0 => "1 / $0",
+        -2.0 => "1 / ($0 * $0)",
+        _ => return None,
+    }))
+}

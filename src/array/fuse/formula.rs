@@ -1,0 +1,253 @@
+//! Flattens part of the pending graph into one straight-line formula.
+
+use crate::array::invocation::use_of;
+use crate::array::layout::{Layout, Shape};
+use crate::array::recipe::{Op, Operand, Recipe};
+use crate::array::storage::Storage;
+use crate::array::{Array, Backend};
+use crate::base::{DType, Result};
+use crate::runtime::{Buffer, Role, Use};
+use smallvec::SmallVec;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A step's place in its formula.
+pub type StepId = u16;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Step {
+    pub dtype: DType,
+    pub kind: StepKind,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum StepKind {
+    Load,
+    Position,
+    Constant,
+    Pointer,
+    Apply(Op, SmallVec<[StepId; 8]>),
+}
+
+/// What a `Load` or `Position` step reads. Its layout has the formula's shape.
+pub struct Input {
+    pub step: StepId,
+    pub buffer: Option<Buffer>,
+    pub dtype: DType,
+    pub layout: Layout,
+}
+
+pub struct Formula<'a> {
+    pub backend: &'a Backend,
+    pub shape: Shape,
+    /// Each comes after those that it uses.
+    pub steps: SmallVec<[Step; 6]>,
+    pub result: StepId,
+    pub inputs: SmallVec<[Input; 3]>,
+    /// The bits of each `Constant` and `Pointer` step.
+    pub constants: SmallVec<[u64; 4]>,
+    /// The memory behind the `Pointer` steps.
+    pub tables: Vec<Use>,
+    pub doubts: u64,
+    /// Whether the kernel can hold a row, and so take in reductions of it.
+    holds_rows: bool,
+    inlined: Vec<(*const Storage, Layout, StepId)>,
+}
+
+/// After this many kernels have computed a shared value on their way, the next one keeps it.
+const MOST_REPEATS: u8 = 2;
+
+/// The most bytes of one input that a block keeps in registers.
+const LONGEST_HELD_ROW: usize = 64 << 10;
+
+impl<'a> Formula<'a> {
+    pub fn new(backend: &'a Backend, shape: &[usize]) -> Self {
+        Self {
+            backend,
+            shape: Shape::from_slice(shape),
+            steps: SmallVec::new(),
+            result: 0,
+            inputs: SmallVec::new(),
+            constants: SmallVec::new(),
+            tables: Vec::new(),
+            doubts: 0,
+            holds_rows: false,
+            inlined: Vec::new(),
+        }
+    }
+
+    /// The formula for the elements of a view.
+    pub fn of(array: &'a Array) -> Result<Self> {
+        let mut formula = Self::new(array.backend(), array.shape());
+        formula.result = formula.add_view(array, array.layout.clone())?;
+        Ok(formula)
+    }
+
+    /// Makes an elementwise recipe of the formula's shape its result.
+    pub fn set_recipe(&mut self, recipe: &Recipe, holds_rows: bool) -> Result<()> {
+        self.holds_rows = holds_rows;
+        self.result = self.add_operation(recipe, recipe.operands().iter().map(|operand| operand.layout().cloned()))?;
+        Ok(())
+    }
+
+    pub fn size(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.size() <= self.backend.resident_threads()
+    }
+
+    pub fn has_reductions(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.kind, StepKind::Apply(Op::Reduce(..), _)))
+    }
+
+    /// The one input, if the formula does nothing but move it.
+    pub fn as_copy(&self) -> Option<&Input> {
+        self.inputs.first().filter(|input| self.steps.len() == 1 && input.buffer.is_some())
+    }
+
+    /// The bits of the one constant, if the formula is nothing else.
+    pub fn as_constant(&self) -> Option<u64> {
+        self.constants.first().copied().filter(|_| self.steps.len() == 1)
+    }
+
+    /// Whether storing into `target` could change an element that another thread has yet to read.
+    pub fn overlaps(&self, target: &Use, dtype: DType, layout: &Layout) -> bool {
+        let meets = |read: &Use| read.span.address < target.span.end() && target.span.address < read.span.end();
+        let clashes = |input: &Input| {
+            let is_target = input.dtype.size() == dtype.size() && input.layout.is_same(layout);
+            input.buffer.as_ref().is_some_and(|buffer| {
+                meets(&use_of(buffer, input.dtype, &input.layout, Role::Read)) && !is_target
+            })
+        };
+        self.tables.iter().any(meets) || self.inputs.iter().any(clashes)
+    }
+
+    /// The inputs that are read from memory.
+    pub fn loads(&self) -> impl Iterator<Item = &Input> {
+        self.inputs.iter().filter(|input| input.buffer.is_some())
+    }
+
+    fn push(&mut self, dtype: DType, kind: StepKind) -> StepId {
+        self.steps.push(Step { dtype, kind });
+        (self.steps.len() - 1) as StepId
+    }
+
+    /// `layouts` places each operand in the formula's shape.
+    fn add_operation(&mut self, recipe: &Recipe, layouts: impl Iterator<Item = Option<Layout>>) -> Result<StepId> {
+        let mut arguments = SmallVec::new();
+        for (operand, layout) in recipe.operands().iter().zip(layouts) {
+            arguments.push(match (operand, layout) {
+                (Operand::Array(array), Some(layout)) => self.add_view(array, layout)?,
+                (Operand::Position(_), Some(layout)) => self.add_input(None, DType::I64, layout),
+                (Operand::Constant { bits, dtype }, _) => self.add_constant(*bits, *dtype, StepKind::Constant),
+                (Operand::Table(array), _) => self.add_table(array, Role::Read)?,
+                (Operand::Target(array), _) => self.add_table(array, Role::Update)?,
+                (Operand::Array(_) | Operand::Position(_), None) => unreachable!("these operands have a layout"),
+            });
+        }
+        Ok(match arguments[..] {
+            [only] if recipe.op == Op::CAST && self.steps[usize::from(only)].dtype == recipe.dtype => only,
+            _ => self.push(recipe.dtype, StepKind::Apply(recipe.op.clone(), arguments)),
+        })
+    }
+
+    fn add_constant(&mut self, bits: u64, dtype: DType, kind: StepKind) -> StepId {
+        self.constants.push(bits);
+        self.push(dtype, kind)
+    }
+
+    fn add_table(&mut self, array: &Array, role: Role) -> Result<StepId> {
+        let buffer = self.computed(&array.storage)?;
+        let address = buffer.address();
+        self.tables.push(use_of(&buffer, array.dtype, &array.layout, role));
+        Ok(self.add_constant(address, array.dtype, StepKind::Pointer))
+    }
+
+    fn computed(&mut self, storage: &Arc<Storage>) -> Result<Buffer> {
+        let buffer = storage.compute()?.clone();
+        self.doubts |= storage.doubts.load(Relaxed);
+        Ok(buffer)
+    }
+
+    fn add_input(&mut self, buffer: Option<Buffer>, dtype: DType, layout: Layout) -> StepId {
+        let address = buffer.as_ref().map(Buffer::address);
+        let is_same = |input: &&Input| {
+            input.buffer.as_ref().map(Buffer::address) == address && input.dtype == dtype && input.layout.is_same(&layout)
+        };
+        // Positions are not shared, so that whether two happen to be equal never makes for another kernel.
+        if let Some(input) = self.inputs.iter().find(is_same).filter(|_| buffer.is_some()) {
+            return input.step;
+        }
+        let step = self.push(dtype, if buffer.is_some() { StepKind::Load } else { StepKind::Position });
+        self.inputs.push(Input { step, buffer, dtype, layout });
+        step
+    }
+
+    /// The elements of `array`'s storage that `layout` names.
+    fn add_view(&mut self, array: &Array, layout: Layout) -> Result<StepId> {
+        let storage = &array.storage;
+        if storage.is_pending() {
+            let address = Arc::as_ptr(storage);
+            if let Some((.., step)) = self.inlined.iter().find(|(at, seen, _)| *at == address && seen.is_same(&layout)) {
+                return Ok(*step);
+            }
+            if let Some(step) = storage.with_recipe(|recipe| self.inline(storage, recipe, &layout)).flatten() {
+                let step = step?;
+                self.inlined.push((address, layout, step));
+                return Ok(step);
+            }
+        }
+        let buffer = self.computed(storage)?;
+        Ok(self.add_input(Some(buffer), array.dtype, layout))
+    }
+
+    /// Takes a pending value's own steps in, unless it is better computed by itself.
+    fn inline(&mut self, storage: &Arc<Storage>, recipe: &mut Recipe, view: &Layout) -> Option<Result<StepId>> {
+        let is_first_view = !self.inlined.iter().any(|(at, ..)| *at == Arc::as_ptr(storage));
+        if is_first_view && recipe.repeats >= MOST_REPEATS && Arc::strong_count(storage) > 1 {
+            return None;
+        }
+        let rows;
+        let view = match recipe.op {
+            Op::Code(_) => view,
+            Op::Costly(_) | Op::Custom(_) => Some(view).filter(|view| !self.would_repeat(view))?,
+            Op::Reduce(_, axes) => {
+                rows = self.as_rows(recipe, view).filter(|_| axes == 1)?;
+                &rows
+            }
+        };
+        let mut layouts = SmallVec::<[Option<Layout>; 2]>::new();
+        for operand in recipe.operands() {
+            layouts.push(match operand.layout() {
+                Some(layout) if view.offset == 0 && view.shape == layout.shape && view.is_dense() => Some(layout.clone()),
+                Some(layout) => Some(view.through(layout)?),
+                None => None,
+            });
+        }
+        recipe.repeats = recipe.repeats.saturating_add(is_first_view.into());
+        Some(self.add_operation(recipe, layouts.into_iter()))
+    }
+
+    /// Whether a view would have its values computed many times over. A kernel that holds rows computes a value
+    /// that is the same along the row once for each thread.
+    fn would_repeat(&self, view: &Layout) -> bool {
+        let mut repeated_axes = (0..view.rank()).filter(|&axis| view.strides[axis] == 0 && view.shape[axis] > 1);
+        !self.is_small() && repeated_axes.any(|axis| axis + 1 < view.rank() || !self.holds_rows)
+    }
+
+    /// If `view` gives each row of the formula the reduction of a row of the same length: the view of those rows.
+    fn as_rows(&self, reduction: &Recipe, view: &Layout) -> Option<Layout> {
+        let [Operand::Array(source)] = reduction.operands() else { return None };
+        let length = *self.shape.last()?;
+        let fits = self.holds_rows && length > 1 && length * source.dtype.size().max(4) <= LONGEST_HELD_ROW;
+        if !fits || source.shape().last() != Some(&length) || view.strides.last() != Some(&0) || source.size() != self.size() {
+            return None;
+        }
+        let mut rows = Layout { offset: view.offset * length, ..view.clone() };
+        rows.strides.iter_mut().for_each(|stride| *stride *= length as isize);
+        *rows.strides.last_mut()? = 1;
+        Some(rows)
+    }
+}

@@ -1,0 +1,131 @@
+//! Chooses and launches the kernel that stores a formula's elements.
+
+use super::blueprint::{Algorithm, Method};
+use super::formula::Formula;
+use super::space::{Output, Space};
+use crate::array::invocation::Geometry;
+use crate::array::layout::Shape;
+use crate::array::tuning;
+use crate::base::Result;
+use crate::runtime::{Buffer, Role};
+use std::cmp::Reverse;
+
+const THREADS: usize = 256;
+
+/// A kernel, and how to launch it.
+struct Choice {
+    space: Space,
+    method: Method,
+    geometry: Geometry,
+    /// The kernel's parameters after its output.
+    extra: Option<[usize; 2]>,
+}
+
+impl Formula<'_> {
+    /// Stores the elements in a view of `buffer`, which shares no memory with an input unless it is that very input.
+    pub fn store(&self, buffer: &Buffer, output: Output, role: Role) -> Result<()> {
+        let is_guarded = role == Role::Update && self.doubts != 0;
+        if !is_guarded && let Some(result) = self.store_without_kernel(buffer, output) {
+            return result;
+        }
+        let choice = match self.has_reductions() {
+            true => self.by_rows(output),
+            false => {
+                let mut order: Shape = (0..self.shape.len()).collect();
+                order.sort_by_key(|axis| Reverse(output.layout.strides[*axis].unsigned_abs()));
+                self.by_tiles(output, &order).unwrap_or_else(|| self.by_packs(output, &order))
+            }
+        };
+        let mut call = self.invocation(&choice.space, Method { is_guarded, ..choice.method })?;
+        call.view(buffer, output.dtype, output.layout, role);
+        choice.extra.into_iter().flatten().for_each(|value| call.u32(value));
+        call.run(self.backend, choice.geometry)
+    }
+
+    /// Dense copies and fills need nothing compiled.
+    fn store_without_kernel(&self, buffer: &Buffer, output: Output) -> Option<Result<()>> {
+        let (runtime, size) = (self.backend.runtime(), output.dtype.size());
+        let (to, bytes) = ((output.layout.offset * size) as u64, (self.size() * size) as u64);
+        if let Some(bits) = self.as_constant().filter(|bits| size < 8 || bits >> 32 == bits & 0xFFFF_FFFF) {
+            return output.layout.is_dense().then(|| runtime.fill(buffer, to, bytes, bits as u32, size.min(4) as u8, false));
+        }
+        let input = self.as_copy().filter(|input| input.layout.is_dense() && output.layout.is_dense())?;
+        let (source, from) = (input.buffer.as_ref()?, (input.layout.offset * size) as u64);
+        let is_in_place = source.address() + from == buffer.address() + to;
+        Some(if is_in_place { Ok(()) } else { runtime.copy(buffer, to, source, from, bytes) })
+    }
+
+    /// Runs a formula that stores for itself.
+    pub fn scatter(&self) -> Result<()> {
+        let space = Space::new(self, None, 0..self.shape.len(), 0);
+        let method = Method::new(Algorithm::Scatter, 1, if self.is_small() { 1 } else { 4 });
+        let mut call = self.invocation(&space, method)?;
+        call.u64(0);
+        call.run(self.backend, flat_geometry(space.columns, method))
+    }
+
+    fn by_packs(&self, output: Output, order: &[usize]) -> Choice {
+        let space = Space::new(self, Some(output), order.iter().copied(), 0);
+        // One element a thread is the quickest to compile, and no slower while all threads run at once.
+        let (mut width, mut unroll) = (1, 1);
+        if !self.is_small() {
+            width = space.widest_pack(self, Some(output));
+            let elements = if width == 1 && self.inputs.len() <= 4 { tuning("MAP_SCALAR", 8) } else { tuning("MAP", 4) };
+            unroll = elements.div_ceil(width);
+        }
+        let method = Method::new(Algorithm::Map, width, unroll);
+        Choice { geometry: flat_geometry(space.columns, method), space, method, extra: None }
+    }
+
+    /// For inputs that are dense along another axis than the output is.
+    fn by_tiles(&self, output: Output, order: &[usize]) -> Option<Choice> {
+        const MOST_SHARED_BYTES: usize = 40 << 10;
+        if self.is_small() {
+            return None;
+        }
+        let long_axes: Shape = order.iter().copied().filter(|axis| self.shape[*axis] > 1).collect();
+        let (&along, outer) = long_axes.split_last().filter(|(along, _)| self.shape[**along] >= 32)?;
+        let crosses = |strides: &[isize], down: usize| strides[along].abs() > 1 && strides[down].abs() == 1;
+        let down = *outer.iter().find(|down| self.loads().any(|input| crosses(&input.layout.strides, **down)))?;
+        let (mut crossed, mut bytes) = (0, 0);
+        for (number, input) in self.inputs.iter().enumerate() {
+            if input.buffer.is_some() && crosses(&input.layout.strides, down) {
+                (crossed, bytes) = (crossed | 1 << number, bytes + input.dtype.size());
+            }
+        }
+        let unroll = [tuning("TILED", 8), 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
+        let order = outer.iter().copied().filter(|axis| *axis != down).chain([down, along]);
+        let space = Space::new(self, Some(output), order, outer.len());
+        let height = space.rows.next_power_of_two().min(tuning("TILED_ROWS", 32));
+        let across = space.columns.div_ceil(THREADS * unroll / height);
+        Some(Choice {
+            geometry: Geometry::flat(across * space.rows.div_ceil(height), THREADS),
+            method: Method::new(Algorithm::MapTiled { crossed }, 1, unroll),
+            extra: Some([height.ilog2() as usize, across]),
+            space,
+        })
+    }
+
+    fn by_rows(&self, output: Output) -> Choice {
+        let rank = self.shape.len();
+        let space = Space::new(self, Some(output), 0..rank, rank - 1);
+        let width = if self.is_small() { 1 } else { space.widest_whole_pack(self, Some(output)).min(8) };
+        let packs = (space.columns / width).next_power_of_two();
+        let wanted = if self.is_small() { 1 } else { tuning("ROWS", 16) / width };
+        // Eight threads to a row keep the loads of a warp together.
+        let unroll = wanted.min(packs / 8).max(packs.div_ceil(1024));
+        let team = packs / unroll;
+        let rows_per_block = (THREADS / team).max(1);
+        Choice {
+            method: Method::new(Algorithm::MapRows { most_threads: team.max(THREADS) }, width, unroll),
+            geometry: Geometry { grid: [space.rows.div_ceil(rows_per_block), 1], block: [team, rows_per_block], shared: 0 },
+            space,
+            extra: None,
+        }
+    }
+}
+
+fn flat_geometry(size: usize, method: Method) -> Geometry {
+    let tile = THREADS * method.width * method.unroll;
+    Geometry::flat(size / tile + (size % tile).div_ceil(THREADS), THREADS)
+}

@@ -1,0 +1,48 @@
+//! From the pending graph to kernel launches.
+//!
+//! A [`Formula`] is the part of the graph that one kernel computes. A `Space` arranges its elements as rows and
+//! columns. Together with an algorithm from `kernels/builtin/` they give a [`Blueprint`], which is both the key of
+//! the kernel cache and all that the source is written from.
+
+mod blueprint;
+mod formula;
+mod histogram;
+mod map;
+mod reduce;
+mod scan;
+mod source;
+mod space;
+
+pub use blueprint::Blueprint;
+pub use formula::Formula;
+pub use reduce::Destination;
+pub use space::Output;
+
+use super::layout::Layout;
+use super::recipe::{Op, Operand, Recipe};
+use super::storage::Storage;
+use crate::base::Result;
+use crate::runtime::{Buffer, Role};
+use std::sync::Arc;
+
+/// Starts the work that gives `storage` its values.
+pub fn run(storage: &Arc<Storage>, recipe: &Recipe) -> Result<Buffer> {
+    let backend = &*storage.backend;
+    let allocate = || backend.allocate(recipe.size() * recipe.dtype.size());
+    if recipe.size() == 0 {
+        return allocate();
+    }
+    if let (Op::Reduce(reduction, axes), [Operand::Array(source)]) = (&recipe.op, recipe.operands()) {
+        let (formula, buffer) = (Formula::of(source)?, allocate()?);
+        formula.reduce(*reduction, *axes, recipe.dtype, Destination::Buffer(&buffer))?;
+        backend.checks.doubt(storage, formula.doubts);
+        return Ok(buffer);
+    }
+    let layout = Layout::dense(&recipe.shape);
+    let mut formula = Formula::new(backend, &layout.shape);
+    formula.set_recipe(recipe, true)?;
+    let buffer = allocate()?;
+    formula.store(&buffer, Output { dtype: recipe.dtype, layout: &layout }, Role::Fresh)?;
+    backend.checks.doubt(storage, formula.doubts);
+    Ok(buffer)
+}

@@ -1,0 +1,53 @@
+//! Arrays on a device: views of shared storage, whose arithmetic waits until it is needed and then runs fused.
+//!
+//! An operation settles its result's shape and type at once, and leaves a `Recipe` in the result's `Storage`.
+//! Whatever needs the values calls `Storage::compute`, and whatever changes them calls `Storage::prepare_write`.
+
+mod arithmetic;
+mod assign;
+mod backend;
+mod checks;
+mod compare;
+mod cpp;
+mod create;
+mod custom;
+mod devices;
+mod functions;
+mod fuse;
+mod handle;
+mod histogram;
+mod host;
+mod index;
+mod invocation;
+mod layout;
+mod matmul;
+mod print;
+mod promote;
+mod random;
+mod recipe;
+mod reduce;
+mod shape;
+mod sort;
+mod standalone;
+mod storage;
+mod views;
+
+pub use arithmetic::Term;
+pub use backend::Backend;
+pub use compare::{Comparand, Tolerance, compare};
+pub use devices::Devices;
+pub use handle::Array;
+pub use host::HostArray;
+pub use index::Subscript;
+pub use layout::Shape;
+pub use promote::list_type;
+pub use random::{Distribution, Generator};
+pub use reduce::Reduction;
+pub use shape::{MOST_AXES, checked_size};
+
+fn tuning(name: &'static str, default: usize) -> usize {
+    static SET: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
+        std::env::vars().filter_map(|(key, value)| Some((key.strip_prefix("TUNE_")?.into(), value.parse().ok()?))).collect()
+    });
+    SET.iter().find(|(key, _)| key == name).map_or(default, |(_, value)| *value)
+}

@@ -1,0 +1,88 @@
+//! Which type a result has. The rules are PyTorch's.
+
+use super::Term;
+use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Category {
+    Bool,
+    Integer,
+    Float,
+}
+
+pub fn category(dtype: DType) -> Category {
+    match dtype {
+        DType::Bool => Category::Bool,
+        _ if dtype.is_float() => Category::Float,
+        _ => Category::Integer,
+    }
+}
+
+/// The type that a list of these values becomes.
+pub fn list_type(values: &[Scalar]) -> DType {
+    const NARROWEST_FIRST: [DType; 5] = [DType::Bool, DType::I32, DType::I64, DType::U64, DType::F32];
+    let needs = |value: &Scalar| match *value {
+        Scalar::Bool(_) => 0,
+        Scalar::Int(value) => 1 + usize::from(i32::try_from(value).is_err()) + usize::from(i64::try_from(value).is_err()),
+        Scalar::Float(_) => 4,
+    };
+    NARROWEST_FIRST[values.iter().map(needs).max().unwrap_or(4)]
+}
+
+pub fn promote(left: DType, right: DType) -> Result<DType> {
+    let (low, high) = if (category(left), left.size()) <= (category(right), right.size()) { (left, right) } else { (right, left) };
+    let signed = |bytes| DType::ALL.into_iter().find(|dtype| dtype.is_signed_integer() && dtype.size() == bytes);
+    if low == high || category(low) != category(high) {
+        return Ok(high);
+    }
+    if high.is_float() {
+        return Ok(if high.size() == low.size() { DType::F32 } else { high });
+    }
+    if low.is_signed_integer() == high.is_signed_integer() || (high.is_signed_integer() && high.size() > low.size()) {
+        return Ok(high);
+    }
+    signed(2 * high.size()).ok_or_else(|| {
+        Error::new(ErrorKind::DType, format!("no integer type holds both {left} and {right}"))
+            .note("convert one of them with .astype(\"i64\") or .astype(\"u64\")")
+    })
+}
+
+/// Arrays decide the type. One with no axes, and then a number, counts only if it is of a higher category.
+pub fn result_type(terms: &[&Term]) -> Result<DType> {
+    let mut tiers: [Option<DType>; 3] = [None; 3];
+    let has_arrays = terms.iter().any(|term| matches!(term, Term::Array(_)));
+    for term in terms {
+        let (tier, dtype) = match term {
+            Term::Array(array) => (usize::from(array.rank() == 0), array.dtype),
+            Term::Scalar(Scalar::Int(_)) if has_arrays => (2, DType::I64),
+            Term::Scalar(value) => (2, list_type(&[*value])),
+        };
+        tiers[tier] = Some(tiers[tier].map_or(Ok(dtype), |so_far| promote(so_far, dtype))?);
+    }
+    let outranking = |chosen: DType, next: DType| if category(next) > category(chosen) { next } else { chosen };
+    Ok(tiers.into_iter().flatten().reduce(outranking).unwrap_or(DType::F32))
+}
+
+/// The type that math functions give for `dtype`.
+pub fn floating(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { DType::F32 }
+}
+
+/// The type that `dtype` is computed in.
+pub fn widened(dtype: DType) -> DType {
+    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+}
+
+/// The type of a sum or a product.
+pub fn accumulated(dtype: DType) -> DType {
+    if dtype.is_float() || dtype == DType::U64 { dtype } else { DType::I64 }
+}
+
+/// The bits of `value` as an element, if it fits.
+pub fn fit(value: Scalar, dtype: DType) -> Result<u64> {
+    value.to_bits(dtype).ok_or_else(|| {
+        let holds = dtype.integer_range().map(|range| format!(", which holds whole numbers from {} to {}", range.start(), range.end()));
+        Error::new(ErrorKind::DType, format!("{value} does not fit {dtype}{}", holds.unwrap_or_default()))
+            .note("use a type that holds it, such as \"f64\"; .astype(type) converts an array")
+    })
+}

@@ -1,0 +1,181 @@
+//! Reductions and running sums.
+
+use super::fuse::{Destination, Formula};
+use super::layout::Shape;
+use super::promote::{self, accumulated, floating, widened};
+use super::recipe::{Op, Recipe};
+use super::{Array, Term, cpp, shape};
+use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+use crate::fail;
+use smallvec::smallvec;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reduction {
+    Sum,
+    Product,
+    Mean,
+    Min,
+    Max,
+    ArgMin,
+    ArgMax,
+    Variance,
+    Deviation,
+    Norm,
+    Any,
+    All,
+}
+
+use Reduction::*;
+
+impl Reduction {
+    pub fn named(name: &str) -> Result<Self> {
+        Ok(match name {
+            "sum" => Sum,
+            "prod" => Product,
+            "mean" => Mean,
+            "min" => Min,
+            "max" => Max,
+            "argmin" => ArgMin,
+            "argmax" => ArgMax,
+            "variance" => Variance,
+            "std" => Deviation,
+            "norm" => Norm,
+            "any" => Any,
+            "all" => All,
+            _ => fail!(Argument, "there is no reduction {name}"),
+        })
+    }
+
+    /// Whether the result depends on the order of the elements.
+    pub(super) fn is_positional(self) -> bool {
+        matches!(self, ArgMin | ArgMax)
+    }
+
+    fn result_type(self, dtype: DType) -> DType {
+        match self {
+            Sum | Product => accumulated(dtype),
+            Mean | Variance | Deviation | Norm => floating(dtype),
+            Min | Max => dtype,
+            ArgMin | ArgMax => DType::I64,
+            Any | All => DType::Bool,
+        }
+    }
+
+    /// The result for no elements at all.
+    fn of_nothing(self, array: &Array) -> Result<Scalar> {
+        Ok(match self {
+            Sum | Norm | Any => Scalar::Int(0),
+            Product | All => Scalar::Int(1),
+            Mean | Variance | Deviation => Scalar::Float(f64::NAN),
+            Min | ArgMin => fail!(Shape, "there is no smallest of no elements: the array is {}", array.summary()),
+            Max | ArgMax => fail!(Shape, "there is no largest of no elements: the array is {}", array.summary()),
+        })
+    }
+
+    /// Its type in `reducers.cuh`, for elements of `dtype`.
+    pub(super) fn reducer(self, dtype: DType) -> String {
+        let total = if dtype == DType::F64 { "Compensated" } else { "f64" };
+        let exact = if dtype.is_float() { "f64" } else { "u64" };
+        let ordered = if dtype == DType::Bool { "u8" } else { cpp::computed(dtype) };
+        match self {
+            Sum => format!("Sum<{}, {exact}>", if dtype.is_float() { total } else { exact }),
+            Product => format!("Product<{exact}>"),
+            Mean => format!("Mean<{total}>"),
+            Norm => format!("Norm<{total}>"),
+            Variance | Deviation => format!("Spread<{total}, {}>", self == Deviation),
+            Min | Max | Any | All => format!("Extreme<{ordered}, {}>", matches!(self, Max | Any)),
+            ArgMin | ArgMax => format!("PlaceOfExtreme<{ordered}, {}>", self == ArgMax),
+        }
+    }
+}
+
+impl Array {
+    /// Reduces all elements, and waits for the result. It is no narrower than `f32`, and `f64` for integers' mean.
+    pub fn reduce_all(self, reduction: Reduction) -> Result<Scalar> {
+        let dtype = match reduction.result_type(self.dtype) {
+            DType::F32 if !self.dtype.is_float() => DType::F64,
+            dtype => widened(dtype),
+        };
+        let (backend, rank) = (self.backend().clone(), self.rank());
+        if self.size() == 0 {
+            backend.wait()?;
+            return Ok(Scalar::from_bits(promote::fit(reduction.of_nothing(&self)?, dtype)?, dtype));
+        }
+        let source = self.prepared_for(reduction, rank)?;
+        let formula = Formula::of(&source)?;
+        let bits = backend.runtime().read_scalar(|mailbox| formula.reduce(reduction, rank, dtype, Destination::Host(mailbox)))?;
+        backend.checks.verify(backend.runtime())?;
+        Ok(Scalar::from_bits(bits, dtype))
+    }
+
+    /// Reduces the given axes, or all. With `keep_axes` they stay in the result, with length 1.
+    pub fn reduce(self, reduction: Reduction, axes: Option<&[i64]>, keep_axes: bool) -> Result<Self> {
+        let mut axes = axes.map_or_else(|| Ok((0..self.rank()).collect()), |axes| shape::axes(axes, self.rank()))?;
+        axes.sort_unstable();
+        let dtype = reduction.result_type(self.dtype);
+        let mut result = self.with_axes_last(&axes).reduce_last(reduction, axes.len(), dtype)?;
+        if keep_axes {
+            axes.iter().for_each(|axis| result.layout.insert_axis(*axis, 1, 0));
+        }
+        Ok(result)
+    }
+
+    fn reduce_last(self, reduction: Reduction, axes: usize, dtype: DType) -> Result<Self> {
+        let backend = self.backend().clone();
+        let (kept, reduced) = self.shape().split_at(self.rank() - axes);
+        if reduced.contains(&0) {
+            return backend.full(kept, reduction.of_nothing(&self)?, dtype);
+        }
+        let shape = Shape::from_slice(kept);
+        let source = self.prepared_for(reduction, axes)?;
+        backend.defer(Recipe::new(Op::Reduce(reduction, axes), dtype, shape, smallvec![source.into()])?)
+    }
+
+    /// The elements that the reducer takes.
+    fn prepared_for(self, reduction: Reduction, axes: usize) -> Result<Self> {
+        match reduction {
+            Any | All => self.into_type(DType::Bool),
+            Variance | Deviation => self.centred(axes),
+            _ => Ok(self),
+        }
+    }
+
+    /// The elements' distances in `f64` from a value near their mean. For types with digits to spare in `f64`,
+    /// the first element is near enough, and that saves a pass over memory.
+    fn centred(self, axes: usize) -> Result<Self> {
+        let kept = self.rank() - axes;
+        let mut centre = match self.dtype.size() {
+            8 => self.clone().reduce_last(Mean, axes, DType::F64)?,
+            _ => self.clone().with_axes(0..kept),
+        };
+        (0..axes).for_each(|_| centre.layout.insert_axis(kept, 1, 0));
+        self.backend().clone().apply(Op::Code("f64($0) - f64($1)"), DType::F64, smallvec![self.into(), centre.into()])
+    }
+
+    /// The products that `dot` sums. They neither overflow nor round to 16 bits.
+    pub fn products(self, other: Self, may_broadcast: bool) -> Result<Self> {
+        if !may_broadcast && self.shape() != other.shape() {
+            let headline = format!("dot needs equal shapes, not {:?} and {:?}", self.shape(), other.shape());
+            return Err(Error::new(ErrorKind::Shape, headline).note("matmul(a, b) multiplies matrices"));
+        }
+        let dtype = widened(accumulated(promote::promote(self.dtype, other.dtype)?));
+        let backend = self.backend().clone();
+        backend.call("*", [Term::Array(self.into_type(dtype)?), Term::Array(other.into_type(dtype)?)])
+    }
+
+    /// Running sums along an axis, or else of all elements in order.
+    pub fn cumsum(self, axis: Option<i64>) -> Result<Self> {
+        let source = if axis.is_some() { self } else { self.flatten()? };
+        source.running_sums(shape::axis(axis.unwrap_or(0), source.rank())?, accumulated(source.dtype))
+    }
+
+    pub(super) fn running_sums(&self, axis: usize, dtype: DType) -> Result<Self> {
+        let result = self.backend().uninitialized(dtype, self.shape())?;
+        if self.size() > 0 {
+            let formula = Formula::of(self)?;
+            formula.scan(axis, result.storage.compute()?, result.as_output())?;
+            self.backend().checks.doubt(&result.storage, formula.doubts);
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,100 @@
+//! Stable sorting along an axis, with NaN last.
+
+use super::invocation::Geometry;
+use super::standalone::{Radix, Variant};
+use super::{Array, shape, tuning};
+use crate::base::{DType, Result};
+use crate::runtime::{Buffer, Role};
+
+/// The entries that a block of `sort_short.cu` holds.
+const LONGEST_SHORT_ROW: usize = 2048;
+const DIGITS: usize = 256;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Wanted {
+    Values,
+    Places,
+}
+
+impl Array {
+    pub fn sort(self, axis: i64) -> Result<Self> {
+        self.sort_along(axis, Wanted::Values)
+    }
+
+    /// The positions, as `i64`, that put the elements in order.
+    pub fn argsort(self, axis: i64) -> Result<Self> {
+        self.sort_along(axis, Wanted::Places)
+    }
+
+    fn sort_along(self, axis: i64, wanted: Wanted) -> Result<Self> {
+        let (axis, last) = (shape::axis(axis, self.rank())?, self.rank() - 1);
+        let rows = self.with_axes_last(&[axis]).packed()?;
+        let sorted = if rows.shape()[last] <= LONGEST_SHORT_ROW || rows.size() == 0 { rows.sort_short(wanted) } else { rows.sort_long(wanted) };
+        sorted?.with_axes((0..axis).chain([last]).chain(axis..last)).packed()
+    }
+
+    fn row_length(&self) -> usize {
+        self.shape()[self.rank() - 1]
+    }
+
+    fn sort_short(&self, wanted: Wanted) -> Result<Self> {
+        let backend = self.backend();
+        let result = backend.uninitialized(if wanted == Wanted::Values { self.dtype } else { DType::I64 }, self.shape())?;
+        if self.size() == 0 {
+            return Ok(result);
+        }
+        let (rows, padded) = (self.size() / self.row_length(), self.row_length().next_power_of_two());
+        let entries = padded.max(512);
+        let mut call = Variant::SortShort(self.dtype).invocation(backend)?;
+        call.view(self.storage.compute()?, self.dtype, &self.layout, Role::Read);
+        for output in [Wanted::Values, Wanted::Places] {
+            call.buffer(result.storage.buffer().filter(|_| output == wanted), Role::Fresh);
+        }
+        call.u64(rows as u64);
+        call.u32(self.row_length());
+        call.u32(padded.ilog2() as usize);
+        call.run(backend, Geometry::flat((rows * padded).div_ceil(entries), entries / 2))?;
+        Ok(result.doubted_like(&[self]))
+    }
+
+    /// `kernels/builtin/sort_digits.cuh` describes the passes.
+    fn sort_long(&self, wanted: Wanted) -> Result<Self> {
+        let backend = self.backend();
+        let position = if u32::try_from(self.size()).is_ok() { DType::U32 } else { DType::U64 };
+        let items = if self.dtype.size().max(position.size()) == 8 || wanted == Wanted::Places { tuning("SORT_WIDE_ITEMS", 8) } else { tuning("SORT_ITEMS", 16) };
+        let radix = Radix { dtype: self.dtype, threads: tuning("SORT_THREADS", 512), items };
+        let tiles = self.row_length().div_ceil(radix.threads * radix.items);
+        let geometry = Geometry::flat(self.size() / self.row_length() * tiles, radix.threads);
+        let scatter = Variant::SortScatter { radix, position, carries_places: wanted == Wanted::Places };
+
+        let (mut keys, mut places) = (self.clone(), None::<Buffer>);
+        for shift in (0..8 * self.dtype.size()).step_by(8) {
+            let pass = |variant: Variant, buffers: &[(Option<&Buffer>, Role)]| {
+                let mut call = variant.invocation(backend)?;
+                call.view(keys.storage.compute()?, keys.dtype, &keys.layout, Role::Read);
+                buffers.iter().for_each(|(buffer, role)| call.buffer(*buffer, *role));
+                call.u64(self.row_length() as u64);
+                call.u32(tiles);
+                call.u32(shift);
+                call.run(backend, geometry)
+            };
+            let counts = backend.uninitialized(DType::U32, &[geometry.grid[0] * DIGITS])?;
+            pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Role::Fresh)])?;
+            let ends = counts.running_sums(0, position)?;
+            let moved_keys = backend.uninitialized(self.dtype, self.shape())?;
+            let moved_places = (wanted == Wanted::Places).then(|| backend.allocate(self.size() * position.size())).transpose()?;
+            let buffers = [
+                (moved_keys.storage.buffer(), Role::Fresh),
+                (places.as_ref(), Role::Read),
+                (moved_places.as_ref(), Role::Fresh),
+                (ends.storage.buffer(), Role::Read),
+            ];
+            pass(scatter, &buffers)?;
+            (keys, places) = (moved_keys, moved_places);
+        }
+        match places {
+            Some(places) => Self::from_buffer(backend, places, position, self.shape()).doubted_like(&[self]).astype(DType::I64),
+            None => Ok(keys.doubted_like(&[self])),
+        }
+    }
+}

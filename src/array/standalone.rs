@@ -1,0 +1,66 @@
+//! The built-in kernels that take no formula.
+
+use super::cpp::{self, builtin_file};
+use super::invocation::Invocation;
+use super::{Backend, tuning};
+use crate::base::{DType, Result, Scalar};
+
+/// All that decides such a kernel's source.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Variant {
+    SortShort(DType),
+    SortCount(Radix),
+    SortScatter { radix: Radix, position: DType, carries_places: bool },
+    Matmul(DType),
+}
+
+/// The elements of a radix sort, and how many a block takes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Radix {
+    pub dtype: DType,
+    pub threads: usize,
+    pub items: usize,
+}
+
+impl Radix {
+    fn source(self) -> String {
+        let Self { dtype, threads, items } = self;
+        format!("{}\n#define THREADS {threads}\n#define ITEMS {items}\n{}", sort_order(dtype), builtin_file!("sort_digits.cuh"))
+    }
+}
+
+fn sort_order(dtype: DType) -> String {
+    let meaning = match Scalar::Float(f64::INFINITY).to_bits(dtype).filter(|_| dtype.is_float()) {
+        Some(bits) => format!("INFINITY_BITS {bits:#x}u"),
+        None => format!("IS_SIGNED {}", dtype.is_signed_integer()),
+    };
+    format!("typedef u{} Key;\n#define {meaning}\n{}", 8 * dtype.size(), builtin_file!("sort_order.cuh"))
+}
+
+impl Variant {
+    /// The entry's name, what it needs defined, and its file.
+    fn parts(self) -> (&'static str, String, &'static str) {
+        match self {
+            Self::SortShort(dtype) => ("array_sort_short", sort_order(dtype), builtin_file!("sort_short.cu")),
+            Self::SortCount(radix) => ("array_sort_count", radix.source(), builtin_file!("sort_count.cu")),
+            Self::SortScatter { radix, position, carries_places } => {
+                let carries = u8::from(carries_places);
+                let blocks = tuning("SORT_BLOCKS", 2);
+                let settings = format!("{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}\n#define BLOCKS_PER_SM {blocks}", radix.source());
+                ("array_sort_scatter", settings, builtin_file!("sort_scatter.cu"))
+            }
+            Self::Matmul(dtype) => {
+                let settings = format!("typedef {dtype} T;\ntypedef {} Total;", cpp::wrapping(dtype));
+                ("array_matmul", settings, builtin_file!("matmul.cu"))
+            }
+        }
+    }
+
+    pub fn invocation(self, backend: &Backend) -> Result<Invocation> {
+        let compile = || {
+            let (entry, settings, file) = self.parts();
+            backend.runtime().builtin(&cpp::with_headers(&format!("{settings}\n{file}")), entry)
+        };
+        backend.standalone.get(&self, compile).map(Invocation::new)
+    }
+}

@@ -1,0 +1,114 @@
+//! The memory that views share, or the recipe for it.
+
+use super::recipe::Recipe;
+use super::{Backend, fuse};
+use crate::base::{Error, ErrorKind, Result};
+use crate::runtime::Buffer;
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub struct Storage {
+    pub backend: Arc<Backend>,
+    /// Set once the recipe has run, or has failed.
+    outcome: OnceLock<Result<Buffer>>,
+    /// Locks are taken from a result towards its operands, so they cannot form a circle.
+    recipe: Mutex<Option<Recipe>>,
+    /// How many operands of recipes refer to it.
+    readers: AtomicUsize,
+    /// The checks that its values depend on and that nobody has looked at yet. See [`super::checks`].
+    pub doubts: AtomicU64,
+}
+
+impl Storage {
+    fn new(backend: &Arc<Backend>, outcome: OnceLock<Result<Buffer>>, recipe: Option<Recipe>) -> Arc<Self> {
+        Arc::new(Self { backend: backend.clone(), outcome, recipe: Mutex::new(recipe), readers: 0.into(), doubts: 0.into() })
+    }
+
+    pub fn ready(backend: &Arc<Backend>, buffer: Buffer) -> Arc<Self> {
+        Self::new(backend, Ok(buffer).into(), None)
+    }
+
+    pub fn pending(backend: &Arc<Backend>, recipe: Recipe) -> Arc<Self> {
+        let storage = Self::new(backend, OnceLock::new(), Some(recipe));
+        backend.add_pending(&storage);
+        storage
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.outcome.get().is_none()
+    }
+
+    pub fn buffer(&self) -> Option<&Buffer> {
+        self.outcome.get()?.as_ref().ok()
+    }
+
+    /// Calls `look` if it is still pending.
+    pub fn with_recipe<T>(&self, look: impl FnOnce(&mut Recipe) -> T) -> Option<T> {
+        if self.is_pending() { self.recipe.lock().as_mut().map(look) } else { None }
+    }
+
+    /// What it adds to a formula. Memory counts for more the larger it is, as a recipe keeps it from being freed.
+    pub fn weight(&self) -> usize {
+        match self.buffer() {
+            Some(buffer) => 1 + (buffer.bytes() >> self.backend.heavy_bytes_log2) as usize,
+            None => self.with_recipe(|recipe| recipe.weight).unwrap_or(1),
+        }
+    }
+
+    /// Starts the work if it is pending. A failure is for good, as if the array had never been made.
+    pub fn compute(self: &Arc<Self>) -> Result<&Buffer> {
+        if self.is_pending() {
+            let mut slot = self.recipe.lock();
+            if let Some(recipe) = slot.as_ref() {
+                let outcome = fuse::run(self, recipe);
+                let was_stopped = |error: &Error| matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Timeout);
+                if let Some(error) = outcome.as_ref().err().filter(|error| was_stopped(error)) {
+                    return Err(error.clone());
+                }
+                self.outcome.get_or_init(|| outcome);
+                *slot = None;
+            }
+        }
+        self.outcome.get().expect("a storage without a recipe has an outcome").as_ref().map_err(Error::clone)
+    }
+
+    pub fn add_reader(&self) {
+        self.readers.fetch_add(1, Relaxed);
+    }
+
+    pub fn remove_reader(&self) {
+        self.readers.fetch_sub(1, Relaxed);
+    }
+
+    /// The one hook before memory changes: computes it, and every pending array that needs its present values.
+    pub fn prepare_write(self: &Arc<Self>) -> Result<&Buffer> {
+        self.prepare_write_sparing(|| 0)
+    }
+
+    /// `spared` counts the readers that belong to the writer, which sees to them itself.
+    pub fn prepare_write_sparing(self: &Arc<Self>, spared: impl Fn() -> usize) -> Result<&Buffer> {
+        let buffer = self.compute()?;
+        let has_readers = || self.readers.load(Relaxed) > 0 && self.readers.load(Relaxed) > spared();
+        if has_readers() {
+            self.backend.compute_where(|pending| has_readers() && pending.reads(self, &mut Vec::new()))?;
+        }
+        Ok(buffer)
+    }
+
+    fn reads(&self, target: &Arc<Self>, seen: &mut Vec<*const Self>) -> bool {
+        if seen.contains(&std::ptr::from_ref(self)) {
+            return false;
+        }
+        seen.push(self);
+        let reads = |operand: &Arc<Self>| Arc::ptr_eq(operand, target) || operand.reads(target, seen);
+        self.with_recipe(|recipe| recipe.storages().any(reads)).unwrap_or(false)
+    }
+
+    /// How many of `target`'s readers can be reached through this one handle alone.
+    pub fn private_reads(self: &Arc<Self>, target: &Arc<Self>) -> usize {
+        let reads = |operand: &Arc<Self>| if Arc::ptr_eq(operand, target) { 1 } else { operand.private_reads(target) };
+        let is_private = Arc::strong_count(self) == 1;
+        is_private.then(|| self.with_recipe(|recipe| recipe.storages().map(reads).sum())).flatten().unwrap_or(0)
+    }
+}
