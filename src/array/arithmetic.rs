@@ -78,8 +78,11 @@ impl Array {
     pub fn update(&self, operator: &str, other: Term) -> Result<()> {
         let result = self.backend().call(operator, [self.clone().into(), other])?;
         if category(result.dtype) > category(self.dtype) {
-            let headline = format!("{operator}= gives {} values, which an array of {} cannot hold", result.dtype, self.dtype);
-            return Err(Error::new(ErrorKind::DType, headline).note(format!("write a = a {operator} b for a new array")));
+            let headline =
+                format!("{operator}= gives {} values, which an array of {} cannot hold", result.dtype, self.dtype);
+            return Err(
+                Error::new(ErrorKind::DType, headline).note(format!("write a = a {operator} b for a new array"))
+            );
         }
         if result.shape() != self.shape() {
             fail!(Shape, "{operator}= gives the shape {:?}, but the array's is {:?}", result.shape(), self.shape());
@@ -96,7 +99,8 @@ impl Backend {
             return self.apply(op, DType::Bool, terms.into_iter().map(Term::into_truth).collect());
         }
         let dtype = promote::result_type(&terms.each_ref())?;
-        let refusal = |hint| Err(Error::new(ErrorKind::DType, format!("{name} does not work on {dtype} elements")).note(hint));
+        let refusal =
+            |hint| Err(Error::new(ErrorKind::DType, format!("{name} does not work on {dtype} elements")).note(hint));
         let operands = |terms: [Term; N], dtype| -> Result<Operands> {
             terms.into_iter().map(|term| term.into_factor(dtype)).collect()
         };
@@ -104,18 +108,25 @@ impl Backend {
             (Rule::Numeric { .. } | Rule::Dividing { .. }, Category::Bool) => {
                 refusal("use ! & | ^ on masks, or convert with .astype(\"i32\")")
             }
-            (Rule::Bitwise(_), Category::Float) => refusal("compare first, as in (a > 0) & (b > 0), or use logical_and and its kin"),
-            (Rule::Floating(_), _) if name == "nextafter" && dtype.size() == 2 && dtype.is_float() => refusal("it needs f32 or f64"),
+            (Rule::Bitwise(_), Category::Float) => {
+                refusal("compare first, as in (a > 0) & (b > 0), or use logical_and and its kin")
+            }
+            (Rule::Floating(_), _) if name == "nextafter" && dtype.size() == 2 && dtype.is_float() => {
+                refusal("it needs f32 or f64")
+            }
             (Rule::Test(op), _) => self.test(op, dtype, terms),
             (Rule::Floating(op), _) => self.apply(op, floating(dtype), operands(terms, floating(dtype))?),
             (Rule::Dividing { integer, .. }, Category::Integer) => self.divide(integer, dtype, operands(terms, dtype)?),
             (Rule::Numeric { float, integer }, _) if matches!(name, "**" | "pow") => {
                 self.power(if dtype.is_float() { float } else { integer }, dtype, operands(terms, dtype)?)
             }
-            (Rule::Same(op) | Rule::Bitwise(op) | Rule::Logical(op), _) => self.apply(op, dtype, operands(terms, dtype)?),
-            (Rule::Split { float, integer } | Rule::Numeric { float, integer } | Rule::Dividing { float, integer }, _) => {
-                self.apply(if dtype.is_float() { float } else { integer }, dtype, operands(terms, dtype)?)
+            (Rule::Same(op) | Rule::Bitwise(op) | Rule::Logical(op), _) => {
+                self.apply(op, dtype, operands(terms, dtype)?)
             }
+            (
+                Rule::Split { float, integer } | Rule::Numeric { float, integer } | Rule::Dividing { float, integer },
+                _,
+            ) => self.apply(if dtype.is_float() { float } else { integer }, dtype, operands(terms, dtype)?),
         }
     }
 
@@ -140,11 +151,15 @@ impl Backend {
     }
 
     fn power(self: &Arc<Self>, op: Op, dtype: DType, mut operands: Operands) -> Result<Array> {
-        let Operand::Constant { bits, dtype: exponent_type } = operands[1] else { return self.apply(op, dtype, operands) };
+        let Operand::Constant { bits, dtype: exponent_type } = operands[1] else {
+            return self.apply(op, dtype, operands);
+        };
         let exponent = Scalar::from_bits(bits, exponent_type).to_f64();
         if dtype.is_integer() && exponent < 0.0 {
             let headline = format!("{dtype} elements cannot be raised to the negative power {exponent}");
-            return Err(Error::new(ErrorKind::DType, headline).note(format!("write {exponent:?} for a result in floats")));
+            return Err(
+                Error::new(ErrorKind::DType, headline).note(format!("write {exponent:?} for a result in floats"))
+            );
         }
         let simple = functions::simple_power(exponent).filter(|_| dtype.is_float());
         operands.truncate(if simple.is_some() { 1 } else { 2 });

@@ -52,8 +52,11 @@ impl Array {
 
     pub(super) fn check_writable(&self) -> Result<()> {
         if self.layout.is_broadcast() {
-            return Err(Error::new(ErrorKind::Argument, "cannot write to a broadcast view, whose elements share memory")
-                .note("write to a .copy() of it"));
+            return Err(Error::new(
+                ErrorKind::Argument,
+                "cannot write to a broadcast view, whose elements share memory",
+            )
+            .note("write to a .copy() of it"));
         }
         Ok(())
     }
@@ -65,7 +68,10 @@ impl Array {
             self.layout.select(0, 0);
         }
         self.broadcast_to(shape).map_err(|_| {
-            Error::new(ErrorKind::Shape, format!("cannot assign values of the shape {given:?} to elements of the shape {shape:?}"))
+            Error::new(
+                ErrorKind::Shape,
+                format!("cannot assign values of the shape {given:?} to elements of the shape {shape:?}"),
+            )
         })
     }
 
@@ -75,9 +81,14 @@ impl Array {
         let axis = shape::axis(axis, first.rank())?;
         let (mut shape, mut dtype) = (first.layout.shape.clone(), first.dtype);
         for (number, part) in parts.iter().enumerate().skip(1) {
-            if part.rank() != shape.len() || (0..shape.len()).any(|other| other != axis && part.shape()[other] != shape[other]) {
+            if part.rank() != shape.len()
+                || (0..shape.len()).any(|other| other != axis && part.shape()[other] != shape[other])
+            {
                 let (own, first) = (part.shape(), first.shape());
-                fail!(Shape, "cannot join along axis {axis}: array {number} has the shape {own:?}, and array 0 has {first:?}");
+                fail!(
+                    Shape,
+                    "cannot join along axis {axis}: array {number} has the shape {own:?}, and array 0 has {first:?}"
+                );
             }
             shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
             dtype = promote(dtype, part.dtype)?;
@@ -102,7 +113,12 @@ impl Array {
     /// Joins arrays of one shape along a new axis.
     pub fn stack(parts: Vec<Self>, axis: i64) -> Result<Self> {
         if let Some((number, odd)) = parts.iter().enumerate().find(|(_, part)| part.shape() != parts[0].shape()) {
-            fail!(Shape, "cannot stack: array {number} has the shape {:?}, and array 0 has {:?}", odd.shape(), parts[0].shape());
+            fail!(
+                Shape,
+                "cannot stack: array {number} has the shape {:?}, and array 0 has {:?}",
+                odd.shape(),
+                parts[0].shape()
+            );
         }
         Self::concat(parts.into_iter().map(|part| part.expand_dims(axis)).collect::<Result<_>>()?, axis)
     }

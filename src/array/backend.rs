@@ -1,11 +1,11 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
+use super::Array;
 use super::checks::Checks;
 use super::fuse::Blueprint;
 use super::layout::Layout;
 use super::standalone::Variant;
 use super::storage::Storage;
-use super::Array;
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Function, Runtime};
 use parking_lot::Mutex;

@@ -98,7 +98,8 @@ impl Checks {
         let failed = u64::from_le_bytes(bytes);
         let mut state = self.state.lock();
         let oldest_first = (0..64).map(|age| (state.count + age) % 64);
-        let first = oldest_first.into_iter().find(|index| failed >> index & 1 == 1).map(|index| state.failures[index].clone());
+        let first =
+            oldest_first.into_iter().find(|index| failed >> index & 1 == 1).map(|index| state.failures[index].clone());
         for storage in state.doubted.drain(..).filter_map(|entry| entry.upgrade()) {
             let is_spoilt = storage.doubts.swap(0, Relaxed) & failed != 0;
             if let (true, Some(buffer), Some((failure, _))) = (is_spoilt, storage.buffer(), &first) {

@@ -14,14 +14,20 @@ const MOST_READ_BACK: usize = 1 << 16;
 pub enum Comparand {
     Array(Array),
     /// A list, or a number, which has no axes.
-    Values { shape: Shape, values: Vec<Scalar> },
+    Values {
+        shape: Shape,
+        values: Vec<Scalar>,
+    },
 }
 
 #[derive(Clone, Copy)]
 pub enum Tolerance {
     Exact,
     /// `|got - want| <= atol + rtol * |want|`. What is left out is chosen to suit the types and the values.
-    Close { rtol: Option<f64>, atol: Option<f64> },
+    Close {
+        rtol: Option<f64>,
+        atol: Option<f64>,
+    },
 }
 
 /// Fails with an `assert` error that starts with `label`, unless the two agree. A number agrees with each element.
@@ -45,7 +51,9 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
     let (got, want) = (got.read(want, rounds)?, want.read(got, rounds)?);
     let size = shape.iter().product();
     let Some(summary) = Mismatches::find(&got, &want, size, rtol, atol) else { return Ok(()) };
-    let place = |flat: usize| if shape.is_empty() { String::new() } else { format!(" at {:?}", unflatten(flat, shape).as_slice()) };
+    let place = |flat: usize| {
+        if shape.is_empty() { String::new() } else { format!(" at {:?}", unflatten(flat, shape).as_slice()) }
+    };
     let values = |flat: usize| format!("got {}, want {}", got.text(flat), want.text(flat));
     let headline = match shape {
         [] => values(0),
@@ -54,11 +62,12 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
             format!("{} of {share} {verb}, the first{}: {}", summary.count, place(summary.first), values(summary.first))
         }
     };
-    let worst = [("absolute", summary.absolute), ("relative", summary.relative)].into_iter().filter_map(|(name, worst)| {
-        let (error, flat) = worst?;
-        let details = if shape.is_empty() { String::new() } else { format!("{}: {}", place(flat), values(flat)) };
-        Some(format!("the worst {name} error is {}{details}", rounded(error)))
-    });
+    let worst =
+        [("absolute", summary.absolute), ("relative", summary.relative)].into_iter().filter_map(|(name, worst)| {
+            let (error, flat) = worst?;
+            let details = if shape.is_empty() { String::new() } else { format!("{}: {}", place(flat), values(flat)) };
+            Some(format!("the worst {name} error is {}{details}", rounded(error)))
+        });
     let allowed = (!rounds).then(|| format!("allowed: {} + {} * |want|", rounded(atol), rounded(rtol)));
     Err(failure(headline).notes(worst).notes(allowed))
 }
@@ -114,7 +123,8 @@ impl Comparand {
             (Self::Array(array), _) => Side::Array(array.to_host()?),
             (Self::Values { values, .. }, Self::Array(Array { dtype, .. })) if rounds && dtype.is_float() => {
                 let stored = |value: &Scalar| value.to_bits(*dtype).filter(|_| matches!(value, Scalar::Float(_)));
-                let rounded = values.iter().map(|value| stored(value).map_or(*value, |bits| Scalar::from_bits(bits, *dtype)));
+                let rounded =
+                    values.iter().map(|value| stored(value).map_or(*value, |bits| Scalar::from_bits(bits, *dtype)));
                 Side::Values(rounded.collect(), *dtype)
             }
             (Self::Values { values, .. }, _) => Side::Values(values.clone(), DType::F64),
@@ -200,7 +210,11 @@ fn distance(got: Scalar, want: Scalar) -> f64 {
     match (got, want) {
         (Scalar::Float(_), Scalar::Float(_)) if x == y || (x.is_nan() && y.is_nan()) => 0.0,
         (Scalar::Float(_), Scalar::Float(_)) => (x - y).abs(),
-        _ => got.whole().zip(want.whole()).filter(|_| x.abs().max(y.abs()) < 1e30).map_or((x - y).abs(), |(x, y)| x.abs_diff(y) as f64),
+        _ => got
+            .whole()
+            .zip(want.whole())
+            .filter(|_| x.abs().max(y.abs()) < 1e30)
+            .map_or((x - y).abs(), |(x, y)| x.abs_diff(y) as f64),
     }
 }
 

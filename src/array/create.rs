@@ -56,8 +56,10 @@ impl Backend {
             fit(Scalar::Float(if dtype.is_float() { end } else { end.floor() }), dtype)?;
         }
         let steps = count.saturating_sub(1).max(1);
-        let [start, step, stop] = [start, (stop - start) / steps as f64, stop].map(|x| Operand::constant(Scalar::Float(x), DType::F64));
-        let code = if dtype.is_float() { "$0 == $4 ? $3 : $0 * $2 + $1" } else { "floor($0 == $4 ? $3 : $0 * $2 + $1)" };
+        let [start, step, stop] =
+            [start, (stop - start) / steps as f64, stop].map(|x| Operand::constant(Scalar::Float(x), DType::F64));
+        let code =
+            if dtype.is_float() { "$0 == $4 ? $3 : $0 * $2 + $1" } else { "floor($0 == $4 ? $3 : $0 * $2 + $1)" };
         self.apply(Op::Code(code), dtype, smallvec![positions(&[count])?, start, step, stop, Operand::i64(steps)])
     }
 

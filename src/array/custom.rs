@@ -29,7 +29,12 @@ const EXPRESSION_TYPES: [(&str, DType); 14] = [
 
 impl Backend {
     /// Without `dtype`, the result has the variables' promoted type, unless the expression is of another kind.
-    pub fn elementwise(self: &Arc<Self>, expression: &str, variables: Vec<(String, Term)>, dtype: Option<DType>) -> Result<Array> {
+    pub fn elementwise(
+        self: &Arc<Self>,
+        expression: &str,
+        variables: Vec<(String, Term)>,
+        dtype: Option<DType>,
+    ) -> Result<Array> {
         if variables.len() > MOST_VARIABLES {
             fail!(Argument, "elementwise takes up to {MOST_VARIABLES} variables, not {}", variables.len());
         }
@@ -62,13 +67,17 @@ impl Backend {
     /// Compiles the expression, so that its errors are raised now. Its type comes back as the size of a variable.
     fn type_of(&self, function: &str, expression: &str, parameters: &[String]) -> Result<DType> {
         let sizes = EXPRESSION_TYPES.iter().enumerate();
-        let overloads: String = sizes.map(|(number, (name, _))| format!("char (&sized({name}))[{}];\n", number + 1)).collect();
+        let overloads: String =
+            sizes.map(|(number, (name, _))| format!("char (&sized({name}))[{}];\n", number + 1)).collect();
         let arguments = vec!["0"; parameters.len()].join(", ");
-        let probe = format!("{overloads}DEVICE auto custom{function}\n__device__ char expression_type[sizeof sized(custom({arguments}))];");
+        let probe = format!(
+            "{overloads}DEVICE auto custom{function}\n__device__ char expression_type[sizeof sized(custom({arguments}))];"
+        );
         let runtime = self.runtime();
         let ptx = runtime.compiler().builtin(&cpp::with_headers(&probe), runtime.target());
         let ptx = ptx.map_err(|error| in_users_words(error, expression, parameters))?;
-        let size = ptx.split_once("expression_type[").and_then(|(_, rest)| rest.split_once(']')?.0.parse::<usize>().ok());
+        let size =
+            ptx.split_once("expression_type[").and_then(|(_, rest)| rest.split_once(']')?.0.parse::<usize>().ok());
         match size.and_then(|size| EXPRESSION_TYPES.get(size.checked_sub(1)?)) {
             Some((_, dtype)) => Ok(*dtype),
             None => fail!(Compile, "{expression:?} is not a single expression"),
@@ -84,8 +93,14 @@ fn c_name(dtype: DType) -> String {
 fn in_users_words(error: Error, expression: &str, parameters: &[String]) -> Error {
     let complaint = error.headline.lines().find_map(|line| Some(line.split_once("error: ")?.1));
     match complaint.filter(|_| error.kind == ErrorKind::Compile) {
-        Some(complaint) => Error::new(ErrorKind::Compile, format!("elementwise cannot compile `{expression}`: {complaint}"))
-            .note(format!("it must be one CUDA expression with a number as its value, in the variables ({})", parameters.join(", ").replace("::", ""))),
+        Some(complaint) => {
+            Error::new(ErrorKind::Compile, format!("elementwise cannot compile `{expression}`: {complaint}")).note(
+                format!(
+                    "it must be one CUDA expression with a number as its value, in the variables ({})",
+                    parameters.join(", ").replace("::", "")
+                ),
+            )
+        }
         None => error,
     }
 }

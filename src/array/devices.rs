@@ -42,7 +42,8 @@ impl Devices {
     pub fn current(&self) -> Result<Arc<Backend>> {
         let mut state = self.state.lock();
         if state.open.is_empty() {
-            let starting = state.starting.take().map_or_else(|| Starting::new(&self.environment, self.first_choice), Ok);
+            let starting =
+                state.starting.take().map_or_else(|| Starting::new(&self.environment, self.first_choice), Ok);
             state.open.push(Backend::new(starting?.identify(self.compiler.clone())?));
         }
         Ok(state.open[state.current].clone())

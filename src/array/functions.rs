@@ -82,9 +82,10 @@ fn binary(name: &str) -> Option<Rule> {
         "*" | "multiply" | "gpu_mul" => Same(Code("$U($0) * $U($1)")),
         "/" | "divide" | "gpu_div" => Dividing { float: Code("$0 / $1"), integer: Code("$0 / $1") },
         "%" | "fmod" => Dividing { float: Costly("fmod($0, $1)"), integer: Code("$0 % $1") },
-        "floor_divide" => {
-            Dividing { float: Costly("floored_float_quotient($0, $1)"), integer: Code("floored_integer_quotient($0, $1)") }
-        }
+        "floor_divide" => Dividing {
+            float: Costly("floored_float_quotient($0, $1)"),
+            integer: Code("floored_integer_quotient($0, $1)"),
+        },
         "remainder" => Dividing {
             float: Costly("floored_remainder(fmod($0, $1), $1)"),
             integer: Code("floored_remainder($T($0 % $1), $1)"),

@@ -113,7 +113,10 @@ impl Backend {
         let (bytes, total) = (shape::checked_size(shape)? * dtype.size(), self.runtime().info().total_memory);
         if bytes as u64 > total {
             let (needed, total) = (byte_size(bytes as u64), byte_size(total));
-            crate::fail!(OutOfMemory, "out of memory: {dtype}{shape:?} takes {needed}, and the device has {total} in all");
+            crate::fail!(
+                OutOfMemory,
+                "out of memory: {dtype}{shape:?} takes {needed}, and the device has {total} in all"
+            );
         }
         Ok(bytes)
     }

@@ -33,7 +33,8 @@ impl Array {
         let backend = self.backend().clone();
         // NumPy compares in the elements' type, and finds the edges in that too if the ends came from the elements.
         let is_single = self.dtype.is_float() && self.dtype != DType::F64;
-        let (compared, from_elements) = (if is_single { DType::F32 } else { DType::F64 }, low.is_none() && high.is_none());
+        let (compared, from_elements) =
+            (if is_single { DType::F32 } else { DType::F64 }, low.is_none() && high.is_none());
         let edge = if from_elements { compared } else { DType::F64 };
         let (low, high) = self.histogram_range(low, high)?;
         let counts = Self::from_buffer(&backend, backend.allocate_zeroed(8 * bins)?, DType::I64, &[bins]);

@@ -57,7 +57,11 @@ impl Array {
 
     fn set_item(&self, value: Scalar) -> Result<()> {
         let (bytes, size) = (fit(value, self.dtype)?.to_le_bytes(), self.dtype.size());
-        self.backend().runtime().upload(self.storage.prepare_write()?, (self.layout.offset * size) as u64, &bytes[..size])
+        self.backend().runtime().upload(
+            self.storage.prepare_write()?,
+            (self.layout.offset * size) as u64,
+            &bytes[..size],
+        )
     }
 
     fn select(&self, subscripts: &[Subscript]) -> Result<Selection> {
@@ -70,8 +74,13 @@ impl Array {
                 _ => 1,
             };
             let Some(lengths) = self.shape().get(own_axis..own_axis + spanned) else {
-                return Err(Error::new(ErrorKind::Index, format!("there are more indices than {} has axes", self.summary()))
-                    .note("a list holds one index for each axis; for several positions on one axis, write a[gpu([0, 2])]"));
+                return Err(Error::new(
+                    ErrorKind::Index,
+                    format!("there are more indices than {} has axes", self.summary()),
+                )
+                .note(
+                    "a list holds one index for each axis; for several positions on one axis, write a[gpu([0, 2])]",
+                ));
             };
             match *subscript {
                 Subscript::At(index) => {
@@ -79,7 +88,9 @@ impl Array {
                     view.layout.select(axis, shape::position(index, lengths[0]).ok_or_else(refusal)?);
                 }
                 Subscript::Range { start, end } => {
-                    let edge = |at: i64| if at == lengths[0] as i64 { Some(lengths[0]) } else { shape::position(at, lengths[0]) };
+                    let edge = |at: i64| {
+                        if at == lengths[0] as i64 { Some(lengths[0]) } else { shape::position(at, lengths[0]) }
+                    };
                     let Some((from, to)) = edge(start).zip(end.map_or(Some(lengths[0]), edge)) else {
                         let end = end.map(|end| end.to_string()).unwrap_or_default();
                         return Err(out_of_range(format_args!("the range {start}..{end}"), own_axis, self.shape()));
@@ -101,11 +112,19 @@ impl Array {
     /// Checks that this array can index the axes of `shape` from `axis` on, which have the given lengths.
     fn check_indexes(&self, axis: usize, lengths: &[usize], shape: &[usize]) -> Result<()> {
         if self.dtype.is_float() {
-            fail!(DType, "an index array must hold integers or bool, not {}: convert it with .astype(\"i32\")", self.dtype);
+            fail!(
+                DType,
+                "an index array must hold integers or bool, not {}: convert it with .astype(\"i32\")",
+                self.dtype
+            );
         }
         if self.dtype == DType::Bool {
             if self.shape() != lengths {
-                fail!(Shape, "a mask of the shape {:?} does not fit the lengths {lengths:?} of {shape:?}", self.shape());
+                fail!(
+                    Shape,
+                    "a mask of the shape {:?} does not fit the lengths {lengths:?} of {shape:?}",
+                    self.shape()
+                );
             }
             return Ok(());
         }
@@ -121,12 +140,17 @@ impl Array {
         }
         let place = inside.reduce_all(Reduction::ArgMin)?.to_f64() as i64;
         let index = self.clone().flatten()?.get(&[Subscript::At(place)])?.item()?;
-        Err(out_of_range(format_args!("index {index}"), axis, shape).note(format!("it is element {place} of the index array")))
+        Err(out_of_range(format_args!("index {index}"), axis, shape)
+            .note(format!("it is element {place} of the index array")))
     }
 
     /// The elements at the given offsets in the storage, and 0 for negative ones.
     fn take(&self, offsets: Self) -> Result<Self> {
-        self.backend().apply(Op::Costly("take($0, $1)"), self.dtype, smallvec![Operand::Table(self.clone()), offsets.into()])
+        self.backend().apply(
+            Op::Costly("take($0, $1)"),
+            self.dtype,
+            smallvec![Operand::Table(self.clone()), offsets.into()],
+        )
     }
 
     /// Stores `values` at the given offsets in the storage, passing over negative ones.
@@ -197,18 +221,26 @@ impl Selection {
     /// the place of their axes, or comes first if those are not neighbours.
     fn offsets(&self) -> Result<Array> {
         let (backend, layout) = (self.view.backend(), &self.view.layout);
-        let indices = self.arrays.iter().map(|(axis, array)| Ok((*axis, array.as_indices()?))).collect::<Result<Vec<_>>>()?;
-        let joint = indices.iter().try_fold(Shape::new(), |joint, (_, array)| shape::broadcast(&joint, array.shape()))?;
+        let indices =
+            self.arrays.iter().map(|(axis, array)| Ok((*axis, array.as_indices()?))).collect::<Result<Vec<_>>>()?;
+        let joint =
+            indices.iter().try_fold(Shape::new(), |joint, (_, array)| shape::broadcast(&joint, array.shape()))?;
         let are_neighbours = indices.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0);
         let place = if are_neighbours { indices[0].0 } else { 0 };
-        let mut rest = layout.with_axes((0..layout.rank()).filter(|axis| indices.iter().all(|(indexed, _)| indexed != axis)));
+        let mut rest =
+            layout.with_axes((0..layout.rank()).filter(|axis| indices.iter().all(|(indexed, _)| indexed != axis)));
         let after = rest.rank() - place;
         joint.iter().rev().for_each(|length| rest.insert_axis(place, *length, 0));
         shape::checked_size(&rest.shape)?;
         let mut offsets = backend.apply(Op::CAST, DType::I64, smallvec![Operand::Position(rest)])?;
         for (axis, mut index) in indices {
             (0..after).for_each(|_| index.layout.insert_axis(index.rank(), 1, 0));
-            let operands = smallvec![offsets.into(), index.into(), Operand::i64(layout.shape[axis]), Operand::i64(layout.strides[axis])];
+            let operands = smallvec![
+                offsets.into(),
+                index.into(),
+                Operand::i64(layout.shape[axis]),
+                Operand::i64(layout.strides[axis])
+            ];
             offsets = backend.apply(Op::Code("advance($0, $1, $2, $3)"), DType::I64, operands)?;
         }
         Ok(offsets)
@@ -225,7 +257,11 @@ impl Array {
     fn as_indices(&self) -> Result<Self> {
         match self.dtype {
             DType::Bool if self.rank() == 1 => self.clone().nonzero(),
-            DType::Bool => fail!(Index, "a mask of the shape {:?} must be the only array among the indices, and the first", self.shape()),
+            DType::Bool => fail!(
+                Index,
+                "a mask of the shape {:?} must be the only array among the indices, and the first",
+                self.shape()
+            ),
             _ => Ok(self.clone()),
         }
     }

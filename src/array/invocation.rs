@@ -63,7 +63,16 @@ impl Invocation {
     pub fn run(self, backend: &Backend, Geometry { grid, block, shared }: Geometry) -> Result<()> {
         let Self { function, params, uses, checks } = self;
         let [grid, block] = [grid, block].map(|[x, y]| Dim3([x as u32, y as u32, 1]));
-        backend.runtime().launch(Dispatch { function, grid, block, dynamic_smem: shared as u32, params, uses, checks, caller: None })
+        backend.runtime().launch(Dispatch {
+            function,
+            grid,
+            block,
+            dynamic_smem: shared as u32,
+            params,
+            uses,
+            checks,
+            caller: None,
+        })
     }
 }
 

@@ -45,7 +45,9 @@ impl Layout {
     }
 
     pub fn is_dense(&self) -> bool {
-        let covered = self.long_axes().try_fold(1, |inner, (length, stride)| (stride == inner as isize).then_some(inner * length));
+        let covered = self
+            .long_axes()
+            .try_fold(1, |inner, (length, stride)| (stride == inner as isize).then_some(inner * length));
         covered.is_some() || self.size() == 0
     }
 

@@ -28,7 +28,10 @@ impl Array {
             return Err(Error::new(ErrorKind::Shape, headline)
                 .note("the left one needs as many columns as the right one has rows; .T transposes"));
         };
-        let outer = [(self.rank() > 1).then(|| inner(&self, 2)).flatten(), (other.rank() > 1).then(|| inner(&other, 1)).flatten()];
+        let outer = [
+            (self.rank() > 1).then(|| inner(&self, 2)).flatten(),
+            (other.rank() > 1).then(|| inner(&other, 1)).flatten(),
+        ];
         let [m, n] = outer.map(|length| length.unwrap_or(1));
         let leading = |array: &Self| Shape::from_slice(&array.shape()[..array.rank().saturating_sub(2)]);
         let batch = shape::broadcast(&leading(&self), &leading(&other))?;
@@ -39,7 +42,11 @@ impl Array {
         let stacked = |matrices: Self, rows: usize, columns: usize| {
             let full: Shape = batch.iter().copied().chain([rows, columns]).collect();
             let matrices = matrices.into_type(dtype)?;
-            Self { layout: matrices.layout.broadcast_to(&full), ..matrices }.with_shape(&[batch.iter().product(), rows, columns])
+            Self { layout: matrices.layout.broadcast_to(&full), ..matrices }.with_shape(&[
+                batch.iter().product(),
+                rows,
+                columns,
+            ])
         };
         let right = if other.rank() == 1 { other.expand_dims(1)? } else { other };
         multiply(stacked(self, m, k)?, stacked(right, k, n)?)?.with_shape(&shape)
@@ -53,7 +60,12 @@ impl Array {
             let leading = if shape[other] == 1 { shape[dense] } else { usize::try_from(strides[other]).ok()? };
             let batch_stride = u64::try_from(strides[0]).ok()?;
             let fits = (strides[dense] == 1 || shape[dense] == 1) && (shape[dense]..1 << 31).contains(&leading);
-            fits.then_some(GemmOperand { address, transposed: dense == 1, leading_stride: leading as u64, batch_stride })
+            fits.then_some(GemmOperand {
+                address,
+                transposed: dense == 1,
+                leading_stride: leading as u64,
+                batch_stride,
+            })
         };
         Ok(along(2, 1).or_else(|| along(1, 2)))
     }
@@ -71,7 +83,8 @@ impl Array {
 fn multiply(left: Array, right: Array) -> Result<Array> {
     let (backend, dtype) = (left.backend().clone(), left.dtype);
     let [batches, m, k, n] = [left.shape()[0], left.shape()[1], left.shape()[2], right.shape()[2]];
-    let has_library = dtype.is_float() && [batches, m, k, n].iter().all(|side| *side < 1 << 31) && backend.runtime().has_matmul();
+    let has_library =
+        dtype.is_float() && [batches, m, k, n].iter().all(|side| *side < 1 << 31) && backend.runtime().has_matmul();
     if !has_library && (m == 1 || n == 1) {
         // With a vector, nearly all of a tile would be wasted.
         let products = left.expand_dims(3)?.products(right.expand_dims(1)?, true)?;

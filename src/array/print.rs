@@ -44,7 +44,8 @@ impl Array {
             return Ok(format!("[]  {}", self.summary()));
         }
         let axes = self.shown_axes();
-        let mut cells: Vec<String> = self.read_shown(&axes)?.scalars().map(|value| element_text(value, self.dtype)).collect();
+        let mut cells: Vec<String> =
+            self.read_shown(&axes)?.scalars().map(|value| element_text(value, self.dtype)).collect();
         let fits_one_line = axes.len() <= 1 && cells.iter().map(|cell| cell.len() + 2).sum::<usize>() <= LINE_WIDTH;
         if !fits_one_line {
             let width = cells.iter().map(String::len).max().unwrap_or(0);
@@ -87,12 +88,14 @@ impl Array {
 
 fn nest(cells: &[String], axes: &[Shown], depth: usize) -> String {
     let Some((axis, inner)) = axes.split_first() else { return cells.concat() };
-    let mut items: Vec<String> = cells.chunks(cells.len() / axis.count()).map(|part| nest(part, inner, depth + 1)).collect();
+    let mut items: Vec<String> =
+        cells.chunks(cells.len() / axis.count()).map(|part| nest(part, inner, depth + 1)).collect();
     if let Some(place) = axis.gap() {
         items.insert(place, GAP.into());
     }
     let indent = " ".repeat(depth);
-    let is_long_vector = depth == 1 && inner.is_empty() && items.iter().map(|item| item.len() + 2).sum::<usize>() > LINE_WIDTH;
+    let is_long_vector =
+        depth == 1 && inner.is_empty() && items.iter().map(|item| item.len() + 2).sum::<usize>() > LINE_WIDTH;
     let text = match inner.len() {
         0 if is_long_vector && axis.gap().is_none() => {
             let lines = items.chunks((LINE_WIDTH / (cells[0].len() + 2)).max(1)).map(|line| line.join(", "));

@@ -23,14 +23,17 @@ pub fn list_type(values: &[Scalar]) -> DType {
     const NARROWEST_FIRST: [DType; 5] = [DType::Bool, DType::I32, DType::I64, DType::U64, DType::F32];
     let needs = |value: &Scalar| match *value {
         Scalar::Bool(_) => 0,
-        Scalar::Int(value) => 1 + usize::from(i32::try_from(value).is_err()) + usize::from(i64::try_from(value).is_err()),
+        Scalar::Int(value) => {
+            1 + usize::from(i32::try_from(value).is_err()) + usize::from(i64::try_from(value).is_err())
+        }
         Scalar::Float(_) => 4,
     };
     NARROWEST_FIRST[values.iter().map(needs).max().unwrap_or(4)]
 }
 
 pub fn promote(left: DType, right: DType) -> Result<DType> {
-    let (low, high) = if (category(left), left.size()) <= (category(right), right.size()) { (left, right) } else { (right, left) };
+    let (low, high) =
+        if (category(left), left.size()) <= (category(right), right.size()) { (left, right) } else { (right, left) };
     let signed = |bytes| DType::ALL.into_iter().find(|dtype| dtype.is_signed_integer() && dtype.size() == bytes);
     if low == high || category(low) != category(high) {
         return Ok(high);
@@ -81,7 +84,9 @@ pub fn accumulated(dtype: DType) -> DType {
 /// The bits of `value` as an element, if it fits.
 pub fn fit(value: Scalar, dtype: DType) -> Result<u64> {
     value.to_bits(dtype).ok_or_else(|| {
-        let holds = dtype.integer_range().map(|range| format!(", which holds whole numbers from {} to {}", range.start(), range.end()));
+        let holds = dtype
+            .integer_range()
+            .map(|range| format!(", which holds whole numbers from {} to {}", range.start(), range.end()));
         Error::new(ErrorKind::DType, format!("{value} does not fit {dtype}{}", holds.unwrap_or_default()))
             .note("use a type that holds it, such as \"f64\"; .astype(type) converts an array")
     })

@@ -46,12 +46,19 @@ impl Generator {
         *self.0.lock() = State::new(seed);
     }
 
-    pub fn draw(&self, backend: &Arc<Backend>, distribution: Distribution, shape: &[usize], dtype: Option<DType>) -> Result<Array> {
+    pub fn draw(
+        &self,
+        backend: &Arc<Backend>,
+        distribution: Distribution,
+        shape: &[usize],
+        dtype: Option<DType>,
+    ) -> Result<Array> {
         let (code, dtype, limits) = distribution.formula(dtype)?;
         let size = shape::checked_size(shape)?;
         let mut state = self.0.lock();
         let counters = Operand::Position(Layout { offset: state.counter, ..Layout::dense(shape) });
-        let mut operands: Operands = smallvec![counters, Operand::Constant { bits: state.key.into(), dtype: DType::U32 }];
+        let mut operands: Operands =
+            smallvec![counters, Operand::Constant { bits: state.key.into(), dtype: DType::U32 }];
         operands.extend(limits);
         let array = backend.apply(Op::Costly(code), dtype, operands)?;
         state.counter = state.counter.wrapping_add(size);

@@ -30,7 +30,10 @@ pub enum Operand {
     Array(Array),
     /// The offset that the layout gives each element, as `i64`.
     Position(Layout),
-    Constant { bits: u64, dtype: DType },
+    Constant {
+        bits: u64,
+        dtype: DType,
+    },
     /// A pointer to the start of the array's storage, for the operation to read anywhere in the view.
     Table(Array),
     /// As `Table`, to write through.
@@ -102,7 +105,8 @@ impl Recipe {
         recipe.weight = 1 + recipe.storages().map(|storage| storage.weight()).sum::<usize>();
         while recipe.weight > HEAVIEST {
             recipe.weight = recipe.measure(&mut Vec::new());
-            let heaviest = recipe.storages().filter(|storage| storage.is_pending()).max_by_key(|storage| storage.weight());
+            let heaviest =
+                recipe.storages().filter(|storage| storage.is_pending()).max_by_key(|storage| storage.weight());
             match heaviest {
                 Some(storage) if recipe.weight > HEAVIEST => storage.compute().map(drop)?,
                 _ => break,

@@ -103,7 +103,9 @@ impl Array {
         }
         let source = self.prepared_for(reduction, rank)?;
         let formula = Formula::of(&source)?;
-        let bits = backend.runtime().read_scalar(|mailbox| formula.reduce(reduction, rank, dtype, Destination::Host(mailbox)))?;
+        let bits = backend
+            .runtime()
+            .read_scalar(|mailbox| formula.reduce(reduction, rank, dtype, Destination::Host(mailbox)))?;
         backend.checks.verify(backend.runtime())?;
         Ok(Scalar::from_bits(bits, dtype))
     }

@@ -29,7 +29,11 @@ impl Array {
     fn sort_along(self, axis: i64, wanted: Wanted) -> Result<Self> {
         let (axis, last) = (shape::axis(axis, self.rank())?, self.rank() - 1);
         let rows = self.with_axes_last(&[axis]).packed()?;
-        let sorted = if rows.shape()[last] <= LONGEST_SHORT_ROW || rows.size() == 0 { rows.sort_short(wanted) } else { rows.sort_long(wanted) };
+        let sorted = if rows.shape()[last] <= LONGEST_SHORT_ROW || rows.size() == 0 {
+            rows.sort_short(wanted)
+        } else {
+            rows.sort_long(wanted)
+        };
         sorted?.with_axes((0..axis).chain([last]).chain(axis..last)).packed()
     }
 
@@ -39,7 +43,8 @@ impl Array {
 
     fn sort_short(&self, wanted: Wanted) -> Result<Self> {
         let backend = self.backend();
-        let result = backend.uninitialized(if wanted == Wanted::Values { self.dtype } else { DType::I64 }, self.shape())?;
+        let result =
+            backend.uninitialized(if wanted == Wanted::Values { self.dtype } else { DType::I64 }, self.shape())?;
         if self.size() == 0 {
             return Ok(result);
         }
@@ -61,7 +66,11 @@ impl Array {
     fn sort_long(&self, wanted: Wanted) -> Result<Self> {
         let backend = self.backend();
         let position = if u32::try_from(self.size()).is_ok() { DType::U32 } else { DType::U64 };
-        let items = if self.dtype.size().max(position.size()) == 8 || wanted == Wanted::Places { tuning("SORT_WIDE_ITEMS", 8) } else { tuning("SORT_ITEMS", 16) };
+        let items = if self.dtype.size().max(position.size()) == 8 || wanted == Wanted::Places {
+            tuning("SORT_WIDE_ITEMS", 8)
+        } else {
+            tuning("SORT_ITEMS", 16)
+        };
         let radix = Radix { dtype: self.dtype, threads: tuning("SORT_THREADS", 512), items };
         let tiles = self.row_length().div_ceil(radix.threads * radix.items);
         let geometry = Geometry::flat(self.size() / self.row_length() * tiles, radix.threads);
@@ -82,7 +91,8 @@ impl Array {
             pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Role::Fresh)])?;
             let ends = counts.running_sums(0, position)?;
             let moved_keys = backend.uninitialized(self.dtype, self.shape())?;
-            let moved_places = (wanted == Wanted::Places).then(|| backend.allocate(self.size() * position.size())).transpose()?;
+            let moved_places =
+                (wanted == Wanted::Places).then(|| backend.allocate(self.size() * position.size())).transpose()?;
             let buffers = [
                 (moved_keys.storage.buffer(), Role::Fresh),
                 (places.as_ref(), Role::Read),
@@ -93,7 +103,9 @@ impl Array {
             (keys, places) = (moved_keys, moved_places);
         }
         match places {
-            Some(places) => Self::from_buffer(backend, places, position, self.shape()).doubted_like(&[self]).astype(DType::I64),
+            Some(places) => {
+                Self::from_buffer(backend, places, position, self.shape()).doubted_like(&[self]).astype(DType::I64)
+            }
             None => Ok(keys.doubted_like(&[self])),
         }
     }

@@ -25,7 +25,11 @@ pub struct Radix {
 impl Radix {
     fn source(self) -> String {
         let Self { dtype, threads, items } = self;
-        format!("{}\n#define THREADS {threads}\n#define ITEMS {items}\n{}", sort_order(dtype), builtin_file!("sort_digits.cuh"))
+        format!(
+            "{}\n#define THREADS {threads}\n#define ITEMS {items}\n{}",
+            sort_order(dtype),
+            builtin_file!("sort_digits.cuh")
+        )
     }
 }
 
@@ -46,7 +50,10 @@ impl Variant {
             Self::SortScatter { radix, position, carries_places } => {
                 let carries = u8::from(carries_places);
                 let blocks = tuning("SORT_BLOCKS", 2);
-                let settings = format!("{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}\n#define BLOCKS_PER_SM {blocks}", radix.source());
+                let settings = format!(
+                    "{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}\n#define BLOCKS_PER_SM {blocks}",
+                    radix.source()
+                );
                 ("array_sort_scatter", settings, builtin_file!("sort_scatter.cu"))
             }
             Self::Matmul(dtype) => {

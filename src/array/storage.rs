@@ -22,7 +22,13 @@ pub struct Storage {
 
 impl Storage {
     fn new(backend: &Arc<Backend>, outcome: OnceLock<Result<Buffer>>, recipe: Option<Recipe>) -> Arc<Self> {
-        Arc::new(Self { backend: backend.clone(), outcome, recipe: Mutex::new(recipe), readers: 0.into(), doubts: 0.into() })
+        Arc::new(Self {
+            backend: backend.clone(),
+            outcome,
+            recipe: Mutex::new(recipe),
+            readers: 0.into(),
+            doubts: 0.into(),
+        })
     }
 
     pub fn ready(backend: &Arc<Backend>, buffer: Buffer) -> Arc<Self> {

@@ -33,9 +33,11 @@ impl Array {
 
     /// One length may be -1, for whatever is left over. As in NumPy, the result is a copy only where no view will do.
     pub fn reshape(self, lengths: &[i64]) -> Result<Self> {
-        let refusal = || format!("cannot reshape {}, which has {} elements, to {lengths:?}", self.summary(), self.size());
+        let refusal =
+            || format!("cannot reshape {}, which has {} elements, to {lengths:?}", self.summary(), self.size());
         let unknown = lengths.iter().position(|length| *length == -1);
-        let known = |(axis, length): (usize, &i64)| if Some(axis) == unknown { Some(1) } else { usize::try_from(*length).ok() };
+        let known =
+            |(axis, length): (usize, &i64)| if Some(axis) == unknown { Some(1) } else { usize::try_from(*length).ok() };
         let Some(mut shape) = lengths.iter().enumerate().map(known).collect::<Option<Shape>>() else {
             return Err(Error::new(ErrorKind::Shape, refusal()).note("only one length may be -1, and no other below 0"));
         };
@@ -110,7 +112,9 @@ impl Array {
         if old != new {
             let Some(layout) = resized(&self.layout, old, new) else {
                 return Err(Error::new(ErrorKind::Shape, format!("cannot view {} as {dtype}", self.summary()))
-                    .note(format!("each run along the last axis must be dense, and start and end at a multiple of {new} bytes"))
+                    .note(format!(
+                        "each run along the last axis must be dense, and start and end at a multiple of {new} bytes"
+                    ))
                     .note("a .copy() is dense, and .astype(type) converts values instead"));
             };
             self.layout = layout;

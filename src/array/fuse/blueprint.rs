@@ -17,13 +17,30 @@ pub enum Algorithm {
     /// A map whose formula stores for itself.
     Scatter,
     /// A bit for each input, set if it is transposed.
-    MapTiled { crossed: u128 },
-    MapRows { most_threads: usize },
-    ReduceRows { reduction: Reduction, result: DType },
-    ReduceColumns { reduction: Reduction, result: DType },
-    ScanRows { result: DType, most_threads: usize },
-    ScanColumns { result: DType },
-    Histogram { in_shared: bool },
+    MapTiled {
+        crossed: u128,
+    },
+    MapRows {
+        most_threads: usize,
+    },
+    ReduceRows {
+        reduction: Reduction,
+        result: DType,
+    },
+    ReduceColumns {
+        reduction: Reduction,
+        result: DType,
+    },
+    ScanRows {
+        result: DType,
+        most_threads: usize,
+    },
+    ScanColumns {
+        result: DType,
+    },
+    Histogram {
+        in_shared: bool,
+    },
 }
 
 impl Algorithm {
@@ -141,7 +158,8 @@ impl Formula<'_> {
             last_strides: space.groups.iter().map(|strides| fixed(strides[strides.len() - 1])).collect(),
         };
         let runtime = self.backend.runtime();
-        let function = self.backend.fused.get(&blueprint, || runtime.builtin(&blueprint.source(), blueprint.entry()))?;
+        let function =
+            self.backend.fused.get(&blueprint, || runtime.builtin(&blueprint.source(), blueprint.entry()))?;
         let mut call = Invocation::new(function);
         if self.as_copy().is_some() && matches!(method.algorithm, Algorithm::Map | Algorithm::MapTiled { .. }) {
             call.checks = Checks::BuiltinCopy;

@@ -117,9 +117,10 @@ impl<'a> Formula<'a> {
         let meets = |read: &Use| read.span.address < target.span.end() && target.span.address < read.span.end();
         let clashes = |input: &Input| {
             let is_target = input.dtype.size() == dtype.size() && input.layout.is_same(layout);
-            input.buffer.as_ref().is_some_and(|buffer| {
-                meets(&use_of(buffer, input.dtype, &input.layout, Role::Read)) && !is_target
-            })
+            input
+                .buffer
+                .as_ref()
+                .is_some_and(|buffer| meets(&use_of(buffer, input.dtype, &input.layout, Role::Read)) && !is_target)
         };
         self.tables.iter().any(meets) || self.inputs.iter().any(clashes)
     }
@@ -174,7 +175,9 @@ impl<'a> Formula<'a> {
     fn add_input(&mut self, buffer: Option<Buffer>, dtype: DType, layout: Layout) -> StepId {
         let address = buffer.as_ref().map(Buffer::address);
         let is_same = |input: &&Input| {
-            input.buffer.as_ref().map(Buffer::address) == address && input.dtype == dtype && input.layout.is_same(&layout)
+            input.buffer.as_ref().map(Buffer::address) == address
+                && input.dtype == dtype
+                && input.layout.is_same(&layout)
         };
         // Positions are not shared, so that whether two happen to be equal never makes for another kernel.
         if let Some(input) = self.inputs.iter().find(is_same).filter(|_| buffer.is_some()) {
@@ -190,7 +193,8 @@ impl<'a> Formula<'a> {
         let storage = &array.storage;
         if storage.is_pending() {
             let address = Arc::as_ptr(storage);
-            if let Some((.., step)) = self.inlined.iter().find(|(at, seen, _)| *at == address && seen.is_same(&layout)) {
+            if let Some((.., step)) = self.inlined.iter().find(|(at, seen, _)| *at == address && seen.is_same(&layout))
+            {
                 return Ok(*step);
             }
             if let Some(step) = storage.with_recipe(|recipe| self.inline(storage, recipe, &layout)).flatten() {
@@ -221,7 +225,9 @@ impl<'a> Formula<'a> {
         let mut layouts = SmallVec::<[Option<Layout>; 2]>::new();
         for operand in recipe.operands() {
             layouts.push(match operand.layout() {
-                Some(layout) if view.offset == 0 && view.shape == layout.shape && view.is_dense() => Some(layout.clone()),
+                Some(layout) if view.offset == 0 && view.shape == layout.shape && view.is_dense() => {
+                    Some(layout.clone())
+                }
                 Some(layout) => Some(view.through(layout)?),
                 None => None,
             });
@@ -242,7 +248,11 @@ impl<'a> Formula<'a> {
         let [Operand::Array(source)] = reduction.operands() else { return None };
         let length = *self.shape.last()?;
         let fits = self.holds_rows && length > 1 && length * source.dtype.size().max(4) <= LONGEST_HELD_ROW;
-        if !fits || source.shape().last() != Some(&length) || view.strides.last() != Some(&0) || source.size() != self.size() {
+        if !fits
+            || source.shape().last() != Some(&length)
+            || view.strides.last() != Some(&0)
+            || source.size() != self.size()
+        {
             return None;
         }
         let mut rows = Layout { offset: view.offset * length, ..view.clone() };

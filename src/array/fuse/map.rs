@@ -47,7 +47,10 @@ impl Formula<'_> {
         let (runtime, size) = (self.backend.runtime(), output.dtype.size());
         let (to, bytes) = ((output.layout.offset * size) as u64, (self.size() * size) as u64);
         if let Some(bits) = self.as_constant().filter(|bits| size < 8 || bits >> 32 == bits & 0xFFFF_FFFF) {
-            return output.layout.is_dense().then(|| runtime.fill(buffer, to, bytes, bits as u32, size.min(4) as u8, false));
+            return output
+                .layout
+                .is_dense()
+                .then(|| runtime.fill(buffer, to, bytes, bits as u32, size.min(4) as u8, false));
         }
         let input = self.as_copy().filter(|input| input.layout.is_dense() && output.layout.is_dense())?;
         let (source, from) = (input.buffer.as_ref()?, (input.layout.offset * size) as u64);
@@ -70,7 +73,8 @@ impl Formula<'_> {
         let (mut width, mut unroll) = (1, 1);
         if !self.is_small() {
             width = space.widest_pack(self, Some(output));
-            let elements = if width == 1 && self.inputs.len() <= 4 { tuning("MAP_SCALAR", 8) } else { tuning("MAP", 4) };
+            let elements =
+                if width == 1 && self.inputs.len() <= 4 { tuning("MAP_SCALAR", 8) } else { tuning("MAP", 4) };
             unroll = elements.div_ceil(width);
         }
         let method = Method::new(Algorithm::Map, width, unroll);
@@ -93,7 +97,8 @@ impl Formula<'_> {
                 (crossed, bytes) = (crossed | 1 << number, bytes + input.dtype.size());
             }
         }
-        let unroll = [tuning("TILED", 8), 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
+        let unroll =
+            [tuning("TILED", 8), 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
         let order = outer.iter().copied().filter(|axis| *axis != down).chain([down, along]);
         let space = Space::new(self, Some(output), order, outer.len());
         let height = space.rows.next_power_of_two().min(tuning("TILED_ROWS", 32));
@@ -118,7 +123,11 @@ impl Formula<'_> {
         let rows_per_block = (THREADS / team).max(1);
         Choice {
             method: Method::new(Algorithm::MapRows { most_threads: team.max(THREADS) }, width, unroll),
-            geometry: Geometry { grid: [space.rows.div_ceil(rows_per_block), 1], block: [team, rows_per_block], shared: 0 },
+            geometry: Geometry {
+                grid: [space.rows.div_ceil(rows_per_block), 1],
+                block: [team, rows_per_block],
+                shared: 0,
+            },
             space,
             extra: None,
         }

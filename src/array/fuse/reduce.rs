@@ -51,7 +51,8 @@ impl Formula<'_> {
     pub(super) fn walk(&self, algorithm: Algorithm, widest: usize) -> Method {
         let width = if self.is_small() { 1 } else { widest };
         let bytes: usize = self.loads().map(|input| (input.dtype.size() * width).max(4)).sum();
-        let unroll = (tuning("WALK", 64) / bytes.max(1)).clamp(1, if self.is_small() { 4 } else { (32 / width).min(8) });
+        let unroll =
+            (tuning("WALK", 64) / bytes.max(1)).clamp(1, if self.is_small() { 4 } else { (32 / width).min(8) });
         Method::new(algorithm, width, unroll)
     }
 
@@ -71,7 +72,13 @@ impl Formula<'_> {
         }
         let tiles = space.rows.div_ceil(THREADS / team);
         let grid = [tiles, self.splits(tiles, loads.div_ceil(team))];
-        self.launch_reduction(space, method, Geometry { grid, block: [team, THREADS / team], shared: 0 }, space.rows, destination)
+        self.launch_reduction(
+            space,
+            method,
+            Geometry { grid, block: [team, THREADS / team], shared: 0 },
+            space.rows,
+            destination,
+        )
     }
 
     fn reduce_columns(&self, space: &Space, algorithm: Algorithm, destination: Destination) -> Result<()> {
@@ -82,11 +89,24 @@ impl Formula<'_> {
         let down = (THREADS / across).min(loads).max(1);
         let tiles = packs.div_ceil(across);
         let grid = [tiles, self.splits(tiles, loads.div_ceil(down))];
-        self.launch_reduction(space, method, Geometry { grid, block: [across, down], shared: 0 }, space.columns, destination)
+        self.launch_reduction(
+            space,
+            method,
+            Geometry { grid, block: [across, down], shared: 0 },
+            space.columns,
+            destination,
+        )
     }
 
     /// One launch, or two where several blocks share a result.
-    fn launch_reduction(&self, space: &Space, method: Method, geometry: Geometry, results: usize, destination: Destination) -> Result<()> {
+    fn launch_reduction(
+        &self,
+        space: &Space,
+        method: Method,
+        geometry: Geometry,
+        results: usize,
+        destination: Destination,
+    ) -> Result<()> {
         let [tiles, splits] = geometry.grid;
         let partials = (splits > 1).then(|| self.backend.allocate(results * splits * PARTIAL_BYTES)).transpose()?;
         let invocation = |is_last: bool, to_merge: usize| -> Result<Invocation> {

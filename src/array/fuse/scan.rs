@@ -28,12 +28,18 @@ impl Formula<'_> {
         let packs = space.columns.div_ceil(width);
         let unroll = match self.is_small() {
             true => 4,
-            false => (tuning("SCAN", 16) / width).clamp(1, tuning("SCAN_PACKS", 8)).min(packs.div_ceil(32).next_power_of_two()),
+            false => (tuning("SCAN", 16) / width)
+                .clamp(1, tuning("SCAN_PACKS", 8))
+                .min(packs.div_ceil(32).next_power_of_two()),
         };
         let threads = packs.div_ceil(unroll).next_multiple_of(32).min(most_threads);
         let (tiles, rows_per_block) = (packs.div_ceil(threads * unroll), if threads == 32 { 4 } else { 1 });
-        let notices = (tiles > 1).then(|| self.backend.allocate_zeroed(space.rows * tiles * NOTICE_BYTES)).transpose()?;
-        let mut call = self.invocation(space, Method::new(Algorithm::ScanRows { result: output.dtype, most_threads }, width, unroll))?;
+        let notices =
+            (tiles > 1).then(|| self.backend.allocate_zeroed(space.rows * tiles * NOTICE_BYTES)).transpose()?;
+        let mut call = self.invocation(
+            space,
+            Method::new(Algorithm::ScanRows { result: output.dtype, most_threads }, width, unroll),
+        )?;
         call.buffer(Some(buffer), Role::Fresh);
         call.buffer(notices.as_ref(), Role::Update);
         call.u32(tiles);
@@ -43,7 +49,8 @@ impl Formula<'_> {
 
     fn scan_columns(&self, space: &Space, buffer: &Buffer, output: Output) -> Result<()> {
         const TOTAL_BYTES: usize = 8;
-        let method = Method::new(Algorithm::ScanColumns { result: output.dtype }, 1, if space.rows <= 4 { 4 } else { 8 });
+        let method =
+            Method::new(Algorithm::ScanColumns { result: output.dtype }, 1, if space.rows <= 4 { 4 } else { 8 });
         let wanted = if space.rows <= 64 { 1 } else { self.backend.resident_threads() / 2 / space.columns };
         let band_rows = space.rows.div_ceil(wanted.clamp(1, space.rows.isqrt()));
         let bands = space.rows.div_ceil(band_rows);
@@ -54,7 +61,10 @@ impl Formula<'_> {
             call.buffer(out, Role::Fresh);
             call.buffer(sums.as_ref(), sums_role);
             call.u64(band_rows as u64);
-            call.run(self.backend, Geometry { grid: [space.columns.div_ceil(threads), bands], block: [threads, 1], shared: 0 })
+            call.run(
+                self.backend,
+                Geometry { grid: [space.columns.div_ceil(threads), bands], block: [threads, 1], shared: 0 },
+            )
         };
         if bands > 1 {
             launch(None, Role::Fresh)?;

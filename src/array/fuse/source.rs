@@ -56,7 +56,8 @@ impl Blueprint {
     fn algorithm(&self) -> (String, &'static [&'static str]) {
         const REDUCERS: &str = builtin_file!("reducers.cuh");
         const ROW_WALK: &str = builtin_file!("row_walk.cuh");
-        let reducing = |reducer: String, result| format!("#define Reducer {reducer}\ntypedef {} Result;", cpp::stored(result));
+        let reducing =
+            |reducer: String, result| format!("#define Reducer {reducer}\ntypedef {} Result;", cpp::stored(result));
         let scanning = |result: DType| {
             let total = if result.is_float() { "f64" } else { cpp::wrapping(result) };
             format!("typedef {total} Total;\ntypedef {} Result;", cpp::stored(result))
@@ -70,17 +71,21 @@ impl Blueprint {
                 (format!("#define CROSSED(X){}", list.collect::<String>()), &[builtin_file!("map_tiled.cu")])
             }
             Algorithm::MapRows { most_threads } => {
-                let stage = |(id, _, reducer): (usize, _, String)| format!(" X({id}, {}, {reducer})", cpp::stored(self.steps[id].dtype));
+                let stage = |(id, _, reducer): (usize, _, String)| {
+                    format!(" X({id}, {}, {reducer})", cpp::stored(self.steps[id].dtype))
+                };
                 let stages: String = self.stages().map(stage).collect();
                 let settings = format!("#define MOST_THREADS {most_threads}\n#define STAGES(X){stages}");
                 (settings, &[REDUCERS, builtin_file!("map_rows.cu")])
             }
-            Algorithm::ReduceRows { reduction, result } => {
-                (reducing(reduction.reducer(self.value_type()), result), &[REDUCERS, ROW_WALK, builtin_file!("reduce_rows.cu")])
-            }
-            Algorithm::ReduceColumns { reduction, result } => {
-                (reducing(reduction.reducer(self.value_type()), result), &[REDUCERS, builtin_file!("reduce_columns.cu")])
-            }
+            Algorithm::ReduceRows { reduction, result } => (
+                reducing(reduction.reducer(self.value_type()), result),
+                &[REDUCERS, ROW_WALK, builtin_file!("reduce_rows.cu")],
+            ),
+            Algorithm::ReduceColumns { reduction, result } => (
+                reducing(reduction.reducer(self.value_type()), result),
+                &[REDUCERS, builtin_file!("reduce_columns.cu")],
+            ),
             Algorithm::ScanRows { result, most_threads } => {
                 (format!("#define MOST_THREADS {most_threads}\n{}", scanning(result)), &[builtin_file!("scan_rows.cu")])
             }
@@ -92,7 +97,8 @@ impl Blueprint {
     }
 
     fn inputs(&self) -> impl Iterator<Item = InputStep<'_>> {
-        let steps = self.steps.iter().enumerate().filter(|(_, step)| matches!(step.kind, StepKind::Load | StepKind::Position));
+        let steps =
+            self.steps.iter().enumerate().filter(|(_, step)| matches!(step.kind, StepKind::Load | StepKind::Position));
         let groups = self.members.iter().skip(self.method.algorithm.has_strided_output().into());
         steps.zip(groups).map(|((id, step), group)| InputStep { id, step, group: usize::from(*group) })
     }
@@ -139,7 +145,8 @@ impl Blueprint {
     }
 
     fn stride(&self, group: usize, axis: usize) -> String {
-        self.fixed_stride(group, axis).map_or_else(|| format!("args.{}", Field::Stride { group, axis }), |fixed| fixed.to_string())
+        self.fixed_stride(group, axis)
+            .map_or_else(|| format!("args.{}", Field::Stride { group, axis }), |fixed| fixed.to_string())
     }
 
     /// Statements that turn `row` and `column` into `offset0`, `offset1`…
@@ -183,12 +190,15 @@ impl Blueprint {
             true => format!("{guard}{}    *(Pack<T, N>*)(out + offset0) = pack;\n", self.offsets(1)),
             false => String::new(),
         };
-        format!("template <int N, class T> DEVICE void store(T* out, const Args& args, Index row, Index column, Pack<T, N> pack) {{\n{body}}}")
+        format!(
+            "template <int N, class T> DEVICE void store(T* out, const Args& args, Index row, Index column, Pack<T, N> pack) {{\n{body}}}"
+        )
     }
 
     /// `formula`, and a function for the elements of each reduction in it.
     fn formulas(&self) -> String {
-        let totals: String = self.stages().map(|(id, ..)| format!("{} t{id}; ", cpp::stored(self.steps[id].dtype))).collect();
+        let totals: String =
+            self.stages().map(|(id, ..)| format!("{} t{id}; ", cpp::stored(self.steps[id].dtype))).collect();
         let extra = if totals.is_empty() { "" } else { ", const Totals& totals" };
         let function = |name: String, result: StepId| {
             let body: String = (0..=result).map(|id| self.statement(id.into())).collect();

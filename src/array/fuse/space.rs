@@ -27,14 +27,16 @@ pub struct Output<'a> {
 impl Space {
     /// `order` lists the formula's axes from the outermost. The first `row_axes` of them make up the rows.
     pub fn new(formula: &Formula, output: Option<Output>, order: impl Iterator<Item = usize>, row_axes: usize) -> Self {
-        let layouts = || output.iter().map(|output| output.layout).chain(formula.inputs.iter().map(|input| &input.layout));
+        let layouts =
+            || output.iter().map(|output| output.layout).chain(formula.inputs.iter().map(|input| &input.layout));
         // Each is a length, and the innermost of the formula's axes that were merged into it.
         let mut merged = SmallVec::<[(usize, usize); 4]>::new();
         let mut row_rank = 0;
         for (place, axis) in order.enumerate().filter(|(_, axis)| formula.shape[*axis] != 1) {
             let length = formula.shape[axis];
             let starts_columns = place >= row_axes && merged.len() == row_rank;
-            let continues = |outer: usize| layouts().all(|view| view.strides[outer] == view.strides[axis] * length as isize);
+            let continues =
+                |outer: usize| layouts().all(|view| view.strides[outer] == view.strides[axis] * length as isize);
             match merged.last_mut() {
                 Some(last) if !starts_columns && continues(last.1) => *last = (last.0 * length, axis),
                 _ => merged.push((length, axis)),
@@ -48,7 +50,9 @@ impl Space {
         let (rows, columns) = (lengths[..row_rank].iter().product(), lengths[row_rank..].iter().product());
         let mut space = Self { lengths, row_rank, groups: SmallVec::new(), members: SmallVec::new(), rows, columns };
         for layout in layouts() {
-            space.join(merged.iter().map(|(_, axis)| layout.strides[*axis]).chain((!has_columns).then_some(1)).collect());
+            space.join(
+                merged.iter().map(|(_, axis)| layout.strides[*axis]).chain((!has_columns).then_some(1)).collect(),
+            );
         }
         space
     }
@@ -79,7 +83,8 @@ impl Space {
     /// Columns that are a single row may end in part of a pack.
     pub fn widest_pack(&self, formula: &Formula, output: Option<Output>) -> usize {
         let output = output.map(|output| Some((output.dtype, output.layout.offset)));
-        let inputs = formula.inputs.iter().map(|input| input.buffer.as_ref().map(|_| (input.dtype, input.layout.offset)));
+        let inputs =
+            formula.inputs.iter().map(|input| input.buffer.as_ref().map(|_| (input.dtype, input.layout.offset)));
         let views = output.into_iter().chain(inputs).zip(&self.members);
         // A pack's width is a power of two that divides everything gathered here.
         let mut multiples = if let [_, .., last] = self.lengths[..] { last } else { 0 };

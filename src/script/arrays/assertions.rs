@@ -24,13 +24,15 @@ fn check(call: &Call, got: &Dynamic, want: &Dynamic, tolerance: Tolerance, label
         && got.len() == want.len()
     {
         let mut pairs = got.iter().zip(want.iter()).enumerate();
-        return pairs.try_for_each(|(index, (got, want))| check(call, got, want, tolerance, &format!("{label}, item {index}")));
+        return pairs
+            .try_for_each(|(index, (got, want))| check(call, got, want, tolerance, &format!("{label}, item {index}")));
     }
     if let (Some(got), Some(want)) = (got.read_lock::<Map>(), want.read_lock::<Map>())
         && got.keys().eq(want.keys())
     {
         let mut pairs = got.iter().zip(want.values());
-        return pairs.try_for_each(|((key, got), want)| check(call, got, want, tolerance, &format!("{label}, field {key}")));
+        return pairs
+            .try_for_each(|((key, got), want)| check(call, got, want, tolerance, &format!("{label}, field {key}")));
     }
     let printer = call.printer().eliding_beyond(100);
     let is_comparable = got.type_id() == want.type_id() && !got.is_array() && !got.is_map();
@@ -55,7 +57,9 @@ functions!(
     /// ```
     fn assert(call: &Call, ok: Dynamic, message: Option<Dynamic>) -> Result<()> {
         if ok.is::<Array>() {
-            return Err(expected("true or false", &ok).note("write assert(all(mask)), assert(any(mask)) or assert_eq(a, b)"));
+            return Err(
+                expected("true or false", &ok).note("write assert(all(mask)), assert(any(mask)) or assert_eq(a, b)")
+            );
         }
         match (bool::from_script(ok)?, message) {
             (true, _) => Ok(()),
@@ -89,7 +93,10 @@ functions!(
     /// ```
     fn assert_close(call: &Call, got: Dynamic, want: Dynamic, options: Options) -> Result<()> {
         let mut options = options;
-        let tolerance = Tolerance::Close { rtol: tolerance_option(&mut options, "rtol")?, atol: tolerance_option(&mut options, "atol")? };
+        let tolerance = Tolerance::Close {
+            rtol: tolerance_option(&mut options, "rtol")?,
+            atol: tolerance_option(&mut options, "atol")?,
+        };
         let label: Option<String> = options.take("label")?;
         options.finish()?;
         check(call, &got, &want, tolerance, label.as_deref().unwrap_or("assert_close failed"))

@@ -75,10 +75,15 @@ fn gather(value: &Dynamic, shape: &[usize], path: &mut Vec<usize>, values: &mut 
 fn misfit(value: &Dynamic, shape: &[usize], path: &[usize]) -> Error {
     let place: String = path.iter().map(|index| format!("[{index}]")).collect();
     if !value.is_array() && to_scalar(value).is_none() {
-        return expected("numbers", value).notes((!path.is_empty()).then(|| format!("that is item {place} of the list")));
+        return expected("numbers", value)
+            .notes((!path.is_empty()).then(|| format!("that is item {place} of the list")));
     }
-    let first = shape.first().map_or("a number".into(), |length| format!("a list of {}", count(*length as u64, "item")));
-    Error::new(ErrorKind::Shape, format!("the lists are ragged: item {place} is {}, but the first is {first}", describe(value)))
+    let first =
+        shape.first().map_or("a number".into(), |length| format!("a list of {}", count(*length as u64, "item")));
+    Error::new(
+        ErrorKind::Shape,
+        format!("the lists are ragged: item {place} is {}, but the first is {first}", describe(value)),
+    )
 }
 
 /// A number or nested lists, whose values must fit `dtype` if that is given.
@@ -101,7 +106,9 @@ impl FromScript for ArrayLike {
         match value.try_cast_result::<Array>() {
             Ok(array) => Ok(Self::Array(array)),
             Err(value) if value.is_array() => Ok(Self::List(value)),
-            Err(value) => to_scalar(&value).map(Self::Number).ok_or_else(|| expected("an array, a list or a number", &value)),
+            Err(value) => {
+                to_scalar(&value).map(Self::Number).ok_or_else(|| expected("an array, a list or a number", &value))
+            }
         }
     }
 }
@@ -124,7 +131,9 @@ impl ArrayLike {
         match self {
             Self::Array(array) => Ok(array),
             Self::Number(value) => backend.full(&[], value, choose(&[value])),
-            Self::List(list) if list.as_array_ref().is_ok_and(|items| items.first().is_some_and(Dynamic::is::<Array>)) => {
+            Self::List(list)
+                if list.as_array_ref().is_ok_and(|items| items.first().is_some_and(Dynamic::is::<Array>)) =>
+            {
                 let parts = Vec::<Self>::from_script(list)?.into_iter().map(|part| part.upload(backend, choose));
                 Array::stack(parts.collect::<Result<_>>()?, 0)
             }
@@ -149,7 +158,8 @@ impl Company {
     pub fn of<'a>(call: &Call, operands: impl IntoIterator<Item = &'a ArrayLike, IntoIter: Clone>) -> Result<Self> {
         let mut operands = operands.into_iter();
         let mut arrays = operands.clone().filter_map(ArrayLike::as_array);
-        let backend = arrays.clone().next().map_or_else(|| call.workspace.backend(), |array| Ok(array.backend().clone()))?;
+        let backend =
+            arrays.clone().next().map_or_else(|| call.workspace.backend(), |array| Ok(array.backend().clone()))?;
         let are_numbers = operands.all(|operand| matches!(operand, ArrayLike::Number(_)));
         Ok(Self { backend, are_numbers, is_double: arrays.any(|array| array.dtype() == DType::F64) })
     }
@@ -197,10 +207,11 @@ pub struct Lengths(pub Shape);
 
 impl FromScript for Lengths {
     fn from_script(value: Dynamic) -> Result<Self> {
-        let length = |number: Scalar| match number.whole().filter(|whole| *whole >= 0 && !matches!(number, Scalar::Bool(_))) {
-            Some(whole) => Ok(whole.try_into().unwrap_or(usize::MAX)),
-            None => fail!(Shape, "a length must be a whole number, 0 or more, not {number}"),
-        };
+        let length =
+            |number: Scalar| match number.whole().filter(|whole| *whole >= 0 && !matches!(number, Scalar::Bool(_))) {
+                Some(whole) => Ok(whole.try_into().unwrap_or(usize::MAX)),
+                None => fail!(Shape, "a length must be a whole number, 0 or more, not {number}"),
+            };
         OneOrMore::from_script(value)?.0.into_iter().map(length).collect::<Result<_>>().map(Self)
     }
 }

@@ -3,8 +3,8 @@
 use super::convert::{ArrayLike, Lengths};
 use crate::array::{Array, Backend, Distribution, list_type};
 use crate::base::{DType, Result, Scalar};
-use crate::script::{Call, FromScript};
 use crate::fail;
+use crate::script::{Call, FromScript};
 use rhai::Dynamic;
 use std::sync::Arc;
 
@@ -21,7 +21,9 @@ fn distribution(name: &str) -> Distribution {
 }
 
 /// Splits arguments into those that are given and a type at their end.
-fn with_type_last<T: FromScript>(arguments: impl IntoIterator<Item = Option<Dynamic>>) -> Result<(Vec<T>, Option<DType>)> {
+fn with_type_last<T: FromScript>(
+    arguments: impl IntoIterator<Item = Option<Dynamic>>,
+) -> Result<(Vec<T>, Option<DType>)> {
     let mut given: Vec<Dynamic> = arguments.into_iter().flatten().collect();
     let dtype = given.pop_if(|last| last.is_string()).map(DType::from_script).transpose()?;
     Ok((given.into_iter().map(T::from_script).collect::<Result<_>>()?, dtype))
@@ -98,7 +100,13 @@ functions!(
     /// assert_eq(arange(1, 2, 0.25), [1.0, 1.25, 1.5, 1.75]);
     /// assert_eq(arange(3, "f64").dtype, "f64");
     /// ```
-    fn arange(call: &Call, start: Dynamic, stop: Option<Dynamic>, step: Option<Dynamic>, dtype: Option<Dynamic>) -> Result<Array> {
+    fn arange(
+        call: &Call,
+        start: Dynamic,
+        stop: Option<Dynamic>,
+        step: Option<Dynamic>,
+        dtype: Option<Dynamic>,
+    ) -> Result<Array> {
         let (numbers, dtype) = with_type_last([Some(start), stop, step, dtype])?;
         let numbers = match numbers[..] {
             [stop] => [Scalar::Int(0), stop, Scalar::Int(1)],
@@ -152,7 +160,12 @@ functions!(
     #[script("rand_like", "randn_like")]
     fn rand_like(call: &Call, model: ArrayLike, dtype: Option<DType>) -> Result<Array> {
         let model = model.into_array(call)?;
-        call.workspace.random.draw(model.backend(), distribution(call.name()), model.shape(), dtype.or(Some(model.dtype())))
+        call.workspace.random.draw(
+            model.backend(),
+            distribution(call.name()),
+            model.shape(),
+            dtype.or(Some(model.dtype())),
+        )
     }
 
     /// Random integers from `low` up to but not including `high`: `i32` if that holds them and no type is given.

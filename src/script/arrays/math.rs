@@ -15,7 +15,19 @@ functions!(
     /// assert_close(log(exp(gpu([0.5]))), [0.5]);
     /// ```
     #[script(
-        "sqrt", "rsqrt", "cbrt", "reciprocal", "exp", "exp2", "expm1", "log", "ln", "log1p", "log2", "log10", "erf",
+        "sqrt",
+        "rsqrt",
+        "cbrt",
+        "reciprocal",
+        "exp",
+        "exp2",
+        "expm1",
+        "log",
+        "ln",
+        "log1p",
+        "log2",
+        "log10",
+        "erf",
         "sigmoid"
     )]
     fn exponential(call: &Call, x: ArrayLike) -> Result<Dynamic> {
@@ -39,7 +51,19 @@ functions!(
     /// assert_eq(abs(gpu([-2, 3])), [2, 3]);
     /// assert_eq(round(gpu([0.5, 1.5])), [0.0, 2.0]);
     /// ```
-    #[script("abs", "sign", "square", "negative", "positive", "floor", "ceil", "ceiling", "trunc", "round", "bitwise_invert")]
+    #[script(
+        "abs",
+        "sign",
+        "square",
+        "negative",
+        "positive",
+        "floor",
+        "ceil",
+        "ceiling",
+        "trunc",
+        "round",
+        "bitwise_invert"
+    )]
     fn keeping_type(call: &Call, x: ArrayLike) -> Result<Dynamic> {
         unary(call, x)
     }
@@ -87,9 +111,24 @@ functions!(
     /// assert_eq(less([1, 2], 2), [true, false]);
     /// ```
     #[script(
-        "add", "subtract", "multiply", "divide", "equal", "not_equal", "less", "less_equal", "greater",
-        "greater_equal", "logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor",
-        "bitwise_left_shift", "bitwise_right_shift"
+        "add",
+        "subtract",
+        "multiply",
+        "divide",
+        "equal",
+        "not_equal",
+        "less",
+        "less_equal",
+        "greater",
+        "greater_equal",
+        "logical_and",
+        "logical_or",
+        "logical_xor",
+        "bitwise_and",
+        "bitwise_or",
+        "bitwise_xor",
+        "bitwise_left_shift",
+        "bitwise_right_shift"
     )]
     fn named_operator(call: &Call, x: ArrayLike, y: ArrayLike) -> Result<Dynamic> {
         binary(call, x, y)
@@ -145,7 +184,8 @@ functions!(
     /// ```
     fn elementwise(call: &Call, expression: ImmutableString, variables: Map, dtype: Option<DType>) -> Result<Dynamic> {
         let names: Vec<String> = variables.keys().map(ToString::to_string).collect();
-        let operands = variables.into_values().map(|value| ArrayLike::from_script(value.flatten())).collect::<Result<Vec<_>>>()?;
+        let operands =
+            variables.into_values().map(|value| ArrayLike::from_script(value.flatten())).collect::<Result<Vec<_>>>()?;
         let company = Company::of(call, &operands)?;
         let terms = operands.into_iter().map(|operand| company.term(operand)).collect::<Result<Vec<_>>>()?;
         company.result(company.backend.elementwise(&expression, names.into_iter().zip(terms).collect(), dtype)?)

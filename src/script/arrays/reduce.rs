@@ -23,7 +23,8 @@ impl FromScript for Over {
             return Ok(Self { axes: Some(numbers(axes)), keep_axes: false });
         }
         let mut options = Options::from_script(value)?;
-        let over = Self { axes: options.take("axis")?.map(numbers), keep_axes: options.take("keepdims")?.unwrap_or(false) };
+        let over =
+            Self { axes: options.take("axis")?.map(numbers), keep_axes: options.take("keepdims")?.unwrap_or(false) };
         options.finish().map(|()| over)
     }
 }
