@@ -23,7 +23,16 @@ pub mod compile;
 pub mod runtime;
 
 #[doc(hidden)]
+pub mod kernel;
+
+#[doc(hidden)]
 pub mod array;
+
+#[doc(hidden)]
+pub mod launch;
+
+#[doc(hidden)]
+pub mod measure;
 
 #[doc(hidden)]
 pub mod script;

@@ -33,6 +33,11 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Whether the work was told to stop, rather than went wrong.
+    pub fn is_stop(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Timeout)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Compile => "compile",

@@ -59,6 +59,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Check every GPU, in a few seconds
+    Doctor(super::doctor::Doctor),
     /// Install NVRTC now rather than on first need, and any extras named
     Setup {
         #[arg(value_parser = ["cublas", "curand", "disassembler"])]

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod devices;
+mod doctor;
 mod script;
 
 use crate::base::{Console, Environment};
@@ -53,6 +54,7 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
             return script::run(ScriptCall { watch: watch || call.watch, options: call.options.or(options), ..call });
         }
         Command::Devices { json } => devices::list(options.device(), json)?,
+        Command::Doctor(doctor) => return doctor.run(options.device()),
         Command::Setup { extras } => setup(options.device(), &extras)?,
         #[cfg(feature = "jupyter")]
         Command::Jupyter(command) => jupyter(command, options)?,

@@ -206,7 +206,7 @@ fn headline(fault: &Fault, kernel: &str, place: Option<&Place>) -> String {
         }
         (ErrorKind::DeviceAssert, _) => format!("{kernel} failed an assertion: {detail}"),
         (ErrorKind::Unsupported, _) => format!("the emulator cannot run {kernel}: {detail}"),
-        (ErrorKind::DeviceFault, _) => format!("{kernel} crashed the device: {detail}"),
+        (ErrorKind::DeviceFault, _) if fault.witness.is_none() => format!("{kernel} crashed the device: {detail}"),
         _ => format!("{kernel} failed: {detail}"),
     }
 }

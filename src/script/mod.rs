@@ -19,6 +19,15 @@ pub mod workspace;
 pub mod language;
 mod output;
 
+mod benchmarks;
+mod devices;
+mod inspection;
+mod kernels;
+mod launching;
+mod recordings;
+mod tuning;
+mod waiting;
+
 pub use argument::FromScript;
 pub use call::Call;
 pub use error::ScriptResult;
@@ -31,6 +40,8 @@ type Register = fn(&mut Registry);
 
 /// The sections of the reference, in order. Several files may share a title.
 const TOPICS: &[(&str, Register)] = &[
+    ("Kernels", kernels::register),
+    ("Launching", launching::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),
     ("Arithmetic", arrays::operators::register),
@@ -39,5 +50,11 @@ const TOPICS: &[(&str, Register)] = &[
     ("Indexing and views", arrays::index::register),
     ("Indexing and views", arrays::views::register),
     ("Testing", arrays::assertions::register),
+    ("Devices", devices::register),
+    ("Waiting", waiting::register),
+    ("Experiments", benchmarks::register),
+    ("Experiments", tuning::register),
+    ("Experiments", recordings::register),
+    ("Experiments", inspection::register),
     ("Printing", output::register),
 ];

@@ -3,23 +3,31 @@
 use crate::array::{Backend, Devices, Generator};
 use crate::base::{Environment, Result};
 use crate::compile::Compiler;
-use crate::fail;
-use rhai::Dynamic;
-use std::path::{Path, PathBuf};
+use crate::kernel::Loader;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use crate::worker::DeviceChoice;
 
 pub struct Workspace {
     environment: Environment,
     pub(super) devices: Devices,
+    pub(super) loader: Loader,
     pub(super) random: Generator,
+    checked: AtomicBool,
 }
 
 impl Workspace {
-    pub fn new(environment: Environment, device: DeviceChoice, _checked: bool) -> Self {
+    pub fn new(environment: Environment, device: DeviceChoice, checked: bool) -> Self {
         let compiler = Arc::new(Compiler::new(environment.clone()));
-        Self { devices: Devices::new(environment.clone(), compiler, device), random: Generator::default(), environment }
+        Self {
+            devices: Devices::new(environment.clone(), compiler.clone(), device),
+            loader: Loader::new(compiler),
+            random: Generator::default(),
+            checked: checked.into(),
+            environment,
+        }
     }
 
     pub fn environment(&self) -> &Environment {
@@ -52,16 +60,26 @@ impl Workspace {
     }
 
     /// From here on, kernels follow the edits made to their files so far.
-    pub fn begin_entry(&self) {}
+    pub fn begin_entry(&self) {
+        self.loader.begin_entry();
+    }
 
-    /// The kernels of pasted CUDA C++, by name.
-    pub fn define_kernels(&self, _text: &str, _folder: &Path) -> Result<Vec<(String, Dynamic)>> {
-        fail!(Compile, "there is no compiler yet")
+    /// Whether a launch that does not say is checked.
+    pub(super) fn checks_launches(&self) -> bool {
+        self.checked.load(Relaxed)
+    }
+
+    /// For repeating work that has passed its checks.
+    pub(super) fn unchecked<T>(&self, work: impl FnOnce() -> T) -> T {
+        let before = self.checked.swap(false, Relaxed);
+        let result = work();
+        self.checked.store(before, Relaxed);
+        result
     }
 
     /// The files that scripts have loaded.
     pub fn loaded_paths(&self) -> Vec<PathBuf> {
-        Vec::new()
+        self.loader.paths()
     }
 
     /// Stops the device's work after an interrupt or a time-out, and says which arrays that cost.

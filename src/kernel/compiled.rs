@@ -1,0 +1,126 @@
+//! One kernel, compiled for one device.
+
+use super::Occupancy;
+use super::limits::{Fitted, Geometry};
+use crate::base::{Result, ScriptLine};
+use crate::compile::{Program, Resources, Signature};
+use crate::device::{Checks, FunctionInfo};
+use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant};
+use smallvec::SmallVec;
+use std::sync::{Arc, OnceLock};
+
+pub struct Compiled {
+    pub signature: Signature,
+    /// The parameters' names, ready to be shared with each launch's log entry.
+    pub param_names: Vec<Arc<str>>,
+    runtime: Arc<Runtime>,
+    label: Arc<KernelLabel>,
+    plain: Function,
+    guarded: Function,
+    /// Guarded, in no more registers than the plain kernel has.
+    squeezed: OnceLock<Function>,
+}
+
+/// A launch's arguments as the device takes them.
+#[derive(Default)]
+pub struct Packed {
+    pub params: SmallVec<[u8; 128]>,
+    pub uses: SmallVec<[Use; 4]>,
+    /// One for each use.
+    pub arguments: SmallVec<[Argument; 4]>,
+}
+
+/// A launch that is known to fit.
+pub struct Plan<'a> {
+    kernel: &'a Compiled,
+    function: &'a Function,
+    fitted: Fitted,
+    checks: Checks,
+}
+
+/// `twice(float* x)`.
+pub fn describe(signature: &Signature) -> String {
+    let params = signature.params.iter().map(|param| format!("{} {}", param.type_name, param.name).trim().to_owned());
+    format!("{}({})", signature.name, params.collect::<Vec<_>>().join(", "))
+}
+
+impl Compiled {
+    pub(super) fn new(
+        runtime: &Arc<Runtime>,
+        program: &Arc<Program>,
+        module: &Arc<Module>,
+        signature: &Signature,
+    ) -> Self {
+        let name = |(index, name): (usize, &str)| match name {
+            "" => format!("parameter {}", index + 1).into(),
+            _ => Arc::from(name),
+        };
+        Self {
+            param_names: signature.params.iter().map(|param| param.name.as_str()).enumerate().map(name).collect(),
+            runtime: runtime.clone(),
+            label: Arc::new(KernelLabel { name: signature.name.clone(), program: program.clone() }),
+            plain: module.function(&signature.entry, Variant::PLAIN),
+            guarded: module.function(&signature.entry, Variant::GUARDED),
+            squeezed: OnceLock::new(),
+            signature: signature.clone(),
+        }
+    }
+
+    pub fn program(&self) -> &Program {
+        &self.label.program
+    }
+
+    pub fn sass(&self) -> Result<String> {
+        self.runtime.compiler().sass(self.program(), &self.signature.entry, self.runtime.target())
+    }
+
+    /// Of the kernel as compiled, without guards. The emulator has no registers, so the assembler's count stands in.
+    pub fn resources(&self) -> Result<(FunctionInfo, Resources)> {
+        let resources =
+            self.runtime.compiler().resources(self.program(), &self.signature.entry, self.runtime.target())?;
+        let mut info = self.runtime.function_info(&self.plain)?;
+        info.registers.get_or_insert(resources.registers);
+        Ok((info, resources))
+    }
+
+    pub fn occupancy(&self, block: [i64; 3], dynamic_smem: u64) -> Result<Occupancy> {
+        let (device, (info, _)) = (self.runtime.info(), self.resources()?);
+        let fitted = Geometry { grid: [1; 3], block, dynamic_smem }.fit(device)?;
+        fitted.check(&self.signature.name, &info, device)?;
+        Ok(Occupancy::of(device, &info, fitted.threads, dynamic_smem as u32))
+    }
+
+    /// Checks the limits, before any argument is prepared.
+    pub fn plan(&self, geometry: &Geometry, checked: bool) -> Result<Plan<'_>> {
+        let fitted = geometry.fit(self.runtime.info())?;
+        let fits = |info: &FunctionInfo| fitted.check(&self.signature.name, info, self.runtime.info());
+        let function = if checked && fits(&self.runtime.function_info(&self.guarded)?).is_ok() {
+            &self.guarded
+        } else {
+            let plain = self.runtime.function_info(&self.plain)?;
+            fits(&plain)?;
+            // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
+            let max_registers = plain.registers.map(|registers| registers.next_multiple_of(8).clamp(32, 255));
+            let squeeze = || self.plain.in_variant(Variant { guarded: true, max_registers });
+            if checked { self.squeezed.get_or_init(squeeze) } else { &self.plain }
+        };
+        Ok(Plan { kernel: self, function, fitted, checks: if checked { Checks::On } else { Checks::Off } })
+    }
+}
+
+impl Plan<'_> {
+    pub fn launch(self, Packed { params, uses, arguments }: Packed, line: ScriptLine) -> Result<()> {
+        let Fitted { grid, block, threads, dynamic_smem } = self.fitted;
+        let threads = grid.volume().saturating_mul(threads.into());
+        self.kernel.runtime.launch(Dispatch {
+            function: self.function.clone(),
+            grid,
+            block,
+            dynamic_smem: dynamic_smem as u32,
+            params,
+            uses,
+            checks: self.checks,
+            caller: Some(Caller { kernel: self.kernel.label.clone(), line, arguments, threads }),
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! A kernel as a script holds it: a name in a library. What that stands for is settled at each use, since it depends on
+//! the device, on the latest edit and, for templates and overloads, on the arguments.
+
+use super::library::{answers_to, not_among};
+use super::{Compiled, Library, describe};
+use crate::base::text::listing;
+use crate::base::{Error, ErrorKind, Result};
+use crate::compile::{ArgumentKind, Template};
+use crate::fail;
+use crate::runtime::Runtime;
+use smallvec::SmallVec;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Kernel(Arc<Selection>);
+
+struct Selection {
+    library: Arc<Library>,
+    /// With its namespaces.
+    name: String,
+    /// The template arguments that are chosen so far, if it is known to be a template.
+    given: Option<Vec<String>>,
+}
+
+impl Library {
+    /// Those that do not compile are among them, so that asking for one says why.
+    fn kernel_names(&self, runtime: &Arc<Runtime>) -> Result<Vec<String>> {
+        let (unit, build) = (self.unit()?, self.build(runtime, None)?);
+        let plain = build.program.kernels.iter().map(|kernel| Template::split_name(&kernel.name).0);
+        let templates = unit.templates().iter().map(|template| template.name.as_str());
+        let mut names: Vec<String> = vec![];
+        for name in plain.chain(templates).chain(build.program.broken.iter().map(|(name, _)| name.as_str())) {
+            if !names.iter().any(|known| known == name) {
+                names.push(name.into());
+            }
+        }
+        if names.is_empty() {
+            fail!(Compile, "the source defines no kernel: one starts with __global__ void, and has a body");
+        }
+        Ok(names)
+    }
+
+    /// Every kernel, each with its compile error if it has one.
+    pub fn kernels(self: &Arc<Self>, runtime: &Arc<Runtime>) -> Result<Vec<(Kernel, Option<Error>)>> {
+        let build = self.build(runtime, None)?;
+        let kernel = |name: String| {
+            let broken = build.program.broken.iter().find(|(broken, _)| *broken == name).map(|(_, why)| why.clone());
+            (Kernel(Arc::new(Selection { library: self.clone(), name, given: None })), broken)
+        };
+        Ok(self.kernel_names(runtime)?.into_iter().map(kernel).collect())
+    }
+
+    /// The kernel called `wanted`, which may carry template arguments; or else the only one.
+    pub fn kernel(self: &Arc<Self>, runtime: &Arc<Runtime>, wanted: Option<&str>) -> Result<Kernel> {
+        let (name, given) = wanted.map(|wanted| Template::split_name(wanted.trim())).unzip();
+        let all = self.kernels(runtime)?;
+        let is_exact = all.iter().any(|(kernel, _)| Some(kernel.0.name.as_str()) == name);
+        let is_wanted = |kernel: &Kernel| match name {
+            Some(name) if is_exact => kernel.0.name == name,
+            _ => name.is_none_or(|name| answers_to(&kernel.0.name, name)),
+        };
+        let matches: Vec<_> = all.iter().filter(|(kernel, _)| is_wanted(kernel)).collect();
+        matches.iter().find_map(|(_, broken)| broken.clone()).map_or(Ok(()), Err)?;
+        let names = |kernels: Vec<&(Kernel, _)>| kernels.iter().map(|(kernel, _)| kernel.name()).collect::<Vec<_>>();
+        match (&matches[..], given.flatten()) {
+            ([(only, _)], Some(given)) => only.instance(runtime, given),
+            ([(only, _)], None) => Ok(only.clone()),
+            ([], _) => {
+                let names = names(all.iter().collect());
+                Err(not_among(
+                    "kernel",
+                    name.unwrap_or_default(),
+                    &names.iter().map(String::as_str).collect::<Vec<_>>(),
+                ))
+            }
+            ([(first, _), ..], _) => {
+                let advice =
+                    format!("name one, as in kernel(source, \"{}\"), or take all with kernels(source)", first.name());
+                let headline = format!("the source has several kernels: {}", listing(&names(matches)));
+                Err(Error::new(ErrorKind::Argument, headline).note(advice))
+            }
+        }
+    }
+}
+
+impl Kernel {
+    pub fn library(&self) -> &Library {
+        &self.0.library
+    }
+
+    pub fn name(&self) -> String {
+        match &self.0.given {
+            Some(given) => format!("{}<{}>", self.0.name, given.join(", ")),
+            None => self.0.name.clone(),
+        }
+    }
+
+    fn templates(&self) -> Result<Vec<Template>> {
+        let (unit, given) = (self.0.library.unit()?, self.0.given.as_deref().unwrap_or_default());
+        Ok(unit.templates().iter().filter(|it| it.name == self.0.name).map(|it| it.with(given)).collect())
+    }
+
+    /// The template with its next arguments chosen. It is compiled now if that leaves nothing to deduce.
+    pub fn instance(&self, runtime: &Arc<Runtime>, more: Vec<String>) -> Result<Self> {
+        let Selection { library, name, given } = &*self.0;
+        let given = Some([given.clone().unwrap_or_default(), more].concat());
+        let instance = Self(Arc::new(Selection { library: library.clone(), name: name.clone(), given }));
+        match &instance.templates()?[..] {
+            [] => fail!(Argument, "{name} is not a template, so it takes no template arguments"),
+            [only] if only.is_complete() => drop(instance.compiled_as(runtime, &only.instance(&[]))?),
+            _ => {}
+        }
+        Ok(instance)
+    }
+
+    fn compiled_as(&self, runtime: &Arc<Runtime>, instance: &str) -> Result<Arc<Compiled>> {
+        let build = self.0.library.build(runtime, Some(instance))?;
+        let compiled = build.kernels.iter().find(|kernel| kernel.signature.name == instance);
+        compiled.cloned().ok_or_else(|| Error::new(ErrorKind::Compile, format!("{instance} is not a kernel")))
+    }
+
+    fn overloads(&self, runtime: &Arc<Runtime>) -> Result<SmallVec<[Arc<Compiled>; 2]>> {
+        let Selection { library, name, given } = &*self.0;
+        let build = library.build(runtime, None)?;
+        if let Some((_, why)) = build.program.broken.iter().find(|(broken, _)| broken == name) {
+            return Err(why.clone());
+        }
+        Ok(build.kernels.iter().filter(|kernel| given.is_none() && kernel.signature.name == *name).cloned().collect())
+    }
+
+    /// All that a launch with arguments of these `kinds` could mean.
+    pub fn candidates(
+        &self,
+        runtime: &Arc<Runtime>,
+        kinds: impl Fn() -> Vec<ArgumentKind>,
+    ) -> Result<SmallVec<[Arc<Compiled>; 2]>> {
+        let (mut candidates, mut refusal) = (self.overloads(runtime)?, None);
+        for template in self.templates()? {
+            match template.deduce(&kinds()) {
+                Ok(instance) => candidates.push(self.compiled_as(runtime, &instance)?),
+                Err(error) => refusal = refusal.or(Some(error)),
+            }
+        }
+        if candidates.is_empty() { Err(refusal.unwrap_or_else(|| self.vanished())) } else { Ok(candidates) }
+    }
+
+    fn vanished(&self) -> Error {
+        Error::new(ErrorKind::Compile, format!("{} is no longer in its source", self.0.name))
+    }
+
+    /// The one kernel that this stands for whatever the arguments, as looking inside it needs.
+    pub fn compiled(&self, runtime: &Arc<Runtime>) -> Result<Arc<Compiled>> {
+        let name = &self.0.name;
+        match (&self.overloads(runtime)?[..], &self.templates()?[..]) {
+            ([], []) => Err(self.vanished()),
+            ([only], []) => Ok(only.clone()),
+            ([], [only]) => self.compiled_as(runtime, &only.instance(&[])).map_err(|error| match only.is_complete() {
+                true => error,
+                false => {
+                    Error::new(ErrorKind::Argument, format!("{name} is a template of <{}>", only.template_parameters))
+                        .note("choose its arguments first, as in k.instance(\"float\", 4)")
+                }
+            }),
+            _ => Err(Error::new(ErrorKind::Argument, format!("{name} is overloaded, and only a launch can choose"))
+                .notes(self.signatures(runtime)?)),
+        }
+    }
+
+    /// One for each overload.
+    pub fn signatures(&self, runtime: &Arc<Runtime>) -> Result<Vec<String>> {
+        let template = |it: Template| match &self.0.given {
+            Some(_) => format!("{}({})", self.name(), it.parameters),
+            None => format!("template <{}> {}({})", it.template_parameters, it.name, it.parameters),
+        };
+        let plain = self.overloads(runtime)?.into_iter().map(|kernel| describe(&kernel.signature));
+        Ok(plain.chain(self.templates()?.into_iter().map(template)).collect())
+    }
+}

@@ -1,0 +1,156 @@
+//! One source with its options: all its kernels, which share its symbols and follow edits to its files.
+
+use super::Compiled;
+use super::loader::Context;
+use crate::base::text::{listing, near_names};
+use crate::base::{Error, ErrorKind, Result};
+use crate::compile::{Options, Program, Source, SymbolInfo, Unit};
+use crate::runtime::{Buffer, Module, Runtime};
+use parking_lot::{Mutex, MutexGuard};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub struct Library {
+    context: Arc<Context>,
+    source: Source,
+    options: Options,
+    state: Mutex<State>,
+}
+
+struct State {
+    unit: Unit,
+    /// The entry in which `unit` was last compared with its files.
+    entry: u64,
+    builds: Vec<Arc<Build>>,
+    warned: Vec<Error>,
+    /// The symbols that the script has set, by their names in the PTX. Every new build gets them.
+    assigned: BTreeMap<String, Vec<u8>>,
+}
+
+/// The plain kernels and some template instances, compiled for one device.
+pub(super) struct Build {
+    runtime: Arc<Runtime>,
+    instances: Vec<String>,
+    module: Arc<Module>,
+    pub program: Arc<Program>,
+    pub kernels: Vec<Arc<Compiled>>,
+}
+
+/// Whether `wanted` is `name`, with or without its namespaces.
+pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
+    name.strip_suffix(wanted.trim_start_matches("::")).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+}
+
+impl Library {
+    pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Self> {
+        let (unit, entry) = (context.prepare(&source, &options)?, context.entry.load(Relaxed));
+        let state = State { unit, entry, builds: vec![], warned: vec![], assigned: BTreeMap::new() };
+        Ok(Self { context, source, options, state: Mutex::new(state) })
+    }
+
+    pub(super) fn is_from(&self, source: &Source, options: &Options) -> bool {
+        self.source == *source && self.options == *options
+    }
+
+    /// Whether loading it anew would give just the same. Symbols are state, so each load gets its own.
+    pub(super) fn is_reusable(&self) -> bool {
+        let state = self.state.lock();
+        state.builds.iter().all(|build| build.program.symbols.is_empty()) && !state.unit.is_stale()
+    }
+
+    fn current(&self) -> Result<MutexGuard<'_, State>> {
+        let (mut state, entry) = (self.state.lock(), self.context.entry.load(Relaxed));
+        if state.entry != entry && state.unit.is_stale() {
+            state.unit = self.context.prepare(&self.source, &self.options)?;
+            state.builds.clear();
+            state.warned.clear();
+        }
+        state.entry = entry;
+        Ok(state)
+    }
+
+    pub(super) fn unit(&self) -> Result<Unit> {
+        Ok(self.current()?.unit.clone())
+    }
+
+    /// A build for this device, which has `instance` if one is named.
+    pub(super) fn build(&self, runtime: &Arc<Runtime>, instance: Option<&str>) -> Result<Arc<Build>> {
+        let mut state = self.current()?;
+        let mut for_device = state.builds.iter().filter(|build| Arc::ptr_eq(&build.runtime, runtime));
+        let has_instance =
+            |build: &&Arc<Build>| instance.is_none_or(|name| build.instances.iter().any(|it| it == name));
+        if let Some(build) = for_device.clone().find(has_instance) {
+            return Ok(build.clone());
+        }
+        // Kernels share symbols only within one module, so a build with any makes way for one with more instances.
+        let outgrown = for_device.find(|build| !build.program.symbols.is_empty()).cloned();
+        let earlier = outgrown.iter().flat_map(|build| build.instances.iter().cloned());
+        let build = Arc::new(self.compile(&mut state, runtime, earlier.chain(instance.map(String::from)).collect())?);
+        for symbol in &build.program.symbols {
+            let name = &symbol.ptx_name;
+            let holder = outgrown.as_ref().filter(|old| old.program.symbols.iter().any(|it| it.ptx_name == *name));
+            match (holder, state.assigned.get(name).filter(|value| value.len() as u64 == symbol.bytes)) {
+                (Some(old), _) => runtime.set_symbol(&build.module, name, runtime.symbol(&old.module, name)?)?,
+                (None, Some(value)) => build.assign(name, value)?,
+                (None, None) => {}
+            }
+        }
+        state.builds.retain(|kept| outgrown.as_ref().is_none_or(|old| !Arc::ptr_eq(old, kept)));
+        state.builds.push(build.clone());
+        Ok(build)
+    }
+
+    fn compile(&self, state: &mut State, runtime: &Arc<Runtime>, instances: Vec<String>) -> Result<Build> {
+        self.context.defer_if_asked(&state.unit, &instances, runtime)?;
+        let program = self.context.compiler.compile(&state.unit, &instances, runtime.target())?;
+        for warning in &program.warnings {
+            if !state.warned.contains(warning) {
+                runtime.environment().console.notice(format!("warning: {}", state.warned.push_mut(warning.clone())));
+            }
+        }
+        let variables = program.symbols.iter().map(|symbol| symbol.ptx_name.clone()).collect();
+        let module = runtime.module(program.ptx.clone(), variables);
+        let kernels = program.kernels.iter().map(|signature| Compiled::new(runtime, &program, &module, signature));
+        let kernels = kernels.map(Arc::new).collect();
+        Ok(Build { runtime: runtime.clone(), instances, module, program, kernels })
+    }
+
+    pub fn symbol_info(&self, runtime: &Arc<Runtime>, name: &str) -> Result<SymbolInfo> {
+        let build = self.build(runtime, None)?;
+        let symbols = &build.program.symbols;
+        let exact = symbols.iter().find(|symbol| symbol.name == name);
+        exact.or_else(|| symbols.iter().find(|symbol| answers_to(&symbol.name, name))).cloned().ok_or_else(|| {
+            let names: Vec<&str> = symbols.iter().map(|symbol| symbol.name.as_str()).collect();
+            not_among("__device__ or __constant__ variable", name, &names)
+        })
+    }
+
+    /// A copy of the symbol's value.
+    pub fn symbol(&self, runtime: &Arc<Runtime>, symbol: &SymbolInfo) -> Result<Buffer> {
+        runtime.symbol(&self.build(runtime, None)?.module, &symbol.ptx_name)
+    }
+
+    pub fn set_symbol(&self, runtime: &Arc<Runtime>, symbol: &SymbolInfo, value: Vec<u8>) -> Result<()> {
+        self.build(runtime, None)?.assign(&symbol.ptx_name, &value)?;
+        self.state.lock().assigned.insert(symbol.ptx_name.clone(), value);
+        Ok(())
+    }
+}
+
+impl Build {
+    fn assign(&self, ptx_name: &str, value: &[u8]) -> Result<()> {
+        let copy = self.runtime.unrecorded(|| {
+            let copy = self.runtime.allocate(value.len() as u64)?;
+            self.runtime.upload(&copy, 0, value).map(|()| copy)
+        })?;
+        self.runtime.set_symbol(&self.module, ptx_name, copy)
+    }
+}
+
+pub(super) fn not_among(what: &str, wanted: &str, names: &[&str]) -> Error {
+    let near = near_names(wanted, names.iter().copied());
+    Error::new(ErrorKind::Argument, format!("the source has no {what} named {wanted}"))
+        .notes(near.first().map(|near| format!("did you mean {near}?")))
+        .notes((!names.is_empty()).then(|| format!("it has {}", listing(names))))
+}

@@ -1,0 +1,128 @@
+//! Whether a launch fits, and the arithmetic where it does not.
+
+use super::Occupancy;
+use crate::base::text::count;
+use crate::base::{Dim3, Error, ErrorKind, Result};
+use crate::device::{DeviceInfo, FunctionInfo};
+
+/// A launch's sizes as the user gave them, which may be out of any range.
+#[derive(Clone, Copy, Debug)]
+pub struct Geometry {
+    pub grid: [i64; 3],
+    pub block: [i64; 3],
+    pub dynamic_smem: u64,
+}
+
+/// Sizes that the device allows.
+#[derive(Clone, Copy)]
+pub struct Fitted {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub threads: u32,
+    pub dynamic_smem: u64,
+}
+
+fn refusal(headline: String, advice: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Launch, headline).note(advice)
+}
+
+/// `64 × 32 = 2048`, or just `2048`.
+fn product(sides: [i64; 3]) -> String {
+    let used = &sides[..sides.iter().rposition(|&side| side != 1).map_or(1, |last| last + 1)];
+    let factors = used.iter().map(i64::to_string).collect::<Vec<_>>().join(" × ");
+    let total = used.iter().fold(1i128, |total, &side| total.saturating_mul(side.into()));
+    if used.len() == 1 { factors } else { format!("{factors} = {total}") }
+}
+
+fn within(what: &str, sides: [i64; 3], most: Dim3, device: &DeviceInfo, advice: &str) -> Result<Dim3> {
+    match (0..3).find(|&axis| sides[axis] > most.0[axis].into()) {
+        None => Ok(Dim3(sides.map(|side| side as u32))),
+        Some(axis) => Err(refusal(
+            format!(
+                "the {what} is {} long in {}, but {} allows at most {}",
+                sides[axis],
+                ["x", "y", "z"][axis],
+                device.name,
+                most.0[axis]
+            ),
+            advice,
+        )),
+    }
+}
+
+impl Geometry {
+    pub(super) fn fit(&self, device: &DeviceInfo) -> Result<Fitted> {
+        let Self { grid, block, dynamic_smem } = *self;
+        if grid.iter().any(|&side| side < 1) {
+            let advice = "dividing integers rounds down: cdiv(n, block) gives enough blocks for n elements";
+            return Err(refusal(
+                format!("the grid has {} blocks, and needs 1 or more each way", product(grid)),
+                advice,
+            ));
+        }
+        if block.iter().any(|&side| side < 1) {
+            let headline = format!("the block has {} threads, and needs 1 or more each way", product(block));
+            return Err(refusal(headline, "256 threads is a usual choice"));
+        }
+        let threads = block.iter().fold(1i64, |threads, &side| threads.saturating_mul(side));
+        let most = device.max_threads_per_block;
+        if threads > most.into() {
+            let headline =
+                format!("a block of {} threads is more than the {most} that {} allows", product(block), device.name);
+            return Err(refusal(headline, "use smaller blocks, and more of them: k<<<cdiv(n, 256), 256>>>"));
+        }
+        Ok(Fitted {
+            grid: within("grid", grid, device.max_grid, device, "put the longest side in x, or loop in the kernel")?,
+            block: within("block", block, device.max_block, device, "put the longest side in x")?,
+            threads: threads as u32,
+            dynamic_smem,
+        })
+    }
+}
+
+impl Fitted {
+    pub fn check(&self, kernel: &str, function: &FunctionInfo, device: &DeviceInfo) -> Result<()> {
+        let Self { threads, dynamic_smem, .. } = *self;
+        if threads > function.max_threads {
+            return Err(too_many_threads(kernel, threads, function, device));
+        }
+        let smem = dynamic_smem.saturating_add(function.static_smem.into());
+        if smem > device.max_smem.into() {
+            let sum = format!("{} static + {dynamic_smem} dynamic = {smem} bytes", function.static_smem);
+            return Err(refusal(
+                format!(
+                    "{kernel} asks for {sum} of shared memory, but a block on {} gets {}",
+                    device.name, device.max_smem
+                ),
+                format!("at most {} can be dynamic", device.max_smem.saturating_sub(function.static_smem)),
+            ));
+        }
+        if function.cooperative {
+            let per_sm = Occupancy::of(device, function, threads, dynamic_smem as u32).blocks_per_sm;
+            let (blocks, resident) = (self.grid.volume(), u64::from(per_sm * device.sm_count));
+            if blocks > resident {
+                return Err(refusal(
+                    format!("{kernel} syncs its grid, so all {blocks} blocks must run at once"),
+                    format!("{per_sm} fit on each of {}: {resident} in all", count(device.sm_count, "multiprocessor")),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn too_many_threads(kernel: &str, threads: u32, function: &FunctionInfo, device: &DeviceInfo) -> Error {
+    let headline = format!("{kernel} takes blocks of at most {} threads, not {threads}", function.max_threads);
+    match function.registers.filter(|_| Occupancy::of(device, function, threads, 0).blocks_per_sm == 0) {
+        Some(registers) => refusal(
+            headline,
+            format!(
+                "{threads} threads × {registers} registers = {}, before rounding up, and a block gets {}",
+                threads * registers,
+                device.registers_per_sm
+            ),
+        )
+        .note(format!("use a smaller block, or make the compiler spill with __launch_bounds__({threads})")),
+        None => refusal(headline, "its __launch_bounds__ says so"),
+    }
+}

@@ -1,0 +1,88 @@
+//! From a source to a library, without compiling the same one again and again.
+
+use super::Library;
+use crate::base::{Error, ErrorKind, Result};
+use crate::compile::{Compiler, Options, Source, Unit};
+use crate::runtime::Runtime;
+use parking_lot::Mutex;
+use std::collections::{BTreeSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+/// Rhai's functions cannot see outer variables, so scripts often load the same kernel on every call.
+const REMEMBERED: usize = 128;
+
+pub struct Loader {
+    context: Arc<Context>,
+    recent: Mutex<VecDeque<Arc<Library>>>,
+}
+
+/// What the libraries of one engine share.
+pub(super) struct Context {
+    pub compiler: Arc<Compiler>,
+    /// Counts entries. Each library looks for edits once in each.
+    pub entry: AtomicU64,
+    defers: AtomicBool,
+    has_deferred: AtomicBool,
+    paths: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Loader {
+    pub fn new(compiler: Arc<Compiler>) -> Self {
+        let (entry, defers, has_deferred, paths) = Default::default();
+        Self { context: Arc::new(Context { compiler, entry, defers, has_deferred, paths }), recent: Mutex::default() }
+    }
+
+    pub fn load(&self, source: Source, options: Options, runtime: &Arc<Runtime>) -> Result<Arc<Library>> {
+        let mut recent = self.recent.lock();
+        let known = recent.iter().position(|library| library.is_from(&source, &options));
+        let library = match known.and_then(|index| recent.remove(index)).filter(|library| library.is_reusable()) {
+            Some(library) => library,
+            None => Arc::new(Library::new(self.context.clone(), source, options)?),
+        };
+        library.build(runtime, None)?;
+        recent.truncate(REMEMBERED - 1);
+        recent.push_front(library.clone());
+        Ok(library)
+    }
+
+    /// From here on, kernels follow the edits made to their files so far.
+    pub fn begin_entry(&self) {
+        self.context.entry.fetch_add(1, Relaxed);
+    }
+
+    /// Every file that was read, or was asked for.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        self.context.paths.lock().iter().cloned().collect()
+    }
+
+    /// Runs `work`. If it `defers`, a kernel that is not in the cache fails to load and starts compiling in the background.
+    /// Says whether that happened.
+    pub fn deferring<T>(&self, defers: bool, work: impl FnOnce() -> T) -> (T, bool) {
+        self.context.defers.store(defers, Relaxed);
+        let result = work();
+        self.context.defers.store(false, Relaxed);
+        (result, self.context.has_deferred.swap(false, Relaxed))
+    }
+}
+
+impl Context {
+    pub fn prepare(&self, source: &Source, options: &Options) -> Result<Unit> {
+        if let Source::File(path) = source {
+            self.paths.lock().insert(path.clone());
+        }
+        let unit = self.compiler.prepare(source.clone(), options.clone())?;
+        self.paths.lock().extend(unit.paths());
+        Ok(unit)
+    }
+
+    pub fn defer_if_asked(&self, unit: &Unit, instances: &[String], runtime: &Runtime) -> Result<()> {
+        if !self.defers.load(Relaxed) || self.compiler.is_cached(unit, instances, runtime.target()) {
+            return Ok(());
+        }
+        self.compiler.prefetch(unit, instances, runtime.target());
+        self.has_deferred.store(true, Relaxed);
+        Err(Error::new(ErrorKind::Compile, "the kernel is still compiling"))
+    }
+}

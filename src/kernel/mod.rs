@@ -1,0 +1,15 @@
+//! Users' kernels: found by name in their sources, compiled for a device, and launched on plain buffers.
+
+mod compiled;
+mod handle;
+mod library;
+mod limits;
+mod loader;
+mod occupancy;
+
+pub use compiled::{Compiled, Packed, describe};
+pub use handle::Kernel;
+pub use library::Library;
+pub use limits::Geometry;
+pub use loader::Loader;
+pub use occupancy::Occupancy;

@@ -1,0 +1,275 @@
+//! Values as the C++ types that they are given for. Nothing here touches the device, so a refusal costs nothing.
+
+use super::Value;
+use super::pointee::{accepts, align_of, dtype_of, size_of, wanted_dtype};
+use crate::array::{Array, list_type};
+use crate::base::text::{count, listing};
+use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+use crate::compile::{CType, Field};
+use crate::kernel::{Compiled, describe};
+use smallvec::SmallVec;
+use std::{fmt, sync::Arc};
+
+/// Bytes in C++'s layout, with the pointers among them still to be filled in.
+#[derive(Default)]
+pub struct Converted<'a> {
+    pub bytes: SmallVec<[u8; 128]>,
+    pub pointers: SmallVec<[(u32, Pointer<'a>); 4]>,
+    /// How far numbers are from the types that they would have in C++, for choosing among overloads.
+    pub distance: u32,
+}
+
+pub struct Pointer<'a> {
+    pub name: Arc<str>,
+    pub target: Target<'a>,
+    pub item_bytes: u32,
+    pub align: u32,
+    pub is_constant: bool,
+}
+
+pub enum Target<'a> {
+    Null,
+    Array(&'a Array),
+    /// From a list or a string, to be uploaded.
+    Bytes(Vec<u8>),
+    /// A table of pointers to the rows of a matrix.
+    Matrix(&'a Array),
+    /// A table of these pointers.
+    Table(Vec<Pointer<'a>>),
+}
+
+/// What a value is given for: `p`, `p.out`, `rows[2]`.
+#[derive(Clone, Copy)]
+pub enum Path<'p> {
+    Root(&'p Arc<str>),
+    Member(&'p Path<'p>, &'p str),
+    Item(&'p Path<'p>, usize),
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Root(name) => f.write_str(name),
+            Self::Member(outer, name) => write!(f, "{outer}.{name}"),
+            Self::Item(outer, index) => write!(f, "{outer}[{index}]"),
+        }
+    }
+}
+
+impl Path<'_> {
+    fn shared(self) -> Arc<str> {
+        if let Self::Root(name) = self { name.clone() } else { self.to_string().into() }
+    }
+
+    fn refuse(self, wanted: impl fmt::Display, got: &Value) -> Error {
+        Error::new(ErrorKind::Argument, format!("{self} takes {wanted}, but got {}", got.describe()))
+    }
+
+    fn complain(self, complaint: impl fmt::Display) -> Error {
+        Error::new(ErrorKind::Argument, format!("{self} {complaint}"))
+    }
+}
+
+pub fn arguments<'a>(kernel: &Compiled, values: &'a [Value]) -> Result<Converted<'a>> {
+    let signature = &kernel.signature;
+    let mut converted = Converted::of_size(signature.params_bytes as usize);
+    let result = if values.len() == signature.params.len() {
+        signature
+            .params
+            .iter()
+            .zip(&kernel.param_names)
+            .zip(values)
+            .try_for_each(|((param, name), value)| converted.put(&param.ty, value, param.offset, Path::Root(name)))
+    } else {
+        let wanted = count(signature.params.len() as u64, "argument");
+        let missing = kernel.param_names.get(values.len()..).map(|names| format!("add {}", listing(names)));
+        Err(Error::new(ErrorKind::Argument, format!("{} takes {wanted}, but got {}", signature.name, values.len()))
+            .notes(missing))
+    };
+    result.map(|()| converted).map_err(|error| error.note(format!("the kernel is {}", describe(signature))))
+}
+
+impl<'a> Converted<'a> {
+    pub fn of_size(bytes: usize) -> Self {
+        Self { bytes: SmallVec::from_elem(0, bytes), ..Self::default() }
+    }
+
+    pub fn put(&mut self, ty: &CType, value: &'a Value, at: u32, path: Path) -> Result<()> {
+        match (ty, value) {
+            (CType::Number(dtype) | CType::Enum { dtype, .. }, &Value::Number(number)) => {
+                self.put_number(*dtype, number, at, path)
+            }
+            (CType::Char, &Value::Number(number)) => self.put_number(DType::I8, number, at, path),
+            (CType::Enum { dtype, values }, _) => {
+                let named = values.iter().find(|(name, _)| matches!(value, Value::Text(text) if text == name));
+                let names = || listing(&values.iter().map(|(name, _)| format!("{name:?}")).collect::<Vec<_>>());
+                let (_, number) = named.ok_or_else(|| path.refuse(format!("a number or one of {}", names()), value))?;
+                self.put_number(*dtype, Scalar::Int(*number), at, path)
+            }
+            (CType::Number(_) | CType::Char, Value::Array(_)) => {
+                Err(path.refuse("a number", value).note("are the arguments in order? One element is a[0]"))
+            }
+            (CType::Number(_) | CType::Char, _) => Err(path.refuse("a number", value)),
+            (CType::Pointer { to, constant }, _) => {
+                self.pointers.push((at, pointer(to, *constant, value, path)?));
+                Ok(())
+            }
+            (CType::Array { of, length }, Value::List(items)) if items.len() == *length as usize => {
+                self.put_items(of, items, at, path)
+            }
+            (CType::Array { length, .. }, _) => {
+                Err(path.refuse(format!("a list of {}", count(*length, "item")), value))
+            }
+            (CType::Struct { name, fields, .. }, _) => self.put_struct(name, fields, value, at, path),
+            (CType::Opaque { what, .. }, _) => {
+                Err(path.complain(format!("is {what}, which a script cannot supply yet")))
+            }
+            (CType::Void, _) => Err(path.complain("has no type that a script can supply")),
+        }
+    }
+
+    pub fn put_items(&mut self, ty: &CType, items: &'a [Value], at: u32, path: Path) -> Result<()> {
+        let place = |index: usize| at + index as u32 * size_of(ty);
+        items
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, item)| self.put(ty, item, place(index), Path::Item(&path, index)))
+    }
+
+    fn put_number(&mut self, dtype: DType, number: Scalar, at: u32, path: Path) -> Result<()> {
+        let bits = number.to_bits(dtype).ok_or_else(|| misfit(dtype, number, path))?;
+        self.bytes[at as usize..][..dtype.size()].copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+        let natural = list_type(&[number]);
+        self.distance += u32::from(dtype != natural) + 2 * u32::from(dtype.is_float() != natural.is_float());
+        Ok(())
+    }
+
+    fn put_struct(&mut self, name: &str, fields: &[Field], value: &'a Value, at: u32, path: Path) -> Result<()> {
+        static ONE: Value = Value::Number(Scalar::Int(1));
+        let names = || listing(&fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>());
+        // As in C++, the sides of a dim3 that are left out are 1.
+        let default = (name == "dim3").then_some(&ONE);
+        let given: SmallVec<[Option<&Value>; 8]> = match value {
+            Value::Number(_) if default.is_some() => SmallVec::from_elem(Some(value), 1),
+            Value::Null if fields.is_empty() => SmallVec::new(),
+            Value::List(items) if items.len() <= fields.len() => items.iter().map(Some).collect(),
+            Value::Map(members) => {
+                if let Some((key, _)) = members.iter().find(|(key, _)| fields.iter().all(|field| field.name != *key)) {
+                    return Err(path.complain(format!("has no field {key}")).note(format!("a {name} has {}", names())));
+                }
+                let member = |field: &Field| members.iter().find(|(key, _)| *key == field.name).map(|(_, value)| value);
+                fields.iter().map(member).collect()
+            }
+            _ => return Err(path.refuse(format!("a {name}: a list or a map of {}", names()), value)),
+        };
+        fields.iter().enumerate().try_for_each(|(index, field)| {
+            let path = Path::Member(&path, &field.name);
+            let value = given.get(index).copied().flatten().or(default);
+            let value = value.ok_or_else(|| path.complain("is missing").note(format!("a {name} has {}", names())))?;
+            self.put(&field.ty, value, at + field.offset, path)
+        })
+    }
+}
+
+fn misfit(dtype: DType, number: Scalar, path: Path) -> Error {
+    let error = path.complain(format!("is of type {dtype}, and {number} does not fit that"));
+    match (dtype.integer_range(), number.whole()) {
+        (Some(_), None) => error.note("round it first, as with to_int(x), or make the parameter a float"),
+        (Some(range), _) => error.note(format!("{dtype} holds {} to {}", range.start(), range.end())),
+        (None, _) => error.note("it would become infinite"),
+    }
+}
+
+fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> Result<Pointer<'a>> {
+    let made = |target, to: &CType, is_constant| {
+        let item_bytes = match (&target, to) {
+            (Target::Array(array), CType::Void) => array.dtype().size() as u32,
+            _ => size_of(to),
+        };
+        Ok(Pointer { name: path.shared(), target, item_bytes, align: align_of(to), is_constant })
+    };
+    match (to, value) {
+        (_, Value::Null) => made(Target::Null, to, is_constant),
+        (CType::Opaque { what, .. }, _) => {
+            Err(path.complain(format!("points to {what}, which a script cannot supply yet")))
+        }
+        (CType::Pointer { to, constant }, Value::Array(matrix)) if matrix.shape().len() >= 2 => {
+            check_array(to, matrix, matrix.shape()[1..].iter().product(), path)?;
+            made(Target::Matrix(matrix), to, *constant)
+        }
+        (CType::Pointer { to: inner, constant }, Value::List(rows)) => {
+            let row = |(index, row)| pointer(inner, *constant, row, Path::Item(&path, index));
+            made(Target::Table(rows.iter().enumerate().map(row).collect::<Result<_>>()?), to, true)
+        }
+        (CType::Pointer { .. }, _) => Err(path
+            .refuse("a 2-D array or a list of arrays", value)
+            .note("it points to row pointers, which are built for you: try a.reshape([rows, columns])")),
+        (_, Value::Array(array)) => {
+            check_array(to, array, array.size(), path)?;
+            made(Target::Array(array), to, is_constant)
+        }
+        (CType::Char, Value::Text(text)) if is_constant => {
+            made(Target::Bytes([text.as_bytes(), &[0]].concat()), to, true)
+        }
+        (CType::Void, Value::List(_)) => Err(path.refuse("an array", value).note("gpu(list) makes one")),
+        (_, Value::List(_)) if is_constant => made(Target::Bytes(elements(to, value, path)?), to, true),
+        (_, Value::List(_)) => Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(format!(
+            "it is not const, and a list would not see what the kernel writes: pass gpu(list, \"{}\")",
+            wanted_dtype(to)
+        ))),
+        _ => Err(path
+            .refuse(format!("an array of {}", wanted_dtype(to)), value)
+            .note("are the arguments in order? gpu([x]) puts a number into an array")),
+    }
+}
+
+/// `row` is the number of elements behind each pointer.
+fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> {
+    let (dtype, wanted) = (array.dtype(), wanted_dtype(to));
+    if !accepts(to, dtype) {
+        let cure = match dtype_of(to) {
+            Some(_) => {
+                format!("convert it with .astype(\"{wanted}\"), or make it with \"{wanted}\" as the last argument")
+            }
+            None => "a struct of mixed types is passed as its bytes: .view(\"u8\")".into(),
+        };
+        return Err(path.refuse(format!("an array of {wanted}"), &Value::Array(array.clone())).note(cure));
+    }
+    let size = (size_of(to) as usize).max(1);
+    if !(row * dtype.size()).is_multiple_of(size) {
+        let each = count((size / dtype.size()) as u64, "element");
+        return Err(path.complain(format!("points to items of {each} each, and {row} is not a multiple of that")));
+    }
+    Ok(())
+}
+
+/// A list as consecutive values of `ty`: its numbers in order, or one struct for each item.
+pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
+    let converted = match (dtype_of(ty).zip(list.numbers()), list) {
+        (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(size_of(ty) as usize) => {
+            let mut converted = Converted::of_size(numbers.len() * dtype.size());
+            for (index, number) in numbers.into_iter().enumerate() {
+                converted.put_number(dtype, number, (index * dtype.size()) as u32, Path::Item(&path, index))?;
+            }
+            converted
+        }
+        (_, Value::List(items)) => {
+            let mut converted = Converted::of_size(items.len() * size_of(ty) as usize);
+            converted.put_items(ty, items, 0, path).map(|()| converted)?
+        }
+        _ => return Err(path.refuse("a list", list)),
+    };
+    converted.without_pointers()
+}
+
+impl Converted<'_> {
+    /// Only a launch's own parameters can hold arrays, since the launch must know all memory that its kernel reaches.
+    pub fn without_pointers(self) -> Result<Vec<u8>> {
+        match self.pointers.iter().find(|(_, pointer)| !matches!(pointer.target, Target::Null)) {
+            Some((_, pointer)) => Err(Path::Root(&pointer.name)
+                .complain("is a pointer, and here a script can only make it null, with ()")
+                .note("pass the array to the kernel as a parameter")),
+            None => Ok(self.bytes.into_vec()),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! Benchmarks, tuning, traffic and the device check.
+
+mod bench;
+#[cfg(feature = "cli")]
+pub mod doctor;
+mod probes;
+mod samples;
+mod traffic;
+mod tune;
+
+pub use bench::{Bench, Measurement, Timer, Workload, comparison, seconds};
+pub use traffic::{listing as traffic_listing, rows_by_line};
+pub use tune::{Candidates, Setback, Verdict, tune};

@@ -1,0 +1,75 @@
+//! Memory requests by source line, as the emulator counted them.
+
+use crate::base::Table;
+use crate::base::{AccessKind, Space};
+use crate::runtime::{TrafficLine, snippet_at};
+
+/// One row for each line and kind of access, however many launches and waits it was spread over.
+pub fn rows_by_line(lines: Vec<TrafficLine>) -> Vec<TrafficLine> {
+    let key = |TrafficLine { kernel, row }: &TrafficLine| {
+        (kernel.name.clone(), row.line.as_ref().map(|line| (line.file.clone(), line.line)), row.space, row.kind)
+    };
+    let mut merged: Vec<TrafficLine> = vec![];
+    for line in lines {
+        let Some(TrafficLine { row: sum, .. }) = merged.iter_mut().find(|known| key(known) == key(&line)) else {
+            merged.push(line);
+            continue;
+        };
+        sum.requests += line.row.requests;
+        sum.sectors += line.row.sectors;
+        sum.ideal_sectors += line.row.ideal_sectors;
+        sum.bank_conflicts += line.row.bank_conflicts;
+    }
+    merged
+}
+
+impl TrafficLine {
+    pub fn space(&self) -> &'static str {
+        if self.row.space == Space::Shared { "shared" } else { "global" }
+    }
+
+    pub fn operation(&self) -> &'static str {
+        match self.row.kind {
+            AccessKind::Load => "load",
+            AccessKind::Store => "store",
+            AccessKind::Atomic => "atomic",
+        }
+    }
+
+    pub fn source(&self) -> String {
+        let snippet = self.row.line.as_ref().and_then(|line| snippet_at(&self.kernel.program, line, ""));
+        snippet.map(|snippet| snippet.text.trim().into()).unwrap_or_default()
+    }
+
+    /// What is wrong with these accesses, if anything. A misaligned row costs a quarter more, which is not worth a mark.
+    pub fn remark(&self) -> String {
+        let row = &self.row;
+        if row.bank_conflicts > 0 {
+            format!("bank conflicts: {:.0}-way", 1.0 + row.bank_conflicts as f64 / row.requests as f64)
+        } else if 2 * row.sectors > 3 * row.ideal_sectors {
+            format!("uncoalesced: {:.1}× the sectors needed", row.sectors as f64 / row.ideal_sectors as f64)
+        } else {
+            String::new()
+        }
+    }
+}
+
+/// The counts beside the source lines.
+pub fn listing(lines: &[TrafficLine]) -> Table {
+    let cells = |it: &TrafficLine| {
+        let is_shared = it.row.space == Space::Shared;
+        let shown = |applies: bool, number: u64| if applies { number.to_string() } else { String::new() };
+        vec![
+            it.kernel.name.clone(),
+            it.row.line.as_ref().map(|line| line.line.to_string()).unwrap_or_default(),
+            format!("{} {}", it.space(), it.operation()),
+            it.row.requests.to_string(),
+            shown(!is_shared, it.row.sectors),
+            shown(is_shared, it.row.bank_conflicts),
+            it.remark(),
+            it.source(),
+        ]
+    };
+    let header = ["kernel", "line", "access", "requests", "sectors", "conflicts", "", "source"];
+    Table::new(&header, lines.iter().map(cells).collect())
+}

@@ -1,0 +1,85 @@
+//! `sanitize` and `traffic`: the emulator's view of work, from any device.
+
+use super::{Call, ScriptResult, Value, error};
+use crate::base::{Result, Table};
+use crate::device::Checks;
+use crate::measure::{rows_by_line, traffic_listing};
+use crate::runtime::{Findings, TrafficLine};
+use rhai::{Dynamic, FnPtr};
+
+impl Value for TrafficLine {
+    const NAME: &'static str = "Traffic";
+
+    fn text(&self) -> Result<String> {
+        Ok(traffic_listing(std::slice::from_ref(self)).to_string())
+    }
+
+    fn list_table(items: &[Self]) -> Option<Table> {
+        Some(traffic_listing(items))
+    }
+}
+
+functions!(
+    types(TrafficLine);
+
+    /// Runs `work` on the emulator with all its checks, on copies of the arrays, and returns the faults that it found.
+    ///
+    /// Each is a map, as `catch` gets. It finds races, unwritten memory and barrier faults, which a GPU hides.
+    ///
+    /// ```rhai
+    /// let count = kernel("__global__ void count(int* n) { *n += 1; }");
+    /// let n = zeros(1, "i32");
+    /// assert_eq(sanitize(|| count<<<4, 1>>>(n))[0].kind, "race");
+    /// ```
+    fn sanitize(call: &Call, work: FnPtr) -> ScriptResult<rhai::Array> {
+        Ok(on_emulator(call, &work, Checks::On)?.faults.iter().map(|fault| error::to_map(fault).into()).collect())
+    }
+
+    /// Runs `work` as `sanitize` does, and returns a row for each source line and kind of global or shared access.
+    ///
+    /// The list prints beside the source lines, with uncoalesced accesses and bank conflicts marked.
+    ///
+    /// ```rhai
+    /// let k = kernel("__global__ void k(const float* x, float* y) { y[threadIdx.x] = x[32 * threadIdx.x]; }");
+    /// let x = ones(1024);
+    /// let y = zeros(32);
+    /// assert_eq(traffic(|| k<<<1, 32>>>(x, y)).map(|row| row.sectors), [32, 4]);
+    /// ```
+    fn traffic(call: &Call, work: FnPtr) -> ScriptResult<rhai::Array> {
+        let Findings { faults, traffic } = on_emulator(call, &work, Checks::Traffic)?;
+        if let Some(fault) = faults.first() {
+            call.workspace.environment().console.notice(format!("warning: the counts are of a faulty run: {fault}"));
+        }
+        Ok(rows_by_line(traffic).into_iter().map(Dynamic::from).collect())
+    }
+
+    /// A row of `traffic`. `space` is `"global"` or `"shared"`, and `op` is `"load"`, `"store"` or `"atomic"`.
+    ///
+    /// A request is one instruction of one warp. `sectors` counts the 32-byte pieces of global memory that the requests
+    /// touched, and `bank_conflicts` the extra passes that shared memory needed.
+    #[script(".line", ".space", ".op", ".requests", ".sectors", ".bank_conflicts", ".kernel", ".source")]
+    fn column(call: &Call, row: TrafficLine) -> Result<Dynamic> {
+        Ok(match call.name() {
+            ".line" => row.row.line.map_or(Dynamic::UNIT, |line| i64::from(line.line).into()),
+            ".space" => row.space().into(),
+            ".op" => row.operation().into(),
+            ".requests" => (row.row.requests as i64).into(),
+            ".sectors" => (row.row.sectors as i64).into(),
+            ".bank_conflicts" => (row.row.bank_conflicts as i64).into(),
+            ".kernel" => row.kernel.name.clone().into(),
+            _ => row.source().into(),
+        })
+    }
+);
+
+fn on_emulator(call: &Call, work: &FnPtr, checks: Checks) -> ScriptResult<Findings> {
+    let backend = call.workspace.backend()?;
+    backend.compute_pending()?;
+    backend.wait()?;
+    backend.runtime().sandboxed(checks, || {
+        let result = call.invoke(work, ());
+        // Arrays that are still pending must read the copies, whether or not the work failed.
+        let finished = backend.compute_pending().and(backend.wait());
+        result.and(finished.map_err(Into::into))
+    })
+}

@@ -1,0 +1,245 @@
+//! `tune`.
+
+use super::argument::{Options, expected};
+use super::benchmarks::{figures, workload};
+use super::{Call, ScriptResult, Value, error};
+use crate::base::{Error, ErrorKind, Result, Table};
+use crate::device::DeviceKind;
+use crate::fail;
+use crate::measure::{self, Candidates, Measurement, Setback, Verdict, comparison};
+use rhai::{Dynamic, EvalAltResult, FnPtr, Map};
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+const MOST_CONFIGURATIONS: usize = 100_000;
+
+/// A value of one parameter. A result cannot hold Rhai's own values, since it may cross threads.
+#[derive(Clone)]
+enum Setting {
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(String),
+    List(Vec<Setting>),
+}
+
+type Configuration = Vec<(String, Setting)>;
+
+impl Setting {
+    fn of(value: &Dynamic) -> Result<Self> {
+        if let Ok(list) = value.as_array_ref() {
+            return list.iter().map(Self::of).collect::<Result<_>>().map(Self::List);
+        }
+        let number = value.as_int().map(Self::Int).or_else(|_| value.as_float().map(Self::Float));
+        let setting = number.or_else(|_| value.as_bool().map(Self::Bool));
+        let setting = setting.or_else(|_| value.clone().into_string().map(Self::Text));
+        setting.map_err(|_| {
+            expected("a number, a string or a list as a setting", value).note("to try kernels, list their names")
+        })
+    }
+
+    fn to_dynamic(&self) -> Dynamic {
+        match self {
+            Self::Bool(value) => (*value).into(),
+            Self::Int(value) => (*value).into(),
+            Self::Float(value) => (*value).into(),
+            Self::Text(value) => value.clone().into(),
+            Self::List(items) => items.iter().map(Self::to_dynamic).collect(),
+        }
+    }
+}
+
+fn to_map(configuration: &Configuration) -> Map {
+    configuration.iter().map(|(name, setting)| (name.into(), setting.to_dynamic())).collect()
+}
+
+/// Every way to take one setting from each list.
+fn combinations(space: &Map) -> Result<Vec<Configuration>> {
+    let mut all = vec![vec![]];
+    for (name, choices) in space {
+        let settings = match Setting::of(choices)? {
+            Setting::List(settings) => settings,
+            single => vec![single],
+        };
+        if settings.is_empty() || all.len() * settings.len() > MOST_CONFIGURATIONS {
+            fail!(
+                Argument,
+                "tune takes 1 to {MOST_CONFIGURATIONS} configurations, but {name} brings them to {}",
+                all.len() * settings.len()
+            );
+        }
+        let extend =
+            |base: &Configuration, setting: &Setting| [&base[..], &[(name.to_string(), setting.clone())]].concat();
+        all = all.iter().flat_map(|base| settings.iter().map(move |setting| extend(base, setting))).collect();
+    }
+    Ok(all)
+}
+
+struct Closures<'a> {
+    call: &'a Call<'a>,
+    configurations: Vec<Configuration>,
+    work: FnPtr,
+    verify: Option<FnPtr>,
+    /// An error that no `catch` may stop, such as that of `exit`.
+    fatal: Cell<Option<Box<EvalAltResult>>>,
+}
+
+impl Closures<'_> {
+    fn invoke(&self, closure: &FnPtr, index: usize) -> Result<Dynamic, Setback> {
+        self.call.invoke(closure, (to_map(&self.configurations[index]),)).map_err(|failure| {
+            if let Some(stop) = error::stop_reason(&failure) {
+                return Setback::Stopped(stop);
+            }
+            let (kind, message) = error::kind_and_message(&failure);
+            if error::is_catchable(&failure) {
+                return Setback::Failed { kind, message };
+            }
+            self.fatal.set(Some(failure));
+            Setback::Stopped(Error::new(ErrorKind::Argument, message))
+        })
+    }
+}
+
+impl Candidates for Closures<'_> {
+    type Output = Dynamic;
+
+    fn count(&self) -> usize {
+        self.configurations.len()
+    }
+
+    fn run(&self, index: usize, checked: bool) -> Result<Dynamic, Setback> {
+        let run = || self.invoke(&self.work, index);
+        if checked { run() } else { self.call.workspace.unchecked(run) }
+    }
+
+    fn verify(&self, index: usize) -> Result<(), Setback> {
+        let answer = self.verify.as_ref().map(|verify| self.invoke(verify, index)).transpose()?;
+        self.call.workspace.wait()?;
+        match answer {
+            Some(answer) if answer.as_bool() == Ok(false) => fail!(Assert, "verify returned false"),
+            Some(answer) if answer.is::<crate::array::Array>() => {
+                fail!(Argument, "verify returned an array: use assert_close(got, want), or all(got == want)")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Tuning(Arc<[(Configuration, Verdict)]>);
+
+impl Tuning {
+    /// The right ones, the fastest first.
+    fn ranking(&self) -> Vec<(&Configuration, &Measurement)> {
+        let timed = self.0.iter().filter_map(|(configuration, verdict)| match verdict {
+            Verdict::Timed(measurement) => Some((configuration, measurement)),
+            Verdict::Failed { .. } => None,
+        });
+        let mut ranking: Vec<_> = timed.collect();
+        ranking.sort_by(|a, b| a.1.median.total_cmp(&b.1.median));
+        ranking
+    }
+
+    fn failures(&self) -> impl Iterator<Item = String> {
+        self.0.iter().filter_map(|(configuration, verdict)| match verdict {
+            Verdict::Failed { kind, message } => {
+                Some(format!("{}: {kind}: {}", spell(configuration), message.lines().next().unwrap_or_default()))
+            }
+            Verdict::Timed(_) => None,
+        })
+    }
+
+    fn to_table(&self) -> Table {
+        let named = self.ranking().into_iter().map(|(settings, it)| it.clone().named(spell(settings)));
+        let named: Vec<Measurement> = named.collect();
+        let table = comparison(&named.iter().collect::<Vec<_>>());
+        let caption: Vec<String> =
+            self.failures().chain(Some(table.caption.clone()).filter(|it| !it.is_empty())).collect();
+        Table { caption: caption.join("\n"), ..table }
+    }
+}
+
+fn spell(configuration: &Configuration) -> String {
+    let settings = configuration.iter().map(|(name, setting)| format!("{name}={}", setting.to_dynamic()));
+    settings.collect::<Vec<_>>().join(" ")
+}
+
+/// The settings go in last, so that one named like a figure is not hidden by it.
+fn row(configuration: &Configuration, verdict: &Verdict) -> Map {
+    let (mut row, status, reason) = match verdict {
+        Verdict::Timed(measurement) => (figures(measurement), "ok", ""),
+        Verdict::Failed { kind, message } => (Map::from([("median".into(), Dynamic::UNIT)]), &**kind, &**message),
+    };
+    row.extend([("status".into(), status.into()), ("reason".into(), reason.into())]);
+    row.extend(to_map(configuration));
+    row
+}
+
+impl Value for Tuning {
+    const NAME: &'static str = "Tuning";
+
+    fn text(&self) -> Result<String> {
+        Ok(self.to_table().to_string())
+    }
+
+    fn table(&self) -> Result<Option<Table>> {
+        Ok(Some(self.to_table()))
+    }
+}
+
+functions!(
+    types(Tuning);
+
+    /// Times `work(c)` for every combination `c` of the lists in `space`. Afterwards the arrays are as they were.
+    ///
+    /// Each configuration starts from the same arrays and runs once with its checks. One that does not compile, faults,
+    /// hangs or fails `verify` is listed with the reason. Kernels compile in parallel: `work` is stopped at a `kernel`
+    /// that is not compiled yet, and called again later. Ctrl-C ends the search and keeps the rows so far.
+    ///
+    /// The options are `filter(c)`, which returns whether to try `c`; `verify(c)`, which throws or returns `false` if
+    /// the result is wrong; `timeout`, the seconds for each (10, or 60 on the emulator); and `bytes` and `flops`.
+    ///
+    /// ```rhai
+    /// let k = kernel("__global__ void one(float* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = 1; }");
+    /// let x = zeros(256);
+    /// let t = tune(#{block: [32, 64, 128]}, |c| k<<<4, c.block>>>(x), #{verify: |c| assert_eq(x, ones(256))});
+    /// assert_eq(t.best.block, 64);
+    /// ```
+    fn tune(call: &Call, space: Map, work: FnPtr, options: Options) -> ScriptResult<Tuning> {
+        let (mut options, backend) = (options, call.workspace.backend()?);
+        let usual_limit = Duration::from_secs(if backend.runtime().info().kind == DeviceKind::Gpu { 10 } else { 60 });
+        let (filter, verify) = (options.take::<FnPtr>("filter")?, options.take("verify")?);
+        let (time_limit, workload) = (options.take("timeout")?.unwrap_or(usual_limit), workload(&mut options)?);
+        options.finish()?;
+        let mut configurations = vec![];
+        for configuration in combinations(&space)? {
+            let answer = filter.as_ref().map_or(Ok(Dynamic::TRUE), |filter| call.invoke(filter, (to_map(&configuration),)))?;
+            if answer.as_bool().map_err(|_| expected("true or false from filter", &answer))? {
+                configurations.push(configuration);
+            }
+        }
+        let closures = Closures { call, configurations, work, verify, fatal: Cell::new(None) };
+        let verdicts = measure::tune(&backend, &call.workspace.loader, &closures, &workload, time_limit);
+        closures.fatal.take().map_or(Ok(()), Err)?;
+        let tried = closures.configurations.into_iter().zip(verdicts?);
+        Ok(Tuning(tried.filter_map(|(configuration, verdict)| Some((configuration, verdict?))).collect()))
+    }
+
+    /// The row of the fastest right configuration. It is an error if there is none.
+    #[script(".best")]
+    fn best(_: &Call, tuning: Tuning) -> Result<Map> {
+        match tuning.ranking().first() {
+            Some(&(configuration, measurement)) => Ok(row(configuration, &Verdict::Timed(measurement.clone()))),
+            None => Err(Error::new(ErrorKind::Assert, format!("none of the {} configurations was right", tuning.0.len()))
+                .notes(tuning.failures().take(5))),
+        }
+    }
+
+    /// A map for each configuration that was tried: its settings, `status` (`"ok"` or an error's kind), `reason`, and
+    /// the figures that `bench` gives. `save("rows.csv", t.rows)` keeps them.
+    #[script(".rows")]
+    fn rows(_: &Call, tuning: Tuning) -> Result<rhai::Array> {
+        Ok(tuning.0.iter().map(|(configuration, verdict)| row(configuration, verdict).into()).collect())
+    }
+);
