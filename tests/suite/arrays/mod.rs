@@ -1,0 +1,9 @@
+//! Arrays: their results, their errors, and that fusing never shows.
+
+mod assertions;
+mod errors;
+mod fusion;
+mod numpy;
+mod printing;
+mod programs;
+mod semantics;
