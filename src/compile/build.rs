@@ -4,7 +4,7 @@ use super::blank::{Role, Selection};
 use super::diagnostic::{self, Diagnostic};
 use super::job::{Job, Outcome};
 use super::pool::Pool;
-use super::program::{Program, Signature};
+use super::program::{Program, Signature, SymbolInfo};
 use super::repair::Repair;
 use super::signature::{DebugInfo, mangling};
 use super::target::Target;
@@ -12,6 +12,7 @@ use super::toolkit::Toolkit;
 use super::unit::Unit;
 use crate::base::{Error, Result};
 use crate::ptx::{self, Module};
+use rustc_hash::FxHashMap;
 
 const MAX_TRIES: usize = 12;
 const MAX_WARNINGS: usize = 20;
@@ -104,10 +105,12 @@ impl Build<'_> {
             |name: &str| [Role::DeviceVariable, Role::DeviceFunction].iter().any(|&it| outline.has_role(name, it));
         let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
         warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
+        let symbols = debug.symbols(&compiled.module, is_variable);
+        let ptx = without_unused_variables(&compiled.real.ptx, &symbols);
         Ok(Program {
-            ptx: ptx::mark_library_files(&compiled.real.ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
+            ptx: ptx::mark_library_files(&ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
             kernels: self.signatures(&compiled, &debug),
-            symbols: debug.symbols(&compiled.module, is_variable),
+            symbols,
             warnings,
             broken: repair.broken,
             files,
@@ -144,7 +147,7 @@ impl Build<'_> {
         let is_real = move |warning: &Diagnostic| {
             let Some(&place) = warning.places.first() else { return false };
             let role = outline.item_at(place, selection).map(|item| outline.items[item].role);
-            let is_in_code = matches!(role, Some(Role::Kernel | Role::DeviceFunction | Role::Operator));
+            let is_in_code = role.is_some_and(Role::is_code);
             match warning.code {
                 Some(code) if UNUSED.contains(&code) => is_in_code && !warning.message.starts_with("function"),
                 Some(REDEFINED) => false,
@@ -154,4 +157,20 @@ impl Build<'_> {
         let warnings = diagnostic::parse(log, &outline.source.files).into_iter().filter(is_real);
         warnings.map(|warning| diagnostic::report(&[warning], &outline.source.files))
     }
+}
+
+/// With `-default-device`, each constant in libcu++ becomes a variable, and the driver would allocate thousands.
+fn without_unused_variables(ptx: &str, symbols: &[SymbolInfo]) -> String {
+    fn mangled_names(text: &str) -> impl Iterator<Item = &str> {
+        text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '$').filter(|it| it.starts_with("_Z"))
+    }
+    let mut mentions = FxHashMap::<&str, usize>::default();
+    let names = mangled_names(ptx).chain(symbols.iter().map(|symbol| &*symbol.ptx_name));
+    names.for_each(|name| *mentions.entry(name).or_default() += 1);
+    let is_unused = |line: &str| {
+        let is_variable = line.trim_start_matches(".weak ").starts_with(".global ") && line.trim_end().ends_with(';');
+        let declared = line.split('=').next().filter(|_| is_variable).and_then(|head| mangled_names(head).next());
+        declared.is_some_and(|name| mentions[name] == 1)
+    };
+    ptx.split_inclusive('\n').filter(|line| !is_unused(line)).collect()
 }

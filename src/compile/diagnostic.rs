@@ -37,6 +37,10 @@ impl Diagnostic {
         quoted.chain(self.message.strip_suffix(" is not a template"))
     }
 
+    pub fn is_redefinition(&self) -> bool {
+        ["has already been", "invalid redeclaration", "is incompatible with"].iter().any(|it| self.message.contains(it))
+    }
+
     /// The name that the compiler missed, or found no fitting declaration of.
     pub fn missing_name(&self) -> Option<&str> {
         let signs = ["is undefined", "has no member", "no instance of", "not defined", "is not a template"];

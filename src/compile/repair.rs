@@ -1,7 +1,7 @@
 //! What to do after a failed compile. Reaching by name keeps some host code that only shares a name with something
 //! in a kernel, and one broken kernel should not take its neighbours along. So the errors decide what to try next.
 
-use super::blank::{Choices, Outline, Role, Selection};
+use super::blank::{Choices, Item, Outline, Role, Selection};
 use super::diagnostic::{Diagnostic, report};
 use super::signature::mangling::last_name;
 use super::template::Template;
@@ -28,7 +28,14 @@ struct Located {
 
 impl<'a> Repair<'a> {
     pub fn new(outline: &'a Outline, instances: &'a [String]) -> Self {
-        let (choices, broken, tried, causes) = Default::default();
+        let (mut choices, broken, tried, causes) = <(Choices, _, _, _)>::default();
+        // Of overloaded templates, the compiler gets only the one that is asked for.
+        for instance in instances {
+            let (name, suffix) = (Template::split_name(instance).0, Template::split_suffix(instance).1);
+            let rivals =
+                outline.templates.iter().filter(|it| it.name == name && !suffix.is_empty() && it.suffix != suffix);
+            choices.left_out.extend(rivals.map(|rival| rival.item));
+        }
         Self { outline, instances, choices, broken, tried, causes }
     }
 
@@ -62,28 +69,36 @@ impl<'a> Repair<'a> {
         failed.filter(|item| self.choices.admitted.remove(item)).count() > 0
     }
 
-    /// All that shares a name goes together, so a kernel that does need it fails rather than find another.
     fn leave_out_declarations(&mut self, located: &[Located]) -> bool {
-        let outline = self.outline;
         let before = self.choices.left_out.len();
-        for Located { error, items } in located.iter().filter(|it| !it.error.message.contains("static assertion")) {
-            let Some((&index, item)) = items.first().map(|index| (index, &outline.items[*index])) else { continue };
-            let is_code =
-                |item: usize| matches!(outline.items[item].role, Role::Kernel | Role::DeviceFunction | Role::Operator);
-            let is_sibling = |other: &usize| outline.items[*other].parent == item.parent;
-            let namesakes = outline.names(item).flat_map(|name| outline.items_named(name)).filter(is_sibling);
-            let group: Vec<_> = match item.role {
-                Role::Hollow { .. } if outline.is_virtual(item) => continue,
-                Role::Hollow { .. } => vec![index],
-                _ => namesakes.chain([index]).collect(),
-            };
-            // An error within a template's instance shows that the template is really used.
-            if items.len() == 1 && !group.iter().copied().any(is_code) {
-                group.iter().for_each(|&item| self.causes.entry(item).or_default().push(error.clone()));
-                self.choices.left_out.extend(group);
+        // An error within a template's instance shows that the template is really used.
+        for Located { error, items } in located.iter().filter(|located| located.items.len() == 1) {
+            for item in self.dispensable(items[0], error) {
+                self.causes.entry(item).or_default().push(error.clone());
+                self.choices.left_out.insert(item);
             }
         }
         self.choices.left_out.len() > before
+    }
+
+    /// What can go for an error in an item. All that shares its name goes together, so that a kernel which does
+    /// need it fails rather than find another.
+    fn dispensable(&self, index: usize, error: &Diagnostic) -> Vec<usize> {
+        let outline = self.outline;
+        let item = &outline.items[index];
+        let namesakes = outline.names(item).flat_map(|name| outline.items_named(name));
+        let group: Vec<_> = namesakes.filter(|&other| outline.items[other].parent == item.parent).collect();
+        let head_has = |word: &str| outline.head(item).any(|token| token.is(word));
+        let goes_alone = match item.role {
+            _ if error.message.contains("static assertion") => false,
+            Role::Hollow { .. } => !head_has("virtual"),
+            // Nothing can call an operator on a type that does not exist.
+            Role::Operator => error.missing_name().is_some_and(head_has),
+            Role::DeviceFunction => error.is_redefinition() && group.len() == 1,
+            _ if group.iter().any(|&other| outline.items[other].role.is_code()) || item.role.is_code() => false,
+            _ => return [group, vec![index]].concat(),
+        };
+        goes_alone.then_some(index).into_iter().collect()
     }
 
     fn give_up_kernels(&mut self, located: &[Located]) -> bool {
@@ -147,7 +162,13 @@ impl<'a> Repair<'a> {
         if calls_runtime || error.message.contains("kernel launch") {
             return Some("kernels cannot launch kernels or call the CUDA runtime here: do that from the script".into());
         }
+        if error.message.contains("open source file") {
+            return Some("check the header's name; `rhai-cuda setup` installs CUDA's own headers".into());
+        }
         let name = error.missing_name()?;
+        if matches!(name, "texture" | "surface") {
+            return Some(format!("CUDA 12 removed {name} references: pass the data as a `const T*` instead"));
+        }
         let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {
             Role::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
             Role::HostVariable => {
@@ -167,18 +188,21 @@ impl<'a> Repair<'a> {
         })
     }
 
-    /// nvcc would refuse these calls, so the user should know.
+    /// What was mended that nvcc would refuse, since the user should know.
     pub fn warnings(&self, selection: &Selection) -> Vec<Error> {
         let outline = self.outline;
-        let admitted =
-            (0..outline.items.len()).filter(|item| self.choices.admitted.contains(item) && selection.kept[*item]);
-        let names = admitted.filter_map(|item| outline.names(&outline.items[item]).next());
-        let warn = |name: &super::lexer::Token| {
-            let headline = format!("{} is not marked __device__, but device code calls it", &**name);
-            outline
-                .source
-                .point_at(Error::new(ErrorKind::Compile, headline).note("it was compiled for the device"), name.site)
+        let describe = |(index, item): (usize, &Item)| {
+            let name = outline.names(item).next()?;
+            let clashes = self.causes.get(&index).is_some_and(|errors| errors.iter().any(Diagnostic::is_redefinition));
+            let news = if self.choices.admitted.contains(&index) && selection.kept[index] {
+                "is not marked __device__, but was compiled for the device, where it is called"
+            } else if clashes && selection.words.contains(&**name) {
+                "is part of CUDA, whose own is used instead of this one"
+            } else {
+                return None;
+            };
+            Some(outline.source.point_at(Error::new(ErrorKind::Compile, format!("{} {news}", &**name)), name.site))
         };
-        names.map(warn).collect()
+        outline.items.iter().enumerate().filter_map(describe).collect()
     }
 }

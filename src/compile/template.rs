@@ -3,7 +3,10 @@
 use super::blank::{Brackets, words};
 use super::lexer::{Token, spell, text_at, tokenize};
 use crate::base::{DType, Error, ErrorKind, Result, text};
+use rustc_hash::FxHashMap;
 use std::fmt;
+
+const OVERLOAD: &str = " (overload ";
 
 /// What a launch passes for one parameter.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +35,10 @@ pub struct Template {
     patterns: Vec<Option<Pattern>>,
     /// The first template arguments, where they are already chosen.
     given: Vec<String>,
+    /// Its item in the outline.
+    pub(super) item: usize,
+    /// What follows the names of its instances, where C++'s own would fit another template too.
+    pub(super) suffix: String,
 }
 
 /// A template parameter.
@@ -51,17 +58,26 @@ struct Pattern {
 }
 
 impl Template {
-    pub(super) fn new(name: &str, header: &[&[Token]], parameters: &[&[Token]]) -> Self {
+    pub(super) fn new(name: &str, item: usize, header: &[&[Token]], parameters: &[&[Token]]) -> Self {
         let slots: Vec<_> = header.iter().map(|tokens| Slot::parse(tokens)).collect();
         let patterns = parameters.iter().map(|tokens| Pattern::parse(tokens, &slots)).collect();
         let join = |list: &[&[Token]]| list.iter().map(|tokens| spell(tokens)).collect::<Vec<_>>().join(", ");
         let (template_parameters, parameters) = (join(header), join(parameters));
-        Self { name: name.into(), template_parameters, parameters, slots, patterns, given: Vec::new() }
+        Self {
+            name: name.into(),
+            template_parameters,
+            parameters,
+            slots,
+            patterns,
+            given: Vec::new(),
+            item,
+            suffix: String::new(),
+        }
     }
 
     /// Splits `k<float, 4>` into `k` and its arguments.
     pub fn split_name(text: &str) -> (&str, Option<Vec<String>>) {
-        let Some((name, rest)) = text.split_once('<') else { return (text.trim(), None) };
+        let Some((name, rest)) = Self::split_suffix(text).0.split_once('<') else { return (text.trim(), None) };
         let tokens = tokenize(rest.trim_end().strip_suffix('>').unwrap_or(rest));
         (name.trim(), Some(Brackets::new(&tokens).list(0, tokens.len()).into_iter().map(spell).collect()))
     }
@@ -84,7 +100,7 @@ impl Template {
 
     /// The name to compile: `n::k<float, 4>`.
     pub fn instance(&self, arguments: &[String]) -> String {
-        format!("{}<{}>", self.name, self.with(arguments).given.join(", "))
+        self.instance_name(&self.with(arguments).given)
     }
 
     /// The instance that C++ would choose, except that numbers follow the arrays' types as they do in any launch.
@@ -107,7 +123,27 @@ impl Template {
                 chosen.push(deduced);
             }
         }
-        Ok(format!("{}<{}>", self.name, self.spell_out_defaults(chosen).join(", ")))
+        Ok(self.instance_name(&self.spell_out_defaults(chosen)))
+    }
+
+    fn instance_name(&self, arguments: &[String]) -> String {
+        format!("{}<{}>{}", self.name, arguments.join(", "), self.suffix)
+    }
+
+    pub(super) fn tell_overloads_apart(templates: &mut [Self]) {
+        let mut by_name = FxHashMap::<_, Vec<_>>::default();
+        templates.iter_mut().for_each(|template| by_name.entry(template.name.clone()).or_default().push(template));
+        for overloads in by_name.into_values().filter(|overloads| overloads.len() > 1) {
+            overloads
+                .into_iter()
+                .zip(1..)
+                .for_each(|(template, number)| template.suffix = format!("{OVERLOAD}{number})"));
+        }
+    }
+
+    /// An instance's name as C++ has it, and its suffix.
+    pub(super) fn split_suffix(instance: &str) -> (&str, &str) {
+        instance.split_at(instance.rfind(OVERLOAD).unwrap_or(instance.len()))
     }
 
     fn agree(&self, slot: &Slot, candidates: Vec<(Evidence, String)>) -> Result<Option<String>> {

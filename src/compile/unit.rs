@@ -77,7 +77,7 @@ impl Unit {
 
     /// Covers the files as they are and as the compiler gets them.
     pub(super) fn key(&self, instances: &[String], target: Target) -> Key {
-        Key::of(&(self.0.key, self.job(&self.0.selection, &Choices::default(), instances, target)))
+        Key::of(&(self.0.key, instances, self.job(&self.0.selection, &Choices::default(), instances, target)))
     }
 
     /// The CUDA headers that the toolkit must have.
@@ -89,9 +89,14 @@ impl Unit {
         let Contents { outline, options, .. } = &*self.0;
         let prelude = Prelude::new(outline, selection, options, instances);
         let main = &outline.source.files[0].original.ptx_name;
+        let is_modern =
+            ["concept", "consteval", "constinit", "requires"].iter().any(|it| selection.words.contains(*it));
         let wanted = [
             ("-default-device", true),
-            ("-std=c++17", !options.flags.iter().any(|flag| flag.contains("-std"))),
+            (
+                if is_modern { "-std=c++20" } else { "-std=c++17" },
+                !options.flags.iter().any(|flag| flag.contains("-std")),
+            ),
             ("-device-int128", true),
             ("-minimal", prelude.is_minimal),
             ("-use_fast_math", options.fast_math),
@@ -107,7 +112,7 @@ impl Unit {
             headers: outline.render(selection, choices),
             precompiled: prelude.is_worth_precompiling().then(|| Key::of(&(&prelude.stable, &flags)).short()),
             options: flags,
-            instances: instances.to_vec(),
+            instances: instances.iter().map(|instance| Template::split_suffix(instance).0.into()).collect(),
             architecture: target.architecture().max(at_least),
             specific: specific.is_some(),
             assemble: false,

@@ -35,6 +35,13 @@ pub enum Role {
     Junk,
 }
 
+impl Role {
+    /// Whether it is a function that runs on the device.
+    pub fn is_code(self) -> bool {
+        matches!(self, Self::Kernel | Self::DeviceFunction | Self::Operator)
+    }
+}
+
 #[derive(Debug)]
 pub struct Item {
     pub tokens: Range<usize>,
@@ -53,6 +60,7 @@ pub fn split(tokens: &[Token]) -> Result<(Vec<Item>, Vec<Template>)> {
     let brackets = Brackets::new(tokens);
     let mut splitter = Splitter { brackets: &brackets, tokens, items: Vec::new(), templates: Vec::new() };
     splitter.namespace(0..tokens.len(), "", 0)?;
+    Template::tell_overloads_apart(&mut splitter.templates);
     Ok((splitter.items, splitter.templates))
 }
 
@@ -107,7 +115,7 @@ impl Splitter<'_> {
     fn reopen(&mut self, function: usize, stray_brace: usize) -> bool {
         let item = &mut self.items[function];
         let has_statements = self.tokens[item.tokens.end..stray_brace].iter().any(|token| token.is(";"));
-        if !matches!(item.role, Role::Kernel | Role::DeviceFunction | Role::Operator) || !has_statements {
+        if !item.role.is_code() || !has_statements {
             return false;
         }
         item.tokens.end = stray_brace + 1;
@@ -129,7 +137,7 @@ impl Splitter<'_> {
             if let Some(header) = found.template.as_ref().filter(|header| !header.is_empty()) {
                 let [header, parameters] =
                     [header, &function.parameters].map(|it| self.brackets.list(it.start, it.end));
-                self.templates.push(Template::new(&qualified_name, &header, &parameters));
+                self.templates.push(Template::new(&qualified_name, self.items.len(), &header, &parameters));
             }
         }
         let has_body = found.function.as_ref().is_some_and(|function| function.body.is_some());

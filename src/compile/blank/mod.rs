@@ -70,8 +70,9 @@ impl Outline {
         (0..self.items.len()).filter(|&index| self.items[index].role == Role::Kernel)
     }
 
-    pub fn is_virtual(&self, item: &Item) -> bool {
-        self.source.tokens[item.tokens.clone()].iter().any(|token| token.is("virtual"))
+    /// The tokens before its first brace.
+    pub fn head(&self, item: &Item) -> impl Iterator<Item = &Token> {
+        self.source.tokens[item.tokens.clone()].iter().take_while(|token| !token.is("{"))
     }
 
     /// The innermost item that has the token.

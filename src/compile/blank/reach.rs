@@ -108,22 +108,26 @@ impl<'a> Search<'a> {
 
     fn mention_all(&mut self, tokens: &'a [Token]) {
         for (at, token) in tokens.iter().enumerate() {
-            let [scope, before] = [2, 1].map(|back| text_at(tokens, at.wrapping_sub(back)));
             if token.origin == Origin::Guessed {
                 // Another definition of the macro may name other things, so all of them are followed.
                 self.mention_site(token);
             }
-            if before == "::" && library::is_namespace(scope) {
-                let is_nested = text_at(tokens, at.wrapping_sub(4)) == "cuda" && scope == "std";
-                self.found.words.extend((!is_nested).then(|| format!("{scope}::{}", &**token)));
-            } else if matches!(before, "namespace" | "=") && library::is_namespace(token) {
-                self.found.words.insert(format!("{}::", &**token));
-            } else if token.is_name() && text_at(tokens, at + 1) == "<" && self.outline.uses_std {
-                self.found.words.insert(format!("std::{}", &**token));
-            }
-            if token.is("<<<") || (token.is_name() && !matches!(before, "." | "->")) {
+            self.found.words.extend(self.library_name(tokens, at));
+            if token.is("<<<") || (token.is_name() && !matches!(text_at(tokens, at.wrapping_sub(1)), "." | "->")) {
                 self.mention(token);
             }
+        }
+    }
+
+    /// `std::name` for a use of that, and `std::` for a use of the whole namespace.
+    fn library_name(&self, tokens: &[Token], at: usize) -> Option<String> {
+        let name = &*tokens[at];
+        let is_template = || text_at(tokens, at + 1) == "<" && self.outline.items_named(name).next().is_none();
+        match [4, 3, 2, 1].map(|back| text_at(tokens, at.wrapping_sub(back))) {
+            ["cuda", "::", "std", "::"] => None,
+            [.., scope, "::"] => library::is_namespace(scope).then(|| format!("{scope}::{name}")),
+            [.., "namespace"] | [_, "namespace", _, "="] => library::is_namespace(name).then(|| format!("{name}::")),
+            _ => (self.outline.uses_std && is_template()).then(|| format!("std::{name}")),
         }
     }
 

@@ -105,9 +105,15 @@ pub fn is_used(header: &str, words: &Words) -> bool {
     FOR_DEVICES.iter().any(|(start, names)| header.starts_with(start) && has_any(words, names, |_| true))
 }
 
+/// The parts of CUB come and go between its versions.
+pub fn include(header: &str) -> String {
+    let line = format!("#include <{header}>");
+    if header.starts_with("cub/") { format!("#if __has_include(<{header}>)\n{line}\n#endif") } else { line }
+}
+
 /// The line for an include that cannot be moved to the front.
 pub fn include_in_place(header: &str, words: &Words) -> String {
-    if is_used(header, words) && !header.starts_with("cub/") { format!("#include <{header}>") } else { String::new() }
+    if is_used(header, words) && !header.starts_with("cub/") { include(header) } else { String::new() }
 }
 
 /// `is_free` tells whether the program leaves a name to the libraries.

@@ -40,10 +40,11 @@ impl Prelude {
         let settings = definitions.iter().filter(|line| is_setting(line)).chain(&source.settings);
         let settings: Vec<_> = settings.filter(|_| !headers.is_empty()).collect();
         let mut stable: Vec<_> = settings.iter().map(|line| format!("#define {line}")).collect();
-        stable.extend(headers.iter().map(|header| format!("#include <{header}>")));
+        stable.extend(headers.iter().map(|header| headers::include(header)));
 
         let mut rest: Vec<_> = settings.iter().map(|line| format!("#undef {}", &*tokenize(line)[0])).collect();
-        rest.push("namespace std {} namespace thrust {}".into());
+        rest.push("namespace std {}".into());
+        rest.extend(words.contains("thrust::").then(|| "namespace thrust {}".into()));
         rest.extend(names::stand_ins(&words, |name| is_free(name) || outline.has_role(name, Role::HostFunction)));
         rest.extend(aliases);
         if source.disables_assert {

@@ -15,13 +15,16 @@ const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copy
 const OTHER_GLOBALS: &str =
     "abs labs llabs isfinite isinf isnan signbit size_t ptrdiff_t clock clock_t printf malloc free memcpy memset";
 
-/// Names of `std` or `thrust` that libcu++ has too, under its headers. A name that ends in `_` stands for all
-/// that begin so, and the forms that end in `_t` and `_v` are implied.
+/// Names of `std` or `thrust` that libcu++ has too, under its headers. The forms that end in `_t` and `_v` are implied.
 const IN_LIBCUDACXX: [(&str, &str); 11] = [
     ("limits", "numeric_limits"),
     (
         "type_traits",
-        "is_ add_ remove_ make_signed make_unsigned conditional enable_if decay common_type underlying_type void_t \
+        "is_same is_void is_integral is_floating_point is_arithmetic is_signed is_unsigned is_pointer is_reference \
+         is_array is_enum is_class is_const is_empty is_scalar is_fundamental is_base_of is_convertible \
+         is_constructible is_default_constructible is_invocable is_trivial is_trivially_copyable is_standard_layout \
+         is_lvalue_reference is_rvalue_reference add_const add_pointer add_lvalue_reference remove_const \
+         remove_volatile remove_cv remove_cvref remove_reference remove_pointer remove_extent make_signed make_unsigned conditional enable_if decay common_type underlying_type void_t \
          integral_constant bool_constant true_type false_type conjunction disjunction negation alignment_of \
          invoke_result aligned_storage extent rank",
     ),
@@ -44,6 +47,9 @@ fn declared_by(line: &str) -> Option<String> {
     match line.split_once(' ')? {
         ("#define", rest) => rest.split([' ', '(']).next().map(String::from),
         ("typedef", rest) => last_word(rest.strip_suffix(';')?),
+        ("namespace", rest) if rest.starts_with("cub") => {
+            Some(format!("cub::{}", rest.split_once("struct ")?.1.split(' ').next()?))
+        }
         ("namespace", rest) => Some(format!("std::{}", last_word(rest.split_once('(')?.0)?)),
         _ => None,
     }
@@ -111,9 +117,8 @@ pub fn borrow_from_libcudacxx(words: &Words) -> (Vec<String>, Vec<String>) {
     let has_complex = |space: &str| words.contains(&format!("{space}::complex"));
     for (space, name) in words.iter().filter_map(|word| word.split_once("::")) {
         let stem = name.strip_suffix("_t").or(name.strip_suffix("_v")).unwrap_or(name);
-        let matches =
-            |listed: &str| listed == name || listed == stem || (listed.ends_with('_') && name.starts_with(listed));
-        let listed = IN_LIBCUDACXX.iter().find(|(_, names)| names.split_whitespace().any(matches));
+
+        let listed = IN_LIBCUDACXX.iter().find(|(_, names)| lists(names, name) || lists(names, stem));
         let is_complex_function = has_complex(space) && (name == "abs" || lists(MATHEMATICS, name));
         let header = listed.map(|(header, _)| *header).or(is_complex_function.then_some("complex"));
         // Thrust's own complex numbers need the host's headers.

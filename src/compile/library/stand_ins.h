@@ -131,10 +131,10 @@ typedef double2 cufftDoubleComplex;
 #define __FLT_MIN__ 1.17549435082228750797e-38F
 #define __FLT_EPSILON__ 1.1920928955078125e-7F
 #define __INT_MAX__ 2147483647
-#define INFINITY (1.0f / 0.0f)
-#define HUGE_VALF (1.0f / 0.0f)
-#define HUGE_VAL (1.0 / 0.0)
-#define NAN (-(0.0f / 0.0f))
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
+#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
+#define NAN __builtin_bit_cast(float, 0x7fc00000)
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
@@ -149,12 +149,27 @@ typedef double2 cufftDoubleComplex;
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 #define M_PIf 3.14159265358979323846f
-#define register
+
 #define RAND_MAX 2147483647
 #define EXIT_SUCCESS 0
 #define EXIT_FAILURE 1
 #define CLOCKS_PER_SEC 1000000L
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+
+// Older tutorials use these, which CUDA has dropped.
+#define register
+#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
+#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
+#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
+#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
+#define __ballot(x) __ballot_sync(__activemask(), x)
+#define __any(x) __any_sync(__activemask(), x)
+#define __all(x) __all_sync(__activemask(), x)
+
+// CUB 3 dropped these. Where CUB has its own, lookup finds those first.
+namespace cub { namespace dropped { struct Sum { template <class T> T operator()(const T& a, const T& b) const { return a + b; } }; } using namespace dropped; }
+namespace cub { namespace dropped { struct Min { template <class T> T operator()(const T& a, const T& b) const { return b < a ? b : a; } }; } using namespace dropped; }
+namespace cub { namespace dropped { struct Max { template <class T> T operator()(const T& a, const T& b) const { return b > a ? b : a; } }; } using namespace dropped; }
 
 // These are constexpr functions of the host's library, which nvcc lets kernels call.
 namespace std { template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; } template <class T> constexpr T min(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = x < m ? x : m; return m; } }

@@ -85,7 +85,6 @@ impl Reader<'_> {
     }
 
     fn find(&mut self, header: &HeaderName, includer: usize) -> Result<Option<PathBuf>> {
-        // A well-known name means the well-known header, even where `include` names a toolkit's folder.
         let is_known = library::is_for_devices(&header.name) || library::is_standard(&header.name);
         if self.environment.files_forbidden {
             return if is_known || !header.is_quoted {
@@ -96,7 +95,8 @@ impl Reader<'_> {
         }
         let files = &self.result.files;
         let beside = header.is_quoted.then_some(&files[includer].folder);
-        let elsewhere = self.options.include.iter().chain([&files[0].folder]).filter(|_| !is_known);
+        let named = self.options.include.iter().filter(|folder| !is_known || !is_system_folder(folder));
+        let elsewhere = named.chain((!is_known).then_some(&files[0].folder));
         for path in beside.into_iter().chain(elsewhere).map(|folder| folder.join(&header.name)) {
             if path.is_file() {
                 return Ok(Some(path));
@@ -158,6 +158,11 @@ impl Reader<'_> {
         }
         Ok((answered.len() != condition.len()).then_some(answered))
     }
+}
+
+/// The headers there are not the user's, and may be of another version than our compiler.
+fn is_system_folder(folder: &Path) -> bool {
+    ["cuda_runtime.h", "cub/cub.cuh", "thrust/version.h", "stdio.h"].iter().any(|header| folder.join(header).exists())
 }
 
 /// The `X` of `#ifndef X` or of `#if !defined(X)`.

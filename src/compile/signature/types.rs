@@ -152,7 +152,7 @@ impl<'a> Types<'a> {
         let Some(entry) = entry.filter(|_| depth < MAX_DEPTH) else { return "void".into() };
         let inner = || self.spell(self.dwarf.type_of(entry), depth + 1);
         match entry.tag {
-            dw::DW_TAG_pointer_type => format!("{}*", inner()),
+            dw::DW_TAG_pointer_type => point_to(&inner()),
             dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => format!("{}&", inner()),
             dw::DW_TAG_const_type => qualify("const", inner()),
             dw::DW_TAG_volatile_type => qualify("volatile", inner()),
@@ -162,6 +162,14 @@ impl<'a> Types<'a> {
             _ if is_unnamed(entry) => "struct {…}".into(),
             _ => entry.name.clone(),
         }
+    }
+}
+
+/// `float*`, but `float(*)[4]`.
+fn point_to(name: &str) -> String {
+    match name.find(['[', '(']).filter(|_| name.ends_with([']', ')'])) {
+        Some(at) => format!("{}(*){}", &name[..at], &name[at..]),
+        None => format!("{name}*"),
     }
 }
 
