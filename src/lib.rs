@@ -11,6 +11,9 @@ pub mod ptx;
 pub mod device;
 
 #[doc(hidden)]
+pub mod emulator;
+
+#[doc(hidden)]
 pub mod cuda;
 
 #[doc(hidden)]

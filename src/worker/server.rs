@@ -6,6 +6,7 @@ use super::ring::Ring;
 use crate::base::{Error, ErrorKind, Fault, Result};
 use crate::cuda::{self, Discovery, Gpu};
 use crate::device::{Attachments, Device, DeviceId, HostMemory, Outcome, Step};
+use crate::emulator::{self, Emulator};
 use crate::fail;
 use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
@@ -62,7 +63,7 @@ pub fn serve(socket: UnixStream, abandoned: Option<Arc<AtomicBool>>) -> Result<(
     let attachments = Attachments { board: board.clone(), output, abandoned: line.abandoned.clone() };
     let opened: Result<Box<dyn Device>> = match id? {
         DeviceId::Gpu(ordinal) => Gpu::open(ordinal, attachments).map(|gpu| Box::new(gpu) as _),
-        DeviceId::Emulator => Err(broken("no emulator")),
+        DeviceId::Emulator => Ok(Box::new(Emulator::new(attachments))),
     };
     line.reply(opened.as_ref().map(|_| ()).map_err(Error::clone))?;
     Server { device: opened?, line, board, refusal: None }.run()
@@ -77,7 +78,7 @@ fn list_gpus() -> Result<GpuList> {
 
 fn find(choice: DeviceChoice) -> Result<Found> {
     let ordinal = match choice {
-        DeviceChoice::Emulator => return Ok(Found { info: cuda::describe(0)?, no_gpu: None }),
+        DeviceChoice::Emulator => return Ok(Found { info: emulator::info(), no_gpu: None }),
         DeviceChoice::Auto => 0,
         DeviceChoice::Gpu(ordinal) => ordinal,
     };
@@ -85,7 +86,7 @@ fn find(choice: DeviceChoice) -> Result<Found> {
         Discovery::Gpus(count) if ordinal < count => Ok(Found { info: cuda::describe(ordinal)?, no_gpu: None }),
         Discovery::Gpus(count) => fail!(Device, "there is no GPU {ordinal}: they are numbered 0 to {}", count - 1),
         Discovery::NoGpu(reason) if choice == DeviceChoice::Auto => {
-            Ok(Found { info: cuda::describe(0)?, no_gpu: Some(reason.into()) })
+            Ok(Found { info: emulator::info(), no_gpu: Some(reason.into()) })
         }
         Discovery::NoGpu(reason) => Err(Error::new(ErrorKind::Device, format!("there is no GPU {ordinal}: {reason}"))
             .note("the device \"emulator\" runs without one")),

@@ -111,7 +111,7 @@ fn survey(environment: &Environment, choice: DeviceChoice, expected: Option<usiz
         Ok(Ok(listed)) => listed,
         Ok(Err(reason)) if needed == 0 => {
             let detail = format!("{reason}, so the emulator is checked");
-            return (vec![Check::new("gpus", Status::Skipped, detail)], vec![]);
+            return (vec![Check::new("gpus", Status::Skipped, detail)], vec![crate::emulator::info()]);
         }
         Ok(Err(reason)) => {
             let detail = format!("none of the {needed} expected: {reason}; see what nvidia-smi says");

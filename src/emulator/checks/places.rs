@@ -1,0 +1,116 @@
+//! The arrays and variables that a launch may reach, and which of them an address belongs to.
+
+use crate::base::{Access, Owner, Space};
+use crate::device::{Launch, Span};
+use crate::emulator::code::{Kernel, Origin, Variable};
+use crate::emulator::module::Module;
+use crate::emulator::run::Scene;
+use smallvec::SmallVec;
+
+/// A piece of memory with a name.
+#[derive(Clone, Copy)]
+pub struct Place {
+    /// Never constant memory, which counts as global.
+    pub space: Space,
+    pub span: Span,
+    name: Name,
+}
+
+#[derive(Clone, Copy)]
+enum Name {
+    Region(u32),
+    /// Indexes the kernel's variables.
+    Variable(usize),
+    /// A variable of the module's that the kernel does not name, but may have a pointer to.
+    Other,
+}
+
+pub struct Places {
+    /// The launch's regions in their order, then the kernel's variables in theirs, then the others.
+    all: Vec<Place>,
+    /// For each region, where its pointer stands in the parameters.
+    params: SmallVec<[Option<u32>; 8]>,
+}
+
+impl Places {
+    pub fn new(kernel: &Kernel, launch: &Launch, module: &Module) -> Self {
+        let global = |span, name| Place { space: Space::Global, span, name };
+        let regions = launch.regions.iter().zip(0..).map(|(region, index)| global(region.span, Name::Region(index)));
+        let variables = kernel.variables.iter().enumerate().map(|(index, variable)| Place {
+            space: if variable.space == Space::Const { Space::Global } else { variable.space },
+            span: Span { address: variable.address, bytes: variable.bytes.unwrap_or(launch.dynamic_smem.into()) },
+            name: Name::Variable(index),
+        });
+        let others = module.variables.iter().map(|span| global(*span, Name::Other));
+        let params = launch.regions.iter().map(|region| region.param_offset).collect();
+        Self { all: regions.chain(variables).chain(others).collect(), params }
+    }
+
+    /// `None` for a parameter that is no array. A local variable's span is within its frame.
+    #[inline(always)]
+    pub fn of(&self, origin: Origin) -> Option<&Place> {
+        match origin {
+            Origin::Param(offset) => self.all.get(self.params.iter().position(|param| *param == Some(offset))?),
+            Origin::Variable(index) => self.all.get(self.params.len() + index),
+        }
+    }
+
+    /// Whether these origins say which places an access in `space` is meant for.
+    #[inline(always)]
+    pub fn are_known(&self, origins: &[Origin], space: Space) -> bool {
+        origins.iter().all(|origin| self.of(*origin).is_some()) && self.meant(origins, space).next().is_some()
+    }
+
+    #[inline(always)]
+    pub fn meant(&self, origins: &[Origin], space: Space) -> impl Iterator<Item = &Place> {
+        origins.iter().filter_map(|origin| self.of(*origin)).filter(move |place| place.space == space)
+    }
+
+    #[inline(always)]
+    pub fn in_space(&self, space: Space) -> impl Iterator<Item = &Place> {
+        self.all.iter().filter(move |place| place.space == space)
+    }
+
+    /// Describes an access: against the nearest place that it is meant for, or else the one that it lies in.
+    pub fn describe(&self, scene: &Scene, origins: &[Origin], space: Space, span: Span) -> Access {
+        let distance = |place: &&Place| {
+            let span_there = place.span_in(scene);
+            span_there.address.saturating_sub(span.address) + (span.address + 1).saturating_sub(span_there.end())
+        };
+        let place = match self.are_known(origins, space) {
+            true => self.meant(origins, space).min_by_key(distance),
+            false => self.in_space(space).find(|place| space != Space::Local && distance(place) == 0),
+        };
+        let unknown = Access { space, owner: Owner::Unknown, offset: span.address as i64, bytes: span.bytes as u32 };
+        let Some(place) = place else { return unknown };
+        let offset = span.address.wrapping_sub(place.span_in(scene).address);
+        // Shared and local addresses have 32 bits, so one below the variable may have wrapped.
+        let offset = if space == Space::Global { offset as i64 } else { (offset as i32).into() };
+        match place.name {
+            Name::Region(index) => Access { owner: Owner::Region(index), offset, ..unknown },
+            Name::Variable(index) => {
+                let variable = &scene.kernel.variables[index];
+                Access { space: variable.space, owner: owner(variable, place.span.bytes), offset, ..unknown }
+            }
+            Name::Other => unknown,
+        }
+    }
+}
+
+impl Place {
+    /// Where it lies for the running function.
+    #[inline(always)]
+    pub fn span_in(&self, scene: &Scene) -> Span {
+        let frame = if self.space == Space::Local { scene.group.frame.local.start } else { 0 };
+        Span { address: self.span.address + u64::from(frame), ..self.span }
+    }
+}
+
+fn owner(variable: &Variable, bytes: u64) -> Owner {
+    let name = variable.name.clone();
+    match variable {
+        Variable { space: Space::Local, .. } => Owner::Frame { bytes },
+        Variable { bytes: None, .. } => Owner::DynamicShared { name, bytes },
+        _ => Owner::Variable { name, bytes },
+    }
+}

@@ -1,0 +1,190 @@
+//! The lowering of one function, and what the modules for each family of instructions build on.
+//!
+//! Their methods return `None` for an instruction that the emulator lacks.
+
+use super::types::Type;
+use super::{Builder, order, rows};
+use crate::emulator::code::{Instruction, Op};
+use crate::emulator::lanes::Slot;
+use crate::ptx::{self, Provenance};
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+
+pub struct Lowering<'a, 'module> {
+    pub(super) builder: &'a mut Builder<'module>,
+    pub function_index: u32,
+    pub function: &'module ptx::Function,
+    pub body: &'module ptx::Body,
+    pub provenance: Provenance,
+    /// The place of the instruction in hand.
+    pub at: usize,
+    /// Its modifiers that nothing has taken yet.
+    pub words: Vec<&'module str>,
+    /// What the operations that are emitted run under.
+    pub guard: Option<(Slot, bool)>,
+    pub code: Vec<Instruction>,
+    /// The jumps whose targets are still places in the PTX.
+    pub unresolved: Vec<usize>,
+    /// The carry flag of extended arithmetic.
+    pub carry: Slot,
+    next_row: u32,
+}
+
+/// Appends a function's code to the kernel's, and returns how many rows it needs.
+pub(super) fn lower<'module>(builder: &mut Builder<'module>, index: u32, body: &'module ptx::Body) -> u32 {
+    let function = &builder.module.ptx.functions[index as usize];
+    // Each register has two rows at first. Those that nothing uses are dropped in the end.
+    let carry = Slot(2 * body.registers.len() as u32);
+    let (provenance, (words, code, unresolved)) = (Provenance::of(function, body), Default::default());
+    let mut lowering = Lowering {
+        builder,
+        function_index: index,
+        function,
+        body,
+        provenance,
+        at: 0,
+        words,
+        guard: None,
+        code,
+        unresolved,
+        carry,
+        next_row: carry.0 + 1,
+    };
+    let loops = lowering.lower_blocks();
+    let Lowering { mut code, next_row, .. } = lowering;
+    rows::forward_constants(&mut code, next_row as usize);
+    let count = rows::recycle(&mut code, next_row as usize, carry.0 + 1);
+    let addresses = rows::relocate(&mut code, builder.kernel.code.len() as u32);
+    builder.kernel.loops.extend(loops.map(|range| addresses[range.start]..addresses[range.end]));
+    builder.kernel.code.extend(code);
+    count
+}
+
+impl<'module> Lowering<'_, 'module> {
+    /// Returns where the loops lie.
+    fn lower_blocks(&mut self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let blocks = order::blocks(self.body);
+        let mut starts = FxHashMap::default();
+        let mut loops: FxHashMap<usize, Range<usize>> = FxHashMap::default();
+        for (place, block) in blocks.iter().enumerate() {
+            let start = self.code.len();
+            starts.insert(block.instructions.start as u32, start as u32);
+            block.instructions.clone().for_each(|at| self.lower_instruction(at));
+            self.guard = None;
+            let next = blocks.get(place + 1).map(|next| next.instructions.start);
+            if block.instructions.is_empty() {
+                self.emit(Op::Return, &[], &[]);
+            } else if block.falls_through && next != Some(block.instructions.end) {
+                self.jump_to_labels(Op::Jump(block.instructions.end as u32), &[]);
+            }
+            block.loops.iter().for_each(|&head| loops.entry(head).or_insert(start..start).end = self.code.len());
+        }
+        for &jump in &self.unresolved {
+            self.code[jump].targets_mut().iter_mut().for_each(|target| *target = starts[target]);
+        }
+        loops.into_values()
+    }
+
+    fn lower_instruction(&mut self, at: usize) {
+        let instruction = &self.body.instructions[at];
+        let guard = instruction.predicate.map(|(register, negated)| (Slot(2 * register), negated));
+        (self.at, self.guard) = (at, guard);
+        self.words = instruction.modifiers.iter().map(String::as_str).collect();
+        let start = self.code.len();
+        if self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty() {
+            return;
+        }
+        self.code.truncate(start);
+        self.unresolved.retain(|jump| *jump < start);
+        self.guard = guard;
+        let words = std::iter::once(&instruction.opcode).chain(&instruction.modifiers);
+        let mut name = words.map(String::as_str).collect::<Vec<_>>().join(".");
+        name.extend(self.unusual_operand().map(|operand| format!(" {operand}")));
+        self.builder.kernel.unsupported.push(name);
+        self.emit(Op::Unsupported(self.builder.kernel.unsupported.len() - 1), &[], &[]);
+    }
+
+    fn lower_opcode(&mut self, opcode: &str) -> Option<()> {
+        let is_float = self.words.iter().filter_map(|word| Type::named(word)).any(|ty| ty.format().is_some());
+        match opcode {
+            "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rcp" | "sqrt" if is_float => self.float_arithmetic(opcode),
+            "abs" | "neg" | "copysign" if is_float => self.float_sign(opcode),
+            "min" | "max" if is_float => self.float_extreme(opcode == "max"),
+            "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" => self.approximation(opcode),
+            "addc" | "subc" | "madc" => self.with_carry(opcode),
+            "add" | "sub" | "mad" if self.words.contains(&"cc") => self.with_carry(opcode),
+            "add" | "sub" | "div" | "rem" | "abs" | "neg" | "min" | "max" | "sad" => self.integer_arithmetic(opcode),
+            "mul" | "mad" | "mul24" | "mad24" => self.multiply(opcode),
+            "dp4a" | "dp2a" => self.dot_product(opcode == "dp4a"),
+            "vadd2" | "vsub2" | "vavrg2" | "vabsdiff2" | "vmin2" | "vmax2" | "vset2" => self.video(opcode),
+            "vadd4" | "vsub4" | "vavrg4" | "vabsdiff4" | "vmin4" | "vmax4" | "vset4" => self.video(opcode),
+            "and" | "or" | "xor" | "not" | "cnot" | "shl" | "shr" => self.logic(opcode),
+            "popc" | "clz" | "brev" | "bfind" | "fns" => self.count_bits(opcode),
+            "bfe" | "bfi" | "bmsk" | "szext" => self.bit_field(opcode),
+            "lop3" => self.lookup_table(),
+            "shf" => self.funnel_shift(),
+            "prmt" => self.permute_bytes(),
+            "setp" => self.set_predicate(),
+            "set" => self.set_value(),
+            "selp" | "slct" => self.select(opcode == "slct"),
+            "testp" => self.test_class(),
+            "mov" => self.move_value(),
+            "cvt" => self.convert(),
+            "cvta" => self.convert_address(),
+            "isspacep" => self.test_space(),
+            "ld" | "ldu" => self.load(),
+            "st" => self.store(),
+            "atom" | "red" => self.atomic(opcode == "atom"),
+            "membar" | "fence" => self.fence(),
+            "cp" => self.copy_async(),
+            "mbarrier" => self.memory_barrier(),
+            "bar" | "barrier" => self.barrier(opcode == "bar"),
+            "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp_operation(opcode),
+            "wmma" | "mma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(opcode),
+            _ => self.control(opcode),
+        }
+    }
+
+    pub fn instruction(&self) -> &'module ptx::Instruction {
+        &self.body.instructions[self.at]
+    }
+
+    pub fn emit(&mut self, op: Op, results: &[Slot], sources: &[Slot]) {
+        let line = self.body.instructions.get(self.at).and_then(|instruction| instruction.line.clone());
+        self.code.push(Instruction { op, guard: self.guard, sources: sources.into(), results: results.into(), line });
+    }
+
+    pub fn jump_to_labels(&mut self, op: Op, sources: &[Slot]) {
+        self.unresolved.push(self.code.len());
+        self.emit(op, &[], sources);
+    }
+
+    /// A row for use within the instruction in hand.
+    pub fn new_row(&mut self) -> Slot {
+        self.next_row += 1;
+        Slot(self.next_row - 1)
+    }
+
+    /// Takes the first modifier that `meaning` knows.
+    pub fn take_by<T>(&mut self, meaning: impl Fn(&'module str) -> Option<T>) -> Option<T> {
+        let (index, value) = self.words.iter().enumerate().find_map(|(index, word)| Some((index, meaning(word)?)))?;
+        self.words.remove(index);
+        Some(value)
+    }
+
+    pub fn take(&mut self, wanted: &str) -> bool {
+        self.take_any(&[wanted]).is_some()
+    }
+
+    pub fn take_any(&mut self, wanted: &[&str]) -> Option<&'module str> {
+        self.take_by(|word| wanted.contains(&word).then_some(word))
+    }
+
+    pub fn take_one_of<T: Copy>(&mut self, meanings: &[(&str, T)]) -> Option<T> {
+        self.take_by(|word| meanings.iter().find(|meaning| meaning.0 == word).map(|meaning| meaning.1))
+    }
+
+    pub fn take_type(&mut self) -> Option<Type> {
+        self.take_by(Type::named)
+    }
+}

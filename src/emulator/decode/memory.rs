@@ -1,0 +1,202 @@
+//! Loads, stores and addresses.
+
+use super::lowering::Lowering;
+use super::operands::{Value, elements};
+use super::types::Type;
+use crate::base::{AccessKind, Space};
+use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Scope, Strength};
+use crate::emulator::lanes::Slot;
+use crate::emulator::memory::addresses::{space_of, window};
+use crate::ptx::{self, Operand, Root, Symbol};
+use smallvec::SmallVec;
+
+/// Where an access goes.
+#[derive(Clone)]
+pub struct Place {
+    pub space: Space,
+    pub base: Value,
+    pub offset: i64,
+    pub origins: SmallVec<[Origin; 2]>,
+    pub internal: bool,
+}
+
+impl Place {
+    /// A plain access of `count` elements of `element` bytes.
+    pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
+        let Self { space, offset, internal, .. } = *self;
+        let (bytes, origins) = (element * count, self.origins.clone());
+        MemoryOp { kind, space, offset, element, bytes, strength: Strength::Plain, origins, update: None, internal }
+    }
+}
+
+/// What a memory instruction's modifiers say about its order.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub strength: Strength,
+    /// It comes with a fence before it.
+    pub release: Option<Scope>,
+}
+
+impl Lowering<'_, '_> {
+    pub fn take_space(&mut self) -> Space {
+        self.take_by(ptx::space_named).unwrap_or(Space::Generic)
+    }
+
+    pub fn take_scope(&mut self) -> Option<Scope> {
+        self.take_any(&["cta", "cluster", "gpu", "gl", "sys"]).map(|word| match word {
+            "cta" | "cluster" => Scope::Block,
+            _ => Scope::Device,
+        })
+    }
+
+    pub fn take_order(&mut self) -> Order {
+        let scope = self.take_scope().unwrap_or(Scope::Device);
+        let order = self.take_any(&["weak", "volatile", "relaxed", "acquire", "release", "acq_rel"]);
+        // These go past the cache that is not coherent, which is how older code spells `volatile`.
+        let uncached = self.take_any(&["cv", "cg", "wt"]).is_some_and(|word| word != "cg");
+        let strength = match order {
+            Some("volatile") => Strength::Volatile,
+            None | Some("weak") if uncached => Strength::Volatile,
+            None | Some("weak") => Strength::Plain,
+            Some(_) => Strength::Atomic,
+        };
+        let is_hint = |word: &str| ["nc", "ca", "cs", "lu", "wb", "mmio"].contains(&word) || word.starts_with(['L']);
+        self.words.retain(|word| !is_hint(word));
+        Order { strength, release: matches!(order, Some("release" | "acq_rel")).then_some(scope) }
+    }
+
+    pub fn take_vector(&mut self) -> u32 {
+        self.take_one_of(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
+    }
+
+    /// The place that an operand such as `[%rd1+4]` names.
+    pub fn place(&mut self, operand: &Operand, mut space: Space) -> Option<Place> {
+        let Operand::Address(base, offset) = operand else { return None };
+        let symbol = if let Operand::Symbol(symbol, _) = **base { Some(symbol) } else { None };
+        let internal = space == Space::Param;
+        if internal && (!self.function.is_kernel || matches!(symbol, Some(Symbol::Local(_)))) {
+            space = Space::Local;
+        }
+        if let (Space::Generic, Some(variable)) = (space, symbol.and_then(|symbol| self.variable(symbol))) {
+            space = self.builder.kernel.variables[variable].space;
+        }
+        let origin = |root: Root| match root {
+            Root::Param(offset) => Some(Origin::Param(offset)),
+            Root::Variable(symbol) => self.variable(symbol).map(Origin::Variable),
+        };
+        let origins = self.provenance.roots(operand).into_iter().map(origin).collect::<Option<_>>().unwrap_or_default();
+        Some(Place { space, base: self.read(base, Type::B64)?, offset: *offset, origins, internal })
+    }
+
+    pub fn emit_access(&mut self, place: &Place, op: MemoryOp, results: &[Slot], data: &[Slot]) -> Option<()> {
+        let fits = op.bytes.is_power_of_two() && op.bytes <= 16 && op.element > 0;
+        fits.then(|| self.emit(Op::Memory(Box::new(op)), results, &[&place.base, data].concat()))
+    }
+
+    pub fn emit_release(&mut self, order: Order) {
+        if let Some(scope) = order.release {
+            self.emit(Op::Fence(scope), &[], &[]);
+        }
+    }
+
+    pub fn load(&mut self) -> Option<()> {
+        let (space, order, count, ty) = (self.take_space(), self.take_order(), self.take_vector(), self.take_type()?);
+        let (operands, address) = (elements(self.operand(0)?), self.operand(1)?);
+        let targets: Vec<Value> = operands.iter().map(|operand| self.target(operand)).collect::<Option<_>>()?;
+        let results: Vec<Slot> = targets.iter().flat_map(|target| target[..ty.rows()].to_vec()).collect();
+        if targets.len() != count as usize {
+            return None;
+        }
+        if let Some(offset) = self.kernel_param(address).filter(|_| space == Space::Param) {
+            let bytes = ty.bytes().min(4);
+            let word = |row: u32| Constant::Param { offset: offset.wrapping_add(row * bytes), bytes };
+            let words: Vec<Slot> = (0..results.len() as u32).map(|row| self.builder.constant(word(row))).collect();
+            self.copy(&results, &words);
+        } else {
+            let place = self.place(address, space)?;
+            let peeks = order.strength == Strength::Plain && self.peeks_before_atomic(address);
+            let strength = if peeks { Strength::Atomic } else { order.strength };
+            self.emit_access(
+                &place,
+                MemoryOp { strength, ..place.access(AccessKind::Load, ty.bytes(), count) },
+                &results,
+                &[],
+            )?;
+        }
+        operands.iter().zip(targets).for_each(|(operand, target)| self.widen_loaded(operand, target, ty));
+        Some(())
+    }
+
+    /// A register may be wider than what is loaded into it. The rest of the low row is zero already.
+    fn widen_loaded(&mut self, operand: &Operand, target: Value, ty: Type) {
+        let Some(bits) = self.register_bits(operand).filter(|bits| *bits > ty.bytes() * 8) else { return };
+        let wide = self.extend(target, if ty.is_signed() { ty } else { Type::B32 }, bits);
+        for half in (0..bits.div_ceil(32) as usize).filter(|&half| wide[half] != target[half]) {
+            self.copy(&[target[half]], &[wide[half]]);
+        }
+    }
+
+    /// Where in the launch's parameters an address lies, if that is known now.
+    fn kernel_param(&self, address: &Operand) -> Option<u32> {
+        let Operand::Address(base, offset) = address else { return None };
+        let (Operand::Symbol(Symbol::Param(index), more), true) = (&**base, self.function.is_kernel) else {
+            return None;
+        };
+        Some(self.function.param_offsets()[*index as usize].wrapping_add((offset + more) as u32))
+    }
+
+    /// Whether a load is the test in `if (v > *top) atomicMax(top, v)`, for which a stale value does no harm.
+    fn peeks_before_atomic(&self, address: &Operand) -> bool {
+        const NEARBY: usize = 64;
+        let following = self.body.instructions[self.at..].iter().take(NEARBY);
+        let mut before_barrier = following.take_while(|later| !later.opcode.starts_with("bar"));
+        before_barrier.any(|later| {
+            let roots = || self.provenance.roots(address);
+            let is_same = |other: &Operand| {
+                other == address
+                    || matches!(other, Operand::Address(..))
+                        && !roots().is_empty()
+                        && self.provenance.roots(other) == roots()
+            };
+            matches!(later.opcode.as_str(), "atom" | "red")
+                && ["min", "max", "or", "and", "exch", "cas"].iter().any(|word| later.has(word))
+                && later.operands.iter().any(is_same)
+        })
+    }
+
+    pub fn store(&mut self) -> Option<()> {
+        let (space, order, count, ty) = (self.take_space(), self.take_order(), self.take_vector(), self.take_type()?);
+        let values = elements(self.operand(1)?).iter().map(|operand| self.read(operand, ty));
+        let values = values.collect::<Option<Vec<Value>>>().filter(|values| values.len() == count as usize)?;
+        let data: Vec<Slot> = values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect();
+        let place = self.place(self.operand(0)?, space)?;
+        self.emit_release(order);
+        let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Store, ty.bytes(), count) };
+        self.emit_access(&place, op, &[], &data)
+    }
+
+    /// `cvta` only sets or clears an address's high word.
+    pub fn convert_address(&mut self) -> Option<()> {
+        let (from_generic, space, ty) = (self.take("to"), self.take_space(), self.take_type()?);
+        let space = if space == Space::Param && !self.function.is_kernel { Space::Local } else { space };
+        let (mut address, result) = (self.source(1, ty)?, self.result()?);
+        if let Some(high) = window(space) {
+            address[1] = self.literal(if from_generic { 0 } else { high.into() })[0];
+        }
+        self.copy(&result[..ty.rows()], &address[..ty.rows()]);
+        Some(())
+    }
+
+    pub fn test_space(&mut self) -> Option<()> {
+        let space = self.take_space();
+        let variables = self.builder.module.ptx.variables.iter().zip(&self.builder.module.variables);
+        let constants: Vec<_> = variables
+            .filter(|(variable, _)| variable.space == Space::Const)
+            .map(|(_, span)| span.address..span.end())
+            .collect();
+        self.apply(Flow::Mix, move |address: u64, (), ()| match space_of((address >> 32) as u32) {
+            _ if constants.iter().any(|range| range.contains(&address)) => space == Space::Const,
+            found => found == space,
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! Operands as rows: registers, literals, symbols and special registers.
+
+use super::lowering::Lowering;
+use super::types::{Kind, Type};
+use super::variable_key;
+use crate::base::Space;
+use crate::emulator::code::{Constant, Flow, Op, Special};
+use crate::emulator::lanes::{Slot, halves, truth};
+use crate::emulator::memory::addresses::GRID_WORKSPACE;
+use crate::emulator::module::function_address;
+use crate::emulator::run::MULTIPROCESSORS;
+use crate::ptx::{Operand, Symbol};
+
+/// A value's low and high row. The high row of a narrow source is zero.
+pub type Value = [Slot; 2];
+
+/// The parts of a vector operand, or a plain one by itself.
+pub fn elements(operand: &Operand) -> &[Operand] {
+    match operand {
+        Operand::List(items) => items,
+        other => std::slice::from_ref(other),
+    }
+}
+
+impl<'module> Lowering<'_, 'module> {
+    pub fn operand(&self, index: usize) -> Option<&'module Operand> {
+        self.instruction().operands.get(index)
+    }
+
+    pub fn literal(&mut self, bits: u64) -> Value {
+        halves(bits).map(|word| self.builder.constant(Constant::Word(word)))
+    }
+
+    pub fn narrow(&mut self, row: Slot) -> Value {
+        [row, self.literal(0)[0]]
+    }
+
+    pub fn temporary(&mut self) -> Value {
+        [self.new_row(), self.new_row()]
+    }
+
+    /// The size of a register operand in bits.
+    pub fn register_bits(&self, operand: &Operand) -> Option<u32> {
+        let Operand::Register(index) = operand else { return None };
+        Some(Type::named(&self.body.registers[*index as usize].ty)?.bytes() * 8)
+    }
+
+    pub fn source(&mut self, index: usize, ty: Type) -> Option<Value> {
+        self.read(self.operand(index)?, ty)
+    }
+
+    pub fn sources<const N: usize>(&mut self, types: [Type; N]) -> Option<[Value; N]> {
+        let values: Option<Vec<Value>> = (1..).zip(types).map(|(index, ty)| self.source(index, ty)).collect();
+        values?.try_into().ok()
+    }
+
+    pub fn read(&mut self, operand: &Operand, ty: Type) -> Option<Value> {
+        let bits = match *operand {
+            Operand::Register(index) if self.register_bits(operand)? == 64 => {
+                return Some([0, 1].map(|half| Slot(2 * index + half)));
+            }
+            Operand::Register(index) => return Some(self.narrow(Slot(2 * index))),
+            Operand::Not(index) => {
+                let predicate = self.narrow(Slot(2 * index));
+                return Some(self.derive(&[predicate], |holds: bool, (), ()| !holds));
+            }
+            Operand::Special(ref name) => return self.special(name),
+            Operand::Symbol(symbol, offset) => return self.symbol_address(symbol, offset),
+            Operand::Integer(value) if ty.kind == Kind::Predicate => truth(value != 0).into(),
+            Operand::Integer(value) if ty.format().is_none() || value == 0 => value as u64,
+            Operand::F32(bits) if ty == Type::F64 => f64::from(f32::from_bits(bits)).to_bits(),
+            Operand::F32(bits) => bits.into(),
+            Operand::F64(bits) if ty.bits == 32 => (f64::from_bits(bits) as f32).to_bits().into(),
+            Operand::F64(bits) => bits,
+            _ => return None,
+        };
+        Some(self.literal(bits))
+    }
+
+    /// The instruction's first operand.
+    pub fn result(&mut self) -> Option<Value> {
+        self.target(self.operand(0)?)
+    }
+
+    /// The two results of `d|p`, of which the second is optional.
+    pub fn result_pair(&mut self) -> Option<(Value, Option<Value>)> {
+        match self.operand(0)? {
+            Operand::Pair(first, second) => Some((self.target(first)?, Some(self.target(second)?))),
+            only => Some((self.target(only)?, None)),
+        }
+    }
+
+    pub fn target(&mut self, operand: &Operand) -> Option<Value> {
+        match *operand {
+            Operand::Register(index) => self.register_bits(operand).map(|_| [0, 1].map(|half| Slot(2 * index + half))),
+            Operand::Sink => Some(self.temporary()),
+            _ => None,
+        }
+    }
+
+    /// Indexes the kernel's variables.
+    pub fn variable(&self, symbol: Symbol) -> Option<usize> {
+        self.builder.variables.get(&variable_key(self.function_index, symbol)).copied()
+    }
+
+    /// In the symbol's own space. What a call passes lies in local memory.
+    fn symbol_address(&mut self, symbol: Symbol, offset: i64) -> Option<Value> {
+        let address = match symbol {
+            Symbol::Function(index) => function_address(index),
+            Symbol::Param(index) if self.function.is_kernel => self.function.param_offsets()[index as usize].into(),
+            Symbol::Param(index) => {
+                return Some(self.argument_address(self.function.returns.len() + index as usize, offset));
+            }
+            Symbol::Return(index) => return Some(self.argument_address(index as usize, offset)),
+            Symbol::Global(_) | Symbol::Local(_) => {
+                let variable = &self.builder.kernel.variables[self.variable(symbol)?];
+                if matches!(variable.space, Space::Local | Space::Param) {
+                    return Some(
+                        self.read_special(Special::Frame(variable.address.wrapping_add_signed(offset) as u32)),
+                    );
+                }
+                variable.address
+            }
+        };
+        Some(self.literal(address.wrapping_add_signed(offset)))
+    }
+
+    fn argument_address(&mut self, index: usize, offset: i64) -> Value {
+        let address = self.read_special(Special::Argument(index));
+        if offset == 0 {
+            address
+        } else {
+            self.derive(&[address], move |at: u32, (), ()| at.wrapping_add(offset as u32))
+        }
+    }
+
+    pub fn read_special(&mut self, special: Special) -> Value {
+        let row = self.new_row();
+        self.emit(Op::Special(special), &[row], &[]);
+        self.narrow(row)
+    }
+
+    /// A row that depends on the lane alone.
+    pub fn by_lane(&mut self, word: impl Fn(u32) -> u32) -> Value {
+        let row = self.builder.constant(Constant::Row(std::array::from_fn(|lane| word(lane as u32))));
+        self.narrow(row)
+    }
+
+    fn special(&mut self, name: &str) -> Option<Value> {
+        let (name, axis) = name.split_once('.').map_or((name, None), |(name, axis)| (name, "xyz".find(axis)));
+        let constant = match name {
+            "tid" => return Some(self.read_special(Special::Thread(axis?))),
+            "ctaid" => return Some(self.read_special(Special::Block(axis?))),
+            "warpid" => return Some(self.read_special(Special::Warp)),
+            "smid" => return Some(self.read_special(Special::Multiprocessor)),
+            "clock" | "globaltimer_lo" => return Some(self.read_special(Special::Clock(0))),
+            "clock_hi" | "globaltimer_hi" => return Some(self.read_special(Special::Clock(1))),
+            "clock64" | "globaltimer" => return Some([0, 1].map(|half| self.read_special(Special::Clock(half))[0])),
+            "laneid" => return Some(self.by_lane(|lane| lane)),
+            "lanemask_eq" => return Some(self.by_lane(|lane| 1 << lane)),
+            "lanemask_lt" => return Some(self.by_lane(|lane| !(!0 << lane))),
+            "lanemask_le" => return Some(self.by_lane(|lane| !(!1 << lane))),
+            "lanemask_gt" => return Some(self.by_lane(|lane| !1 << lane)),
+            "lanemask_ge" => return Some(self.by_lane(|lane| !0 << lane)),
+            "ntid" => Constant::BlockSize(axis?),
+            "nctaid" => Constant::GridSize(axis?),
+            "nsmid" => Constant::Word(MULTIPROCESSORS),
+            "nwarpid" => Constant::Word(64),
+            "dynamic_smem_size" => Constant::DynamicSharedBytes,
+            "envreg1" | "envreg2" => {
+                self.builder.kernel.uses_grid_workspace = true;
+                Constant::Word(halves(GRID_WORKSPACE.address)[usize::from(name == "envreg1")])
+            }
+            _ => return None,
+        };
+        let row = self.builder.constant(constant);
+        Some(self.narrow(row))
+    }
+
+    /// The special register or the function for whose sake the instruction in hand may be unsupported.
+    pub fn unusual_operand(&self) -> Option<String> {
+        self.instruction().operands.iter().find_map(|operand| match operand {
+            Operand::Special(name) => Some(format!("%{name}")),
+            Operand::Symbol(Symbol::Function(index), _) => {
+                Some(self.builder.module.ptx.functions[*index as usize].name.clone())
+            }
+            _ => None,
+        })
+    }
+
+    pub fn move_value(&mut self) -> Option<()> {
+        let ty = self.take_type()?;
+        match (self.operand(0)?, self.operand(1)?) {
+            (result, Operand::List(parts)) => self.pack(result, parts, ty),
+            (Operand::List(parts), source) => self.unpack(parts, source, ty),
+            _ => {
+                let (result, source) = (self.result()?, self.source(1, ty)?);
+                self.copy(&result[..ty.rows()], &source[..ty.rows()]);
+                Some(())
+            }
+        }
+    }
+
+    fn pack(&mut self, result: &Operand, parts: &[Operand], ty: Type) -> Option<()> {
+        let part = Type::of(Kind::Unsigned, (ty.bytes() * 8).checked_div(parts.len() as u32)?);
+        let parts: Vec<Value> = parts.iter().map(|operand| self.read(operand, part)).collect::<Option<_>>()?;
+        let rows: Vec<Slot> = match part.bits {
+            64 => parts[0].into(),
+            8 | 16 | 32 => {
+                parts.chunks(32 / part.bits as usize).map(|parts| self.join_parts(parts, part.bits)).collect()
+            }
+            _ => return None,
+        };
+        let result = self.target(result)?;
+        self.copy(&result[..ty.rows()], &rows);
+        Some(())
+    }
+
+    /// One word from values of `bits` each, the first lowest.
+    pub fn join_parts(&mut self, parts: &[Value], bits: u32) -> Slot {
+        let mut word = parts[0];
+        for (&part, index) in parts[1..].iter().zip(1..) {
+            let (joined, shift) = (self.temporary(), index * bits);
+            self.map(joined, &[word, part], Flow::Pack, move |low: u32, high: u32, ()| {
+                low & !(!0 << shift) | high << shift
+            });
+            word = joined;
+        }
+        word[0]
+    }
+
+    fn unpack(&mut self, parts: &[Operand], source: &Operand, ty: Type) -> Option<()> {
+        let bits = (ty.bytes() * 8).checked_div(parts.len() as u32).filter(|bits| [8, 16, 32].contains(bits))?;
+        let source = self.read(source, ty)?;
+        for (part, index) in parts.iter().zip(0..) {
+            let (word, result) =
+                (self.part_of(source[(index * bits / 32) as usize], index * bits % 32), self.target(part)?);
+            self.copy(&result[..1], &word[..1]);
+        }
+        Some(())
+    }
+
+    /// What starts `shift` bits up in a row.
+    pub fn part_of(&mut self, row: Slot, shift: u32) -> Value {
+        let word = self.narrow(row);
+        if shift == 0 { word } else { self.derive(&[word], move |word: u32, (), ()| word >> shift) }
+    }
+}

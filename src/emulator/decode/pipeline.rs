@@ -1,0 +1,195 @@
+//! Asynchronous copies and `mbarrier`, built from ordinary accesses so that every check applies to them.
+//!
+//! A copy happens when it is issued, which is one of the orders that a GPU allows.
+
+use super::lowering::Lowering;
+use super::memory::Place;
+use super::operands::Value;
+use super::types::Type;
+use crate::base::{AccessKind, Space};
+use crate::emulator::code::{Flow, MemoryOp, Op, Scope, Strength};
+use crate::emulator::lanes::Slot;
+use crate::ptx::Operand;
+
+/// The 64 bits of an `mbarrier`. Each count has 20.
+#[derive(Clone, Copy)]
+struct Phase {
+    parity: u64,
+    expected: u64,
+    pending: u64,
+    /// Bytes that have been announced and not yet copied.
+    in_flight: u64,
+}
+
+const COUNT: u64 = (1 << 20) - 1;
+
+impl Phase {
+    fn from_bits(bits: u64) -> Self {
+        Self { parity: bits >> 63, expected: bits & COUNT, pending: bits >> 20 & COUNT, in_flight: bits >> 40 & COUNT }
+    }
+
+    fn bits(self) -> u64 {
+        self.parity << 63 | self.expected & COUNT | (self.pending & COUNT) << 20 | (self.in_flight & COUNT) << 40
+    }
+
+    fn after(mut self, arrivals: u64, announced: u64, leaves: bool) -> Self {
+        self.expected = self.expected.wrapping_sub(if leaves { arrivals } else { 0 });
+        self.pending = self.pending.wrapping_sub(arrivals);
+        self.in_flight = self.in_flight.wrapping_add(announced);
+        let is_complete = (self.pending | self.in_flight) & COUNT == 0;
+        if is_complete { Self { parity: self.parity ^ 1, pending: self.expected, ..self } } else { self }
+    }
+}
+
+impl Lowering<'_, '_> {
+    pub fn copy_async(&mut self) -> Option<()> {
+        self.take_any(&["async"])?;
+        let bulk = self.take("bulk");
+        if self.take_any(&["commit_group", "wait_group", "wait_all"]).is_some() {
+            self.take("read");
+            return Some(());
+        }
+        if self.take("mbarrier") && self.take("arrive") {
+            let (arrivals, space) = (self.take("noinc").into(), self.take_space());
+            self.take_type()?;
+            let (barrier, counts) =
+                (self.place(self.operand(0)?, space)?, [arrivals, 0].map(|count| self.literal(count)));
+            return self.signal(&barrier, &[], counts, false);
+        }
+        let spaces = [self.take_space(), self.take_space()];
+        let (to, from) = (self.place(self.operand(0)?, spaces[0])?, self.place(self.operand(1)?, spaces[1])?);
+        let has_policy = self.words.contains(&"L2::cache_hint");
+        self.take_order();
+        if bulk {
+            return self.copy_bulk(to, from);
+        }
+        let &Operand::Integer(bytes @ (4 | 8 | 16)) = self.operand(2)? else { return None };
+        let limit = self.instruction().operands[3..].iter().rev().nth(has_policy.into());
+        let words: Vec<Slot> = (0..bytes / 4).map(|_| self.new_row()).collect();
+        match limit {
+            Some(limit) if *limit != Operand::Integer(bytes) => self.load_part(&from, &words, limit)?,
+            _ => self.emit_access(&from, from.access(AccessKind::Load, 4, words.len() as u32), &words, &[])?,
+        }
+        self.emit_access(&to, to.access(AccessKind::Store, 4, words.len() as u32), &[], &words)
+    }
+
+    /// Loads as many bytes as `limit` says, and zeroes the rest. A true predicate stands for no bytes.
+    fn load_part(&mut self, from: &Place, words: &[Slot], limit: &Operand) -> Option<()> {
+        let whole = 4 * words.len() as u32;
+        let mut bytes = self.read(limit, Type::B32)?;
+        if matches!(*limit, Operand::Register(index) | Operand::Not(index) if self.body.registers[index as usize].ty == "pred")
+        {
+            bytes = self.derive(&[bytes], move |ignored: bool, (), ()| if ignored { 0 } else { whole });
+        }
+        for (&word, start) in words.iter().zip((0..).step_by(4)) {
+            let mut parts = vec![];
+            for byte in start..start + 4 {
+                let (part, zero) = (self.temporary(), self.literal(0));
+                self.copy(&part[..1], &zero[..1]);
+                let wanted = self.derive(&[bytes], move |bytes: u32, (), ()| byte < bytes && bytes < whole);
+                let place = Place { offset: from.offset + i64::from(byte), ..from.clone() };
+                self.only_where(wanted, |this| {
+                    this.emit_access(&place, place.access(AccessKind::Load, 1, 1), &part[..1], &[])
+                })?;
+                parts.push(part);
+            }
+            let joined = self.join_parts(&parts, 8);
+            self.copy(&[word], &[joined]);
+        }
+        let is_whole = self.derive(&[bytes], move |bytes: u32, (), ()| bytes >= whole);
+        self.only_where(is_whole, |this| {
+            this.emit_access(from, from.access(AccessKind::Load, 4, whole / 4), words, &[])
+        })
+    }
+
+    /// Emits operations for those lanes of the instruction's in which `predicate` holds.
+    pub fn only_where(&mut self, mut predicate: Value, emit: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let outer = self.guard.take();
+        if let Some((guard, negated)) = outer {
+            predicate =
+                self.derive(&[predicate, [guard; 2]], move |inner: bool, outer: bool, ()| inner && outer != negated);
+        }
+        self.guard = Some((predicate[0], false));
+        let emitted = emit(self);
+        self.guard = outer;
+        emitted
+    }
+
+    /// A loop over pieces of 16 bytes.
+    fn copy_bulk(&mut self, to: Place, from: Place) -> Option<()> {
+        let signals = self.take_one_of(&[("mbarrier::complete_tx::bytes", true), ("bulk_group", false)])?;
+        let (bytes, done, zero) = (self.source(2, Type::B32)?, self.temporary(), self.literal(0));
+        self.copy(&done[..1], &zero[..1]);
+        let start = self.code.len() as u32;
+        let more = self.derive(&[done, bytes], |done: u32, bytes: u32, ()| done < bytes);
+        self.only_where(more, |this| {
+            let [to, from] = [to, from].map(|place| {
+                let base = this.derive(&[place.base, done], |base: u64, done: u32, ()| base.wrapping_add(done.into()));
+                Place { base, ..place }
+            });
+            let words = [(); 4].map(|()| this.new_row());
+            this.emit_access(&from, from.access(AccessKind::Load, 4, 4), &words, &[])?;
+            this.emit_access(&to, to.access(AccessKind::Store, 4, 4), &[], &words)?;
+            this.map(done, &[done], Flow::Mix, |done: u32, (), ()| done.saturating_add(16));
+            this.emit(Op::Jump(start), &[], &[]);
+            Some(())
+        })?;
+        if !signals {
+            return Some(());
+        }
+        let barrier = self.place(self.operand(3)?, Space::Shared)?;
+        let landed = self.derive(&[bytes], |bytes: u32, (), ()| bytes.wrapping_neg());
+        self.signal(&barrier, &[], [zero, landed], false)
+    }
+
+    /// Counts arrivals and announced bytes at an `mbarrier`, and gives its state from before.
+    fn signal(&mut self, barrier: &Place, results: &[Slot], counts: [Value; 2], leaves: bool) -> Option<()> {
+        let update = move |bits, arrivals, announced| Phase::from_bits(bits).after(arrivals, announced, leaves).bits();
+        let access = barrier.access(AccessKind::Atomic, 8, 1);
+        let op = MemoryOp { strength: Strength::Atomic, update: Some(Box::new(update)), internal: true, ..access };
+        self.emit(Op::Fence(Scope::Block), &[], &[]);
+        self.emit_access(barrier, op, results, counts.as_flattened())
+    }
+
+    pub fn memory_barrier(&mut self) -> Option<()> {
+        let (space, _, _) = (self.take_space(), self.take_order(), self.take_type()?);
+        let action = self.take_by(Some)?;
+        if action == "pending_count" {
+            return self.apply(Flow::Mix, |state: u64, (), ()| Phase::from_bits(state).pending as u32);
+        }
+        let at = usize::from(!matches!(self.operand(0)?, Operand::Address(..)));
+        let barrier = self.place(self.operand(at)?, space)?;
+        let operand = self.read(self.operand(at + 1).unwrap_or(&Operand::Integer(1)), Type::B64)?;
+        let [zero, one] = [0, 1].map(|count| self.literal(count));
+        let whole = |kind| MemoryOp { strength: Strength::Atomic, internal: true, ..barrier.access(kind, 8, 1) };
+        match action {
+            "init" => {
+                let start =
+                    |count: u32| Phase { parity: 0, expected: count.into(), pending: count.into(), in_flight: 0 };
+                let state = self.derive(&[operand], move |count, (), ()| start(count).bits());
+                self.emit_access(&barrier, whole(AccessKind::Store), &[], &state)
+            }
+            "inval" => Some(()),
+            "arrive" | "arrive_drop" => {
+                self.take("noComplete");
+                let (counts, state) =
+                    (if self.take("expect_tx") { [one, operand] } else { [operand, zero] }, self.result()?);
+                self.signal(&barrier, &state, counts, action == "arrive_drop")
+            }
+            "expect_tx" => self.signal(&barrier, &[], [zero, operand], false),
+            "complete_tx" => {
+                let landed = self.derive(&[operand], |bytes: u32, (), ()| bytes.wrapping_neg());
+                self.signal(&barrier, &[], [zero, landed], false)
+            }
+            "test_wait" | "try_wait" => {
+                let (shift, state, result) =
+                    (if self.take("parity") { 0 } else { 63 }, self.temporary(), self.result()?);
+                self.emit_access(&barrier, whole(AccessKind::Load), &state, &[])?;
+                let is_over = move |now: u64, then: u64, ()| Phase::from_bits(now).parity != then >> shift & 1;
+                self.map(result, &[state, operand], Flow::Mix, is_over);
+                Some(())
+            }
+            _ => None,
+        }
+    }
+}

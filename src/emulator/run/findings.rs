@@ -1,0 +1,95 @@
+//! What has gone wrong since the last wait.
+
+use crate::base::{ErrorKind, Fault};
+use crate::device::{HostMemory, Outcome};
+use crate::emulator::code::Pc;
+use rustc_hash::FxHashSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// How many faults are kept of one step, and between two waits.
+const FAULTS_PER_STEP: usize = 32;
+const FAULTS_PER_WAIT: usize = 256;
+
+pub struct Findings {
+    pub outcome: Outcome,
+    /// Whether a fault has ended a thread of this step. What that thread left undone is then no fault of its own.
+    pub threads_ended: bool,
+    pub step: u64,
+    board: Arc<HostMemory>,
+    of_step: Vec<Fault>,
+    seen: FxHashSet<(ErrorKind, [Pc; 2])>,
+}
+
+impl Findings {
+    pub fn new(board: Arc<HostMemory>) -> Self {
+        let (outcome, seen) = Default::default();
+        Self { outcome, threads_ended: false, step: 0, board, of_step: vec![], seen }
+    }
+
+    pub fn begin(&mut self, step: u64) {
+        self.step = step;
+        self.threads_ended = false;
+        self.seen.clear();
+    }
+
+    /// A fault of this step, with nothing known about it yet.
+    pub fn fault(&self, kind: ErrorKind) -> Fault {
+        Fault { kind, step: self.step, witness: None, other: None, access: None, detail: String::new() }
+    }
+
+    /// True the first time that it is asked about these instructions. It saves describing a fault again and again.
+    pub fn is_new(&mut self, kind: ErrorKind, places: [Pc; 2]) -> bool {
+        self.seen.insert((kind, places))
+    }
+
+    pub fn report(&mut self, fault: Fault) {
+        // Raised at once, since the host may take a kernel's result from the mailbox before the step has ended.
+        self.board.board().faulted.store(1, SeqCst);
+        let alike = self.of_step.iter().filter(|known| known.kind == fault.kind).count();
+        let offset = |fault: &Fault| fault.access.as_ref().map(|access| access.offset);
+        match self.of_step.iter_mut().find(|known| same_cause(known, &fault)) {
+            Some(known) if fault.kind == ErrorKind::Unwritten && offset(&fault) < offset(known) => *known = fault,
+            None if alike < FAULTS_PER_STEP => self.of_step.push(fault),
+            _ => {}
+        }
+    }
+
+    pub fn end(&mut self) {
+        let faults = &mut self.outcome.faults;
+        self.of_step.sort_by_key(|fault| remoteness(fault.kind));
+        for fault in self.of_step.drain(..).take(FAULTS_PER_STEP) {
+            let repeated = faults.iter().any(|known| known.step == fault.step && same_cause(known, &fault));
+            if !repeated && (faults.len() < FAULTS_PER_WAIT || self.outcome.fatal) {
+                faults.push(fault);
+            }
+        }
+    }
+
+    pub fn take(&mut self) -> Outcome {
+        self.board.board().faulted.store(0, SeqCst);
+        let fatal = self.outcome.fatal;
+        std::mem::replace(&mut self.outcome, Outcome { fatal, ..Outcome::default() })
+    }
+}
+
+/// Whether two faults come from the same source lines and memory, as they do in an unrolled loop.
+fn same_cause(a: &Fault, b: &Fault) -> bool {
+    let lines = |fault: &Fault| {
+        let mut lines = [&fault.witness, &fault.other].map(|side| Some(side.as_ref()?.line.as_ref()?.line));
+        lines.sort_unstable();
+        lines
+    };
+    let owners = [a, b].map(|fault| fault.access.as_ref().map(|access| &access.owner));
+    a.kind == b.kind && owners[0] == owners[1] && lines(a) == lines(b)
+}
+
+/// Orders a step's faults: first those that a GPU reports too, last those that are often the result of others.
+fn remoteness(kind: ErrorKind) -> u8 {
+    match kind {
+        ErrorKind::Barrier => 1,
+        ErrorKind::Race => 2,
+        ErrorKind::Unwritten => 3,
+        _ => 0,
+    }
+}
