@@ -56,6 +56,7 @@ pub mod cli;
 
 pub use base::{Deadline, Error, ErrorKind, Interrupt, Stream};
 pub use script::DeviceChoice;
+pub use script::error::explain;
 pub use script::package::{Builder, CudaPackage};
 
 /// Serves as a device's or the compiler's worker and exits, if this process was started as one.

@@ -3,6 +3,9 @@
 use crate::base::{Dim3, Error, ErrorKind};
 use rhai::{Dynamic, EvalAltResult, Map, Position};
 
+/// The kind of every error that is not ours.
+pub const RHAI_KIND: &str = "script";
+
 /// The result of anything that runs script code. `?` turns a `base::Error` into its error.
 pub type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
 
@@ -50,14 +53,25 @@ pub fn is_catchable(error: &EvalAltResult) -> bool {
     error.unwrap_inner().is_catchable()
 }
 
-/// The `kind` and `message` of any error. Those that are not ours have the kind `script`.
+/// The `kind` and `message` of any error.
 pub fn kind_and_message(error: &EvalAltResult) -> (String, String) {
     if let Some(reason) = stop_reason(error) {
         return (reason.kind.name().into(), reason.to_string());
     }
     let EvalAltResult::ErrorRuntime(thrown, _) = error.unwrap_inner() else {
-        return ("script".into(), error.unwrap_inner().to_string());
+        return (RHAI_KIND.into(), error.unwrap_inner().to_string());
     };
     let field = |name: &str| Some(thrown.as_map_ref().ok()?.get(name)?.to_string());
-    field("kind").zip(field("message")).unwrap_or_else(|| ("script".into(), thrown.to_string()))
+    field("kind").zip(field("message")).unwrap_or_else(|| (RHAI_KIND.into(), thrown.to_string()))
+}
+
+/// The full text of a script's error, with its place.
+///
+/// Rhai's own `Display` shows one of ours as the map that `catch` would get.
+pub fn explain(error: &EvalAltResult) -> String {
+    match (kind_and_message(error), error.unwrap_inner().position()) {
+        ((kind, _), _) if kind == RHAI_KIND => error.to_string(),
+        ((_, message), Position::NONE) => message,
+        ((_, message), position) => format!("{message}\n  = raised at {position}"),
+    }
 }

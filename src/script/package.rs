@@ -48,7 +48,8 @@ impl CudaPackage {
         let environment = self.context.workspace.environment();
         syntax::install(engine);
         language::make_comparisons_exact(engine, &self.context.catalog);
-        language::make_interruptible(engine, environment.interrupt.clone());
+        let interrupt = self.interrupt();
+        language::make_stoppable(engine, move || interrupt.check());
         engine.register_global_module(self.language.clone());
         let (out, err) = (environment.console.clone(), environment.console.clone());
         engine.on_print(move |line| out.write(Stream::Out, &format!("{line}\n")));

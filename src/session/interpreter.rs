@@ -1,16 +1,12 @@
 //! A Rhai engine whose variables, functions and imports last from one piece of code to the next.
 
+use super::limits;
 use super::sources::{Importer, Sources};
+use crate::script::ScriptResult;
 use crate::script::package::CudaPackage;
-use crate::script::{ScriptResult, language};
 use rhai::packages::Package;
 use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
 use rhai::{Scope, Stmt};
-
-pub const MAX_CALL_DEPTH: usize = 1000;
-pub const MAX_NESTING: usize = 500;
-/// Room for the deepest code that those limits allow. Pages that are never reached cost nothing.
-pub const STACK_BYTES: usize = 1 << 30;
 
 pub struct Interpreter {
     pub engine: Engine,
@@ -24,12 +20,8 @@ impl Interpreter {
     pub fn new(package: &CudaPackage) -> Self {
         let (mut engine, sources) = (Engine::new(), Sources::default());
         package.register_into_engine(&mut engine).configure(&mut engine);
-        language::make_padding_safe(&mut engine);
-        engine
-            .set_optimization_level(OptimizationLevel::None)
-            .set_max_call_levels(MAX_CALL_DEPTH)
-            .set_max_expr_depths(MAX_NESTING, MAX_NESTING)
-            .set_module_resolver(Importer::new(sources.clone()));
+        limits::impose(&mut engine, package.interrupt());
+        engine.set_optimization_level(OptimizationLevel::None).set_module_resolver(Importer::new(sources.clone()));
         Self { global: engine.new_global_runtime_state(), engine, scope: Scope::new(), sources }
     }
 

@@ -5,13 +5,14 @@ mod editing;
 mod habits;
 mod interpreter;
 pub mod lexer;
+mod limits;
 mod pasted;
 mod report;
 mod sources;
 pub mod terminal;
 
 pub use editing::{Completeness, KEYWORDS};
-pub use interpreter::STACK_BYTES;
+pub use limits::STACK_BYTES;
 pub use pasted::is_cuda;
 pub use report::Failure;
 pub use sources::read_script;

@@ -1,6 +1,7 @@
 //! Rhai's errors, told in full: what happened, on which line, and what to do next.
 
-use super::interpreter::{Interpreter, MAX_CALL_DEPTH, MAX_NESTING};
+use super::interpreter::Interpreter;
+use super::limits::{MAX_CALL_DEPTH, MAX_NESTING};
 use super::{habits, lexer};
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, ScriptLine, Snippet};
@@ -58,7 +59,8 @@ impl<'a> Reporter<'a> {
         let snippet = snippet.map(|snippet| Snippet { file: is_file.then(|| cause.source.into()), ..snippet });
         let line = snippet.as_ref().map_or("", |snippet| &snippet.text);
 
-        let mut report = if kind == "script" { self.reword(&cause, message, line) } else { with_notes(&message) };
+        let mut report =
+            if kind == error::RHAI_KIND { self.reword(&cause, message, line) } else { with_notes(&message) };
         let shows_kernel_source = report.headline.contains(" |\n");
         match snippet {
             Some(_) if shows_kernel_source => report = report.note(format!("raised at {place}")),
