@@ -1,5 +1,9 @@
 //! The one test suite. `RHAI_CUDA_DEVICE` selects the device that it runs on.
 
+mod commands;
+mod entries;
+mod language;
+mod prompt;
 pub mod support;
 
 mod arrays;

@@ -1,0 +1,149 @@
+//! Entries piped to the prompt.
+
+use crate::support::{Folder, repl};
+
+#[test]
+fn piped_entries_show_values_and_nothing_else() {
+    let run = Folder::new().on_emulator().repl("1 + 1\n\n// a comment\n\"text\"\nlet x = 3;\nx;\n[x, 0.5, ()]");
+    assert_eq!(run.prints(&["2", "\"text\"", "[3, 0.5, ()]"]).stderr, "");
+}
+
+#[test]
+fn an_error_keeps_the_variables_and_sets_the_status() {
+    repl("let x = 1; let y = 2; nope(); let z = 3;\nx + y\nis_def_var(\"z\")\n:quit\nx\n")
+        .fails_with(&["nope"])
+        .stdout_is(&["3", "false"]);
+    repl("nope\nexit(4)\n1\n").exits_with(4).stdout_is(&[]);
+    repl("let list = [1,\n").fails_with(&["error"]);
+}
+
+#[test]
+fn an_entry_may_span_lines() {
+    repl(
+        "fn f(x)\n{\n  x + // }\n  1\n}\nif f(1) == 3 { \"}\" }\nelse { `a${\n1}` }\n\
+         try { throw 5 }\ncatch (e) { print(e) }\n[1, 2]\n  .len()\n/* a\n b */ #\"x\n\"#.len\n",
+    )
+    .prints(&["\"a1\"", "5", "2", "2"]);
+}
+
+#[test]
+fn a_mistake_inside_a_block_does_not_run_its_lines_alone() {
+    repl("if x == 1.0f {\n  print(\"inside\");\n}\nprint(\"after\")\n").fails_with(&["suffix"]).stdout_is(&["after"]);
+}
+
+#[test]
+fn functions_closures_constants_and_imports_last() {
+    let folder = Folder::new().file("lib.rhai", "fn triple(x) { 3 * x }");
+    let entries = "import \"lib\" as lib;\nconst N = 2;\nfn f(x) { lib::triple(x) * global::N }\nlet total = 0;\n\
+                   let add = |x| total += f(x);\nadd.call(1);\nadd.call(10);\ntotal\nfn f(x) { -x }\nf(1)\nconst N = 5;\nN\n";
+    folder.repl(entries).prints(&["66", "-1", "5"]);
+}
+
+#[test]
+fn an_error_in_an_earlier_function_names_its_entry() {
+    repl("fn f() { nope() }\n1\nf()\n").fails_with(&["1 | fn f() { nope() }", "entry 1, line 1", "called at entry 3"]);
+}
+
+#[test]
+fn a_redefined_variable_frees_its_array_within_the_entry() {
+    repl(
+        "let a = ones(1 << 16);\nlet one = mem_info().used;\nlet a = ones(1 << 16).compute(); mem_info().used == one\n",
+    )
+    .prints(&["true"]);
+}
+
+#[test]
+fn a_fault_ends_its_own_entry() {
+    let entries = "__global__ void twice(float* x) { x[threadIdx.x] *= 2; }\nlet a = arange(17, \"f32\");\n\
+                   twice<<<1, 32>>>(a)\ntwice<<<1, 32>>>(a); nope()\nprint(\"fine\")\n";
+    repl(entries)
+        .fails_with(&["x[17]", "launched at entry 3, line 1", "nope", "launched at entry 4"])
+        .stdout_is(&["twice(float* x)", "fine"]);
+}
+
+#[test]
+fn cuda_may_come_a_declaration_at_a_time() {
+    let entries = r#"
+#include <cstdint>
+#define SCALE \
+    10
+#ifdef NEVER
+#error no
+#endif
+typedef struct { int value; } Box;
+template <class T>
+__device__ T scaled(T x) { return SCALE * x; }
+__device__ int unused() { return broken; }
+__global__ void
+set(int32_t* x)
+{
+    *x = scaled(Box{4}.value);
+}
+let x = zeros(1, "i32");
+set<<<1, 1>>>(x); x[0]
+#define SCALE 100
+__global__ void set(int* x) { *x = scaled(4); }
+set<<<1, 1>>>(x); x[0]
+"#;
+    repl(entries).succeeds().stdout_has(&["kept scaled for", "\n40\n", "\n400\n"]);
+}
+
+#[test]
+fn an_entry_of_cuda_may_go_on_in_rhai() {
+    let code = "__global__ void set(int* x) { *x = 5; }\nlet x = zeros(1, \"i32\");\nset<<<1, 1>>>(x);\nx[0]";
+    Folder::new().call(&["-e", code]).prints(&["5"]);
+}
+
+#[test]
+fn vars_lists_and_reset_forgets() {
+    repl("let a = zeros(3);\nfn f(x, y) { }\n:vars\n:reset\n:vars\nf(1, 2)\n")
+        .fails_with(&["no function `f`"])
+        .stdout_has(&["f32[3]", "fn(x, y)", "nothing is defined yet"]);
+}
+
+#[test]
+fn a_saved_session_runs_as_a_script() {
+    let folder = Folder::new();
+    let entries = "__global__ void set(int* x) { *x = sizeof(\"#\"); }\nfn f() { 1 }\nfn f() { 2 }\nnope\n\
+                   let x = zeros(1, \"i32\") // no semicolon\nset<<<1, 1>>>(x)\nprint(x[0] * f())\n:save my session.rhai\n";
+    folder.repl(entries).stdout_has(&["saved"]);
+    folder.call(&["my session.rhai"]).prints(&["4"]);
+    folder.repl(":load my session.rhai\nf()\n").prints(&["4", "2"]);
+}
+
+#[test]
+fn loaded_kernels_follow_their_file() {
+    let folder = Folder::new().file("k.cu", "__global__ void set(int* x) { *x = 1; }");
+    let mut running = folder.spawn(&["repl"]);
+    running.send(":load k.cu\nlet x = zeros(1, \"i32\"); set<<<1, 1>>>(x); `got ${x[0]}`\n");
+    running.stdout.expect("got 1");
+    folder.write("k.cu", "__global__ void set(int* x) { *x = 22; }");
+    running.send("set<<<1, 1>>>(x); `got ${x[0]}`\n");
+    running.finish().succeeds().stdout_has(&["got 22"]);
+}
+
+#[test]
+fn help_and_bad_commands() {
+    repl(":help\n:help zeros\nhelp(\"shape\")\n").succeeds().stdout_has(&[
+        ":save FILE",
+        "gpu_add",
+        "zeros(shape",
+        ".shape",
+    ]);
+    repl(":var\n:load\n:load absent\n:save no/such/folder\n:help zeroes\n").fails_with(&[
+        "`:vars`",
+        "write :load FILE",
+        "cannot read absent",
+        "cannot write no/such/folder",
+        "`zeros`",
+    ]);
+}
+
+#[test]
+fn the_time_limit_is_for_each_entry() {
+    let folder = Folder::new();
+    let mut running = folder.spawn(&["repl", "--timeout", "0.3"]);
+    running.send("let x = 1;\nloop { }\nloop { }\nx\n");
+    let run = running.finish();
+    assert_eq!(run.exits_with(1).stdout_is(&["1"]).stderr.matches("time limit").count(), 2);
+}
