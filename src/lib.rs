@@ -1,4 +1,17 @@
 //! CUDA kernels and GPU arrays for the Rhai scripting language.
+//!
+//! A host program registers a [`CudaPackage`] with its own engine:
+//!
+//! ```no_run
+//! use rhai::{Engine, packages::Package};
+//!
+//! let cuda = rhai_cuda::CudaPackage::new();
+//! let mut engine = Engine::new();
+//! cuda.register_into_engine(&mut engine).configure(&mut engine);
+//! let total: i64 = engine.eval("sum(arange(100))")?;
+//! cuda.finish()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 // A module imports only those listed before it.
 #[doc(hidden)]
@@ -58,6 +71,7 @@ pub use base::{Deadline, Error, ErrorKind, Interrupt, Stream};
 pub use script::DeviceChoice;
 pub use script::error::explain;
 pub use script::package::{Builder, CudaPackage};
+pub use script::slices::Element;
 
 /// Serves as a device's or the compiler's worker and exits, if this process was started as one.
 ///

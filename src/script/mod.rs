@@ -12,6 +12,7 @@ pub mod catalog;
 pub mod error;
 pub mod package;
 pub mod show;
+pub mod slices;
 pub mod syntax;
 pub mod value;
 pub mod workspace;

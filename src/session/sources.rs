@@ -1,19 +1,30 @@
 //! Scripts as people save them, and `import`.
 
 use super::lexer::{self, Kind};
-use crate::base::{Error, ErrorKind, Result, Snippet};
+use crate::base::text::byte_size;
+use crate::base::{Result, Snippet};
+use crate::fail;
 use crate::script::ScriptResult;
 use crate::script::call::folder_of;
 use parking_lot::Mutex;
 use rhai::{Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+const MAX_SCRIPT_BYTES: u64 = 64 << 20;
+
 /// Reads UTF-8 or, after a byte-order mark, UTF-16. A `#!` line becomes a comment.
 pub fn read_script(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path)
-        .map_err(|error| Error::new(ErrorKind::File, format!("cannot read {}: {error}", path.display())))?;
+    let mut bytes = Vec::new();
+    if let Err(error) = File::open(path).and_then(|file| file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut bytes)) {
+        fail!(File, "cannot read {}: {error}", path.display());
+    }
+    if bytes.len() as u64 > MAX_SCRIPT_BYTES {
+        fail!(File, "cannot read {}: a script may have at most {}", path.display(), byte_size(MAX_SCRIPT_BYTES));
+    }
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     Ok(text.strip_prefix("#!").map_or_else(|| text.to_string(), |rest| format!("//{rest}")))
 }
@@ -106,7 +117,7 @@ impl Importer {
         let key = path.canonicalize().unwrap_or_else(|_| path.clone());
         match self.modules.lock().get(&key).filter(|(loaded_in, _)| *loaded_in == generation) {
             Some((_, Some(module))) => return Ok(module.clone()),
-            Some((_, None)) => crate::fail!(File, "{} imports itself, directly or through others", path.display()),
+            Some((_, None)) => fail!(File, "{} imports itself, directly or through others", path.display()),
             None => {}
         }
         self.modules.lock().insert(key.clone(), (generation, None));

@@ -136,7 +136,9 @@ fn the_deepest_code_allowed_runs_and_deeper_is_refused() {
          fn f(n) {{ {deep} }}\nf(0)\nfn g(n) {{ [n].map(|x| g(x)) }}\ng(0)\n{}\n[].pad(1 << 50, 0)\ncount(3)\n",
         nested(100_000, "1")
     );
-    repl(&entries).fails_with(&["out of stack", "more than 1000 deep", "more than 500 deep", "does not fit"]).stdout_is(&["990", "3"]);
+    repl(&entries)
+        .fails_with(&["out of stack", "more than 1000 deep", "more than 500 deep", "does not fit"])
+        .stdout_is(&["990", "3"]);
 }
 
 #[test]

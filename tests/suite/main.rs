@@ -1,6 +1,7 @@
 //! The one test suite. `RHAI_CUDA_DEVICE` selects the device that it runs on.
 
 mod commands;
+mod embedding;
 mod entries;
 mod language;
 mod prompt;

@@ -28,7 +28,8 @@ fn assertions_pass_and_fail_as_documented() {
         "assert_close(gpu([1000001]), gpu([1000000]))",
         "assert_close(1e-30, 0.0)",
     ];
-    let attempts = failing.map(|code| format!("try {{ {code}; print(`passed: {code}`); }} catch (e) {{ print(e.kind); }}"));
+    let attempts =
+        failing.map(|code| format!("try {{ {code}; print(`passed: {code}`); }} catch (e) {{ print(e.kind); }}"));
     run(&format!("let nan = 0.0 / 0.0; let inf = 1.0 / 0.0;\n{};\n{}", passing.join(";\n"), attempts.join("\n")))
         .prints(&failing.map(|_| "assert"));
 }

@@ -58,9 +58,14 @@ fn bad_input_raises_its_kind_and_names_the_cause() {
         ("assert(a == a)", "argument", "all("),
     ];
     let attempt = |(code, ..): &(&str, &str, &str)| {
-        format!("try {{ {code}; print(\"no error\"); }} catch (e) {{ e.message.replace('\\n', ' '); print(`${{e.kind}}: ${{e.message}}`); }}\n")
+        format!(
+            "try {{ {code}; print(\"no error\"); }} catch (e) {{ e.message.replace('\\n', ' '); print(`${{e.kind}}: ${{e.message}}`); }}\n"
+        )
     };
-    let done = run(&format!("let a = arange(4);\n{}assert_eq(a, [0, 1, 2, 3]);", cases.iter().map(attempt).collect::<String>()));
+    let done = run(&format!(
+        "let a = arange(4);\n{}assert_eq(a, [0, 1, 2, 3]);",
+        cases.iter().map(attempt).collect::<String>()
+    ));
     let lines: Vec<&str> = done.succeeds().stdout.lines().collect();
     assert_eq!(lines.len(), cases.len());
     for ((code, kind, words), line) in cases.iter().zip(lines) {

@@ -39,7 +39,9 @@ fn new_numbers_and_lengths_compile_nothing() {
     let cache = folder.path().join("cache");
     let folder = folder.env("XDG_CACHE_HOME", cache.to_str().unwrap());
     let cached_after = |lengths: &str| {
-        folder.run(&format!("for n in {lengths} {{ let a = (arange(n) * 0.5 + n).compute(); sum(a[1..] * n); }}")).succeeds();
+        folder
+            .run(&format!("for n in {lengths} {{ let a = (arange(n) * 0.5 + n).compute(); sum(a[1..] * n); }}"))
+            .succeeds();
         glob::glob(&format!("{}/**/*", cache.display())).unwrap().count()
     };
     let first = cached_after("[10]");

@@ -40,7 +40,8 @@ fn large_arrays_show_only_their_edges() {
 
 #[test]
 fn printing_reads_only_what_it_shows() {
-    run("let a = empty(5000); a[..3] = 1; a[-3..] = 2; print(a);").prints(&["[1.0, 1.0, 1.0, ..., 2.0, 2.0, 2.0]  f32[5000]"]);
+    run("let a = empty(5000); a[..3] = 1; a[-3..] = 2; print(a);")
+        .prints(&["[1.0, 1.0, 1.0, ..., 2.0, 2.0, 2.0]  f32[5000]"]);
 }
 
 #[test]
