@@ -1,6 +1,7 @@
 //! The one evaluator behind scripts, the prompt and notebooks.
 
 mod commands;
+mod cuda_entries;
 mod editing;
 mod habits;
 mod interpreter;
@@ -8,6 +9,7 @@ pub mod lexer;
 mod limits;
 mod pasted;
 mod report;
+mod shown;
 mod sources;
 pub mod terminal;
 
@@ -15,55 +17,20 @@ pub use editing::{Completeness, KEYWORDS};
 pub use limits::STACK_BYTES;
 pub use pasted::is_cuda;
 pub use report::Failure;
+pub use shown::{Shown, Style};
 pub use sources::read_script;
 
-use crate::base::text::listing;
-use crate::base::{Error, ErrorKind, Result, ScriptLine, Table};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use crate::script::package::CudaPackage;
-use crate::script::show::Printer;
 use crate::script::{Image, ScriptResult, Workspace, error};
 use interpreter::Interpreter;
-use pasted::{Pasted, Preamble};
+use pasted::Preamble;
 use report::Reporter;
 use rhai::{Dynamic, EvalAltResult};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// An entry's value loses the middle of any longer list.
-const LONGEST_LIST_SHOWN: usize = 1000;
-
-/// How an entry's value is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
-    /// Not at all, as after a script.
-    Silent,
-    /// As `print` would.
-    Printed,
-    /// As text for a person: strings in quotes, lists of maps as tables, and nothing after a final `;`.
-    Prompt,
-    /// The same, with HTML and pictures.
-    Notebook,
-}
-
-/// One value, in each of the forms that it has.
-#[derive(Clone, Debug, Default)]
-pub struct Shown {
-    pub text: String,
-    pub html: Option<String>,
-    pub image: Option<Image>,
-}
-
-impl Shown {
-    fn text(text: String) -> Self {
-        Self { text, ..Self::default() }
-    }
-
-    fn table(table: &Table) -> Self {
-        Self { text: table.to_string(), html: Some(table.to_html()), image: None }
-    }
-}
 
 /// How an entry or a script ended. What it printed has gone to the console by then.
 #[derive(Debug)]
@@ -134,14 +101,7 @@ impl Session {
             return self.command(text.trim());
         }
         let name = self.entry_name();
-        if !pasted::is_cuda(&text) {
-            return self.run_entry(&name, &text);
-        }
-        let (cuda, rhai) = self.split_mixed(&text);
-        match self.supervise(&name, |session| Ok(session.paste(&cuda)?)) {
-            Outcome::Done(_) if !rhai.is_empty() => self.run_entry(&name, &rhai),
-            outcome => outcome,
-        }
+        if is_cuda(&text) { self.run_cuda_entry(&name, &text) } else { self.run_entry(&name, &text) }
     }
 
     fn entry_name(&self) -> String {
@@ -192,79 +152,6 @@ impl Session {
         failure.report.extend(lost.iter().map(|note| format!("\n  = {note}")));
         Outcome::Failed(failure)
     }
-
-    fn show(&self, value: &Dynamic) -> Result<Option<Shown>> {
-        let printer = Printer::new(&self.package.context.catalog, &self.interpreter.engine);
-        if value.is_unit() || self.style == Style::Silent {
-            return Ok(None);
-        }
-        // Quotes and escapes would make `k.ptx` or a captured output unreadable.
-        if self.style == Style::Printed || value.as_immutable_string_ref().is_ok_and(|text| text.contains('\n')) {
-            return Ok(Some(Shown::text(printer.text(value)?)));
-        }
-        let printer = printer.eliding_beyond(LONGEST_LIST_SHOWN);
-        let is_notebook = self.style == Style::Notebook;
-        let table = if is_notebook || value.is_array() { printer.table(value)? } else { None };
-        Ok(Some(Shown {
-            text: match &table {
-                Some(table) if value.is_array() => table.to_string(),
-                _ => printer.literal(value)?,
-            },
-            html: table.filter(|_| is_notebook).map(|table| table.to_html()),
-            image: if is_notebook { printer.image(value)? } else { None },
-        }))
-    }
-
-    /// The CUDA C++ of an entry, and any Rhai that follows it, each on its own lines.
-    fn split_mixed(&self, text: &str) -> (String, String) {
-        if text.trim_start().starts_with(pasted::MAGIC) {
-            return (text.replacen(pasted::MAGIC, "", 1), String::new());
-        }
-        let is_rhai = |rest: &str| {
-            !pasted::is_cuda(rest)
-                && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
-        };
-        let after_kernels = text.rfind("__global__").unwrap_or(0);
-        match pasted::boundaries(text).into_iter().find(|end| *end > after_kernels && is_rhai(&text[*end..])) {
-            Some(end) => (text[..end].into(), "\n".repeat(text[..end].matches('\n').count()) + &text[end..]),
-            None => (text.into(), String::new()),
-        }
-    }
-
-    fn paste(&mut self, cuda: &str) -> Result<Option<Shown>> {
-        let pasted = Pasted::new(cuda);
-        let shown = if pasted.has_kernels {
-            let source = self.preamble.complete(cuda, &pasted);
-            let kernels = self.workspace().define_kernels(&source, Path::new(""))?;
-            let hashes = "#".repeat(source.split('"').skip(1).map(hash_run).max().unwrap_or(0) + 1);
-            self.define_kernels(&format!("kernels({hashes}\"{source}\"{hashes})"), kernels)?
-        } else {
-            let names = Some(pasted.names()).filter(|names| !names.is_empty());
-            names.map(|names| Shown::text(format!("kept {} for the kernels that follow", listing(&names))))
-        };
-        self.preamble.remember(pasted);
-        Ok(shown)
-    }
-
-    /// Makes a variable of each kernel. `call` is the Rhai that gives the same kernels as a map.
-    fn define_kernels(&mut self, call: &str, kernels: Vec<(String, Dynamic)>) -> Result<Option<Shown>> {
-        let (mut signatures, mut script) = (Vec::new(), format!("let pasted_kernels = {call};"));
-        for (name, kernel) in kernels {
-            let variable = name.rsplit("::").next().unwrap_or(&name);
-            signatures.push(Printer::new(&self.package.context.catalog, &self.interpreter.engine).text(&kernel)?);
-            if rhai::is_valid_identifier(variable) {
-                script.push_str(&format!("\nlet {variable} = pasted_kernels[{name:?}];"));
-                self.interpreter.define(variable, kernel);
-            }
-        }
-        self.history.push(script);
-        Ok(Some(Shown::text(signatures.join("\n"))))
-    }
-}
-
-/// How many `#` the text starts with.
-fn hash_run(text: &str) -> usize {
-    text.len() - text.trim_start_matches('#').len()
 }
 
 fn exit_with(status: &Dynamic) -> Outcome {

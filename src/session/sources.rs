@@ -8,7 +8,7 @@ use crate::script::ScriptResult;
 use crate::script::call::folder_of;
 use parking_lot::Mutex;
 use rhai::{Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -51,7 +51,7 @@ pub struct Sources(Arc<Mutex<Known>>);
 #[derive(Default)]
 struct Known {
     texts: HashMap<String, String>,
-    imported: Vec<PathBuf>,
+    imported: BTreeSet<PathBuf>,
     /// Counts entries, so that the next one imports edited files afresh.
     generation: u64,
 }
@@ -66,7 +66,7 @@ impl Sources {
     }
 
     pub fn imported(&self) -> Vec<PathBuf> {
-        self.0.lock().imported.clone()
+        self.0.lock().imported.iter().cloned().collect()
     }
 
     /// The line at `position`, or the part of it near the column if it is long.
@@ -83,13 +83,19 @@ impl Sources {
 /// Imports files relative to the script that names them, each once in an entry.
 pub struct Importer {
     sources: Sources,
-    /// By canonical path, with the generation that loaded it. `None` while it is being loaded.
-    modules: Mutex<HashMap<PathBuf, (u64, Option<Shared<Module>>)>>,
+    cache: Mutex<Cache>,
+}
+
+#[derive(Default)]
+struct Cache {
+    generation: u64,
+    /// By canonical path. `None` while it is being loaded.
+    modules: HashMap<PathBuf, Option<Shared<Module>>>,
 }
 
 impl Importer {
     pub fn new(sources: Sources) -> Self {
-        Self { sources, modules: Mutex::default() }
+        Self { sources, cache: Mutex::default() }
     }
 
     fn load(&self, engine: &Engine, global: &mut GlobalRuntimeState, path: &Path) -> ScriptResult<Shared<Module>> {
@@ -102,27 +108,29 @@ impl Importer {
         Ok(module.map_err(|error| EvalAltResult::ErrorInModule(name.into(), error, Position::NONE))?.into())
     }
 
+    /// Notes that `path` is wanted, and returns what this entry has made of it so far.
+    fn look_up(&self, path: &Path, key: &Path) -> Option<Option<Shared<Module>>> {
+        let (mut known, mut cache) = (self.sources.0.lock(), self.cache.lock());
+        known.imported.insert(path.into());
+        if cache.generation != known.generation {
+            *cache = Cache { generation: known.generation, modules: HashMap::new() };
+        }
+        cache.modules.get(key).cloned()
+    }
+
     fn import(&self, engine: &Engine, global: &mut GlobalRuntimeState, name: &str) -> ScriptResult<Shared<Module>> {
         let mut path = folder_of(global.source()).join(name);
         if path.extension().is_none_or(|extension| extension != "rhai") {
             path.add_extension("rhai");
         }
-        let generation = {
-            let mut known = self.sources.0.lock();
-            if !known.imported.contains(&path) {
-                known.imported.push(path.clone());
-            }
-            known.generation
-        };
         let key = path.canonicalize().unwrap_or_else(|_| path.clone());
-        match self.modules.lock().get(&key).filter(|(loaded_in, _)| *loaded_in == generation) {
-            Some((_, Some(module))) => return Ok(module.clone()),
-            Some((_, None)) => fail!(File, "{} imports itself, directly or through others", path.display()),
-            None => {}
-        }
-        self.modules.lock().insert(key.clone(), (generation, None));
-        let module = self.load(engine, global, &path).inspect_err(|_| _ = self.modules.lock().remove(&key))?;
-        self.modules.lock().insert(key, (generation, Some(module.clone())));
+        match self.look_up(&path, &key) {
+            Some(Some(module)) => return Ok(module),
+            Some(None) => fail!(File, "{} imports itself, directly or through others", path.display()),
+            None => self.cache.lock().modules.insert(key.clone(), None),
+        };
+        let module = self.load(engine, global, &path).inspect_err(|_| _ = self.cache.lock().modules.remove(&key))?;
+        self.cache.lock().modules.insert(key, Some(module.clone()));
         Ok(module)
     }
 }

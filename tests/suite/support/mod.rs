@@ -36,6 +36,12 @@ pub struct Folder {
     variables: Vec<(String, String)>,
 }
 
+impl Default for Folder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl Folder {
     pub fn new() -> Self {
         Self { directory: TempDir::new().unwrap(), variables: Vec::new() }
