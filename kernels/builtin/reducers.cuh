@@ -89,19 +89,20 @@ template <class T, bool LARGEST> struct PlaceOfExtreme {
 
 // Merges the partial results of the threads that share a threadIdx.y, and gives each of them the whole.
 // blockDim.x is a power of two, and the block is made of whole warps. STAGE keeps two calls' memory apart.
-template <int STAGE, class Reducer> DEVICE Reducer merge_team(Reducer own) {
+template <int STAGE, class Partial> DEVICE Partial merge_team(Partial own) {
+    enum { WORDS = (sizeof(Partial) + 3) / 4 };
     const auto merge_lanes = [&](u32 lanes) {
 #pragma unroll 1
         for (u32 distance = 1; distance < lanes; distance *= 2) {
-            union { Reducer reducer; u32 words[(sizeof(Reducer) + 3) / 4]; } other = {own};
+            union { Partial partial; u32 words[WORDS]; } other = {own};
 #pragma unroll
-            for (u32& word : other.words) word = __shfl_xor_sync(WHOLE_WARP, word, distance);
-            own.merge(other.reducer);
+            for (int k = 0; k < WORDS; k++) other.words[k] = __shfl_xor_sync(WHOLE_WARP, other.words[k], distance);
+            own.merge(other.partial);
         }
     };
     merge_lanes(min(blockDim.x, 32));
     if (blockDim.x > 32) {
-        __shared__ Reducer of_warp[32];
+        __shared__ Partial of_warp[32];
         u32 warps = blockDim.x / 32, first = threadIdx.y * warps;
         if (threadIdx.x % 32 == 0) of_warp[first + threadIdx.x / 32] = own;
         __syncthreads();

@@ -193,7 +193,12 @@ fn check_instances(instances: &[String]) -> Result<()> {
 
 fn builtin_job(source: &str, target: Target) -> Job {
     let job = Job { name: "builtin.cu".into(), source: source.into(), ..Job::default() };
-    Job { architecture: target.architecture(), ..job }.with_options(&["-std=c++17", "-fmad=false", "-minimal"])
+    Job { architecture: target.architecture(), ..job }.with_options(&[
+        "-std=c++17",
+        "-fmad=false",
+        "-minimal",
+        "-default-device",
+    ])
 }
 
 fn part_named(name: &str) -> Result<Part> {

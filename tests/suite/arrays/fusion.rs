@@ -16,10 +16,10 @@ fn whole_expressions_are_one_kernel() {
             || { a[1..-1] = b[2..] + b[..-2]; },
             || { a -= 0.1 * a * b; },
         ] {
-            print(record(work).steps);
+            print(record(work));
         }
     "#)
-    .prints(&["1"; 6]);
+    .prints(&["a recording of 1 step"; 6]);
 }
 
 #[test]
@@ -27,10 +27,10 @@ fn a_value_that_is_used_again_and_again_is_kept() {
     run(r#"
         let a = ones(1 << 12).compute();
         let outputs = zeros([9, 1 << 12]).compute();
-        let uses = |count| record(|| { let e = exp(a); for i in 0..count { outputs[i] = e * 2; } }).steps;
-        print([uses.call(2), uses.call(3), uses.call(9)]);
+        let uses = |count| record(|| { let e = exp(a); for i in 0..count { outputs[i] = e * 2; } });
+        for count in [2, 3, 9] { print(uses.call(count)); }
     "#)
-    .prints(&["[2, 4, 10]"]);
+    .prints(&["a recording of 2 steps", "a recording of 4 steps", "a recording of 10 steps"]);
 }
 
 #[test]
