@@ -5,7 +5,7 @@ use super::call::Context;
 use super::value::{Value, ValueType};
 use super::{Call, FromScript, ScriptResult};
 use crate::base::Error;
-use rhai::{Dynamic, FuncRegistration, Module, RhaiFunc, Shared};
+use rhai::{Dynamic, EvalAltResult, FuncRegistration, ImmutableString, Module, Position, RhaiFunc, Shared};
 use std::any::TypeId;
 use std::sync::Arc;
 
@@ -125,7 +125,9 @@ impl Arguments<'_, '_> {
         let Some(value) = self.values.get_mut(index) else {
             return Ok(T::missing().expect("only optional parameters are registered as left out"));
         };
-        T::from_script(value.take().flatten()).map_err(|error| {
+        // Rhai may write the receiver back, as in `m[i][j] = v`, so it must still be there afterwards.
+        let value = if index == 0 && value.is_variant() { value.flatten_clone() } else { value.take().flatten() };
+        T::from_script(value).map_err(|error| {
             let parameter = self.function.parameters[index].name.trim_matches('_');
             error.note(format!("that is `{parameter}` in {}", self.function.usage(call.name())))
         })
@@ -160,6 +162,12 @@ impl Registry {
         self.module.set_custom_type::<T>(T::NAME);
         self.types.push(ValueType::of::<T>());
         self.function(super::show::printing_of(TypeId::of::<T>()));
+        // Rhai tries a property that it cannot find as a string index, and goes on rightly only after this error.
+        let refusal = || Err(EvalAltResult::ErrorIndexingType(format!("{} [string]", T::NAME), Position::NONE).into());
+        self.module.set_indexer_get_set_fn(
+            move |_: &mut T, _: ImmutableString| -> ScriptResult<Dynamic> { refusal() },
+            move |_: &mut T, _: ImmutableString, _: Dynamic| refusal().map(drop),
+        );
     }
 
     /// For iterators, which have no name to document.

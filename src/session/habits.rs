@@ -8,7 +8,7 @@ const C_TYPES: [&str; 13] =
 /// What to write in place of a function or variable that only another language has.
 pub fn for_name(name: &str) -> Option<&'static str> {
     Some(match name {
-        "sync" | "cudaDeviceSynchronize" | "cudaStreamSynchronize" => "to wait for the device, call synchronize()",
+        "cudaDeviceSynchronize" | "cudaStreamSynchronize" => "to wait for the device, call synchronize()",
         "printf" | "println" | "puts" | "console" | "cout" => "print with print(`x is ${x}`)",
         "cudaMalloc" | "cudaMallocManaged" | "malloc" => "make an array with zeros(n) or empty(n, \"i32\")",
         "cudaMemcpy" | "cpu" | "numpy" | "tolist" | "to_list" | "list" => {

@@ -120,6 +120,14 @@ impl<'a> Reporter<'a> {
             EvalAltResult::ErrorDotExpr(text, _) if text.starts_with("Unknown property") => {
                 self.unknown_property(text, line)
             }
+            EvalAltResult::ErrorDotExpr(text, _) if text.starts_with("No writable property") => {
+                plain(format!("the property `{}` cannot be assigned", text.split('\'').nth(1).unwrap_or_default()))
+            }
+            EvalAltResult::ErrorIndexingType(types, _) => {
+                let (owner, index) = types.split_once(" [").unwrap_or((types, ""));
+                let by = index.split_once(']').map(|(index, _)| format!(" by {}", kind_of(index)));
+                plain(format!("{} cannot be indexed{}", kind_of(owner), by.unwrap_or_default()))
+            }
             EvalAltResult::ErrorMismatchDataType(wanted, got, _) if wanted == "bool" => {
                 plain(format!("a condition must be true or false, but this is {}", kind_of(got)))
                     .note("compare a number, as in n != 0; reduce a mask with any(mask) or all(mask)")

@@ -8,6 +8,7 @@ use rhai::Dynamic;
 
 /// An entry's value loses the middle of any longer list.
 const LONGEST_LIST_SHOWN: usize = 1000;
+const WIDEST_LINE: usize = 120;
 
 /// What becomes of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,14 +57,24 @@ impl Session {
         }
         let printer = printer.eliding_beyond(LONGEST_LIST_SHOWN);
         let is_notebook = self.style == Style::Notebook;
-        let table = if is_notebook || value.is_array() { printer.table(value)? } else { None };
         Ok(Some(Shown {
-            text: match &table {
-                Some(table) if value.is_array() => table.to_string(),
-                _ => printer.literal(value)?,
-            },
-            html: table.filter(|_| is_notebook).map(|table| table.to_html()),
+            text: readable(&printer, value)?,
+            html: if is_notebook { printer.table(value)?.map(|table| table.to_html()) } else { None },
             image: if is_notebook { printer.image(value)? } else { None },
         }))
+    }
+}
+
+/// A list of maps is a table, and a long map has a line for each field.
+fn readable(printer: &Printer, value: &Dynamic) -> Result<String> {
+    let fits = |text: &str| text.lines().all(|line| line.chars().count() <= WIDEST_LINE);
+    let table = if value.is_array() || value.is_map() { printer.table(value)? } else { None };
+    let Some(table) = table.map(|table| table.to_string()) else { return printer.literal(value) };
+    match value.as_array_ref() {
+        Ok(records) if !fits(&table) && records.iter().all(Dynamic::is_map) => {
+            Ok(records.iter().map(|record| readable(printer, record)).collect::<Result<Vec<_>>>()?.join("\n\n"))
+        }
+        Ok(_) => Ok(table),
+        Err(_) => Ok(Some(printer.literal(value)?).filter(|line| fits(line)).unwrap_or(table)),
     }
 }

@@ -9,6 +9,12 @@ fn piped_entries_show_values_and_nothing_else() {
 }
 
 #[test]
+fn records_and_long_values_are_laid_out() {
+    repl("[#{n: 1, name: \"a\"}, #{n: 20}]\n#{n: 1}\n").prints(&[" n  name", " 1  a", "20", "#{\"n\": 1}"]);
+    repl("devices()\nlet big = []; big.pad(5000, 0); big\n").stdout_has(&["\nwarp_size  ", "5000 items"]);
+}
+
+#[test]
 fn an_error_keeps_the_variables_and_sets_the_status() {
     repl("let x = 1; let y = 2; nope(); let z = 3;\nx + y\nis_def_var(\"z\")\n:quit\nx\n")
         .fails_with(&["nope"])

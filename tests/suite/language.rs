@@ -74,7 +74,7 @@ fn habits_of_c_and_python_get_a_hint() {
     let habits = [
         ("let x = 1.0f;", "no suffix"),
         ("let x = 1.f;", "no suffix"),
-        ("sync();", "synchronize()"),
+        ("cudaDeviceSynchronize();", "synchronize()"),
         ("let a = [1]; a[1, 2]", "a[[1, 2]]"),
         ("let a = [1]; a[1:2]", "a[1..3]"),
         ("int n = 4;", "let n"),
@@ -108,6 +108,15 @@ fn unknown_names_get_near_ones_or_the_forms_that_exist() {
     run("zeros(2).shap").fails_with(&["no property `shap`", "`shape`"]);
     run("zeros(2).shape()").fails_with(&["is a property"]);
     run("try { elapsed(1) } catch (e) { print(e.kind) }").prints(&["argument"]);
+}
+
+#[test]
+fn chains_of_properties_indexes_and_methods_work() {
+    run("let m = zeros([2, 3], \"i32\"); m[1][2] = 4; m.T[0][1] = 5; m[0][0] += 1;
+         print(m.shape.len(), m[0].shape.len(), m[1].to_array().len(), m[1][0].abs().to_string(), m.to_array());")
+    .prints(&["2 1 3 5 [[1, 0, 0], [5, 0, 4]]"]);
+    run("let m = zeros(4); m.shape = [2, 2];").fails_with(&["`shape` cannot be assigned"]);
+    run("zeros(4)[\"x\"]").fails_with(&["cannot be indexed by a string"]);
 }
 
 #[test]

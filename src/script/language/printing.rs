@@ -27,8 +27,10 @@ functions!(
 
 /// An overload for an exact type wins over one for any type, so each of Rhai's needs its own replacement.
 fn replace_rhai_overloads(registry: &mut Registry) {
-    registry.function(show::printing_of(TypeId::of::<rhai::Array>()));
-    registry.function(show::printing_of(TypeId::of::<Map>()));
+    // Rhai's own `to_string` of a whole number counts as changing it, so `a[0].to_string()` would write to `a`.
+    for id in [TypeId::of::<rhai::Array>(), TypeId::of::<Map>(), TypeId::of::<i64>()] {
+        registry.function(show::printing_of(id));
+    }
     let single = [
         TypeId::of::<ImmutableString>(),
         TypeId::of::<char>(),
