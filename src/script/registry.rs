@@ -179,7 +179,8 @@ impl Registry {
     pub fn bind(self, context: &Arc<Context>) -> Module {
         let mut module = self.module;
         // Refusals come first, so that a real overload of the same types replaces them.
-        let refusals: Vec<_> = self.functions.iter().filter_map(|(_, function)| refusal_for(function)).collect();
+        let refusals: Vec<_> =
+            self.functions.iter().filter_map(|(_, function)| refusal_for(function, &context.catalog)).collect();
         for function in refusals.iter().chain(self.functions.iter().map(|(_, function)| function)) {
             let types: Vec<TypeId> = function.parameters.iter().map(|parameter| parameter.dispatch).collect();
             let required = function.parameters.iter().rposition(|parameter| !parameter.optional).map_or(0, |i| i + 1);
@@ -196,13 +197,15 @@ impl Registry {
 }
 
 /// An overload for all the types that `function` does not take, which raises an `argument` error.
-fn refusal_for(function: &Function) -> Option<Arc<Function>> {
+fn refusal_for(function: &Function, catalog: &super::catalog::Catalog) -> Option<Arc<Function>> {
     let any = TypeId::of::<Dynamic>();
     if function.doc.is_empty() || function.parameters.iter().all(|parameter| parameter.dispatch == any) {
         return None;
     }
+    // A refusal must not hide another module's function that takes any type.
+    let needs_one = |name: &&str| name.starts_with(char::is_alphabetic) && !catalog.is_defined_for(name, any);
     Some(Arc::new(Function {
-        names: function.names.iter().copied().filter(|name| name.starts_with(char::is_alphabetic)).collect(),
+        names: function.names.iter().copied().filter(needs_one).collect(),
         doc: "",
         parameters: function.parameters.iter().map(|parameter| Parameter { dispatch: any, ..*parameter }).collect(),
         body: |call, arguments| {

@@ -49,9 +49,10 @@ functions!(
     /// assert_eq(m[0][gpu([3, 0])], [3, 0]);
     /// ```
     #[script("[]")]
-    fn get(_: &Call, array: Array, index: Dynamic) -> Result<Dynamic> {
+    fn get(call: &Call, array: Array, index: Dynamic) -> Result<Dynamic> {
         let subscripts = subscripts(&array, index)?;
         let selected = array.get(&subscripts)?;
+        array.backend().place_latest_check(|| call.line());
         let are_positions = subscripts.iter().all(|subscript| matches!(subscript, Subscript::At(_)));
         if are_positions { number_or_array(selected) } else { Ok(Dynamic::from(selected)) }
     }
@@ -69,8 +70,10 @@ functions!(
     /// assert_eq(a, [9, 0, 1, 2, -1]);
     /// ```
     #[script("[]=")]
-    fn set(_: &Call, array: Array, index: Dynamic, value: ArrayLike) -> Result<()> {
-        array.set(&subscripts(&array, index)?, stored_in(&array, value)?)
+    fn set(call: &Call, array: Array, index: Dynamic, value: ArrayLike) -> Result<()> {
+        array.set(&subscripts(&array, index)?, stored_in(&array, value)?)?;
+        array.backend().place_latest_check(|| call.line());
+        Ok(())
     }
 
     /// Stores a value in every element, as `array[..] = value` does, and returns the array.
