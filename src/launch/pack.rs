@@ -5,7 +5,7 @@ use crate::array::{Array, Backend, Term};
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::kernel::Packed;
 use crate::runtime::{Argument, Buffer, Role, Use};
-use std::sync::Arc;
+use std::{num::NonZeroU32, sync::Arc};
 
 /// The dense copies that stand in for strided views.
 #[derive(Default)]
@@ -61,13 +61,15 @@ impl<'a> Packer<'a> {
                 let (elements, rows) = (self.array(matrix, is_constant, &name, align)?, matrix.shape()[0] as u64);
                 let row_start = |row| elements.span.address + row * (elements.span.bytes / rows);
                 let addresses: Vec<u64> = (0..rows).map(row_start).collect();
-                self.add(elements, Argument { name: format!("{name}[0]").into(), item_bytes });
+                let row_length =
+                    NonZeroU32::new((elements.span.bytes / rows.max(1) / u64::from(item_bytes.max(1))) as u32);
+                self.add(elements, Argument { name: name.clone(), item_bytes, row_length });
                 item_bytes = size_of::<u64>() as u32;
                 self.upload(bytemuck::cast_slice(&addresses))?
             }
         };
         let address = usage.span.address;
-        self.add(Use { param_offset, ..usage }, Argument { name, item_bytes });
+        self.add(Use { param_offset, ..usage }, Argument { name, item_bytes, row_length: None });
         Ok(address)
     }
 

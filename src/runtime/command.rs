@@ -6,7 +6,7 @@ use crate::base::{Dim3, Result, ScriptLine};
 use crate::compile::Program;
 use crate::device::{Action, Checks, Launch, Region, Span};
 use smallvec::SmallVec;
-use std::{path::PathBuf, sync::Arc};
+use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
 
 /// What a step does to memory, which decides what is lost if it is cut off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,19 @@ pub struct Argument {
     pub name: Arc<str>,
     /// The size of what the kernel's pointer points to.
     pub item_bytes: u32,
+    /// For a matrix that the kernel reaches through row pointers, the items in a row.
+    pub row_length: Option<NonZeroU32>,
+}
+
+impl Argument {
+    /// The item at `index` from its start, as the kernel would write it.
+    pub(super) fn spell(&self, index: i64) -> String {
+        match self.row_length.map(|length| i64::from(length.get())) {
+            Some(length) if index >= 0 => format!("{}[{}][{}]", self.name, index / length, index % length),
+            Some(_) => format!("{}[0][{index}]", self.name),
+            None => format!("{}[{index}]", self.name),
+        }
+    }
 }
 
 #[derive(Clone)]

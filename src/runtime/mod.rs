@@ -171,10 +171,6 @@ impl Runtime {
     pub fn restarts(&self) -> u64 {
         self.state.lock().stream.restarts
     }
-
-    pub fn worker_process_id(&self) -> Option<u32> {
-        self.state.lock().stream.worker.process_id()
-    }
 }
 
 pub fn target_of(info: &DeviceInfo) -> Target {

@@ -1,7 +1,7 @@
 //! A device's fault in the user's names and numbers. Both devices' faults read the same.
 
 use super::buffer::{Condition, Writer};
-use super::command::{Caller, Entry, Role};
+use super::command::{Argument, Caller, Entry, Role};
 use crate::base::text::{count, listing};
 use crate::base::{
     Access, AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness,
@@ -105,10 +105,9 @@ fn label(witness: &Witness, with_action: bool) -> String {
 /// An access, in terms of the array that it was meant for.
 struct Place {
     /// `None` for an address that belongs to nothing.
-    name: Option<String>,
+    array: Option<Argument>,
     access: Access,
     owner_bytes: u64,
-    item_bytes: u64,
     is_null: bool,
 }
 
@@ -121,30 +120,32 @@ impl Place {
             access.owner = Owner::Region(index as u32);
             access.offset = access.offset.wrapping_sub(span.address as i64);
         }
-        // The PTX does not keep a variable's element type, and the width of the access is the best guess at it.
-        let width = u64::from(access.bytes.max(1));
-        let (name, span, item_bytes) = match &access.owner {
+        let (array, owner_bytes, is_null) = match &access.owner {
             Owner::Region(index) => {
                 let argument = entry.and_then(|entry| entry.caller.as_ref()?.arguments.get(*index as usize));
                 let span = entry.and_then(|entry| entry.touches.get(*index as usize)).map(|touch| touch.span);
-                let item_bytes = argument.map_or(width, |argument| argument.item_bytes.max(1).into());
-                (argument.map(|argument| argument.name.to_string()), span, item_bytes)
+                (argument.cloned(), span.map_or(0, |span| span.bytes), span.is_some_and(|span| span.address == 0))
             }
+            // The PTX does not keep a variable's element type, and the width of the access is the best guess at it.
             Owner::Variable { name, bytes } | Owner::DynamicShared { name, bytes } => {
-                (Some(source_name(name)), Some(Span { address: 1, bytes: *bytes }), width)
+                let variable = Argument { name: source_name(name).into(), item_bytes: access.bytes, row_length: None };
+                (Some(variable), *bytes, false)
             }
-            Owner::Frame { .. } | Owner::Unknown => (None, None, width),
+            Owner::Frame { .. } | Owner::Unknown => (None, 0, false),
         };
-        let span = span.unwrap_or(Span { address: 1, bytes: 0 });
-        Self { name, access, owner_bytes: span.bytes, item_bytes, is_null: span.address == 0 }
+        Self { array, access, owner_bytes, is_null }
+    }
+
+    fn item_bytes(&self) -> u64 {
+        self.array.as_ref().map_or(1, |array| array.item_bytes.max(1).into())
     }
 
     fn length(&self) -> u64 {
-        self.owner_bytes / self.item_bytes
+        self.owner_bytes / self.item_bytes()
     }
 
     fn index(&self) -> i64 {
-        self.access.offset.div_euclid(self.item_bytes as i64)
+        self.access.offset.div_euclid(self.item_bytes() as i64)
     }
 
     /// A wide access may start inside the array and end past it.
@@ -153,23 +154,23 @@ impl Place {
     }
 
     fn spelt(&self, index: i64) -> String {
-        match (&self.name, &self.access.owner, self.access.space) {
-            (Some(name), ..) if self.length() == 1 && index == 0 && !matches!(self.access.owner, Owner::Region(_)) => {
-                name.clone()
-            }
-            (Some(name), ..) => format!("{name}[{index}]"),
-            (None, Owner::Frame { .. }, _) => format!("byte {} of its local arrays", self.access.offset),
-            (None, _, Space::Shared) => format!("shared memory at {:#x}", self.access.offset),
-            (None, _, Space::Local) => format!("local memory at {:#x}", self.access.offset),
-            (None, ..) => format!("address {:#x}", self.access.offset),
+        let offset = self.access.offset;
+        match (&self.array, &self.access.owner, self.access.space) {
+            (Some(scalar), Owner::Variable { .. }, _) if self.length() == 1 && index == 0 => scalar.name.to_string(),
+            (Some(array), ..) => array.spell(index),
+            (None, Owner::Frame { .. }, _) => format!("byte {offset} of its local arrays"),
+            (None, Owner::Region(_), _) => format!("byte {offset} of an array"),
+            (None, _, Space::Shared) => format!("shared memory at {offset:#x}"),
+            (None, _, Space::Local) => format!("local memory at {offset:#x}"),
+            (None, ..) => format!("address {offset:#x}"),
         }
     }
 
     fn overrun(&self) -> String {
         let element = self.spelt(self.first_index_outside());
-        match (&self.name, &self.access.owner) {
-            (Some(name), _) if self.is_null => format!("{element}, but {name} is a null pointer"),
-            (Some(name), _) => format!("{element}, but {name} has {}", count(self.length(), "element")),
+        match (&self.array, &self.access.owner) {
+            (Some(array), _) if self.is_null => format!("{element}, but {} is a null pointer", array.name),
+            (Some(array), _) => format!("{element}, but {} has {}", array.name, count(self.length(), "element")),
             (None, Owner::Frame { bytes }) => format!("{element}, which have {}", count(*bytes, "byte")),
             (None, _) => format!("{element}, which is outside all memory that it was given"),
         }
@@ -185,7 +186,8 @@ fn nearest_region(entry: &Entry, address: u64) -> Option<(usize, Span)> {
 
 /// `s`, for the mangled name of a `__shared__ s` inside some kernel.
 fn source_name(symbol: &str) -> String {
-    let full = cpp_demangle::Symbol::new(symbol).ok().and_then(|symbol| symbol.demangle().ok());
+    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let full = mangled.and_then(|symbol| symbol.demangle().ok());
     full.as_deref().and_then(|full| full.rsplit("::").next()).unwrap_or(symbol).into()
 }
 
@@ -242,7 +244,7 @@ fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
         Owner::DynamicShared { bytes, .. } => {
             format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
         }
-        _ if place.name.is_none() || place.is_null => return None,
+        _ if place.array.is_none() || place.is_null => return None,
         _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
         Owner::Region(_) if threads > length && (index as u64) < threads => {
             format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
@@ -282,7 +284,7 @@ fn left_unwritten(Writer { caller, argument, span }: &Writer, address: u64) -> E
         format!("{threads} ran for {elements}: does the grid round down? cdiv(n, block) rounds up")
     });
     let name = &argument.name;
-    Error::new(ErrorKind::Unwritten, format!("{name}[{index}] was read, but nothing has written it"))
+    Error::new(ErrorKind::Unwritten, format!("{} was read, but nothing has written it", argument.spell(index as i64)))
         .note(format!("{name} came from `empty`, and went to {} at {}", caller.kernel.name, caller.line))
         .notes(too_few)
 }

@@ -111,13 +111,6 @@ impl Connection {
         self.watch.diagnostics()
     }
 
-    pub fn process_id(&self) -> Option<u32> {
-        match &self.watch.host {
-            Host::Process(child) => child.as_ref().map(Child::id),
-            Host::Thread(..) => None,
-        }
-    }
-
     /// Tells the worker to end, without waiting for it.
     pub fn abandon(&mut self) {
         match &mut self.watch.host {

@@ -85,10 +85,6 @@ impl Proxy {
         self.board.clone()
     }
 
-    pub fn process_id(&self) -> Option<u32> {
-        self.connection.process_id()
-    }
-
     /// Whether `done` comes true of the board within `limit`.
     pub fn watch_board(&self, limit: Duration, done: impl Fn(&Board) -> bool) -> bool {
         spin_until(limit, || done(self.board()))

@@ -8,3 +8,9 @@ mod prompt;
 pub mod support;
 
 mod arrays;
+mod devices;
+mod experiments;
+mod faults;
+mod launching;
+mod recovery;
+mod scripts;

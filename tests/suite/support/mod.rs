@@ -1,5 +1,7 @@
 //! Runs the real binary, in a scratch folder, on the device that `RHAI_CUDA_DEVICE` selects.
 
+pub mod processes;
+
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};

@@ -1,0 +1,213 @@
+//! Real faults, interrupts and dead workers cost one message, and leave nothing behind.
+
+use crate::support::processes::{self, eventually};
+use crate::support::{Folder, Running, run};
+use proptest::prelude::Rng;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use std::time::Duration;
+
+const KERNELS: &str = r#"let all = kernels(`__constant__ int step;
+    __global__ void bump(int* x) { x[threadIdx.x] += step; }
+    __global__ void wild(int* x) { x[1LL << 40] = 1; }
+    __global__ void doubt(int n) { assert(n > 0); }
+    __global__ void spin(volatile int* flag) { while (!*flag) {} }`);
+all.bump.set_symbol("step", 3);
+let flag = zeros(1, "i32");
+fn crash(all, flag) { launch(all.wild, 1, 1, [flag], #{check: false}); }
+"#;
+
+/// A prompt that is given one entry at a time.
+struct Session {
+    running: Running,
+    _folder: Folder,
+}
+
+impl Session {
+    fn start() -> Self {
+        let folder = Folder::new();
+        let mut session = Self { running: folder.spawn(&["repl"]), _folder: folder };
+        session.enter(KERNELS);
+        session
+    }
+
+    fn id(&self) -> u32 {
+        self.running.child.id()
+    }
+
+    /// What the entry printed.
+    fn enter(&mut self, entry: &str) -> String {
+        self.running.send(&format!("{entry}\nprint(\"<end>\");\n"));
+        self.running.stdout.expect("<end>\n").trim_end_matches("<end>\n").trim().into()
+    }
+
+    /// Starts an endless kernel with `behind` queued after it, and then calls `stop`.
+    fn spin_until(&mut self, behind: &str, stop: impl FnOnce(&Self)) {
+        self.running.send(&format!("{{ print(\"<spinning>\"); all.spin<<<1, 1>>>(flag); {behind} }}\n"));
+        self.running.stdout.expect("<spinning>\n");
+        std::thread::sleep(Duration::from_millis(50));
+        stop(self);
+        self.enter("");
+    }
+}
+
+#[test]
+fn everything_outlives_a_real_fault() {
+    run(&format!(
+        r#"{KERNELS} let kept = arange(3).compute(); let big = arange(5_000_000).compute();
+        let graph = record(|| all.bump<<<1, 1>>>(kept));
+        graph.replay();
+        try {{ crash(all, flag); synchronize(); }} catch (e) {{ print([e.kind, e.kernel]); print(e.message.contains("test.rhai:8")); }}
+        all.bump<<<1, 3>>>(kept);
+        graph.replay();
+        print([kept.to_array(), big[-1]]);"#
+    ))
+    .prints(&[r#"["device_fault", "wild"]"#, "true", "[[9, 4, 5], 4999999]"]);
+}
+
+#[test]
+fn a_result_that_was_cut_off_is_lost_until_it_is_overwritten() {
+    run(&format!(
+        r#"{KERNELS} let a = arange(3).compute(); let before = (); let behind = ();
+        (a + 1).compute();
+        try {{ with_timeout(1, || {{ before = (a + 1).compute(); all.spin<<<1, 1>>>(flag); behind = (a + 2).compute(); }}); }}
+        catch (e) {{ print(e.kind); }}
+        for read in [|| behind.to_array(), || (behind + 1)[0], || sum(behind), || all.bump<<<1, 1>>>(behind), || {{ a += behind; }}] {{
+            try {{ read.call(); print("read"); }} catch (e) {{ print(e.kind); }}
+        }}
+        behind.fill(7);
+        print([a.to_array(), before.to_array(), behind.to_array()]);"#
+    ))
+    .prints(&["timeout", "lost", "lost", "lost", "lost", "lost", "[[0, 1, 2], [1, 2, 3], [7, 7, 7]]"]);
+}
+
+#[test]
+fn ctrl_c_names_the_launch_that_it_stopped() {
+    let mut session = Session::start();
+    session.spin_until("", |session| session.running.interrupt());
+    session.running.stderr.expect("spin (launched at entry");
+    assert_eq!(session.enter("print(gpu_add([1], [2])[0]);"), "3");
+}
+
+#[test]
+fn running_out_of_memory_gives_the_sizes_and_frees_what_is_cached() {
+    run(r#"let kept = gpu([7]);
+        let total = mem_info().free;
+        let hog = empty(total / 100 * 55, "u8").compute();
+        try { empty(total / 100 * 60, "u8").compute(); } catch (e) { print([e.kind, e.message.contains("arrays use")]); }
+        hog = ();
+        print([empty(total / 100 * 60, "u8").compute().size > 0, kept[0]]);"#)
+    .prints(&[r#"["out_of_memory", true]"#, "[true, 7]"]);
+}
+
+#[test]
+fn an_idle_session_uses_no_cpu_and_hands_memory_back() {
+    let mut session = Session::start();
+    let held = processes::descriptors(session.id()).len();
+    session.enter("let big = zeros(1 << 23);");
+    let with_slab = processes::descriptors(session.id()).len();
+    assert!(with_slab > held);
+    session.enter("big = ();");
+    eventually("the slab is given back", || processes::descriptors(session.id()).len() < with_slab);
+    let ticks =
+        || processes::children(session.id()).into_iter().chain([session.id()]).map(processes::cpu_ticks).sum::<u64>();
+    let before = ticks();
+    std::thread::sleep(Duration::from_millis(500));
+    assert!(ticks() - before <= 2);
+}
+
+#[test]
+fn no_worker_outlives_a_killed_parent() {
+    let mut session = Session::start();
+    session.running.send("{ print(\"<spinning>\"); all.spin<<<1, 1>>>(flag); }\n");
+    session.running.stdout.expect("<spinning>");
+    let workers = processes::children(session.id());
+    assert!(workers.contains(&processes::device_worker(session.id())));
+    processes::kill(session.id());
+    eventually("the workers end", || !workers.iter().any(|&worker| processes::is_running(worker)));
+}
+
+#[test]
+fn many_launches_leave_memory_flat() {
+    let mut session = Session::start();
+    let launches = "{ let x = arange(1); for i in 0..40000 { all.bump<<<1, 1>>>(x); } print(x[0]); }";
+    assert_eq!(session.enter(launches), "120000");
+    let resident =
+        || processes::resident_bytes(session.id()) + processes::resident_bytes(processes::device_worker(session.id()));
+    let before = resident();
+    session.enter(launches);
+    let after =
+        processes::resident_bytes(session.id()) + processes::resident_bytes(processes::device_worker(session.id()));
+    assert!(after < before + (4 << 20), "{before} bytes grew to {after}");
+}
+
+const ARRAYS: usize = 4;
+const LENGTH: usize = 5;
+
+/// Random work and mishaps, against a model of what each array must hold. Returns the number of mishaps.
+fn weather(session: &mut Session, seed: u8, rounds: usize) -> usize {
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
+    let mut model = [[0; LENGTH]; ARRAYS];
+    session.enter(&format!("let a = []; for i in 0..{ARRAYS} {{ a.push(zeros({LENGTH}, \"i32\")); }}"));
+    let mut mishaps = 0;
+    for round in 0..rounds {
+        let mut below = |limit: usize| random.next_u32() as usize % limit;
+        let (to, from, amount, event) = (below(ARRAYS), below(ARRAYS), below(100), below(9));
+        let derive = format!("a[{to}] = (a[{from}] + {amount}).compute();");
+        let (earlier, derived) = (model[to], model[from].map(|value| value + amount));
+        match event {
+            0 => drop(session.enter(&derive)),
+            1 => drop(session.enter(&format!("all.bump<<<1, {LENGTH}>>>(a[{to}]);"))),
+            2 => drop(session.enter(&format!("all.bump<<<1, 64>>>(a[{to}][..2]);"))),
+            3 | 4 => drop(session.enter(&format!("{{ all.doubt<<<1, 1>>>(0); {derive} }}"))),
+            5 => drop(session.enter(&format!("{{ crash(all, flag); {derive} }}"))),
+            6 => session.spin_until(&derive, |session| session.running.interrupt()),
+            7 => session.spin_until(&derive, |session| processes::kill(processes::device_worker(session.id()))),
+            _ => {
+                processes::kill(processes::device_worker(session.id()));
+                session.enter(&derive);
+            }
+        }
+        mishaps += usize::from(event >= 2);
+        match event {
+            1 => model[to].iter_mut().for_each(|value| *value += 3),
+            2 => model[to][..2].iter_mut().for_each(|value| *value += 3),
+            _ => model[to] = derived,
+        }
+        let seen = session.enter("for x in a { try { print(x.to_array()); } catch (e) { print(e.kind); } }");
+        assert_eq!(seen.lines().count(), ARRAYS, "round {round}: {seen}");
+        for (index, seen) in seen.lines().enumerate() {
+            // Work behind a restart is lost, or was refused before it was assigned. It is never wrong.
+            let was_cut_off = index == to && event >= 5 && (seen == "lost" || seen == format!("{earlier:?}"));
+            if was_cut_off {
+                model[to] = earlier;
+                session.enter(&format!("a[{to}] = gpu({earlier:?});"));
+            } else {
+                assert_eq!(seen, format!("{:?}", model[index]), "round {round}, event {event}, array {index}");
+            }
+        }
+    }
+    mishaps
+}
+
+#[test]
+fn random_mishaps_never_leave_a_wrong_value() {
+    assert!(weather(&mut Session::start(), 1, 40) > 20);
+}
+
+#[test]
+#[ignore = "takes about a minute on a GPU"]
+fn two_hundred_mishaps_leak_nothing() {
+    let mut session = Session::start();
+    let holdings = |session: &mut Session| {
+        let free: u64 = session.enter("print(mem_info().free);").parse().unwrap();
+        (processes::descriptors(session.id()).len(), processes::resident_bytes(session.id()), free)
+    };
+    weather(&mut session, 2, 20);
+    let before = holdings(&mut session);
+    assert!(weather(&mut session, 3, 270) >= 200);
+    let after = holdings(&mut session);
+    assert!(
+        after.0 <= before.0 && after.1 < before.1 + (8 << 20) && after.2 + (8 << 20) > before.2,
+        "{before:?} {after:?}"
+    );
+}
