@@ -148,6 +148,8 @@ pub struct MemoryOp {
     pub origins: SmallVec<[Origin; 2]>,
     /// For an atomic: an element's new value, from the old one and up to two operands.
     pub update: Option<Update>,
+    /// An atomic whose new value does not depend on the old one.
+    pub overwrites: bool,
     /// The compiler's or the emulator's own doing, such as passing an argument: no request that a user wrote.
     pub internal: bool,
 }

@@ -1,19 +1,38 @@
 //! The checks. Each observes the interpreter, which knows none of them.
 
 mod bounds;
+mod divergence;
 mod places;
+mod races;
+mod traffic;
+mod undefined;
 
 use super::code::Kernel;
 use super::module::Module;
-use super::run::Observer;
+use super::run::{Block, Observer};
 use crate::device::{Checks, Launch};
 use places::Places;
 use std::rc::Rc;
 
 pub fn observers(kernel: &Kernel, launch: &Launch, module: &Module) -> Vec<Box<dyn Observer>> {
     if launch.checks == Checks::Off {
-        return vec![];
+        return vec![Box::new(undefined::Writes)];
     }
     let places = Rc::new(Places::new(kernel, launch, module));
-    vec![Box::new(bounds::Bounds::new(places))]
+    let mut observers: Vec<Box<dyn Observer>> = vec![
+        Box::new(bounds::Bounds::new(places.clone())),
+        Box::new(races::Races::new(places.clone(), kernel, launch)),
+        Box::new(undefined::Undefined::new(places, launch.checks == Checks::BuiltinCopy)),
+        Box::new(divergence::Divergence::default()),
+    ];
+    if launch.checks == Checks::Traffic {
+        observers.push(Box::new(traffic::Traffic::default()));
+    }
+    observers
+}
+
+/// An observer's state for a block that starts, which an earlier block in its seat may have left.
+fn seat<'a, T: Default>(seats: &'a mut Vec<T>, block: &Block) -> &'a mut T {
+    seats.resize_with(seats.len().max(block.seat + 1), T::default);
+    &mut seats[block.seat]
 }

@@ -29,6 +29,7 @@ impl Lowering<'_, '_> {
         let op = MemoryOp {
             strength: if name == "cas" { Strength::Validating } else { Strength::Atomic },
             update: Some(update(name, ty, space)?),
+            overwrites: name == "exch",
             ..place.access(AccessKind::Atomic, ty.bytes(), count)
         };
         self.emit_release(order);

@@ -25,7 +25,18 @@ impl Place {
     pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
         let Self { space, offset, internal, .. } = *self;
         let (bytes, origins) = (element * count, self.origins.clone());
-        MemoryOp { kind, space, offset, element, bytes, strength: Strength::Plain, origins, update: None, internal }
+        MemoryOp {
+            kind,
+            space,
+            offset,
+            element,
+            bytes,
+            strength: Strength::Plain,
+            origins,
+            update: None,
+            overwrites: false,
+            internal,
+        }
     }
 }
 

@@ -23,12 +23,20 @@ impl Interpreter<'_, '_> {
             barrier.reduction.map_or(0, |_| lanes & self.scene.row(instruction.sources[2]).select(|word| word != 0));
         let Scene { block, warp, group, .. } = &mut self.scene;
         let state = &mut block.barriers[id];
-        state.arrivals.push(Arrival { warp: warp.index, lanes, pc: group.pc, votes: votes.count_ones() });
+        let Barrier { waits, aligned, .. } = barrier;
+        state.arrivals.push(Arrival {
+            warp: warp.index,
+            lanes,
+            pc: group.pc,
+            waits,
+            aligned,
+            votes: votes.count_ones(),
+        });
         state.arrived += lanes.count_ones();
         state.expected = expected;
         let waiting = State::AtBarrier { id, openings: state.openings };
         self.open_if_complete(id);
-        if !barrier.waits {
+        if !waits {
             return Next::Instruction;
         }
         self.narrow(lanes);

@@ -2,6 +2,7 @@
 //!
 //! As on Volta and later, those lanes need not stand at the same instruction, only at ones of the same kind.
 
+use super::Meeting;
 use super::interpreter::{Interpreter, Next};
 use super::state::{Group, State};
 use crate::emulator::code::{Exchange, Op, Reduction, Shuffle};
@@ -85,14 +86,16 @@ impl Interpreter<'_, '_> {
     fn perform(&mut self, groups: &[Group]) {
         let lanes = groups.iter().fold(0, |lanes, group| lanes | group.lanes);
         let (masks, a, b) = (self.gather(groups, 0), self.gather(groups, 1), self.gather(groups, 2));
-        let (results, sources) = match self.kind(&groups[0]) {
+        let kind = self.kind(&groups[0]);
+        let (results, sources) = match kind {
             Exchange::Shuffle(mode) => {
                 let (sources, in_range) = shuffle_sources(mode, &b, &self.gather(groups, 3));
                 ([Row::from_fn(|lane| a[sources[lane] as usize % WARP]), in_range], Some(sources))
             }
-            kind => (combine(kind, lanes, &masks, &a, &b), None),
+            _ => (combine(kind, lanes, &masks, &a, &b), None),
         };
-        self.observers.iter_mut().for_each(|observer| observer.exchange(&mut self.scene, groups, sources.as_ref()));
+        let meeting = Meeting { kind, groups, lanes, masks: &masks, sources: sources.as_ref() };
+        self.observers.iter_mut().for_each(|observer| observer.exchange(&mut self.scene, &meeting));
         for group in groups {
             for (slot, result) in self.scene.kernel.code[group.pc as usize].results.iter().zip(&results) {
                 self.scene.warp.registers[group.frame.rows.start + slot.0 as usize].blend(result, group.lanes);

@@ -16,6 +16,8 @@ pub struct Findings {
     /// Whether a fault has ended a thread of this step. What that thread left undone is then no fault of its own.
     pub threads_ended: bool,
     pub step: u64,
+    /// For each row of the outcome's traffic, the `function` of its launches.
+    pub traffic_kernels: Vec<u32>,
     board: Arc<HostMemory>,
     of_step: Vec<Fault>,
     seen: FxHashSet<(ErrorKind, [Pc; 2])>,
@@ -24,7 +26,7 @@ pub struct Findings {
 impl Findings {
     pub fn new(board: Arc<HostMemory>) -> Self {
         let (outcome, seen) = Default::default();
-        Self { outcome, threads_ended: false, step: 0, board, of_step: vec![], seen }
+        Self { outcome, threads_ended: false, step: 0, traffic_kernels: vec![], board, of_step: vec![], seen }
     }
 
     pub fn begin(&mut self, step: u64) {
@@ -68,6 +70,7 @@ impl Findings {
 
     pub fn take(&mut self) -> Outcome {
         self.board.board().faulted.store(0, SeqCst);
+        self.traffic_kernels.clear();
         let fatal = self.outcome.fatal;
         std::mem::replace(&mut self.outcome, Outcome { fatal, ..Outcome::default() })
     }

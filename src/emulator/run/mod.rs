@@ -14,7 +14,7 @@ mod services;
 mod state;
 
 pub use findings::Findings;
-pub use observer::{Actor, Observer, Scene};
+pub use observer::{Actor, Meeting, Observer, Scene};
 pub use requests::Request;
 pub use state::{Arrival, Block, Group};
 
@@ -81,7 +81,7 @@ pub fn launch(
     let services = Services::new(attachments);
     let mut grid = Grid { kernel, launch, constants, frame, observers, memory, findings, services };
     grid.run();
-    grid.observers.iter_mut().for_each(|observer| observer.launch_ends(kernel, grid.findings));
+
     if has_workspace {
         memory.unmap(GRID_WORKSPACE.address);
     }

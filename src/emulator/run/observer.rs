@@ -4,7 +4,7 @@ use super::state::{Arrival, Block, Group, Warp, position};
 use super::{Findings, Request};
 use crate::base::{ErrorKind, Fault, Space, Witness};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Instruction, Kernel, Pc, Scope};
+use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Scope};
 use crate::emulator::lanes::{Lanes, Registers, Row, Slot, WARP};
 use crate::emulator::memory::Memory;
 
@@ -27,14 +27,22 @@ pub trait Observer {
     /// `printf` reads an argument or a character for `lane`.
     fn prints(&mut self, scene: &mut Scene, lane: usize, space: Space, span: Span) {}
 
-    /// Groups of one warp meet. For a shuffle, `sources` holds the lane that each lane reads.
-    fn exchange(&mut self, scene: &mut Scene, groups: &[Group], sources: Option<&Row>) {}
+    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {}
 
     fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {}
 
     fn fence(&mut self, scene: &mut Scene, lanes: Lanes, scope: Scope) {}
+}
 
-    fn launch_ends(&mut self, kernel: &Kernel, findings: &mut Findings) {}
+/// Lanes of one warp at an exchange.
+pub struct Meeting<'a> {
+    pub kind: Exchange,
+    /// More than one if the lanes stand at different instructions.
+    pub groups: &'a [Group],
+    pub lanes: Lanes,
+    pub masks: &'a Row,
+    /// For a shuffle, the lane that each lane reads.
+    pub sources: Option<&'a Row>,
 }
 
 /// A launch, as one of its warps sees it.

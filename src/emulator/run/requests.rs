@@ -105,6 +105,16 @@ impl Scene<'_> {
         }
     }
 
+    /// What the running store writes for a lane, with zeros after it.
+    pub fn stored_bytes(&self, lane: usize) -> [u8; 16] {
+        let (instruction, mut bytes) = (self.instruction(), [0; 16]);
+        let width = instruction.memory().map_or(4, |op| op.element.min(4)) as usize;
+        for (piece, &slot) in bytes.chunks_mut(width).zip(&instruction.sources[2..]) {
+            piece.copy_from_slice(&self.row(slot)[lane].to_le_bytes()[..width]);
+        }
+        bytes
+    }
+
     /// Reads one aligned piece of at most 16 bytes for a lane, without telling observers.
     pub fn peek(&mut self, lane: usize, space: Space, address: u64, into: &mut [u8]) -> Option<()> {
         let mapped = self.mapped(space, address);

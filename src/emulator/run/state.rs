@@ -115,6 +115,8 @@ pub struct Arrival {
     pub warp: usize,
     pub lanes: Lanes,
     pub pc: Pc,
+    pub waits: bool,
+    pub aligned: bool,
     /// How many of them brought a true predicate.
     pub votes: u32,
 }
@@ -140,6 +142,7 @@ pub struct Block {
     pub shared: Vec<u8>,
     /// By warp.
     pub alive: [Lanes; WARP],
+    pub threads: u32,
     pub threads_alive: u32,
     pub barriers: [BarrierState; BARRIERS],
     /// Rises whenever a barrier opens or a thread exits.
@@ -147,10 +150,15 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn warps(&self) -> usize {
+        (self.threads as usize).div_ceil(WARP)
+    }
+
     pub fn start(&mut self, number: u64, kernel: &Kernel, launch: &Launch) {
         self.number = number;
         self.block_idx = position(number, launch.grid);
-        self.threads_alive = launch.block.volume() as u32;
+        self.threads = launch.block.volume() as u32;
+        self.threads_alive = self.threads;
         for (warp, alive) in self.alive.iter_mut().enumerate() {
             let threads = self.threads_alive.saturating_sub((warp * WARP) as u32).min(WARP as u32);
             *alive = ALL_LANES.unbounded_shr(WARP as u32 - threads);

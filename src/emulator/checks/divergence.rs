@@ -1,0 +1,135 @@
+//! Finds barriers that only some threads reach, and warp operations with wrong masks.
+//!
+//! Threads may exit before a barrier. But one that goes *past* it, and does work that the others do after it, has
+//! skipped it. That shows as a store which stands after the barrier in the source, and which both kinds of thread run.
+
+use super::seat;
+use crate::base::{AccessKind, ErrorKind, Fault};
+use crate::emulator::code::{Kernel, Pc};
+use crate::emulator::lanes::{Lanes, Row, each, first, has, lanes_where};
+use crate::emulator::run::{Actor, Arrival, Block, Meeting, Observer, Request, Scene};
+
+const SKIPPED_BARRIER: &str = "only some threads of the block reach this __syncthreads(); the others go past it";
+const SKIPPED_EXCHANGE: &str = "the mask of a warp operation names lanes that go past it without taking part";
+const SPLIT_BARRIER: &str = "threads of one block wait at different __syncthreads() calls";
+
+/// A thread that exited after a store, while another waited at an instruction before that store.
+struct Suspicion {
+    waiter: Actor,
+    skipper: Actor,
+    detail: &'static str,
+}
+
+#[derive(Default)]
+struct BlockState {
+    /// By warp: where each lane made its last store. 0 once a barrier has looked at it.
+    last_stores: Vec<Row>,
+    suspicions: Vec<Suspicion>,
+}
+
+#[derive(Default)]
+pub struct Divergence {
+    seats: Vec<BlockState>,
+}
+
+/// Whether `store` stands after `meeting` in the source, and after every loop around that.
+fn stands_after(kernel: &Kernel, store: Pc, meeting: Pc) -> bool {
+    let place = |pc: Pc| kernel.code[pc as usize].line.as_ref().filter(|line| line.line > 0);
+    let (Some(later), true) = (place(store), store > meeting && place(meeting).is_some()) else { return false };
+    let loops = kernel.loops.iter().filter(|code| code.contains(&meeting));
+    let mut earlier = loops.flat_map(Clone::clone).chain([meeting]).filter_map(place);
+    earlier.all(|line| line.file == later.file && (line.line, line.column) < (later.line, later.column))
+}
+
+fn report(scene: &mut Scene, actor: Actor, other: Option<Actor>, detail: String) {
+    if !scene.findings.threads_ended && scene.findings.is_new(ErrorKind::Barrier, [actor.pc, other.unwrap_or(actor).pc])
+    {
+        let (witness, other) = (Some(scene.witness(actor)), other.map(|other| scene.witness(other)));
+        scene.findings.report(Fault { witness, other, detail, ..scene.findings.fault(ErrorKind::Barrier) });
+    }
+}
+
+impl BlockState {
+    fn suspect(&mut self, scene: &Scene, waiter: Actor, warp: usize, exited: Lanes, detail: &'static str) {
+        let stores = &mut self.last_stores[warp];
+        let mut lanes = exited & stores.select(|store| store > waiter.pc);
+        while lanes != 0 {
+            let (lane, pc) = (first(lanes), stores[first(lanes)]);
+            if stands_after(scene.kernel, pc, waiter.pc) {
+                self.suspicions.push(Suspicion { waiter, skipper: Actor { warp, lane, pc, ..waiter }, detail });
+            }
+            lanes &= stores.select(|store| store != pc);
+        }
+        stores.blend(&Row::default(), exited);
+    }
+}
+
+impl Observer for Divergence {
+    fn block_starts(&mut self, block: &Block) {
+        let state = seat(&mut self.seats, block);
+        state.last_stores.clear();
+        state.last_stores.resize(block.warps(), Row::default());
+        state.suspicions.clear();
+    }
+
+    fn request(&mut self, scene: &mut Scene, request: &Request) {
+        if request.op.kind == AccessKind::Load || request.op.internal {
+            return;
+        }
+        let (state, pc) = (&mut self.seats[scene.block.seat], scene.group.pc);
+        state.last_stores[scene.warp.index].blend(&Row::splat(pc), request.lanes);
+        for Suspicion { waiter, skipper, detail } in state.suspicions.extract_if(.., |each| each.skipper.pc == pc) {
+            report(scene, waiter, Some(skipper), detail.into());
+        }
+    }
+
+    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
+        let (masks, lanes) = (meeting.masks, meeting.lanes);
+        let actor = |scene: &Scene, lane: usize| {
+            let group = meeting.groups.iter().find(|group| has(group.lanes, lane));
+            Actor { pc: group.map_or(scene.group.pc, |group| group.pc), ..scene.actor(lane) }
+        };
+        let mask = masks[first(lanes)];
+        if mask == lanes && masks.select(|other| other != mask) & lanes == 0 {
+            return;
+        }
+        if let Some(lane) = each(lanes & lanes_where(|lane| !has(masks[lane], lane))).next() {
+            let detail = format!("lane {lane} ran a warp operation whose mask {:#010x} leaves it out", masks[lane]);
+            return report(scene, actor(scene, lane), None, detail);
+        }
+        let disagreeing = |lane: usize| masks[lane] & lanes & masks.select(|other| (other ^ masks[lane]) & lanes != 0);
+        if let Some((lane, other)) = each(lanes).find_map(|lane| Some((lane, each(disagreeing(lane)).next()?))) {
+            let detail = format!(
+                "lanes of one warp operation give different masks, {:#010x} and {:#010x}",
+                masks[lane], masks[other]
+            );
+            return report(scene, actor(scene, lane), Some(actor(scene, other)), detail);
+        }
+        let (waiter, exited) = (actor(scene, first(lanes)), mask & !scene.alive());
+        self.seats[scene.block.seat].suspect(scene, waiter, scene.warp.index, exited, SKIPPED_EXCHANGE);
+    }
+
+    fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {
+        let actor = |arrival: &Arrival| Actor {
+            block: scene.block.number,
+            warp: arrival.warp,
+            lane: first(arrival.lanes),
+            pc: arrival.pc,
+        };
+        let mut aligned = arrivals.iter().filter(|arrival| arrival.aligned);
+        let Some(waiter) = aligned.next().map(actor) else { return };
+        // The compiler may have copied one call, as when it unrolls a loop.
+        let line = |pc: Pc| &scene.kernel.code[pc as usize].line;
+        let elsewhere = |arrival: &&Arrival| {
+            arrival.pc != waiter.pc && (line(arrival.pc) != line(waiter.pc) || line(waiter.pc).is_none())
+        };
+        if let Some(other) = aligned.find(elsewhere).map(actor) {
+            return report(scene, waiter, Some(other), SPLIT_BARRIER.into());
+        }
+        if scene.block.threads_alive < scene.block.threads {
+            for warp in 0..scene.block.warps() {
+                self.seats[scene.block.seat].suspect(scene, waiter, warp, !scene.block.alive[warp], SKIPPED_BARRIER);
+            }
+        }
+    }
+}

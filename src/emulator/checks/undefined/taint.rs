@@ -1,0 +1,134 @@
+//! Which of a warp's registers hold undefined values, and how those spread.
+
+use crate::base::Space;
+use crate::emulator::code::{Flow, Instruction};
+use crate::emulator::lanes::{Lanes, Slot, WARP, each, has};
+use crate::emulator::run::{Actor, Group, Scene};
+use rustc_hash::FxHashMap;
+
+/// Where an undefined value came from.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub reader: Actor,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy)]
+pub enum Cause {
+    Unwritten {
+        space: Space,
+        address: u64,
+        bytes: u32,
+    },
+    /// A shuffle read this lane, which took no part in it.
+    AbsentLane(usize),
+}
+
+/// What is undefined about one lane's word.
+#[derive(Clone, Copy)]
+pub struct Flaw {
+    pub source: Source,
+    /// One bit for each undefined byte.
+    pub bytes: u8,
+    /// False if part of the element was written, as with a struct's padding. Such a value may be moved and used.
+    pub whole: bool,
+}
+
+impl Flaw {
+    pub fn whole(source: Source) -> Self {
+        Self { source, bytes: 0xF, whole: true }
+    }
+
+    /// Of several causes, a report names the first unwritten element.
+    pub fn rank(&self) -> u64 {
+        match self.source.cause {
+            Cause::Unwritten { address, .. } => address,
+            Cause::AbsentLane(_) => u64::MAX,
+        }
+    }
+}
+
+/// The flaws of one row.
+pub type Flaws = [Option<Flaw>; WARP];
+
+#[derive(Default)]
+pub struct Taint {
+    /// By their place among the warp's registers. Rows without flaws are left out.
+    rows: FxHashMap<usize, Box<Flaws>>,
+}
+
+fn key(group: &Group, slot: Slot) -> usize {
+    group.frame.rows.start + slot.0 as usize
+}
+
+impl Taint {
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.rows.clear();
+    }
+
+    pub fn row(&self, group: &Group, slot: Slot) -> Option<&Flaws> {
+        self.rows.get(&key(group, slot)).map(|flaws| &**flaws)
+    }
+
+    pub fn flaw(&self, group: &Group, slot: Slot, lane: usize) -> Option<Flaw> {
+        self.row(group, slot)?[lane]
+    }
+
+    /// The first flaw that computing with these rows in these lanes would meet.
+    pub fn first(&self, group: &Group, slots: &[Slot], lanes: Lanes) -> Option<Flaw> {
+        let rows = slots.iter().filter_map(|&slot| self.row(group, slot));
+        rows.flat_map(|row| each(lanes).filter_map(|lane| row[lane])).filter(|flaw| flaw.whole).min_by_key(Flaw::rank)
+    }
+
+    pub fn set(&mut self, group: &Group, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
+        let key = key(group, slot);
+        if flaws.is_none() && !self.rows.contains_key(&key) {
+            return;
+        }
+        let row = self.rows.entry(key).or_insert_with(|| Box::new([None; WARP]));
+        each(lanes).for_each(|lane| row[lane] = flaws.and_then(|flaws| flaws[lane]));
+        if row.iter().all(Option::is_none) {
+            self.rows.remove(&key);
+        }
+    }
+
+    pub fn clean(&mut self, group: &Group, slots: &[Slot], lanes: Lanes) {
+        slots.iter().for_each(|&slot| self.set(group, slot, lanes, None));
+    }
+
+    /// Passes the flaws of a computation's sources on to its results.
+    pub fn compute(&mut self, scene: &Scene, instruction: &Instruction, flow: Flow, lanes: Lanes) {
+        let (group, Instruction { sources, results, .. }) = (&scene.group, instruction);
+        if sources.iter().all(|&slot| self.row(group, slot).is_none()) {
+            return self.clean(group, results, lanes);
+        }
+        let rows: Vec<Option<&Flaws>> = sources.iter().map(|&slot| self.row(group, slot)).collect();
+        let moved = |source: usize, lane: usize| rows[source]?[lane];
+        let used =
+            |source: usize, lane: usize| Some(Flaw::whole(moved(source, lane).filter(|flaw| flaw.whole)?.source));
+        let mixed = |lane: usize| (0..rows.len()).filter_map(|source| used(source, lane)).min_by_key(Flaw::rank);
+        let holds = |source: usize, lane: usize, word: u32| {
+            moved(source, lane).is_none() && scene.row(sources[source])[lane] == word
+        };
+        // Only a word with nothing but undefined data in it is known to be undefined wherever it is taken apart.
+        let all_undefined =
+            |lane: usize| (0..rows.len()).all(|source| sources[source].is_constant() || used(source, lane).is_some());
+        let fills_a_row = (0..rows.len()).any(|source| (0..WARP).all(|lane| used(source, lane).is_some()));
+        let flaw = |result: usize, lane: usize| match flow {
+            _ if !has(lanes, lane) => None,
+            Flow::Mix => mixed(lane),
+            Flow::Copy => moved(result, lane),
+            Flow::Absorb(word) => mixed(lane).filter(|_| !(0..rows.len()).any(|source| holds(source, lane, word))),
+            Flow::Select => used(2, lane).or_else(|| moved(usize::from(holds(2, lane, 0)), lane)),
+            Flow::Pack => mixed(lane).filter(|_| all_undefined(lane)),
+            Flow::Warp => mixed(lane).filter(|_| fills_a_row),
+        };
+        let flaws: Vec<Flaws> =
+            (0..results.len()).map(|result| std::array::from_fn(|lane| flaw(result, lane))).collect();
+        results.iter().zip(&flaws).for_each(|(&slot, flaws)| self.set(group, slot, lanes, Some(flaws)));
+    }
+}
