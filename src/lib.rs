@@ -50,6 +50,9 @@ pub mod launch;
 #[doc(hidden)]
 pub mod measure;
 
+#[cfg(feature = "plot")]
+mod plot;
+
 #[doc(hidden)]
 pub mod script;
 

@@ -12,6 +12,7 @@ mod cpp;
 mod create;
 mod custom;
 mod devices;
+pub mod files;
 mod functions;
 mod fuse;
 mod handle;

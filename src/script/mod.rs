@@ -22,9 +22,12 @@ mod output;
 
 mod benchmarks;
 mod devices;
+mod files;
 mod inspection;
 mod kernels;
 mod launching;
+#[cfg(feature = "plot")]
+mod pictures;
 mod recordings;
 mod tuning;
 mod waiting;
@@ -50,6 +53,7 @@ const TOPICS: &[(&str, Register)] = &[
     ("Reducing, sorting and multiplying", arrays::reduce::register),
     ("Indexing and views", arrays::index::register),
     ("Indexing and views", arrays::views::register),
+    ("Files", files::register),
     ("Testing", arrays::assertions::register),
     ("Devices", devices::register),
     ("Waiting", waiting::register),
@@ -57,5 +61,7 @@ const TOPICS: &[(&str, Register)] = &[
     ("Experiments", tuning::register),
     ("Experiments", recordings::register),
     ("Experiments", inspection::register),
+    #[cfg(feature = "plot")]
+    ("Pictures", pictures::register),
     ("Printing", output::register),
 ];

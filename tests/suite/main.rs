@@ -3,7 +3,11 @@
 mod commands;
 mod embedding;
 mod entries;
+mod files;
+mod guards;
 mod language;
+#[cfg(feature = "plot")]
+mod pictures;
 mod prompt;
 pub mod support;
 

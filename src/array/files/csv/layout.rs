@@ -1,0 +1,142 @@
+//! Where in a file the table of numbers is.
+
+use super::number::{is_missing, is_number};
+use super::rows::{BLANKS, Row, likeliest_delimiter, rows};
+use super::{Column, Dialect, Mark};
+use crate::array::files::disk::Place;
+use crate::base::text::{count, listing};
+use crate::base::{Error, Result, Snippet};
+
+/// How many rows are searched for the header.
+const LONGEST_PREAMBLE: usize = 1000;
+
+pub struct Layout<'a> {
+    pub place: &'a Place<'a>,
+    text: &'a str,
+    pub delimiter: u8,
+    /// The lines before the data.
+    skipped: u64,
+    /// The columns to read.
+    pub columns: Vec<usize>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn find(place: &'a Place, text: &'a str, dialect: &Dialect) -> Result<Self> {
+        // Excel takes a first line such as `sep=;` for the delimiter.
+        let hinted = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
+        let skipped = dialect.skip_rows.unwrap_or(hinted.is_some().into());
+        let delimiter = dialect.delimiter.or(hinted.filter(u8::is_ascii_punctuation)).unwrap_or_else(|| {
+            let likeliest = likeliest_delimiter(text, skipped);
+            let commas_are_decimal = dialect.decimal == Some(Mark::Comma) && !text.contains('"');
+            if likeliest == b',' && commas_are_decimal { b';' } else { likeliest }
+        });
+        let mut layout = Self { place, text, delimiter, skipped, columns: Vec::new() };
+
+        let header = match &dialect.columns {
+            Some(columns) => layout.select(columns)?,
+            None => None,
+        };
+        let header = header.or_else(|| layout.header().filter(|_| dialect.skip_rows.is_none()));
+        layout.skipped =
+            header.as_ref().map_or(skipped, |header| header.line + header.text.trim_end().matches('\n').count() as u64);
+        let Some(first) = layout.rows().next() else { return Err(place.error("it holds no numbers")) };
+        if dialect.columns.is_none() {
+            if let Some(header) = &header {
+                layout.compare_with_header(header, &first, dialect)?;
+            }
+            layout.columns = layout.filled_columns(header.as_ref());
+        }
+        Ok(layout)
+    }
+
+    /// The rows of data.
+    pub fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
+        rows(self.text, self.delimiter, self.skipped)
+    }
+
+    /// An error that shows the row.
+    pub fn error(&self, row: &Row, cause: impl std::fmt::Display) -> Error {
+        let text =
+            row.text.lines().next().unwrap_or("").chars().filter(|c| *c == '\t' || !c.is_control()).take(200).collect();
+        let file = Some(self.place.path.display().to_string());
+        self.place.error(cause).snippet(Snippet { file, line: row.line as u32, column: 0, text, label: String::new() })
+    }
+
+    /// Takes the user's columns. If any is named, returns the row that has the names.
+    fn select(&mut self, wanted: &[Column]) -> Result<Option<Row<'a>>> {
+        let find = |row: &Row| -> Option<Vec<usize>> {
+            let position = |column: &Column| match column {
+                Column::Index(index) => Some(*index),
+                Column::Name(name) => row.cells().position(|cell| cell == name.trim()),
+            };
+            wanted.iter().map(position).collect()
+        };
+        let Some((columns, row)) = self.rows().find_map(|row| Some((find(&row)?, row))) else {
+            let header = self.rows().find(|row| row.filled().count() > 1).or_else(|| self.rows().next());
+            let found = header
+                .map(|header| format!("line {} has {}", header.line, listing(&header.filled().collect::<Vec<_>>())));
+            return Err(self.place.error("no row has all the names in `columns`").notes(found));
+        };
+        self.columns = columns;
+        Ok(wanted.iter().any(|column| matches!(column, Column::Name(_))).then_some(row))
+    }
+
+    /// The last row of words alone before the first of numbers alone. Titles may stand above it, but no data.
+    fn header(&self) -> Option<Row<'a>> {
+        let mut header = None;
+        for row in self.rows().take(LONGEST_PREAMBLE) {
+            let cells =
+                row.cells().enumerate().filter(|(column, _)| self.columns.is_empty() || self.columns.contains(column));
+            let cells: Vec<&str> = cells.map(|(_, cell)| cell).filter(|cell| !is_missing(cell)).collect();
+            match cells.iter().filter(|cell| is_number(cell)).count() {
+                numbers if numbers == cells.len() => return header,
+                0 => header = Some(row),
+                _ => {}
+            }
+        }
+        header
+    }
+
+    /// Unquoted decimal commas show as more cells than the header has.
+    fn compare_with_header(&mut self, header: &Row, first: &Row, dialect: &Dialect) -> Result<()> {
+        let names = header.filled().count();
+        if self.delimiter == b',' && dialect.delimiter.is_none() && header.length() == 1 && self.may_be_one_column() {
+            if self.rows().all(|row| row.length() == 2) {
+                return Err(self
+                    .error(first, format!("line {} may be two numbers, or one with a decimal comma", first.line))
+                    .note("say which with #{delimiter: \",\"} or #{decimal: \",\"}"));
+            }
+            self.delimiter = b';';
+        } else if self.delimiter != BLANKS
+            && names > 1
+            && (first.width() > header.length() || first.length() < header.width())
+        {
+            let (cells, names) = (count(first.length() as u64, "cell"), header.width());
+            return Err(self
+                .error(first, format!("line {} has {cells}, but the header above it has {names}", first.line))
+                .note(format!("if line {0} is no header, pass #{{skip_rows: {0}}}", header.line)));
+        }
+        Ok(())
+    }
+
+    /// Whether each line, taken whole, is a number.
+    fn may_be_one_column(&self) -> bool {
+        self.rows().all(|row| is_number(row.text.trim()) || row.length() == 1)
+            && self.rows().any(|row| row.length() == 2)
+    }
+
+    /// A table may start some columns in, and spreadsheets pad rows with empty cells.
+    fn filled_columns(&self, header: Option<&Row>) -> Vec<usize> {
+        let first = self.rows().next();
+        let names = header.filter(|header| self.delimiter != BLANKS && header.filled().count() > 1);
+        let mut filled = vec![false; first.as_ref().map_or(0, Row::length)];
+        let mut note = |row: &Row| {
+            filled.iter_mut().zip(row.cells()).for_each(|(filled, cell)| *filled |= !cell.is_empty());
+            filled.iter().all(|filled| *filled)
+        };
+        if !names.is_some_and(&mut note) {
+            self.rows().find(|row| note(row));
+        }
+        (0..filled.len()).filter(|&column| filled[column]).collect()
+    }
+}

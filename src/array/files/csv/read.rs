@@ -1,0 +1,128 @@
+//! A table's cells as elements.
+
+use super::layout::Layout;
+use super::number::{is_missing, is_number, parse};
+use super::rows::Row;
+use super::{Dialect, Mark};
+use crate::array::files::disk::Place;
+use crate::array::{Array, Backend};
+use crate::base::text::count;
+use crate::base::{DType, Error, Result, Scalar};
+use std::sync::Arc;
+
+/// Ctrl-C and the progress bar are seen to after about this many bytes.
+const STRIDE: usize = 1 << 20;
+
+/// One column gives an array with one axis.
+pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Dialect) -> Result<Array> {
+    let mut text = place.read_text()?;
+    if text.contains('\0') {
+        return Err(place.error("it is not text in UTF-8, or in UTF-16 with a byte-order mark"));
+    }
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
+    let layout = Layout::find(place, &text, dialect)?;
+    let mark = dialect.decimal.map_or_else(|| decimal_mark(&layout), Ok)?;
+    let reader = Reader { layout: &layout, dialect, dtype, mark };
+    let (bar, mut unreported) = (place.progress(text.len() as u64), 0);
+    let (mut elements, mut rows, mut first) = (Vec::new(), 0, None);
+    for row in layout.rows() {
+        reader.check_length(&row, *first.get_or_insert((row.line, row.length())))?;
+        for &column in &layout.columns {
+            elements.extend(&reader.element(&row, column)?.to_le_bytes()[..dtype.size()]);
+        }
+        (rows, unreported) = (rows + 1, unreported + row.text.len());
+        if unreported > STRIDE {
+            bar.advance(std::mem::take(&mut unreported) as u64);
+            place.environment.interrupt.check()?;
+        }
+    }
+    let shape = [rows, layout.columns.len()];
+    Array::from_bytes(backend, dtype, if shape[1] == 1 { &shape[..1] } else { &shape }, &elements)
+}
+
+/// The first cell that is a number with only one of the marks decides.
+fn decimal_mark(layout: &Layout) -> Result<Mark> {
+    let mut doubtful = None;
+    for row in layout.rows() {
+        layout.place.environment.interrupt.check()?;
+        for cell in layout.columns.iter().map(|&column| row.cell(column)).filter(|cell| cell.contains(['.', ','])) {
+            match (parse(cell, Mark::Point), parse(cell, Mark::Comma)) {
+                (Some(_), None) => return Ok(Mark::Point),
+                (None, Some(_)) => return Ok(Mark::Comma),
+                (Some(point), Some(comma)) if doubtful.is_none() => {
+                    let cause = format!("{cell:?} on line {} may be {point} or {comma}", row.line);
+                    doubtful = Some((cell.contains('.'), layout.error(&row, cause)));
+                }
+                _ => {}
+            }
+        }
+    }
+    // Semicolons are what spreadsheets use where the comma is the decimal mark.
+    match (doubtful, layout.delimiter == b';') {
+        (None, _) | (Some((true, _)), false) => Ok(Mark::Point),
+        (Some((false, _)), true) => Ok(Mark::Comma),
+        (Some((_, error)), _) => Err(error.note("say which with #{decimal: \".\"} or #{decimal: \",\"}")),
+    }
+}
+
+struct Reader<'a> {
+    layout: &'a Layout<'a>,
+    dialect: &'a Dialect,
+    dtype: DType,
+    mark: Mark,
+}
+
+impl Reader<'_> {
+    /// Compares a row with the first, whose line and length are given.
+    fn check_length(&self, row: &Row, (line, length): (u64, usize)) -> Result<()> {
+        if row.is_last && row.text.matches('"').count() % 2 == 1 {
+            return Err(self
+                .layout
+                .error(row, format!("a quote on line {} is never closed: is the file cut off?", row.line)));
+        }
+        let last_column = self.layout.columns.iter().max().map_or(0, |column| column + 1);
+        let allowed = if self.dialect.columns.is_some() { length } else { last_column };
+        if row.length() < last_column.min(length) || row.width() > allowed {
+            let cells = count(row.length() as u64, "cell");
+            let cause = format!("line {} has {cells}, but line {line} has {length}", row.line);
+            let hint = if row.is_last && row.length() < length {
+                "is the file cut off?"
+            } else {
+                "all rows must be equally long"
+            };
+            return Err(self.layout.error(row, cause).note(hint));
+        }
+        if last_column > length {
+            let cause =
+                format!("there is no column {}: line {line} has {}", last_column - 1, count(length as u64, "cell"));
+            return Err(self.layout.error(row, cause).note("`columns` counts from 0"));
+        }
+        Ok(())
+    }
+
+    fn element(&self, row: &Row, column: usize) -> Result<u64> {
+        let cell = row.cell(column);
+        let value =
+            parse(cell, self.mark).or_else(|| self.dialect.missing.filter(|_| is_missing(cell)).map(Scalar::Float));
+        value.and_then(|value| value.to_bits(self.dtype)).ok_or_else(|| self.refusal(row, column, value))
+    }
+
+    fn refusal(&self, row: &Row, column: usize, value: Option<Scalar>) -> Error {
+        let cell: String = row.cell(column).chars().take(60).collect();
+        let error = |what: String| self.layout.error(row, format!("line {}, column {} {what}", row.line, column + 1));
+        match value {
+            Some(value) => error(format!("holds {value}, which does not fit {}", self.dtype)),
+            None if is_missing(&cell) => {
+                error("has no value".into()).note("#{missing: 0} or #{missing: \"nan\"} gives such cells one")
+            }
+            None if is_number(&cell) => {
+                error(format!("holds {cell:?}, but the file's decimal mark is a {}", self.mark.name()))
+            }
+            None => error(format!("holds {cell:?}, which is not a number"))
+                .note("#{columns: [\"x\", \"y\"]} or #{columns: [0, 2]} reads only some columns")
+                .note(format!("if the data starts below this line, pass #{{skip_rows: {}}}", row.line)),
+        }
+    }
+}

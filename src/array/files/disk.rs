@@ -1,0 +1,102 @@
+//! Opening, finding and replacing files, with errors that name them.
+
+use crate::base::{Environment, Error, ErrorKind, Result};
+use std::fmt::Display;
+use std::fs::{File, Permissions};
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// A path that a script named and may use.
+pub struct Place<'a> {
+    pub path: &'a Path,
+    pub environment: &'a Environment,
+    verb: &'static str,
+}
+
+impl<'a> Place<'a> {
+    pub fn to_read(environment: &'a Environment, path: &'a Path) -> Result<Self> {
+        environment.allow_file(path).map(|()| Self { path, environment, verb: "read" })
+    }
+
+    pub fn to_write(environment: &'a Environment, path: &'a Path) -> Result<Self> {
+        environment.allow_file(path).map(|()| Self { path, environment, verb: "write" })
+    }
+
+    /// In lower case.
+    pub fn extension(&self) -> String {
+        self.path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+    }
+
+    pub fn error(&self, cause: impl Display) -> Error {
+        Error::new(ErrorKind::File, format!("cannot {} {}: {cause}", self.verb, self.path.display()))
+    }
+
+    /// Names the file in a library's error.
+    pub fn check<T>(&self, result: std::result::Result<T, impl Display>) -> Result<T> {
+        result.map_err(|cause| self.error(cause))
+    }
+
+    pub(super) fn progress(&self, bytes: u64) -> crate::base::Progress {
+        crate::base::Progress::bytes(self.environment, &self.path.display().to_string(), bytes)
+    }
+
+    /// The file and its length.
+    pub(super) fn open(&self) -> Result<(File, u64)> {
+        let metadata = self.check(self.path.metadata())?;
+        if !metadata.is_file() {
+            return Err(self.error("it is not a regular file"));
+        }
+        Ok((self.check(File::open(self.path))?, metadata.len()))
+    }
+
+    /// Reads UTF-8 or, after a byte-order mark, UTF-16.
+    pub fn read_text(&self) -> Result<String> {
+        Ok(encoding_rs::UTF_8.decode(&self.check(std::fs::read(self.path))?).0.into_owned())
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.replace(|file| self.check(file.write_all(bytes)))
+    }
+
+    /// Writes beside the target and renames, so that a failure or Ctrl-C leaves the old file whole.
+    pub(super) fn replace(&self, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
+        let fill = |file: &File| {
+            let mut writer = BufWriter::new(file);
+            write(&mut writer).and_then(|()| self.check(writer.flush()))
+        };
+        // A link keeps pointing at the file, which keeps its permissions.
+        let target = self.path.canonicalize().unwrap_or_else(|_| self.path.to_owned());
+        let old = target.metadata().ok();
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return fill(&self.check(File::create(&target))?);
+        }
+        if old.as_ref().is_some_and(|old| old.permissions().readonly()) {
+            return Err(self.error("it is read-only"));
+        }
+        let folder = target.parent().unwrap_or(Path::new(""));
+        let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+        let temporary = made.map_err(|cause| match cause.kind() {
+            std::io::ErrorKind::NotFound => self.error(format!("there is no folder {}", folder.display())),
+            kind => self.error(kind),
+        })?;
+        old.map_or(Ok(()), |old| self.check(temporary.as_file().set_permissions(old.permissions())))?;
+        fill(temporary.as_file())?;
+        self.check(temporary.persist(&target)).map(drop)
+    }
+}
+
+/// The paths that match a pattern such as `kernels/**/*.cu`, sorted. As in a shell, `*` leaves hidden files out.
+pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
+    environment.allow_file(Path::new(pattern))?;
+    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let paths = glob::glob_with(pattern, options)
+        .map_err(|cause| Error::new(ErrorKind::Argument, format!("{pattern:?} is not a pattern: {}", cause.msg)))?;
+    let found = paths.map(|path| {
+        environment.interrupt.check()?;
+        path.map_err(|cause| {
+            Error::new(ErrorKind::File, format!("cannot list {}: {}", cause.path().display(), cause.error()))
+        })
+    });
+    found.collect()
+}

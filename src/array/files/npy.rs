@@ -1,0 +1,132 @@
+//! NumPy's `.npy`, and `.npz`, which is a zip archive of those.
+
+use super::disk::Place;
+use super::stream::{self, Stored};
+use crate::array::{Array, Backend};
+use crate::base::text::count;
+use crate::base::{DType, Error, ErrorKind, Progress, Result};
+use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+use std::io::{self, BufReader, Read, Write};
+use std::sync::Arc;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+/// No header of a plain array is longer. NumPy draws the same line.
+const LONGEST_HEADER: u64 = 10_000;
+
+pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Array> {
+    let (file, length) = place.open()?;
+    let header = Header::read(place, "it", &file, length)?;
+    let array = header.stored.load_at(backend, place, &file, header.length, &place.progress(length))?;
+    header.arrange(array)
+}
+
+pub fn load_archive(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String, Array)>> {
+    let mut archive = ZipArchive::new(BufReader::new(place.open()?.0))
+        .map_err(|cause| place.error(format!("it is cut off, or not an .npz archive ({cause})")))?;
+    let bar = place.progress(archive.decompressed_size().unwrap_or(0) as u64);
+    let mut arrays = Vec::new();
+    for index in 0..archive.len() {
+        let mut member = place.check(archive.by_index(index))?;
+        if member.is_dir() {
+            continue;
+        }
+        let (name, length) = (place.check(member.name())?.to_string(), member.size());
+        let header = Header::read(place, &format!("its member {name}"), &mut member, length)?;
+        let array = header.stored.load_from(backend, place, &mut member, &bar)?;
+        // Only reading to the end compares the checksum.
+        io::copy(&mut member, &mut io::sink()).map_err(|cause| place.error(format!("{name} is damaged ({cause})")))?;
+        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), header.arrange(array)?));
+    }
+    Ok(arrays)
+}
+
+pub fn save(place: &Place, array: &Array) -> Result<()> {
+    place.replace(|file| write(place, array, file, &place.progress(stream::bytes_of(array))))
+}
+
+pub fn save_archive(place: &Place, arrays: &[(String, Array)]) -> Result<()> {
+    let bar = place.progress(arrays.iter().map(|(_, array)| stream::bytes_of(array)).sum());
+    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
+    place.replace(|file| {
+        let mut archive = ZipWriter::new(file);
+        for (name, array) in arrays {
+            place.check(archive.start_file(format!("{name}.npy"), options))?;
+            write(place, array, &mut archive, &bar)?;
+        }
+        place.check(archive.finish()).map(drop)
+    })
+}
+
+fn write(place: &Place, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
+    let Some(code) = type_code(array.dtype()) else {
+        return Err(Error::new(ErrorKind::DType, format!("NumPy's files cannot hold {}", array.dtype()))
+            .note("save it as .safetensors, or convert it with .astype(\"f32\")"));
+    };
+    let order = if array.dtype().size() == 1 { '|' } else { '<' };
+    let dtype = npyz::DType::Plain(place.check(format!("{order}{code}").parse())?);
+    let shape: Vec<u64> = array.shape().iter().map(|&length| length as u64).collect();
+    place.check(WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut *writer).write_header_only())?;
+    stream::write(place, array, writer, bar)
+}
+
+/// NumPy's name for a type, without its byte order: `f4`.
+fn type_code(dtype: DType) -> Option<String> {
+    let kind = match dtype {
+        DType::BF16 => return None,
+        _ => &dtype.name()[..1],
+    };
+    Some(format!("{kind}{}", dtype.size()))
+}
+
+struct Header {
+    /// For Fortran order, with its axes reversed.
+    stored: Stored,
+    is_fortran: bool,
+    length: u64,
+}
+
+impl Header {
+    /// Reads the header of `subject`, which is `length` bytes long in all, and checks that the data is there.
+    fn read(place: &Place, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
+        let mut limited = reader.take(LONGEST_HEADER);
+        let header = NpyHeader::from_reader(&mut limited).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof if length < LONGEST_HEADER => {
+                place.error(format!("{subject} is cut off within its header, after {}", count(length, "byte")))
+            }
+            _ => place.error(format!("{subject} does not start as an .npy file does ({cause})")),
+        })?;
+        let (dtype, big_endian) = element_type(&header.dtype()).ok_or_else(|| {
+            place
+                .error(format!("{subject} holds elements of type {}", header.dtype().descr()))
+                .note("arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype")
+        })?;
+        let mut shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
+        let described = format!("{dtype}{shape:?}");
+        let is_fortran = header.order() == Order::Fortran;
+        if is_fortran {
+            shape.reverse();
+        }
+        let (stored, header_length) = (Stored { dtype, shape, big_endian }, LONGEST_HEADER - limited.limit());
+        let needed = stored.bytes().map_err(|cause| place.error(&cause.headline))?;
+        let present = length.saturating_sub(header_length);
+        if present < needed {
+            let needed = count(needed, "byte");
+            return Err(place.error(format!("{subject} is cut off: {described} needs {needed}, but it has {present}")));
+        }
+        Ok(Self { stored, is_fortran, length: header_length })
+    }
+
+    /// Gives a Fortran array its shape. It is copied to row-major order, so that no launch has to pack it.
+    fn arrange(&self, array: Array) -> Result<Array> {
+        if self.is_fortran { array.transposed().copy() } else { Ok(array) }
+    }
+}
+
+/// The type, and whether it is big-endian.
+fn element_type(numpy: &npyz::DType) -> Option<(DType, bool)> {
+    let npyz::DType::Plain(plain) = numpy else { return None };
+    let code = format!("{}{}", plain.type_char().to_str(), plain.size_field());
+    let dtype = DType::ALL.into_iter().find(|dtype| type_code(*dtype).as_ref() == Some(&code))?;
+    Some((dtype, plain.endianness() == Endianness::Big))
+}

@@ -1,0 +1,220 @@
+//! Arrays, tables and text in files.
+
+use crate::support::{Folder, run};
+use proptest::prelude::*;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+
+/// A version 1 `.npy` file, put together from the format's description.
+fn npy(descr: &str, is_fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+    let order = if is_fortran { "True" } else { "False" };
+    let header = format!("{:<117}\n", format!("{{'descr': {descr}, 'fortran_order': {order}, 'shape': {shape}, }}"));
+    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
+}
+
+fn npz(name: &str, member: &[u8], method: zip::CompressionMethod) -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    archive.start_file(name, zip::write::SimpleFileOptions::default().compression_method(method)).unwrap();
+    archive.write_all(member).unwrap();
+    archive.finish().unwrap().into_inner()
+}
+
+/// Loads each file with its options, and compares the values, or the start and some words of the error.
+#[track_caller]
+fn check_loads(cases: &[(&str, &[u8], &str, &str)]) {
+    let (folder, mut script) = (Folder::new(), String::new());
+    for (index, (extension, content, options, _)) in cases.iter().enumerate() {
+        folder.write(&format!("{index}.{extension}"), content);
+        script.push_str(&format!(
+            r#"try {{ let a = load("{index}.{extension}", #{{{options}}}); print(if type_of(a) == "map" {{ a.x }} else {{ a }}.to_array()); }}
+            catch (e) {{ let text = e.message; text.replace("\n", " "); print(`${{e.kind}}: ${{text}}`); }}"#
+        ));
+    }
+    let output = folder.run(&script);
+    assert_eq!(output.succeeds().stdout.lines().count(), cases.len());
+    let differs = |((.., expected), found): &(&(_, _, _, &str), &str)| match expected.split_once(": ") {
+        Some((kind, words)) => !(found.starts_with(kind) && found.contains(words)),
+        None => found != expected,
+    };
+    let describe = |((_, content, _, expected), found): (&(_, &[u8], _, _), _)| {
+        format!("{:?}\n  expected {expected}\n  found {found}\n", String::from_utf8_lossy(content))
+    };
+    let wrong: String = cases.iter().zip(output.stdout.lines()).filter(differs).map(describe).collect();
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[track_caller]
+fn check_tables(cases: &[(&str, &str, &str)]) {
+    check_loads(
+        &cases.iter().map(|&(text, options, expected)| ("csv", text.as_bytes(), options, expected)).collect::<Vec<_>>(),
+    );
+}
+
+#[test]
+fn every_type_and_shape_comes_back_as_it_was_saved() {
+    run(r#"
+        for t in ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"] {
+            let a = gpu([[0, 1, 1], [1, 0, 1]], t);
+            let formats = if t == "bf16" { ["safetensors"] } else { ["safetensors", "npz"] };
+            for format in formats {
+                let saved = #{a: a, none: a[0..0], row: a[1], "one/é": a[0][1..2].reshape([])};
+                save(`all.${format}`, saved);
+                let loaded = load(`all.${format}`);
+                assert_eq(loaded.keys(), saved.keys());
+                for key in saved.keys() {
+                    assert_eq([loaded[key].dtype, loaded[key].shape], [t, saved[key].shape]);
+                    assert_eq(`${loaded[key]}`, `${saved[key]}`);
+                }
+            }
+            save("a.csv", a);
+            assert_eq(load("a.csv", t).to_array(), a.to_array());
+        }
+        let view = (arange(24).reshape([2, 3, 4]) * 2).T;
+        view.save("view.npy");
+        assert_eq(load("view.npy"), view);
+        assert_eq(load("view.npy", "f64").dtype, "f64");
+    "#)
+    .succeeds();
+}
+
+#[test]
+fn large_arrays_stream_in_pieces() {
+    let data: Vec<u8> = (0..5_000_001u32).flat_map(u32::to_be_bytes).collect();
+    let folder = Folder::new().file("big.npy", npy("'>u4'", false, "(5000001,)", &data));
+    let script = r#"save("big.npz", #{x: load("big.npy")}); save("again.npy", load("big.npz").x);"#;
+    folder.run(script).succeeds();
+    let again = std::fs::read(folder.path().join("again.npy")).unwrap();
+    assert!(again.ends_with(&(0..5_000_001u32).flat_map(u32::to_le_bytes).collect::<Vec<u8>>()));
+}
+
+#[test]
+fn numpys_orders_load_and_damaged_files_are_refused() {
+    let big_endian = npy("'>i2'", true, "(2, 3)", &[0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 1, 0]);
+    let mut flipped = npz("x.npy", &big_endian, zip::CompressionMethod::Stored);
+    flipped[170] ^= 1;
+    let tensors = |header: &str, data: &[u8]| [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat();
+    let header = r#"{"__metadata__":{"by":"a test"},"x":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}"#;
+    check_loads(&[
+        ("npy", &big_endian, "", "[[1, 3, 5], [2, 4, 256]]"),
+        ("NPY", &npy("'|b1'", false, "(3,)", &[0, 1, 7]), "", "[false, true, true]"),
+        ("npz", &npz("x.npy", &big_endian, zip::CompressionMethod::Deflated), "", "[[1, 3, 5], [2, 4, 256]]"),
+        ("safetensors", &tensors(header, &[0xC0, 0x3F, 0, 0xC0]), "", "[1.5, -2.0]"),
+        ("npy", &big_endian[..135], "", "file: cut off: i16[2, 3] needs 12 bytes, but it has 7"),
+        ("npy", &big_endian[..40], "", "file: cut off within its header"),
+        ("npy", b"1,2,3,4,5,6,7,8\n", "", "file: does not start as an .npy file does"),
+        ("npy", &npy("'<c8'", false, "(1,)", &[0; 8]), "", "file: elements of type '<c8'"),
+        ("npy", &npy("'|O'", false, "(1,)", &[0; 8]), "", "file: elements of type '|O'"),
+        ("npy", &npy("'<f4'", false, "(1000000000000,)", &[]), "", "file: cut off"),
+        ("npy", &big_endian, "skip_rows: 1", "argument: not a CSV file"),
+        ("npz", &flipped, "", "file: x.npy is damaged"),
+        ("npz", &flipped[..100], "", "file: cut off"),
+        ("safetensors", &tensors(header, &[0; 3]), "", "file: need 4 bytes, but it has 3"),
+        ("safetensors", &tensors(&header.replace("BF16", "F32"), &[0; 4]), "", "file: its header"),
+        ("safetensors", b"abc", "", "file: cut off"),
+        ("xlsx", b"", "", "file: must end in .npy"),
+    ]);
+}
+
+#[test]
+fn tables_load_as_spreadsheets_and_programs_save_them() {
+    let table = "[[1.5, 2.0], [-3.25, 4000.0]]";
+    check_tables(&[
+        ("1.5,2\n-3.25,4e3", "", table),
+        ("\u{feff}Run of 2 January;\r\nZeit;Größe\r\n1,5;2\r\n\r\n-3,25;4E+03\r\n;\r\n", "", table),
+        ("Exported,2027\n\n,a,b,\n,1.5,2,\n,,,\n,\"-3.25\",\"4,000\",\n", "", table),
+        ("sep=;\r1,5;2\r\u{2212}3,25;4.000,0\r", "", table),
+        ("\"two\nlines\"\tb\n 1,5 \t200 %\n-3,25\t4\u{a0}000\n", "", table),
+        ("# made by savetxt, 2 columns\n1.5e+00   2\n -3.25 4000\n", "", table),
+        ("a,b\n\"1,5\",2\n\"-3,25\",4000\n", "", table),
+        ("name,y,x\nfirst,2,1.5\nsecond,4000,-3.25\n", r#"columns: ["x", "y"]"#, table),
+        ("name,x,y\nfirst,1.5,2\nsecond,-3.25,4000\n", "columns: [1, 2]", table),
+        ("2026,2027\n1.5,2\n-3.25,4000\n", "skip_rows: 1", table),
+        ("1.5,N/A\n-3.25,4000\n", "missing: 2", table),
+        ("1.5,\n-3.25,4000\n", "missing: 2", table),
+        ("1,2\n3,4\n", "", "[[1.0, 2.0], [3.0, 4.0]]"),
+        ("1,2\n3,4\n", r#"decimal: ",""#, "[1.2, 3.4]"),
+        ("Wert\n1,5\n2\n", "", "[1.5, 2.0]"),
+        ("1.234;5\n", r#"decimal: ",""#, "[[1234.0, 5.0]]"),
+        ("x\nnan\n-inf\nTRUE\n-0\n", "", "[NaN, -inf, 1.0, -0.0]"),
+        ("9007199254740993\n3.0\n", r#"dtype: "i64""#, "[9007199254740993, 3]"),
+    ]);
+    let utf16: Vec<u8> =
+        "\u{feff}ä\tb\r\n1,5\t2\r\n-3,25\t4000\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    check_loads(&[("txt", &utf16, "", table), ("csv", b"Gr\xF6\xDFe;b\n1,5;2\n-3,25;4000\n", "", table)]);
+}
+
+#[test]
+fn doubtful_tables_are_refused_with_the_place() {
+    check_tables(&[
+        ("a;b\n1;2\n1.234;5\n", "", "file: \"1.234\" on line 3 may be 1.234 or 1234"),
+        ("1,234\t5\n", "", "file: may be 1234 or 1.234"),
+        ("Wert\n1,5\n2,5\n", "", "file: line 2 may be two numbers, or one with a decimal comma"),
+        ("1,5;2\n1.5;2\n", "", "file: line 2, column 1 holds \"1.5\", but the file's decimal mark is a comma"),
+        ("a,b\n1,5,2,5\n", "", "file: line 2 has 4 cells, but the header above it has 2"),
+        ("1,2,3\n\n4,5\n6,7,8\n", "", "file: line 3 has 2 cells, but line 1 has 3"),
+        ("1,2\n4,5,6\n", "", "file: line 2 has 3 cells, but line 1 has 2"),
+        ("1,2,3\n4,5", "", "file: is the file cut off?"),
+        ("\"1\",\"2\"\n\"3\",\"4", "", "file: a quote on line 2 is never closed"),
+        ("a,b\n1,\n3,4\n", "", "file: line 2, column 2 has no value"),
+        ("a,b\n1,x2\n3,4\n", "", "file: line 2, column 2 holds \"x2\", which is not a number"),
+        ("1,x2\n3,4\n", "", "file: line 1, column 2"),
+        ("a,b\n1,2\nc,d\n3,4\n", "", "file: line 3, column 1"),
+        ("N/A\n3\n", "", "file: line 1, column 1 has no value"),
+        ("1\n1e999\n", "", "file: line 2"),
+        ("1,300\n", r#"dtype: "u8""#, "file: holds 300, which does not fit u8"),
+        ("a,b\n1,2\n", r#"columns: ["c"]"#, "file: line 1 has a and b"),
+        ("1,2\n", "columns: [2]", "file: there is no column 2"),
+        ("a,b\n", "", "file: holds no numbers"),
+        ("", "", "file: holds no numbers"),
+        ("1\n", "delimeter: 1", "argument: did you mean `delimiter`"),
+    ]);
+}
+
+#[test]
+fn reports_keep_formulas_as_text() {
+    run(r#"
+        save("r.csv", [#{name: "=1+1", "@n": -2}, #{name: " -x", ok: true, ms: 0.1 + 0.2}]);
+        print(read_text("r.csv"));
+        save("r.csv", [#{note: "a;=b, \"c\"", n: 1}]);
+        print(read_text("r.csv"));
+    "#)
+    .prints(&[
+        "'@n,ms,name,ok",
+        "-2,,'=1+1,",
+        ",0.30000000000000004,' -x,true",
+        "",
+        r#""n","note""#,
+        r#"1,"a;=b, ""c""""#,
+        "",
+    ]);
+}
+
+#[test]
+fn saving_replaces_a_file_whole_or_not_at_all() {
+    let folder = Folder::new().file("data/kept.npz", "old").file("data/real.txt", "old");
+    let real = folder.path().join("data/real.txt");
+    std::fs::set_permissions(&real, std::fs::Permissions::from_mode(0o640)).unwrap();
+    std::os::unix::fs::symlink(&real, folder.path().join("link.txt")).unwrap();
+    let script = r#"
+        try { save("data/kept.npz", #{a: gpu([1]), b: gpu([1], "bf16")}); } catch (e) { print(e.kind); }
+        try { save("nowhere/a.npy", [1]); } catch (e) { print(e.message); }
+        write_text("link.txt", "new");
+        print([read_text("data/kept.npz"), read_text("data/real.txt")]);
+        print(glob("data/*.npz") + glob("*.npz") + glob("*.none"));
+    "#;
+    let missing_folder = "cannot write nowhere/a.npy: there is no folder nowhere";
+    folder.run(script).prints(&["dtype", missing_folder, r#"["old", "new"]"#, r#"["data/kept.npz"]"#]);
+    assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 8, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn floats_survive_a_csv_to_the_last_bit(values in prop::collection::vec(prop::num::f32::ANY.prop_filter("NaN", |v| !v.is_nan()), 60)) {
+        let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        let folder = Folder::new().file("in.npy", npy("'<f4'", false, "(20, 3)", &data));
+        folder.run(r#"save("a.csv", load("in.npy")); save("out.npy", load("a.csv", "f32"));"#).succeeds();
+        prop_assert!(std::fs::read(folder.path().join("out.npy")).unwrap().ends_with(&data));
+    }
+}
