@@ -11,6 +11,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
+pub const UNCHECKED_HINT: &str = "this was a checked launch; #{check: false} runs the kernel without guards";
+
 /// Finished launches are dropped from the log each time that it has grown by this many.
 const LOG_PRUNING: usize = 256;
 
@@ -69,7 +71,8 @@ impl Guards {
         if self.scratch.is_none() {
             self.scratch = Some(Allocation::holding(&[0; SCRATCH_BYTES as usize])?);
         }
-        let (ptx, guarded) = guard::instrument(&image.ptx, PRINTF_CALL_LIMIT)?;
+        let (ptx, guarded) =
+            guard::instrument(&image.ptx, PRINTF_CALL_LIMIT).map_err(|error| error.note(UNCHECKED_HINT))?;
         self.modules.insert(module, Rc::new(guarded));
         Ok(ptx.into())
     }

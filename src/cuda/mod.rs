@@ -196,9 +196,8 @@ impl Device for Gpu {
             self.context.set_printf_buffer(PRINTF_BUFFER)?;
         }
         let ptx = self.guards.instrument(module, &image)?;
-        let loaded = Module::load(&ptx, image.max_registers, prints).map_err(|error| {
-            error.notes(image.guarded.then(|| "it had guards added; #{check: false} launches it without".to_owned()))
-        });
+        let loaded = Module::load(&ptx, image.max_registers, prints)
+            .map_err(|error| error.notes(image.guarded.then(|| guards::UNCHECKED_HINT.to_owned())));
         self.modules.insert(module, loaded?);
         Ok(())
     }

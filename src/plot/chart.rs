@@ -1,14 +1,14 @@
 //! A picture as one of kuva's scenes, which its back ends turn into pixels, SVG or characters.
 
 use super::reduce::Grid;
-use super::{Content, Curve, MOST_SERIES, Picture};
+use super::{Axes, Content, Curve, MOST_SERIES, Picture};
 use kuva::prelude::{ColorMap, Heatmap, Histogram, Layout, LinePlot, Plot, ScatterPlot, TickFormat};
 use kuva::render::render::{Scene, render_multiple};
 use std::sync::Arc;
 
 pub type Rgb = (u8, u8, u8);
 
-/// Tableau's ten, which stand out on light and dark backgrounds alike.
+/// These stand out on light and dark backgrounds alike.
 pub fn series_colour(index: usize) -> Rgb {
     colorous::CATEGORY10[index % MOST_SERIES].as_tuple()
 }
@@ -21,6 +21,9 @@ pub fn level_colour(level: f64) -> Rgb {
 fn css((red, green, blue): Rgb) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
+
+/// The share of its values' range by which an axis reaches beyond them.
+const MARGIN: f64 = 0.07;
 
 /// A curve with fewer points has them marked.
 const SPARSE: usize = 40;
@@ -40,26 +43,62 @@ pub enum Medium {
 
 pub fn scene(picture: &Picture, medium: Medium) -> Scene {
     let Picture { content, axes } = picture;
-    let plots = match content {
-        Content::Curves { curves, joined } => {
-            curves.iter().enumerate().flat_map(|(index, curve)| curve_plots(index, curve, *joined, medium)).collect()
-        }
-        Content::Bars { edges, counts } => {
-            vec![Histogram::from_bins(edges.clone(), counts.clone()).with_color(css(series_colour(0))).into()]
-        }
-        Content::Image(grid) => vec![heatmap(grid, medium).into()],
+    let (plots, mut layout) = match content {
+        Content::Curves { curves, joined } => curve_chart(curves, *joined, axes, medium),
+        Content::Bars { edges, counts } => bar_chart(edges, counts, axes.log_y),
+        Content::Image(grid) => image_chart(grid, medium),
     };
-    let mut layout = Layout::auto_from_plots(&plots).with_tick_format(ticks(1.0)).with_colorbar_tick_format(ticks(1.0));
-    (layout.log_x, layout.log_y) = (axes.log_x, axes.log_y);
-    if let Content::Image(grid) = content {
-        layout = frame_image(layout, grid.shape);
-    }
     if let Medium::Characters { rows } = medium {
+        // Room for half of the last tick's label, which would otherwise lose digits.
+        layout.force_margin_right = Some(50.0);
         return render_multiple(plots, layout.with_show_grid(false).with_term_rows(rows as u32));
     }
     [layout.title, layout.x_label, layout.y_label] =
         [&axes.title, &axes.x_label, &axes.y_label].map(|text| text.as_deref().map(literal));
     render_multiple(plots, layout)
+}
+
+fn layout_of(plots: &[Plot]) -> Layout {
+    Layout::auto_from_plots(plots).with_tick_format(ticks(|value| value))
+}
+
+fn curve_chart(curves: &[Curve], joined: bool, axes: &Axes, medium: Medium) -> (Vec<Plot>, Layout) {
+    let plots: Vec<Plot> =
+        curves.iter().enumerate().flat_map(|(index, curve)| curve_plots(index, curve, joined, medium)).collect();
+    let points = || curves.iter().flat_map(|curve| &curve.pieces).flatten();
+    let (left, right) = axis_ends(points().map(|point| point.0), axes.log_x);
+    let (bottom, top) = axis_ends(points().map(|point| point.1), axes.log_y);
+    let mut layout =
+        layout_of(&plots).with_x_axis_min(left).with_x_axis_max(right).with_y_axis_min(bottom).with_y_axis_max(top);
+    (layout.log_x, layout.log_y) = (axes.log_x, axes.log_y);
+    (plots, layout)
+}
+
+/// A little beyond the values, so that the axes hide none of them.
+fn axis_ends(values: impl Iterator<Item = f64>, is_log: bool) -> (f64, f64) {
+    let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(value), high.max(value)));
+    if is_log {
+        let margin = ((high.ln() - low.ln()) * MARGIN).exp().clamp(1.6, 1e6);
+        return ((low / margin).max(f64::MIN_POSITIVE), high * margin);
+    }
+    // Ticks have ten digits, so they cannot tell closer ends apart.
+    let narrowest = low.abs().max(high.abs()) * 1e-7;
+    let margin = if low == high { (low.abs() * MARGIN).max(0.5) } else { ((high - low) * MARGIN).max(narrowest) };
+    (low - margin, high + margin)
+}
+
+/// Bars cannot start at 0 on a log axis, so there a count of 1 is one unit high, 10 two units, and so on.
+fn bar_chart(edges: &[f64], counts: &[f64], is_log: bool) -> (Vec<Plot>, Layout) {
+    let heights = counts.iter().map(|&count| if is_log && count > 0.0 { 1.0 + count.log10() } else { count }).collect();
+    let plots = vec![Histogram::from_bins(edges.to_vec(), heights).with_color(css(series_colour(0))).into()];
+    let (left, right) = axis_ends(edges.iter().copied(), false);
+    let mut layout = layout_of(&plots).with_x_axis_min(left).with_x_axis_max(right);
+    // Round numbers make better ticks than the bins' edges.
+    layout.x_bin_width = None;
+    if is_log {
+        layout = layout.with_y_tick_step(1.0).with_y_tick_format(ticks(|height| 10f64.powf(height - 1.0).round()));
+    }
+    (plots, layout)
 }
 
 /// Keeps text from being taken for a formula, or from breaking the SVG.
@@ -71,8 +110,9 @@ pub fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn ticks(sign: f64) -> TickFormat {
-    TickFormat::Custom(Arc::new(move |value| short_number(sign * value)))
+/// Labels each tick with the value that its position stands for.
+fn ticks(value_at: impl Fn(f64) -> f64 + Send + Sync + 'static) -> TickFormat {
+    TickFormat::Custom(Arc::new(move |position| short_number(value_at(position))))
 }
 
 /// Without the noise that a tick's last digits carry.
@@ -93,28 +133,38 @@ fn curve_plots(index: usize, curve: &Curve, joined: bool, medium: Medium) -> Vec
     let marked: Vec<_> =
         curve.pieces.iter().filter(|piece| !joined || is_sparse || piece.len() == 1).flatten().copied().collect();
     if !marked.is_empty() {
-        let dots = ScatterPlot::new().with_data(marked).with_color(&colour).with_size(2.5);
+        let dots = ScatterPlot::new().with_data(marked).with_color(&colour).with_size(if is_text { 5.0 } else { 2.5 });
         plots.push(ScatterPlot { legend_label: label, ..dots }.into());
     }
     plots
 }
 
 /// Row 0 goes at the top: rows are drawn at negative heights, and their ticks are negated.
-fn heatmap(grid: &Grid, medium: Medium) -> Heatmap {
+fn image_chart(grid: &Grid, medium: Medium) -> (Vec<Plot>, Layout) {
     let most = if medium == Medium::Vectors { MOST_VECTOR_CELLS } else { usize::MAX };
-    let cells = grid.resized(grid.cells.len().min(most), grid.cells[0].len().min(most));
     let (low, high) = grid.range;
+    // kuva takes a range of tiny values for none at all, so they go in as multiples of a power of ten.
+    let unit = if low < high { 10f64.powf((high - low).log10().floor()).max(f64::MIN_POSITIVE) } else { 1.0 };
+    let mut cells = grid.resized(grid.cells.len().min(most), grid.cells[0].len().min(most));
+    cells.reverse();
+    cells.iter_mut().flatten().for_each(|value| *value = value.clamp(low, high) / unit);
+    // It also spreads its colours over the values that occur, which may be only a part of the range.
+    let levels = || cells.iter().flatten().map(|value| grid.level(value * unit));
+    let (first, last) = (levels().fold(1.0, f64::min), levels().fold(0.0, f64::max));
     let [rows, columns] = grid.shape.map(|length| length as f64);
-    Heatmap::new()
-        .with_data(cells.into_iter().rev().map(|row| row.into_iter().map(|value| value.clamp(low, high))))
-        .with_color_map(ColorMap::Custom(Arc::new(|level| css(level_colour(level)))))
+    let heatmap = Heatmap::new()
+        .with_data(cells)
+        .with_color_map(ColorMap::Custom(Arc::new(move |level| css(level_colour(first + level * (last - first))))))
         .with_x_range(-0.5, columns - 0.5)
         .with_y_range(0.5 - rows, 0.5)
-        .with_cell_size(1.0)
+        .with_cell_size(1.0);
+    let plots = vec![heatmap.into()];
+    let layout =
+        frame_image(layout_of(&plots), [rows, columns]).with_colorbar_tick_format(ticks(move |value| value * unit));
+    (plots, layout)
 }
 
-fn frame_image(layout: Layout, shape: [usize; 2]) -> Layout {
-    let [rows, columns] = shape.map(|length| length as f64);
+fn frame_image(layout: Layout, [rows, columns]: [f64; 2]) -> Layout {
     let step = |length: f64| kuva::render::render_utils::compute_tick_step(0.0, length, 6).floor().max(1.0);
     let framed = layout
         .with_show_grid(false)
@@ -124,6 +174,6 @@ fn frame_image(layout: Layout, shape: [usize; 2]) -> Layout {
         .with_y_axis_max(0.5)
         .with_x_tick_step(step(columns))
         .with_y_tick_step(step(rows))
-        .with_y_tick_format(ticks(-1.0));
+        .with_y_tick_format(ticks(|height| -height));
     if (0.25..=4.0).contains(&(rows / columns)) { framed.with_equal_aspect() } else { framed }
 }

@@ -78,7 +78,9 @@ impl Picture {
             fail!(Argument, "hist draws from 1 to {MOST_BINS} bins, not {bins}");
         }
         let (low, high) = range.map_or_else(|| reduce::finite_range(&values), Ok)?;
-        let (low, high) = values.histogram_range(Some(low), Some(high))?;
+        // Equal values get bins around them, wide enough to show at their magnitude.
+        let margin = if low < high { 0.0 } else { (low.abs() * 1e-3).max(0.5) };
+        let (low, high) = (low - margin, high + margin);
         let counts = reduce::numbers(&values.histogram(bins, Some(low), Some(high))?)?;
         let edges = (0..=bins).map(|bin| low + (high - low) * (bin as f64 / bins as f64)).collect();
         Ok(Self { content: Content::Bars { edges, counts }, axes })

@@ -69,9 +69,9 @@ impl Function {
         let mut offsets = Vec::with_capacity(self.params.len() + 1);
         let mut end = 0u32;
         for param in &self.params {
-            let start = end.next_multiple_of(param.align);
+            let start = end.checked_next_multiple_of(param.align).unwrap_or(end);
             offsets.push(start);
-            end = start + param.bytes.unwrap_or(0) as u32;
+            end = start.saturating_add(param.bytes.unwrap_or(0) as u32);
         }
         offsets.push(end);
         offsets
@@ -197,7 +197,7 @@ pub enum Operand {
     Register(u32),
     /// `!%p`.
     Not(u32),
-    /// Without the percent sign: `tid.x`, `laneid`.
+    /// Without the percent sign: `tid.x`, `laneid`. Also a part of a register, such as `v.x`.
     Special(String),
     Integer(i64),
     /// The bits of a `0f` literal.

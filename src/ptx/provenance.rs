@@ -199,9 +199,9 @@ impl<'a> Analysis<'a> {
             return Value::Number;
         }
         let root = match (address, self.found.value(address)) {
-            (Operand::Address(_, offset), Value::ParamAddress(index)) if self.function.is_kernel => {
-                Some(Root::Param(self.param_offsets[index as usize].wrapping_add(*offset as u32 + 8 * lane)))
-            }
+            (Operand::Address(_, offset), Value::ParamAddress(index)) if self.function.is_kernel => Some(Root::Param(
+                self.param_offsets[index as usize].wrapping_add(*offset as u32).wrapping_add(8 * lane),
+            )),
             _ => None,
         };
         match (root, self.pointers) {

@@ -159,6 +159,7 @@ fn doubtful_tables_are_refused_with_the_place() {
         ("a,b\n1,x2\n3,4\n", "", "file: line 2, column 2 holds \"x2\", which is not a number"),
         ("1,x2\n3,4\n", "", "file: line 1, column 2"),
         ("a,b\n1,2\nc,d\n3,4\n", "", "file: line 3, column 1"),
+        ("x\nca. 1.5\n3\n", "", "file: line 2, column 1 holds \"ca. 1.5\""),
         ("N/A\n3\n", "", "file: line 1, column 1 has no value"),
         ("1\n1e999\n", "", "file: line 2"),
         ("1,300\n", r#"dtype: "u8""#, "file: holds 300, which does not fit u8"),
@@ -191,7 +192,7 @@ fn reports_keep_formulas_as_text() {
 
 #[test]
 fn saving_replaces_a_file_whole_or_not_at_all() {
-    let folder = Folder::new().file("data/kept.npz", "old").file("data/real.txt", "old");
+    let folder = Folder::new().file("data/kept.npz", "old").file("data/real.txt", "old").file("data/.h.npz", "");
     let real = folder.path().join("data/real.txt");
     std::fs::set_permissions(&real, std::fs::Permissions::from_mode(0o640)).unwrap();
     std::os::unix::fs::symlink(&real, folder.path().join("link.txt")).unwrap();
@@ -200,10 +201,11 @@ fn saving_replaces_a_file_whole_or_not_at_all() {
         try { save("nowhere/a.npy", [1]); } catch (e) { print(e.message); }
         write_text("link.txt", "new");
         print([read_text("data/kept.npz"), read_text("data/real.txt")]);
-        print(glob("data/*.npz") + glob("*.npz") + glob("*.none"));
+        print(glob("data/*.npz") + glob("*.npz") + glob("**/.h*") + glob("*.none"));
     "#;
     let missing_folder = "cannot write nowhere/a.npy: there is no folder nowhere";
-    folder.run(script).prints(&["dtype", missing_folder, r#"["old", "new"]"#, r#"["data/kept.npz"]"#]);
+    folder.run(script).prints(&["dtype", missing_folder, r#"["old", "new"]"#, r#"["data/kept.npz", "data/.h.npz"]"#]);
+    assert_eq!(std::fs::read_dir(folder.path().join("data")).unwrap().count(), 3, "a temporary file is left");
     assert_eq!(real.metadata().unwrap().permissions().mode() & 0o777, 0o640);
 }
 

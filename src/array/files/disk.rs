@@ -89,8 +89,7 @@ impl<'a> Place<'a> {
 /// The paths that match a pattern such as `kernels/**/*.cu`, sorted. As in a shell, `*` leaves hidden files out.
 pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
     environment.allow_file(Path::new(pattern))?;
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
-    let paths = glob::glob_with(pattern, options)
+    let paths = glob::glob(pattern)
         .map_err(|cause| Error::new(ErrorKind::Argument, format!("{pattern:?} is not a pattern: {}", cause.msg)))?;
     let found = paths.map(|path| {
         environment.interrupt.check()?;
@@ -98,5 +97,8 @@ pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
             Error::new(ErrorKind::File, format!("cannot list {}: {}", cause.path().display(), cause.error()))
         })
     });
-    found.collect()
+    // The crate's own option for this also hides what a pattern such as `.config*` asks for.
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let wants_hidden = is_hidden(Path::new(pattern));
+    found.filter(|path| wants_hidden || !path.as_deref().is_ok_and(is_hidden)).collect()
 }

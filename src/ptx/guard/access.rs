@@ -68,14 +68,18 @@ impl Access {
     /// This piece, and the one that ends `length` bytes from its start.
     fn spanning(self, length: &Operand) -> [Self; 2] {
         let first = self.when(Condition::NotZero(length.clone()));
-        let offset = first.offset - i64::from(first.bytes);
+        let offset = first.offset.wrapping_sub(first.bytes.into());
         [first.clone(), Self { offset, scaled: Some((length.clone(), 1)), align: 1, ..first }]
     }
 }
 
+fn small_number(digits: &str) -> Option<u32> {
+    digits.parse().ok().filter(|number| (1..=256).contains(number))
+}
+
 /// The number in a modifier such as `v4` or `x2`.
 fn numbered(instruction: &Instruction, letter: char) -> Option<u32> {
-    instruction.modifiers.iter().find_map(|word| word.strip_prefix(letter)?.parse().ok())
+    instruction.modifiers.iter().find_map(|word| small_number(word.strip_prefix(letter)?))
 }
 
 fn element_bytes(instruction: &Instruction) -> Option<u32> {
@@ -96,7 +100,7 @@ fn matrix_rows(instruction: &Instruction, kind: AccessKind) -> Option<Vec<Access
 /// The first and last rows, or columns, of a `wmma` fragment.
 fn matrix_tile(instruction: &Instruction) -> Option<Vec<Access>> {
     let shape = instruction.modifiers.iter().find_map(|word| {
-        let sides: Option<Vec<u32>> = word.strip_prefix('m')?.split(['n', 'k']).map(|side| side.parse().ok()).collect();
+        let sides: Option<Vec<u32>> = word.strip_prefix('m')?.split(['n', 'k']).map(small_number).collect();
         <[u32; 3]>::try_from(sides?).ok()
     });
     let [m, n, k] = shape?;

@@ -74,7 +74,7 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
         let words = Rewrite::run(&mut pass, index, function, body);
         if function.is_kernel {
             pass.add_parameter(ptx, function, words.len());
-            let words_offset = function.param_offsets()[function.params.len()].next_multiple_of(8) as usize;
+            let words_offset = (function.param_offsets()[function.params.len()] as usize).next_multiple_of(8);
             kernels.insert(function.name.clone(), GuardedKernel { words_offset, words });
         }
     }

@@ -131,7 +131,7 @@ impl<'a, 'm> Rewrite<'a, 'm> {
             }
             Bounds::Variable { name, space: home, bytes } => {
                 let places = match bytes {
-                    Some(bytes) => format!("mov.u{bits} {t}, {};", (bytes + 1).saturating_sub(extent)),
+                    Some(bytes) => format!("mov.u{bits} {t}, {};", bytes.saturating_sub(extent - 1)),
                     None => format!("{dynamic_size} {size_to_places}"),
                 };
                 (address_of(&offset, name, *home, space, bits), places)

@@ -210,8 +210,8 @@ impl<'a> Reader<'a, '_> {
         }
         if let Some(&symbol) = self.globals.get(name) {
             Operand::Symbol(symbol, 0)
-        } else if let Some(special) = name.strip_prefix('%') {
-            Operand::Special(special.to_owned())
+        } else if name.starts_with('%') || name.contains('.') {
+            Operand::Special(name.trim_start_matches('%').to_owned())
         } else if name == "_" {
             Operand::Sink
         } else {

@@ -5,6 +5,7 @@ mod rig;
 use proptest::prelude::*;
 use rhai_cuda::base::Dim3;
 use rhai_cuda::compile::Options;
+use rhai_cuda::ptx::guard::instrument;
 use rig::Argument::{Ints, Null, Rows};
 use rig::Rig;
 
@@ -262,6 +263,47 @@ fn the_grids_barrier_and_parameters_by_address_are_no_overrun() {
     let mut rig = Rig::new(source, 1, &[Ints(2), Ints(2)]);
     rig.launch.grid = Dim3::linear(2);
     rig.passes(0).faults(1, "OutOfBounds: Store of #1 at 8, line 7");
+}
+
+#[test]
+fn prints_past_the_limit_are_skipped() {
+    let source = r#"__global__ void k(int* x, int n) { for (int i = n; i < 9; i++) printf("%d;", i); }"#;
+    assert_eq!(Rig::printed(source, 1), "0;1;2;");
+}
+
+/// NVRTC hands inline assembly on unread, so the parser and the pass can meet anything.
+#[test]
+fn damaged_ptx_is_refused_or_guarded_without_a_panic() {
+    let ptx = ".version 8.0 \n .target sm_90 \n .address_size 64 \n .global .u64 g [ 2 ] = { 1 , generic ( g ) + 8 } ;
+        .entry k ( .param .align 8 .b8 p [ 16 ] ) { .reg .b64 %rd < 4 > ; .reg .pred %p ; .shared .u32 s [ 4 ] ;
+        .loc 1 2 3 \n ld.param.v2.u64 { %rd1 , %rd2 } , [ p + 0 ] ; again : add.s64 %rd3 , %rd1 , 8 ;
+        st.v2.u32 [ %rd3 + 8 ] , { 1 , 2 } ; cp.async.cg.shared.global [ s + 4 ] , [ %rd2 ] , 16 , 8 ; @ %p bra again ; }";
+    let words: Vec<&str> = ptx.split(' ').filter(|word| !word.is_empty()).collect();
+    assert_eq!(instrument(ptx, 1).unwrap().1.sites.len(), 5);
+    let intruders = [
+        "",
+        "0",
+        "-1",
+        "9223372036854775807",
+        "4294967295",
+        "{",
+        "}",
+        "[",
+        "(",
+        ";",
+        "é",
+        "%rd1",
+        "k",
+        "st.v0.u8",
+        "/*",
+    ];
+    for position in 0..words.len() {
+        for intruder in intruders {
+            let damaged = [&words[..position], &[intruder], &words[position + 1..]].concat().join(" ");
+            let error = instrument(&damaged, 1).err();
+            assert!(error.is_none_or(|error| error.headline.starts_with("cannot read line")), "{damaged}");
+        }
+    }
 }
 
 proptest! {

@@ -8,6 +8,7 @@ use rhai_cuda::device::guarded::{self, Ranges, SCRATCH_BYTES, Setting};
 use rhai_cuda::device::{Action, Attachments, Checks, Device, HostMemory, Image, Launch, PAGE, Region, Span, Step};
 use rhai_cuda::ptx::guard::{self, Guarded};
 use rhai_cuda::{cuda, emulator, runtime};
+use std::io::Seek;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -28,6 +29,7 @@ pub struct Rig {
     device: Box<dyn Device>,
     board: Arc<HostMemory>,
     board_address: u64,
+    output: std::fs::File,
     arena: Span,
     /// `None` on a GPU, which adds the guards itself.
     guarded: Option<Guarded>,
@@ -44,9 +46,22 @@ impl Rig {
 
     pub fn with_options(source: &str, threads: u32, arguments: &[Argument], options: Options) -> Self {
         let on_gpu = std::env::var("RHAI_CUDA_DEVICE").is_ok_and(|device| device == "gpu");
+        Self::open(on_gpu, source, threads, arguments, options)
+    }
+
+    /// What one launch prints on the emulator, where the guards allow three calls.
+    pub fn printed(source: &str, threads: u32) -> String {
+        let mut rig = Self::open(false, source, threads, &[Argument::Ints(1)], Options::default());
+        assert_eq!(rig.run(true, 0).1, None);
+        rig.output.rewind().unwrap();
+        std::io::read_to_string(&rig.output).unwrap()
+    }
+
+    fn open(on_gpu: bool, source: &str, threads: u32, arguments: &[Argument], options: Options) -> Self {
         let board = Arc::new(HostMemory::create(PAGE).unwrap());
         let output = tempfile::tempfile().unwrap();
-        let attachments = Attachments { board: board.clone(), output, abandoned: Arc::default() };
+        let attachments =
+            Attachments { board: board.clone(), output: output.try_clone().unwrap(), abandoned: Arc::default() };
         let (info, mut device): (_, Box<dyn Device>) = if on_gpu {
             cuda::discover().unwrap();
             (cuda::describe(0).unwrap(), Box::new(cuda::Gpu::open(0, attachments).unwrap()))
@@ -71,7 +86,7 @@ impl Rig {
         let launch = Launch { function: 0, grid, block, dynamic_smem: 0, params, regions, checks: Checks::Off };
         let (guarded, allocates) = ((!on_gpu).then_some(guarded), program.ptx.contains("malloc"));
         let mut rig =
-            Self { device, board, board_address, arena, guarded, allocates, launch, initial: vec![], step: 0 };
+            Self { device, board, board_address, output, arena, guarded, allocates, launch, initial: vec![], step: 0 };
         arguments.iter().for_each(|argument| rig.pass(*argument));
         rig
     }

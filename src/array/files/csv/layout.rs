@@ -84,12 +84,15 @@ impl<'a> Layout<'a> {
     /// The last row of words alone before the first of numbers alone. Titles may stand above it, but no data.
     fn header(&self) -> Option<Row<'a>> {
         let mut header = None;
+        let is_one_column = self.columns.len() == 1 || self.rows().take(LONGEST_PREAMBLE).all(|row| row.length() == 1);
         for row in self.rows().take(LONGEST_PREAMBLE) {
             let cells =
                 row.cells().enumerate().filter(|(column, _)| self.columns.is_empty() || self.columns.contains(column));
             let cells: Vec<&str> = cells.map(|(_, cell)| cell).filter(|cell| !is_missing(cell)).collect();
             match cells.iter().filter(|cell| is_number(cell)).count() {
                 numbers if numbers == cells.len() => return header,
+                // Above a single column, a damaged first value must not pass for its name.
+                0 if is_one_column && looks_numeric(cells[0]) => {}
                 0 => header = Some(row),
                 _ => {}
             }
@@ -139,4 +142,10 @@ impl<'a> Layout<'a> {
         }
         (0..filled.len()).filter(|&column| filled[column]).collect()
     }
+}
+
+/// Whether it has no letters, or holds a number with a fraction.
+fn looks_numeric(cell: &str) -> bool {
+    let has_fraction = cell.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b'.' | b',', b'0'..=b'9']));
+    has_fraction || !cell.contains(char::is_alphabetic)
 }
