@@ -87,6 +87,19 @@ impl Context {
         }
     }
 
+    /// Gives each thread at least this much stack, if the device has the memory.
+    pub fn enlarge_stacks(&self, bytes: usize) -> Result<()> {
+        let limit = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+        // SAFETY: plain values, and a pointer to a live integer.
+        unsafe {
+            let present = output(|present| cu!(cuCtxGetLimit(present, limit)))?;
+            match sys::cuCtxSetLimit(limit, bytes.max(present)) {
+                CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(()),
+                status => check(status),
+            }
+        }
+    }
+
     pub fn begin_capture(&self) -> Result<()> {
         // SAFETY: the stream is live.
         unsafe { cu!(cuStreamBeginCapture_v2(self.stream, sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)) }

@@ -13,6 +13,9 @@ use std::sync::atomic::Ordering::Acquire;
 
 pub const UNCHECKED_HINT: &str = "this was a checked launch; #{check: false} runs the kernel without guards";
 
+/// Guards make frames larger, so recursion that fits the driver's usual 1 KiB a thread needs more with them.
+const RECURSION_STACK: usize = 4 << 10;
+
 /// Finished launches are dropped from the log each time that it has grown by this many.
 const LOG_PRUNING: usize = 256;
 
@@ -63,7 +66,7 @@ impl Guards {
     }
 
     /// The PTX to hand to the driver.
-    pub fn instrument(&mut self, module: u32, image: &Image) -> Result<Arc<str>> {
+    pub fn instrument(&mut self, context: &Context, module: u32, image: &Image) -> Result<Arc<str>> {
         self.heap_is_in_use |= image.ptx.contains("malloc");
         if !image.guarded {
             return Ok(image.ptx.clone());
@@ -73,6 +76,9 @@ impl Guards {
         }
         let (ptx, guarded) =
             guard::instrument(&image.ptx, PRINTF_CALL_LIMIT).map_err(|error| error.note(UNCHECKED_HINT))?;
+        if guarded.may_recurse {
+            context.enlarge_stacks(RECURSION_STACK)?;
+        }
         self.modules.insert(module, Rc::new(guarded));
         Ok(ptx.into())
     }

@@ -195,7 +195,7 @@ impl Device for Gpu {
         if prints && !std::mem::replace(&mut self.printf_buffer_is_set, true) {
             self.context.set_printf_buffer(PRINTF_BUFFER)?;
         }
-        let ptx = self.guards.instrument(module, &image)?;
+        let ptx = self.guards.instrument(&self.context, module, &image)?;
         let loaded = Module::load(&ptx, image.max_registers, prints)
             .map_err(|error| error.notes(image.guarded.then(|| guards::UNCHECKED_HINT.to_owned())));
         self.modules.insert(module, loaded?);

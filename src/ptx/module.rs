@@ -23,19 +23,36 @@ impl Module {
 
     /// Whether a kernel, or a function that it calls, waits at the barrier whose address the driver puts in `%envreg`.
     pub fn syncs_grid(&self, kernel: &Function) -> bool {
-        let (mut functions, mut next) = (vec![kernel], 0);
-        let (mut finds_barrier, mut arrives) = (false, false);
-        while let Some(function) = functions.get(next).copied() {
-            next += 1;
-            for instruction in function.body.iter().flat_map(|body| &body.instructions) {
-                finds_barrier |= matches!(&instruction.operands[..], [_, Operand::Special(name)] if name == "envreg1");
-                // Merely asking for a thread's rank reads that address too, so look for an arrival as well.
-                arrives |= instruction.opcode == "atom" && instruction.has("add");
-                let callee = self.callee(instruction);
-                functions.extend(callee.filter(|callee| !functions.iter().any(|seen| std::ptr::eq(*seen, *callee))));
+        let functions = self.called_by(kernel);
+        let instructions = || functions.iter().chain([&kernel]).flat_map(|function| function.instructions());
+        let finds_barrier =
+            |instruction: &Instruction| instruction.operands.contains(&Operand::Special("envreg1".into()));
+        // In a debug build, merely asking for a thread's rank reads that address, so look for an arrival as well.
+        instructions().any(finds_barrier) && instructions().any(|instruction| instruction.opcode == "atom")
+    }
+
+    /// Whether a function calls itself, perhaps through others, or any function is called through a pointer.
+    pub fn may_recurse(&self) -> bool {
+        let is_indirect =
+            |instruction: &Instruction| instruction.opcode == "call" && self.callee(instruction).is_none();
+        self.functions.iter().any(|function| {
+            function.instructions().any(is_indirect)
+                || self.called_by(function).iter().any(|callee| callee.name == function.name)
+        })
+    }
+
+    /// The functions that `caller` calls by name, directly or through others.
+    fn called_by<'a>(&'a self, caller: &'a Function) -> Vec<&'a Function> {
+        let (mut found, mut pending) = (Vec::<&Function>::new(), vec![caller]);
+        while let Some(function) = pending.pop() {
+            for callee in function.instructions().filter_map(|instruction| self.callee(instruction)) {
+                if !found.iter().any(|known| std::ptr::eq(*known, callee)) {
+                    found.push(callee);
+                    pending.push(callee);
+                }
             }
         }
-        finds_barrier && arrives
+        found
     }
 
     /// The function that an instruction calls by name.
@@ -64,6 +81,10 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.body.iter().flat_map(|body| &body.instructions)
+    }
+
     /// Where each parameter starts in a launch's packed parameters, and last where they end.
     pub fn param_offsets(&self) -> Vec<u32> {
         let mut offsets = Vec::with_capacity(self.params.len() + 1);

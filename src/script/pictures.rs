@@ -190,7 +190,7 @@ fn series_of_rows(call: &Call, rows: &[Map], options: &mut Options, axes: &mut A
         }
         None => Ok(None),
     };
-    let mut groups: Vec<(Option<String>, Vec<(f64, f64)>)> = Vec::new();
+    let mut groups: Vec<(Option<String>, Vec<_>)> = Vec::new();
     for (position, row) in rows.iter().enumerate() {
         let along = x.as_ref().map_or(Ok(Some(position as f64)), |x| number(row, x))?;
         let Some(point) = along.zip(number(row, &y)?) else { continue };

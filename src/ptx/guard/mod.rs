@@ -25,6 +25,8 @@ pub struct Guarded {
     pub sites: Vec<Site>,
     /// Whether it uses memory of the driver's: the grid's barrier, or its own parameters by address.
     pub uses_driver_memory: bool,
+    /// Whether the driver cannot know how much stack it needs.
+    pub may_recurse: bool,
 }
 
 #[derive(Clone)]
@@ -80,7 +82,10 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
     }
     pass.add_shared_parts(ptx);
     let uses_driver_memory = ptx.contains("%envreg") || ptx.contains("cvta.param");
-    Ok((apply(ptx, pass.edits), Guarded { kernels, sites: pass.sites, uses_driver_memory }))
+    Ok((
+        apply(ptx, pass.edits),
+        Guarded { kernels, sites: pass.sites, uses_driver_memory, may_recurse: module.may_recurse() },
+    ))
 }
 
 /// For each function's name, the calls of it, with the index of the function that each stands in.
@@ -151,10 +156,10 @@ impl Pass<'_> {
     }
 }
 
+/// Each with the index of its function.
 fn instructions(module: &Module) -> impl Iterator<Item = (usize, &Instruction)> {
-    let bodies =
-        module.functions.iter().enumerate().filter_map(|(index, function)| Some((index, function.body.as_ref()?)));
-    bodies.flat_map(|(index, body)| body.instructions.iter().map(move |instruction| (index, instruction)))
+    let functions = module.functions.iter().enumerate();
+    functions.flat_map(|(index, function)| function.instructions().map(move |instruction| (index, instruction)))
 }
 
 fn calls(module: &Module) -> Calls<'_> {

@@ -182,6 +182,13 @@ fn called_functions_are_guarded_in_debug_builds_too() {
 }
 
 #[test]
+fn recursion_that_fits_the_stack_fits_it_with_guards() {
+    let source = "__device__ __noinline__ int walk(const int* p, int i) { return i == 0 ? *p : (walk(p, i - 1) * 3 ^ p[i]) / 2; }
+    __global__ void k(int* x, int n) { x[0] = walk(x, n); }";
+    Rig::new(source, 1, &[Ints(29)]).passes(28).faults(29, "OutOfBounds: Load of #0 at 116");
+}
+
+#[test]
 fn the_heap_may_be_used_but_null_may_not() {
     let source = "__global__ void k(int* x, int n) {
         int* block = (int*)malloc(16);
