@@ -33,9 +33,9 @@ fn colour_needs_only_256_of_them() {
 #[test]
 fn a_lone_peak_survives_reduction() {
     let lines = drawn("let y = zeros(100003); y[75000] = 800; y[75001] = 0.0 / 0.0; y[-2] = -200; print(plot(y));");
-    // Where the line at this tick's height is last drawn on.
-    let reach = |tick: &str| lines.iter().find(|line| line.trim_start().starts_with(tick)).unwrap().chars().count();
-    assert!((50..60).contains(&reach("600")) && reach("-200") > 65, "{lines:#?}");
+    // Near the top only the peak is drawn, three quarters along. Just above the axis only the dip is, at the far end.
+    let [top, bottom] = [2, lines.len() - 3].map(|row| lines[row].chars().count());
+    assert!((50..60).contains(&top) && bottom > 65 && lines[2].contains("750"), "{lines:#?}");
 
     let lines = drawn("let m = zeros([700, 601]); m[[699, 0]] = 5; print(imshow(m));");
     let peaks: Vec<usize> = (0..lines.len()).filter(|&row| lines[row].starts_with("│@ ")).collect();

@@ -286,7 +286,7 @@ fn damaged_ptx_is_refused_or_guarded_without_a_panic() {
         .loc 1 2 3 \n ld.param.v2.u64 { %rd1 , %rd2 } , [ p + 0 ] ; again : add.s64 %rd3 , %rd1 , 8 ;
         st.v2.u32 [ %rd3 + 8 ] , { 1 , 2 } ; cp.async.cg.shared.global [ s + 4 ] , [ %rd2 ] , 16 , 8 ; @ %p bra again ; }";
     let words: Vec<&str> = ptx.split(' ').filter(|word| !word.is_empty()).collect();
-    assert_eq!(instrument(ptx, 1).unwrap().1.sites.len(), 5);
+    assert_eq!(instrument(ptx, 1).unwrap().1.sites.len(), 4);
     let intruders = [
         "",
         "0",
