@@ -77,7 +77,9 @@ impl<'a> Kernel<'a> {
         let Failure { kind, report } = match outcome {
             Outcome::Done(shown) => {
                 if let Some(shown) = shown {
-                    publish(ExecuteResult::new(execution_count, bundle(shown)).into());
+                    // Left as `None`, this field would be sent as a null, which the protocol forbids.
+                    let transient = Some(Default::default());
+                    publish(ExecuteResult { transient, ..ExecuteResult::new(execution_count, bundle(shown)) }.into());
                 }
                 return self.reply(ReplyStatus::Ok);
             }
