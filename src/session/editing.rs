@@ -45,14 +45,16 @@ impl Session {
         let Err(error) = self.interpreter.engine.compile(super::sources::normalize(entry)) else {
             return Completeness::Complete;
         };
-        // A mistake within open brackets still takes the lines up to their end, or each would run alone.
-        let has_open_block = open_brackets(&tokens).is_some_and(|open| open > 0) && !has_broken_string(&tokens);
         let wants_more = match error.err_type() {
             ParseErrorType::MissingToken(token, _) if token == ";" => false,
             ParseErrorType::BadInput(_) => false,
             _ => is_at_end(entry, error.position()),
         };
-        if has_open_block || wants_more { Completeness::Incomplete } else { Completeness::Invalid }
+        if wants_more || clearly_goes_on(&lexer::code(entry)) {
+            Completeness::Incomplete
+        } else {
+            Completeness::Invalid
+        }
     }
 
     /// `before` is the entry up to the cursor.
@@ -122,17 +124,21 @@ impl Session {
     }
 }
 
-/// How many brackets are open, or `None` if one is closed by another kind.
-fn open_brackets(tokens: &[Token]) -> Option<usize> {
+/// A mistake within a block, or before a trailing comma, still takes the lines that follow, or each would run alone.
+fn clearly_goes_on(tokens: &[Token]) -> bool {
     let mut open = Vec::new();
-    for token in tokens {
+    for (index, token) in tokens.iter().enumerate() {
+        let closes =
+            |opener: usize| ["()", "[]", "{}"].contains(&format!("{}{}", tokens[opener].text, token.text).as_str());
         match token.nesting() {
-            1 => open.push(token.text),
-            -1 if !matches!((open.pop()?, token.text), ("(", ")") | ("[", "]") | ("{", "}")) => return None,
+            1 => open.push(index),
+            -1 if !open.pop().is_some_and(closes) => return false,
             _ => {}
         }
     }
-    Some(open.len())
+    let is_block = |at: &usize| tokens[*at].text == "{" && tokens[..*at].last().is_none_or(|before| before.text != "#");
+    let awaits_item = !open.is_empty() && tokens.last().is_some_and(|last| last.text == "," || last.nesting() > 0);
+    (open.iter().any(is_block) || awaits_item) && !has_broken_string(tokens)
 }
 
 fn has_broken_string(tokens: &[Token]) -> bool {

@@ -20,6 +20,7 @@ const OPENING_WORDS: [&str; 12] = [
     "static",
     "inline",
 ];
+const RESULT_TYPES: [&str; 6] = ["void", "int", "bool", "float", "double", "cudaError_t"];
 const DIRECTIVES: [&str; 8] = ["include", "define", "undef", "pragma", "if", "ifdef", "ifndef", "endif"];
 
 /// Whether an entry is CUDA C++ and not Rhai.
@@ -37,7 +38,7 @@ fn opens_as_cpp(tokens: &[Token]) -> bool {
             second.kind != Kind::Symbol || (first.text, second.text) == ("template", "<")
         }
         [first, kind, name, ..] if first.text == "const" => is_name(kind) && is_name(name),
-        [result, name, open, ..] => ["int", "void"].contains(&result.text) && is_name(name) && open.text == "(",
+        [result, name, open, ..] => RESULT_TYPES.contains(&result.text) && is_name(name) && open.text == "(",
         _ => false,
     }
 }

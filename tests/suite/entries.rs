@@ -38,6 +38,13 @@ fn a_mistake_inside_a_block_does_not_run_its_lines_alone() {
 }
 
 #[test]
+fn a_line_that_nothing_can_mend_does_not_swallow_the_next() {
+    for broken in ["let x = (1 +;", "print(1 2", "let m = #{a: 1;", "print(\"open)", "[1)", "k<<<1, 2>>>(x;"] {
+        repl(&format!("{broken}\n7\n")).exits_with(1).stdout_is(&["7"]);
+    }
+}
+
+#[test]
 fn functions_closures_constants_and_imports_last() {
     let folder = Folder::new().file("lib.rhai", "fn triple(x) { 3 * x }");
     let entries = "import \"lib\" as lib;\nconst N = 2;\nfn f(x) { lib::triple(x) * global::N }\nlet total = 0;\n\
