@@ -18,3 +18,4 @@ mod faults;
 mod launching;
 mod recovery;
 mod scripts;
+mod reference;
