@@ -1,7 +1,7 @@
 //! Arrays as text.
 
 use super::{Array, HostArray};
-use crate::base::{DType, Result, Scalar};
+use crate::base::{DType, Result, Scalar, Table};
 
 /// A larger array shows only its edges.
 const MOST_SHOWN: usize = 1000;
@@ -34,6 +34,12 @@ impl Shown {
             Self::First => Some(1),
         }
     }
+
+    /// The positions that are shown of an axis of `length`.
+    fn positions(self, length: usize) -> Vec<usize> {
+        let before = self.gap().unwrap_or(length);
+        (0..before).chain(length - (self.count() - before)..length).collect()
+    }
 }
 
 impl Array {
@@ -52,6 +58,34 @@ impl Array {
             cells.iter_mut().for_each(|cell| *cell = format!("{cell:>width$}"));
         }
         Ok(format!("{}  {}", nest(&cells, &axes, 1), self.summary()))
+    }
+
+    /// The same elements with their positions: a column for each of the last axis, and a row for each of the others.
+    pub fn to_table(&self) -> Result<Option<Table>> {
+        const VECTOR_COLUMNS: usize = 10;
+        let axes = self.shown_axes();
+        let Some((last, leading)) = axes.split_last().filter(|_| self.size() > 0) else { return Ok(None) };
+        let cells: Vec<String> =
+            self.read_shown(&axes)?.scalars().map(|value| element_text(value, self.dtype)).collect();
+        let (columns, labels) = match (last, leading) {
+            (Shown::All(length), []) if *length > VECTOR_COLUMNS => {
+                let starts = (0..*length).step_by(VECTOR_COLUMNS).map(|start| format!("[{start}]"));
+                ((0..VECTOR_COLUMNS).map(|offset| format!("+{offset}")).collect(), starts.collect())
+            }
+            _ => (labels(&[*last], &self.shape()[leading.len()..]), labels(leading, self.shape())),
+        };
+        let row = |label: &str, cells: &[String]| {
+            let mut row = [&[label.to_owned()], cells].concat();
+            last.gap().into_iter().for_each(|place| row.insert(place + 1, GAP.into()));
+            row
+        };
+        let header = row("", &columns);
+        let mut rows: Vec<_> =
+            labels.iter().zip(cells.chunks(columns.len())).map(|(label, part)| row(label, part)).collect();
+        if let Some(place) = leading.first().and_then(|first| Some(first.gap()? * rows.len() / first.count())) {
+            rows.insert(place, vec![GAP.into(); header.len()]);
+        }
+        Ok(Some(Table { header, rows, caption: self.summary() }))
     }
 
     fn shown_axes(&self) -> Vec<Shown> {
@@ -84,6 +118,14 @@ impl Array {
         view.layout = view.layout.with_axes((0..view.rank()).filter(|axis| view.shape()[*axis] > 1));
         view.to_host()
     }
+}
+
+/// `[0][2]` and so on, for each shown position along `axes`.
+fn labels(axes: &[Shown], shape: &[usize]) -> Vec<String> {
+    axes.iter().zip(shape).fold(vec![String::new()], |outer, (axis, length)| {
+        let positions = axis.positions(*length);
+        outer.iter().flat_map(|label| positions.iter().map(move |position| format!("{label}[{position}]"))).collect()
+    })
 }
 
 fn nest(cells: &[String], axes: &[Shown], depth: usize) -> String {

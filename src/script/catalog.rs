@@ -108,7 +108,7 @@ impl Catalog {
              `cargo run -- reference > docs/reference.md`.\n\n",
         );
         for topic in self.topics() {
-            let _ = writeln!(page, "- [{topic}](#{})", topic.to_lowercase().replace(' ', "-"));
+            let _ = writeln!(page, "- [{topic}](#{})", topic.to_lowercase().replace(',', "").replace(' ', "-"));
         }
         for topic in self.topics() {
             let _ = writeln!(page, "\n## {topic}");

@@ -40,8 +40,9 @@ functions!(
     /// The current device's memory in bytes: `used` by this session's arrays, `free` and `total`.
     ///
     /// ```rhai
+    /// let before = mem_info().used;
     /// let a = zeros(1000);
-    /// assert_eq(mem_info().used, 4000);
+    /// assert_eq(mem_info().used - before, 4000);
     /// ```
     fn mem_info(call: &Call) -> Result<Map> {
         let backend = call.workspace.backend()?;

@@ -19,7 +19,6 @@ pub fn for_name(name: &str) -> Option<&'static str> {
         "dim3" => "a grid or block is a number or a list, such as [16, 16]",
         "np" | "cp" | "torch" | "math" => "functions need no prefix: write zeros(3) or sqrt(x)",
         "var" => "`var` is called variance",
-        "item" => "a[0] reads one element",
         "str" => "write to_string(x) or `${x}`",
         "int" | "float" | "double" => "convert a number with to_int or to_float, and an array with .astype(\"f32\")",
         "type" | "typeof" => "type_of(x) names a value's type, and a.dtype an array's elements",

@@ -98,6 +98,8 @@ def test_values_show_as_tables_and_text_stays_text(kernel):
     kernel.run("let x = ones(32); let y = zeros(32); let work = || copy<<<1, 32>>>(x, y);")
     for code in ("eye(3)", "device_info()", "devices()", "bench(work)", "[bench(work)]", "traffic(work)"):
         assert kernel.value(code, "text/html").startswith("<table>")
+    assert "<tr><td>[999]</td><td>999000</td>" in kernel.value("arange(1000000).reshape([1000, 1000])", "text/html")
+    assert "<tr><td>[10]</td><td>10</td><td>11</td></tr>" in kernel.value("arange(12)", "text/html")
     for code in ('#{"<b>": "<b>"}', 'bench(work, #{name: "<b>"})'):
         html = kernel.value(code, "text/html")
         assert "&lt;b&gt;" in html and "<b>" not in html

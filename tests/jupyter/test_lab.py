@@ -13,7 +13,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 120_000
+PATIENCE_MS = 90_000
 KERNELS = """__global__ void wave(float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = expf(-i / 150.0f) * cosf(i / 12.0f);
@@ -60,12 +60,12 @@ def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
         page.set_default_timeout(PATIENCE_MS)
         page.goto(lab)
         page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
-        page.keyboard.press("Control+b")
+        page.get_by_role("tab", name="File Browser").click()
 
         def run(index):
             cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)
             cell.locator(".cm-content").click()
-            page.keyboard.press("Control+Enter")
+            page.get_by_role("button", name="Run this cell and advance").click()
             return cell.locator(".jp-OutputArea")
 
         expect(run(0)).to_contain_text("wave(float* y, int n)")
@@ -73,7 +73,7 @@ def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
         spinning = run(2)
         expect(spinning).to_contain_text("spinning")
         page.wait_for_timeout(1000)
-        page.locator(".jp-NotebookPanel-toolbar [data-command='notebook:interrupt-kernel']").click()
+        page.get_by_role("button", name="Interrupt the kernel").click()
         expect(spinning).to_contain_text("error: interrupted")
         expect(run(3).locator("table")).to_contain_text("0.9899")
         if path := os.environ.get("SCREENSHOT"):

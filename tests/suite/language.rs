@@ -106,7 +106,7 @@ fn unknown_names_get_near_ones_or_the_forms_that_exist() {
     run("zeros()").fails_with(&["zeros(shape"]);
     run("fn f(a) { a } f(1, 2)").fails_with(&["f(a)"]);
     run("zeros(2).shap").fails_with(&["no property `shap`", "`shape`"]);
-    run("zeros(2).shape()").fails_with(&["is a property"]);
+    run("kernel(\"__global__ void k() {}\").ptx()").fails_with(&["is a property"]);
     run("try { elapsed(1) } catch (e) { print(e.kind) }").prints(&["argument"]);
 }
 

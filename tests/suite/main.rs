@@ -17,5 +17,5 @@ mod experiments;
 mod faults;
 mod launching;
 mod recovery;
-mod scripts;
 mod reference;
+mod scripts;

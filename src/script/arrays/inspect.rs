@@ -2,7 +2,7 @@
 
 use super::convert::{ArrayLike, from_scalar, to_lists};
 use crate::array::{Array, Subscript};
-use crate::base::Result;
+use crate::base::{Result, Table};
 use crate::fail;
 use crate::script::{Call, Registry, ScriptResult, Value};
 use rhai::Dynamic;
@@ -20,6 +20,10 @@ impl Value for Array {
 
     fn summary(&self) -> String {
         self.summary()
+    }
+
+    fn table(&self) -> Result<Option<Table>> {
+        self.to_table()
     }
 }
 
