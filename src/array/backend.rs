@@ -22,7 +22,7 @@ pub struct Backend {
     /// Of the users' expressions, by their C++ function.
     pub(super) expression_types: Cache<Arc<str>, DType>,
     pub(super) checks: Checks,
-    /// See [`Storage::weight`].
+    /// See [`Storage::cost`].
     pub(super) heavy_bytes_log2: u32,
     fuses: bool,
 }

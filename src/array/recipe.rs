@@ -4,7 +4,7 @@ use super::Array;
 use super::layout::{Layout, Shape};
 use super::reduce::Reduction;
 use super::storage::Storage;
-use crate::base::{DType, Scalar};
+use crate::base::{DType, Result, Scalar};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -88,31 +88,47 @@ pub struct Recipe {
     pub dtype: DType,
     pub shape: Shape,
     operands: Operands,
-    /// At least the size of the formula that computes it.
-    pub weight: usize,
+    pub cost: Cost,
     /// How many kernels have computed it on their way, without keeping it.
     pub repeats: u8,
 }
 
-/// Bounds a kernel's size, and with it the depth of every walk over the graph.
-const HEAVIEST: usize = 80;
+/// Upper bounds on the formula that computes a value.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    /// Its steps, which also bound the depth of every walk over the graph.
+    pub weight: usize,
+    /// Its steps if no value were shared. NVRTC's time grows with this too, so exponentially with the steps.
+    pub paths: usize,
+}
+
+impl Cost {
+    pub const ONE: Self = Self { weight: 1, paths: 1 };
+}
+
+const MOST: Cost = Cost { weight: 80, paths: 4096 };
 
 impl Recipe {
     /// Computes operands as need be, to keep the formula small.
-    pub fn new(op: Op, dtype: DType, shape: Shape, operands: Operands) -> crate::base::Result<Self> {
+    pub fn new(op: Op, dtype: DType, shape: Shape, operands: Operands) -> Result<Self> {
         operands.iter().filter_map(Operand::storage).for_each(|storage| storage.add_reader());
-        let mut recipe = Self { op, dtype, shape, operands, weight: 0, repeats: 0 };
-        recipe.weight = 1 + recipe.storages().map(|storage| storage.weight()).sum::<usize>();
-        while recipe.weight > HEAVIEST {
-            recipe.weight = recipe.measure(&mut Vec::new());
-            let heaviest =
-                recipe.storages().filter(|storage| storage.is_pending()).max_by_key(|storage| storage.weight());
-            match heaviest {
-                Some(storage) if recipe.weight > HEAVIEST => storage.compute().map(drop)?,
-                _ => break,
-            }
+        let mut recipe = Self { op, dtype, shape, operands, cost: Cost::ONE, repeats: 0 };
+        while !recipe.weigh() {
+            let pending = recipe.storages().filter(|storage| storage.is_pending());
+            let Some(heaviest) = pending.max_by_key(|storage| storage.cost().weight) else { break };
+            heaviest.compute()?;
         }
         Ok(recipe)
+    }
+
+    /// Works out the cost, and says whether it is within the bounds.
+    fn weigh(&mut self) -> bool {
+        let add = |sum: Cost, part: Cost| Cost { weight: sum.weight + part.weight, paths: sum.paths + part.paths };
+        self.cost = self.storages().map(|storage| storage.cost()).fold(Cost::ONE, add);
+        if self.cost.weight > MOST.weight {
+            self.cost.weight = self.measure(&mut Vec::new());
+        }
+        self.cost.weight <= MOST.weight && self.cost.paths <= MOST.paths
     }
 
     pub fn size(&self) -> usize {
@@ -139,7 +155,7 @@ impl Recipe {
                 (true, false) => recipe.measure(seen),
                 (false, _) => recipe.measure(&mut Vec::new()),
             });
-            weight += measured.unwrap_or_else(|| if is_whole && is_known { 0 } else { storage.weight() });
+            weight += measured.unwrap_or_else(|| if is_whole && is_known { 0 } else { storage.cost().weight });
             seen.push(Arc::as_ptr(storage));
         }
         weight

@@ -1,6 +1,6 @@
 //! The memory that views share, or the recipe for it.
 
-use super::recipe::Recipe;
+use super::recipe::{Cost, Recipe};
 use super::{Backend, fuse};
 use crate::base::{Error, ErrorKind, Result};
 use crate::runtime::Buffer;
@@ -55,10 +55,10 @@ impl Storage {
     }
 
     /// What it adds to a formula. Memory counts for more the larger it is, as a recipe keeps it from being freed.
-    pub fn weight(&self) -> usize {
+    pub fn cost(&self) -> Cost {
         match self.buffer() {
-            Some(buffer) => 1 + (buffer.bytes() >> self.backend.heavy_bytes_log2) as usize,
-            None => self.with_recipe(|recipe| recipe.weight).unwrap_or(1),
+            Some(buffer) => Cost { weight: 1 + (buffer.bytes() >> self.backend.heavy_bytes_log2) as usize, paths: 1 },
+            None => self.with_recipe(|recipe| recipe.cost).unwrap_or(Cost::ONE),
         }
     }
 

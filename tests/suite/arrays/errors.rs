@@ -20,7 +20,7 @@ fn bad_input_raises_its_kind_and_names_the_cause() {
         ("rand(2, \"i32\")", "dtype", "randint"),
         ("randint(2, 2, 1)", "argument", "no integer"),
         ("a + (1 << 40)", "dtype", "1099511627776"),
-        ("a + \"x\".to_chars()", "argument", "an array, a list or a number"),
+        ("a + #{}", "argument", "an array, a list or a number"),
         ("a == \"x\"", "argument", "\"x\""),
         ("a.astype(\"u64\") + a", "dtype", "astype"),
         ("(a > 0) - (a > 1)", "dtype", "bool"),
