@@ -67,6 +67,17 @@ impl Diagnostic {
         })
     }
 
+    /// An error at the end of the source has no place but that of its note: `to match this "{"`.
+    fn read_note(&mut self, line: &str, files: &[File]) {
+        let Some(note) = Self::read_heading(&line.replacen("): note", "): error", 1), files) else { return };
+        if self.places.is_empty() && self.notes.is_empty() {
+            self.message = format!("{} {}", self.message, note.message);
+            self.places = note.places;
+        } else if let Some(place) = note.places.first() {
+            self.notes.push(format!("line {}: {}", place.line, note.message));
+        }
+    }
+
     /// Takes a line such as `instantiation of "…" at line 3 of /a.cu`.
     fn read_detail(&mut self, line: &str, files: &[File]) {
         let line = line.trim().trim_start_matches("detected during").trim_start_matches([':', ' ']);
@@ -77,7 +88,8 @@ impl Diagnostic {
                     place.split_once(" of ").map_or_else(own_file, |(line, file)| find_place(file, line, files));
                 if found.is_some() || place.ends_with(NAME_MAP) {
                     self.places.extend(found);
-                    self.notes.push(format!("in the {what}"));
+                    let line = found.map(|place| format!(" at line {}", place.line)).unwrap_or_default();
+                    self.notes.push(format!("in the {what}{line}"));
                 }
             }
             None if line.is_empty() => {}
@@ -106,6 +118,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
                 }
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),
+            (Some(last), None) if line.contains("): note") => last.read_note(line, files),
             _ => found.extend(Diagnostic::read_heading(line, files)),
         }
     }

@@ -166,11 +166,12 @@ impl<'a> Repair<'a> {
             return Some("check the header's name; `rhai-cuda setup` installs CUDA's own headers".into());
         }
         let name = error.missing_name()?;
-        if matches!(name, "texture" | "surface") {
-            return Some(format!("CUDA 12 removed {name} references: pass the data as a `const T*` instead"));
-        }
+
         let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {
             Role::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
+            Role::HostVariable if self.outline.head(&self.outline.items[item]).any(|it| it.is("texture")) => {
+                Some((item, "a texture reference, which CUDA 12 removed: pass the data as a `const T*` instead"))
+            }
             Role::HostVariable => {
                 Some((item, "a host variable: make it constexpr or __device__, or pass it as an argument"))
             }

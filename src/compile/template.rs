@@ -226,7 +226,7 @@ impl Pattern {
         let declaration = tokens.split(|token| token.is("=")).next()?;
         let mut words = declaration.iter().filter(|token| !words::is_qualifier(token) && !token.is("..."));
         let first = words.next()?;
-        let slot = slots.iter().position(|slot| slot.is_type && first.is(&slot.name))?;
+        let slot = slots.iter().position(|slot| first.is(&slot.name))?;
         let mut pointers = 0;
         for word in words {
             match &**word {

@@ -71,6 +71,7 @@ impl Scanner<'_> {
             "," if found.in_initial_value => found.in_initial_value = false,
             _ if found.in_initial_value => return (after, false),
             "{" => return (after, self.take_braces(found, at)),
+            "requires" => return (self.end_of_constraint(after), false),
             word if words::is_attribute(word) => {
                 return (if self.text(after) == "(" { brackets.after(after) } else { after }, false);
             }
@@ -144,25 +145,33 @@ impl Scanner<'_> {
         (is_free_name(&self.brackets.tokens[name]) && !is_pointer).then_some(Function { name, parameters, body: None })
     }
 
+    /// A constraint is names and parentheses, joined by `&&`, `||` and `::`.
+    fn end_of_constraint(&self, mut at: usize) -> usize {
+        loop {
+            at = self.brackets.after(at);
+            if self.text(at) == "<" {
+                at = self.brackets.after(at);
+            }
+            if !matches!(self.text(at), "&&" | "||" | "::") {
+                return at;
+            }
+            at += 1;
+        }
+    }
+
     /// With no brace to go by, the block ends where the indentation does.
     fn end_of_broken_block(&self, start: usize, brace: usize) -> usize {
         let tokens = self.brackets.tokens;
         let margin = tokens[start].indent.unwrap_or(0);
-        let begins_next = |&at: &usize| {
-            let is_outdented = tokens[at].indent.is_some_and(|indent| indent <= margin);
-            (is_outdented && words::is_leading_specifier(&tokens[at])) || self.begins_type(at, is_outdented)
-        };
+        let is_outdented = |at: usize| tokens[at].indent.is_some_and(|indent| indent <= margin);
+        let begins_next = |&at: &usize| is_outdented(at) && words::can_begin_declaration(&tokens[at]);
         let end = (brace + 1..self.limit).find(|at| begins_next(at) || tokens[*at].is("__global__"));
-        let is_kernels = |at: &usize| matches!(self.text(*at), ";" | "{" | "}");
+        let ends_statement = |at: &usize| matches!(self.text(*at), ";" | "{" | "}");
         match end {
             // Whatever stands before `__global__` in its declaration stays with it.
-            Some(end) if !begins_next(&end) => (brace..end).rfind(is_kernels).unwrap_or(brace) + 1,
+            Some(end) if !begins_next(&end) => (brace..end).rfind(ends_statement).unwrap_or(brace) + 1,
             _ => end.unwrap_or(self.limit),
         }
-    }
-
-    fn begins_type(&self, at: usize, is_outdented: bool) -> bool {
-        is_outdented && (words::is_class_key(self.text(at)) || self.text(at) == "const")
     }
 
     /// Whether what was read is junk or lacks its semicolon, and a new declaration begins at `at`.

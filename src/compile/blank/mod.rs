@@ -5,6 +5,8 @@ mod declaration;
 mod item;
 mod reach;
 mod render;
+#[cfg(test)]
+mod tests;
 pub mod words;
 
 pub use brackets::Brackets;

@@ -37,7 +37,7 @@ pub fn can_begin_declaration(word: &str) -> bool {
 pub fn is_attribute(word: &str) -> bool {
     matches!(word, "__launch_bounds__" | "__cluster_dims__" | "__maxnreg__" | "__block_size__" | "_Pragma")
         || matches!(word, "__attribute__" | "__declspec" | "__align__" | "__builtin_align__" | "alignas")
-        || matches!(word, "noexcept" | "throw" | "requires" | "final" | "override" | "")
+        || matches!(word, "noexcept" | "throw" | "final" | "override" | "")
 }
 
 /// The keywords that begin a statement with parentheses, which is not a function.

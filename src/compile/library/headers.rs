@@ -23,13 +23,13 @@ const FOR_DEVICES: [(&str, &[&str]); 19] = [
     ("thrust/tuple.h", THRUST),
     ("thrust/pair.h", THRUST),
     ("thrust/functional.h", THRUST),
-    ("thrust/swap.h", &["thrust::swap"]),
+    ("thrust/swap.h", THRUST),
 ];
 
 const THRUST: &[&str] = &["thrust::"];
 
 /// Headers that nvcc's users get through others that we leave out, such as `cublas_v2.h`, by how their names begin.
-const IMPLIED: [(&str, &[&str]); 8] = [
+const IMPLIED: [(&str, &[&str]); 9] = [
     ("cuda_fp16.h", &["__half", "__float2half", "__floats2half", "__h2", "__hadd", "__hmul", "__hfma", "nv_half"]),
     ("cuda_bf16.h", &["__nv_bfloat16", "nv_bfloat16", "__bfloat16", "__float2bfloat16"]),
     ("cuda_fp8.h", &["__nv_fp8"]),
@@ -37,7 +37,20 @@ const IMPLIED: [(&str, &[&str]); 8] = [
     ("math_constants.h", &["CUDART_PI", "CUDART_INF", "CUDART_NAN"]),
     ("thrust/tuple.h", &["thrust::tuple", "thrust::make_tuple", "thrust::get", "thrust::tie"]),
     ("thrust/pair.h", &["thrust::pair", "thrust::make_pair"]),
-    ("thrust/functional.h", &["thrust::plus", "thrust::m", "thrust::less", "thrust::greater", "thrust::equal_to"]),
+    ("thrust/swap.h", &["thrust::swap"]),
+    (
+        "thrust/functional.h",
+        &[
+            "thrust::plus",
+            "thrust::minus",
+            "thrust::multiplies",
+            "thrust::minimum",
+            "thrust::maximum",
+            "thrust::less",
+            "thrust::greater",
+            "thrust::equal_to",
+        ],
+    ),
 ];
 
 /// `cub/cub.cuh` brings in host code, so it stands for these, each if a name that begins so is used.

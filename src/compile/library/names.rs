@@ -47,10 +47,13 @@ fn declared_by(line: &str) -> Option<String> {
     match line.split_once(' ')? {
         ("#define", rest) => rest.split([' ', '(']).next().map(String::from),
         ("typedef", rest) => last_word(rest.strip_suffix(';')?),
-        ("namespace", rest) if rest.starts_with("cub") => {
-            Some(format!("cub::{}", rest.split_once("struct ")?.1.split(' ').next()?))
+        ("namespace", rest) => {
+            let name = match rest.split_once("struct ") {
+                Some((_, from_name)) => from_name.split(' ').next()?.into(),
+                None => last_word(rest.split_once('(')?.0)?,
+            };
+            Some(format!("{}::{name}", rest.split(' ').next()?))
         }
-        ("namespace", rest) => Some(format!("std::{}", last_word(rest.split_once('(')?.0)?)),
         _ => None,
     }
 }

@@ -11,14 +11,14 @@ typedef short int16_t;
 typedef unsigned short uint16_t;
 typedef short int_least16_t;
 typedef unsigned short uint_least16_t;
-typedef long long int_fast16_t;
-typedef unsigned long long uint_fast16_t;
+typedef short int_fast16_t;
+typedef unsigned short uint_fast16_t;
 typedef int int32_t;
 typedef unsigned int uint32_t;
 typedef int int_least32_t;
 typedef unsigned int uint_least32_t;
-typedef long long int_fast32_t;
-typedef unsigned long long uint_fast32_t;
+typedef int int_fast32_t;
+typedef unsigned int uint_fast32_t;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
 typedef long long int_least64_t;
@@ -176,3 +176,5 @@ namespace std { template <class T> constexpr const T& min(const T& a, const T& b
 namespace std { template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; } template <class T> constexpr T max(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = m < x ? x : m; return m; } }
 namespace std { template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) { return x < low ? low : high < x ? high : x; } }
 namespace std { template <class T> constexpr void swap(T& a, T& b) { T old = static_cast<T&&>(a); a = static_cast<T&&>(b); b = static_cast<T&&>(old); } }
+namespace thrust { template <class T> constexpr T min(const T& a, const T& b) { return b < a ? b : a; } }
+namespace thrust { template <class T> constexpr T max(const T& a, const T& b) { return a < b ? b : a; } }

@@ -118,7 +118,7 @@ impl<'a> Types<'a> {
         let pointers = outer.iter().filter(|outer| outer.tag == dw::DW_TAG_pointer_type).count();
         let is_repeated = outer.iter().any(|outer| std::ptr::eq(*outer, entry));
         let alias = outer.last().filter(|outer| outer.tag == dw::DW_TAG_typedef && is_unnamed(entry));
-        let name = alias.unwrap_or(&entry).name.clone();
+        let name = self.spell(Some(alias.unwrap_or(&entry)), 0);
         let fields = if is_repeated || pointers > MAX_POINTERS { Vec::new() } else { self.members(entry) };
         let bytes = entry.bytes.unwrap_or(0) as u32;
         let align = entry.align.map(|align| align as u32).or(vector_alignment(&name, bytes, fields.len()));
@@ -160,7 +160,7 @@ impl<'a> Types<'a> {
             dw::DW_TAG_array_type => self.lengths(entry).fold(inner(), |text, length| format!("{text}[{length}]")),
             dw::DW_TAG_subroutine_type => format!("{}(…)", inner()),
             _ if is_unnamed(entry) => "struct {…}".into(),
-            _ => entry.name.clone(),
+            _ => qualified_name(&entry.name),
         }
     }
 }
@@ -179,7 +179,9 @@ fn qualify(qualifier: &str, name: String) -> String {
 
 /// The compiler makes up names such as `__C2`.
 fn is_unnamed(entry: &Entry) -> bool {
-    entry.name.is_empty() || entry.name.strip_prefix("__C").is_some_and(|number| number.parse::<u32>().is_ok())
+    entry.name.is_empty()
+        || (entry.name.starts_with("_Z") && entry.name.contains("Ut"))
+        || entry.name.strip_prefix("__C").is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
 fn number(entry: &Entry) -> CType {

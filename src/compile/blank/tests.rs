@@ -1,0 +1,123 @@
+//! Properties of blanking that hold for any text, checked without the compiler.
+
+use super::{Choices, Outline};
+use crate::base::Environment;
+use crate::compile::lexer::tokenize;
+use crate::compile::library::Prelude;
+use crate::compile::preprocess::Preprocessed;
+use crate::compile::signature::{DebugInfo, mangling};
+use crate::compile::{ArgumentKind, Options, Source, Template, diagnostic};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+const WORDS: &str = "__global__ __device__ void int const struct class enum union namespace template typedef using \
+    extern \"C\" operator static_assert friend virtual public requires static if k T M N std cub half ( ) ( ) { } { } \
+    [ ] < > >> <<< ; ; , : :: = * & ~ ... ## # 0 1 -1 1e+ ' \" R\"( )\" /* */ // \\ é \u{a0} \t defined __CUDA_ARCH__";
+
+const LINES: [&str; 16] = [
+    "\n",
+    "\n",
+    "\n#define M",
+    "\n#define N(a, ...) ",
+    "\n#undef M\n",
+    "\n#if ",
+    "\n#if __CUDA_ARCH__ > 1\n",
+    "\n#ifndef M\n",
+    "\n#elif ",
+    "\n#else\n",
+    "\n#endif\n",
+    "\n#include ",
+    "\n#if __has_include(",
+    "\n#pragma ",
+    "__global__ void k(",
+    "template <class T> __global__ void k(T* a) {",
+];
+
+const DEVICE_CODE: [&str; 5] = [
+    "constexpr int SIDE = 3;",
+    "struct Pair { float a, b; };",
+    "typedef Pair Couple;",
+    "template <class T>\n__device__ T twice(T x) { return x + x; }",
+    "__global__ void k(Couple* p) { p->a = twice(SIDE); }",
+];
+
+const OTHER_TEXT: [&str; 12] = [
+    "int main() { std::cout << \"}\"; k<<<1, 1>>>(0); }",
+    "void unclosed() {\n  if (a) {\n  b();\n}",
+    "void garbled() { f(; ] }",
+    "std::vector<int> a = {1, 2}, p;",
+    "class Timer : public Base<int> { Timer() : b{0} {} int b; };",
+    "using namespace System;",
+    "Here is the code (it isn't long:",
+    "kernel.cu",
+    "Untitled",
+    "```cuda",
+    "# A heading",
+    "MODULE(name, m) { m.def(\"k\", &k); }",
+];
+
+fn outline(text: &str) -> Option<Outline> {
+    let environment = Environment { files_forbidden: true, ..Environment::default() };
+    Outline::new(Preprocessed::new(&Source::from_text(text, ""), &Options::default(), &environment).ok()?).ok()
+}
+
+fn blanked(outline: &Outline) -> String {
+    outline.render(&outline.select(&Choices::default()), &Choices::default()).remove(0).1
+}
+
+fn soup() -> impl Strategy<Value = String> {
+    let words: Vec<_> = WORDS.split(' ').chain(LINES).collect();
+    let piece = (select(words), select(&["", " ", " "][..])).prop_map(|(word, gap)| format!("{word}{gap}"));
+    prop::collection::vec(piece, 0..60).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn any_text_keeps_its_lines(text in soup()) {
+        let Some(outline) = outline(&text) else { return Ok(()) };
+        let selection = outline.select(&Choices::default());
+        Prelude::new(&outline, &selection, &Options::default(), &[]);
+        let lines = |text: &str| text.matches('\n').count();
+        prop_assert_eq!(lines(&blanked(&outline)), lines(&outline.source.files[0].text) + 1);
+        for template in &outline.templates {
+            if let Ok(instance) = template.deduce(&[ArgumentKind::Float, ArgumentKind::Other]) {
+                prop_assert!(instance.starts_with(&template.name));
+            }
+        }
+    }
+
+    #[test]
+    fn device_code_stays_in_place_whatever_is_around_it(others in prop::collection::vec(select(&OTHER_TEXT[..]), 12)) {
+        let pieces = others.chunks(2).zip(DEVICE_CODE.into_iter().chain([""]));
+        let (mut text, mut expected) = (String::new(), String::new());
+        for (others, code) in pieces {
+            let others = others.join("\n");
+            text.push_str(&format!("{others}\n{code}\n"));
+            expected.push_str(&format!("{}\n{code}\n", others.replace(|it| it != '\n', " ")));
+        }
+        let places = |text: &str| tokenize(text).iter().map(|it| (it.to_string(), it.site)).collect::<Vec<_>>();
+        prop_assert_eq!(places(&blanked(&outline(&text).unwrap())), places(&expected), "in\n{}", text);
+    }
+
+    #[test]
+    fn names_and_logs_of_any_form_are_read(text in "(_Z|N|E|I|L|[0-9]{1,2}|k|é|_GLOBAL__N_|<|>|,|\"|: error: |/source.cu\\(9\\)|\n|  |\\^){0,16}") {
+        prop_assert!(mangling::stable_form(&text).len() <= text.len());
+        prop_assert!(mangling::qualified_name(&text).len() <= 2 * text.len());
+        prop_assert!(!Template::split_name(&text).0.contains('<'));
+        let files = outline("é").unwrap().source.files;
+        prop_assert!(diagnostic::report(&diagnostic::parse(&text, &files), &files).snippets.len() <= 4);
+    }
+
+    #[test]
+    fn damaged_debug_information_is_refused_or_ignored(abbreviations in "[0-9,]{0,40}", entries in "[0-9,]{0,40}") {
+        let section = |name, body| format!("\t.section\t{name}\n\t{{\n{body}\n\t}}\n");
+        let ptx = section(".debug_abbrev", format!(".b8 1,17,1,{abbreviations}"))
+            + section(".debug_info", format!(".b32 12\n.b8 2,0\n.b32 0\n.b8 8,1,{entries}")).as_str();
+        if let Ok(info) = DebugInfo::read(&ptx) {
+            prop_assert!(info.symbols(&Default::default(), |_| true).is_empty());
+        }
+    }
+}
