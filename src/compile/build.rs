@@ -6,7 +6,7 @@ use super::job::{Job, Outcome};
 use super::pool::Pool;
 use super::program::{Program, Signature, SymbolInfo};
 use super::repair::Repair;
-use super::signature::{DebugInfo, mangling};
+use super::signature::{self, DebugInfo, mangling};
 use super::target::Target;
 use super::toolkit::Toolkit;
 use super::unit::Unit;
@@ -33,6 +33,7 @@ pub struct Build<'a> {
 struct Compiled {
     job: Job,
     real: Outcome,
+    debug_job: Job,
     debug_ptx: String,
     module: Module,
 }
@@ -60,7 +61,7 @@ impl Build<'_> {
         let debug_job = job.with_options(&["-G"]);
         let (job, real, debug) = if self.unit.options().debug {
             let outcome = self.pool.run(library, &debug_job)?;
-            (debug_job, outcome.clone(), outcome)
+            (debug_job.clone(), outcome.clone(), outcome)
         } else {
             let job = job.with_options(&["-lineinfo"]);
             let (real, debug) = self.pool.run_both(library, &job, &debug_job)?;
@@ -71,7 +72,11 @@ impl Build<'_> {
         }
         let module = ptx::parse(&real.ptx)?;
         let undefined = self.undefined_functions(&module, selection);
-        Ok(if undefined.is_empty() { Ok(Compiled { job, real, debug_ptx: debug.ptx, module }) } else { Err(undefined) })
+        Ok(if undefined.is_empty() {
+            Ok(Compiled { job, real, debug_job, debug_ptx: debug.ptx, module })
+        } else {
+            Err(undefined)
+        })
     }
 
     fn errors(&self, log: &str) -> Vec<Diagnostic> {
@@ -101,6 +106,7 @@ impl Build<'_> {
         let outline = self.unit.outline();
         let debug = DebugInfo::read(&compiled.debug_ptx)?;
         let files: Vec<_> = outline.source.files.iter().map(|file| file.original.clone()).collect();
+        // `__device__ int n(5);` reads like a function.
         let is_variable =
             |name: &str| [Role::DeviceVariable, Role::DeviceFunction].iter().any(|&it| outline.has_role(name, it));
         let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
@@ -109,13 +115,22 @@ impl Build<'_> {
         let ptx = without_unused_variables(&compiled.real.ptx, &symbols);
         Ok(Program {
             ptx: ptx::mark_library_files(&ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
-            kernels: self.signatures(&compiled, &debug),
+            kernels: self.complete(self.signatures(&compiled, &debug), &compiled)?,
             symbols,
             warnings,
             broken: repair.broken,
             files,
             job: compiled.job,
         })
+    }
+
+    /// Compiles once more if the signatures lack some types. Where that fails, they stay as they are.
+    fn complete(&self, kernels: Vec<Signature>, compiled: &Compiled) -> Result<Vec<Signature>> {
+        let Some(probe) = signature::probe(&kernels) else { return Ok(kernels) };
+        let mut job = compiled.debug_job.clone();
+        job.source.push_str(&probe);
+        let outcome = self.pool.run(&self.toolkit.library, &job)?;
+        Ok(if outcome.succeeded { self.signatures(compiled, &DebugInfo::read(&outcome.ptx)?) } else { kernels })
     }
 
     /// The plain kernels in the order of the source, and then the instances that were asked for.

@@ -23,6 +23,8 @@ const MARKER: &str = "--rhai-cuda-compiler";
 const KEEP_MEMORY: &str =
     "glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432";
 
+const MAX_PRECOMPILED: usize = 3;
+
 /// How often a wait looks for Ctrl-C.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -85,6 +87,11 @@ impl Helper {
 
     pub fn has_precompiled(&self, job: &Job) -> bool {
         job.precompiled.is_some_and(|header| self.precompiled.contains(&header))
+    }
+
+    /// Precompiled headers take memory and disk that NVRTC never gives back.
+    pub fn is_full(&self) -> bool {
+        self.precompiled.len() > MAX_PRECOMPILED
     }
 
     /// An idle helper says nothing, so anything to read is its end.

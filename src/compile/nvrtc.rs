@@ -113,7 +113,8 @@ impl Nvrtc {
         let architecture = self.nearest_architecture(job.architecture);
         let kind = if job.assemble { "sm" } else { "compute" };
         let variant = if job.specific && architecture == job.architecture && architecture >= 90 { "a" } else { "" };
-        let mut options = vec![format!("-arch={kind}_{architecture}{variant}")];
+        let is_chosen = job.options.iter().any(|option| option.starts_with("-arch="));
+        let mut options = Vec::from_iter((!is_chosen).then(|| format!("-arch={kind}_{architecture}{variant}")));
         options.extend(job.options.iter().filter(|option| self.version >= (12, 4) || *option != "-minimal").cloned());
         if self.version >= (12, 9) {
             // NVRTC's own cache starts the driver, which is slow, and which only the worker may do.

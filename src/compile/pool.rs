@@ -6,8 +6,9 @@ use super::nvrtc::Nvrtc;
 use super::toolkit::Library;
 use crate::base::{Environment, Result};
 use parking_lot::{Condvar, Mutex};
+use std::collections::VecDeque;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::thread::{self, ThreadId};
 
 /// Each holds about 100 MB. More exist only while jobs are waiting.
 const MAX_IDLE_HELPERS: usize = 4;
@@ -24,7 +25,8 @@ struct State {
     /// The one used last is at the end.
     idle: Vec<Helper>,
     running: usize,
-    waiting: usize,
+    /// The threads whose jobs wait, in the order in which they came.
+    waiting: VecDeque<ThreadId>,
     /// Worked out on first need, which reads several files.
     width: Option<usize>,
 }
@@ -62,13 +64,15 @@ impl Pool {
         let mut state = self.state.lock();
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let width = *state.width.get_or_insert_with(|| cores().clamp(2, MAX_RUNNING_JOBS));
-        self.environment.interrupt.check()?;
-        while state.running >= width {
-            state.waiting += 1;
+        let this = thread::current().id();
+        state.waiting.push_back(this);
+        let mut may_go_on = self.environment.interrupt.check();
+        while may_go_on.is_ok() && !state.waiting.iter().take(width - state.running).any(|&next| next == this) {
             self.job_finished.wait_for(&mut state, POLL_INTERVAL);
-            state.waiting -= 1;
-            self.environment.interrupt.check()?;
+            may_go_on = self.environment.interrupt.check();
         }
+        state.waiting.retain(|&waiting| waiting != this);
+        may_go_on?;
         state.running += 1;
         state.idle.retain(Helper::is_alive);
         let prepared = state.idle.iter().rposition(|helper| helper.has_precompiled(job));
@@ -78,12 +82,12 @@ impl Pool {
     fn end_turn(&self, helper: Option<Helper>) {
         let mut state = self.state.lock();
         state.running -= 1;
-        state.idle.extend(helper);
-        if state.running + state.waiting == 0 {
+        state.idle.extend(helper.filter(|helper| !helper.is_full()));
+        if state.running == 0 && state.waiting.is_empty() {
             let surplus = state.idle.len().saturating_sub(MAX_IDLE_HELPERS);
             state.idle.drain(..surplus);
         }
-        self.job_finished.notify_one();
+        self.job_finished.notify_all();
     }
 
     /// A thread cannot be stopped, so an interrupt leaves it to finish unheard.

@@ -162,6 +162,11 @@ impl<'a> Repair<'a> {
         if calls_runtime || error.message.contains("kernel launch") {
             return Some("kernels cannot launch kernels or call the CUDA runtime here: do that from the script".into());
         }
+        if let Some(place) = error.places.first().filter(|_| error.message == "unrecognized token") {
+            let text = &source.files[place.file].text;
+            let odd = text[place.byte(text)..].chars().next().filter(|character| !character.is_ascii())?;
+            return Some(format!("{odd} is not ASCII: web pages and word processors change quotes and dashes"));
+        }
         if error.message.contains("open source file") {
             return Some("check the header's name; `rhai-cuda setup` installs CUDA's own headers".into());
         }

@@ -58,6 +58,11 @@ const IDLE_FLAGS: [&str; 11] = [
 const FILE_FLAGS: [&str; 7] = ["include", "pre-include", "time", "fdevice-time-trace", "create-pch", "use-pch", "pch"];
 
 impl Options {
+    /// What the flags choose, such as `c++17`.
+    pub(super) fn standard(&self) -> Option<&str> {
+        self.flags.iter().rev().find_map(|flag| flag.trim_start_matches('-').strip_prefix("std="))
+    }
+
     /// Checks the options, and moves flags that the preprocessor must know of to their fields.
     pub(super) fn normalised(mut self, environment: &Environment) -> Result<Self> {
         let flags = std::mem::take(&mut self.flags);
@@ -73,14 +78,20 @@ impl Options {
                 self.define.push((name.into(), value.into()));
             } else if let Some(folder) = operand(["-I", "--include-path"]) {
                 self.include.push(folder.into());
+            } else if let Some(standard) = operand(["-std", "--std"]) {
+                self.flags.push(format!("-std={standard}"));
+            } else if let Some(architecture) = operand(["-arch", "--gpu-architecture"]) {
+                // Machine code is the driver's job: `sm_90a` means its PTX.
+                self.flags.extend(
+                    (architecture != "native").then(|| format!("-arch={}", architecture.replace("sm_", "compute_"))),
+                );
             } else if matches!(flag, "-G" | "--device-debug") {
                 self.debug = true;
             } else if !IDLE_FLAGS.contains(&flag) {
                 if FILE_FLAGS.iter().any(|name| flag.trim_start_matches('-').starts_with(name)) {
                     environment.allow_file(Path::new(flag))?;
                 }
-                // Machine code is the driver's job: `-arch=sm_90a` means its PTX.
-                self.flags.push(flag.replace("=sm_", "=compute_"));
+                self.flags.push(flag.into());
             }
         }
         self.define.iter().try_for_each(|(name, value)| check_definition(name, value))?;

@@ -40,8 +40,8 @@ struct Contents {
 
 impl Unit {
     pub(super) fn new(source: &Source, options: Options, environment: &Environment) -> Result<Self> {
-        let options = options.normalised(environment)?;
-        let outline = Outline::new(Preprocessed::new(source, &options, environment)?)?;
+        let (options, preprocessed) = preprocess(source, options.normalised(environment)?, environment)?;
+        let outline = Outline::new(preprocessed)?;
         let files: Vec<_> = outline.source.files.iter().map(|file| &file.original).collect();
         let key = Key::of(&(files, &options.define, options.fast_math, options.debug, &options.flags));
         let selection = outline.select(&Choices::default());
@@ -89,14 +89,8 @@ impl Unit {
         let Contents { outline, options, .. } = &*self.0;
         let prelude = Prelude::new(outline, selection, options, instances);
         let main = &outline.source.files[0].original.ptx_name;
-        let is_modern =
-            ["concept", "consteval", "constinit", "requires"].iter().any(|it| selection.words.contains(*it));
         let wanted = [
             ("-default-device", true),
-            (
-                if is_modern { "-std=c++20" } else { "-std=c++17" },
-                !options.flags.iter().any(|flag| flag.contains("-std")),
-            ),
             ("-device-int128", true),
             ("-minimal", prelude.is_minimal),
             ("-use_fast_math", options.fast_math),
@@ -128,4 +122,19 @@ impl Unit {
         let used = SPECIFIC_FEATURES.iter().filter(|(feature, _)| texts.iter().any(|text| text.contains(feature)));
         used.map(|(_, architecture)| *architecture).min()
     }
+}
+
+/// Unless the flags choose a standard, it is C++17, or C++20 for a source that has its keywords.
+fn preprocess(source: &Source, options: Options, environment: &Environment) -> Result<(Options, Preprocessed)> {
+    let read_as = |standard: Option<&str>| {
+        let mut options = options.clone();
+        options.flags.extend(standard.map(|standard| format!("-std={standard}")));
+        Preprocessed::new(source, &options, environment).map(|preprocessed| (options, preprocessed))
+    };
+    if options.standard().is_some() {
+        return read_as(None);
+    }
+    let first = read_as(Some("c++17"))?;
+    let is_modern = first.1.tokens.iter().any(|it| matches!(&**it, "concept" | "consteval" | "constinit" | "requires"));
+    if is_modern { read_as(Some("c++20")) } else { Ok(first) }
 }

@@ -19,3 +19,4 @@ mod launching;
 mod recovery;
 mod reference;
 mod scripts;
+mod sources;

@@ -4,6 +4,7 @@ use crate::compile::lexer::{Kind, Token, text_at};
 
 /// How far the end of a template's arguments is looked for.
 const MAX_TEMPLATE_TOKENS: usize = 1024;
+const MAX_TEMPLATE_DEPTH: usize = 32;
 
 pub struct Brackets<'a> {
     pub tokens: &'a [Token],
@@ -60,6 +61,7 @@ impl<'a> Brackets<'a> {
         for _ in 0..MAX_TEMPLATE_TOKENS {
             at = self.closer(at).unwrap_or(at) + 1;
             match &**self.tokens.get(at)? {
+                "<" if depth >= MAX_TEMPLATE_DEPTH => return None,
                 "<" if self.tokens[at - 1].is_name() && may_open(at) => depth += 1,
                 closers @ (">" | ">>" | ">>>") if closers.len() >= depth => return Some(at),
                 closers @ (">" | ">>" | ">>>") => depth -= closers.len(),

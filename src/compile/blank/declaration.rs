@@ -118,7 +118,8 @@ impl Scanner<'_> {
             function.body = function.body.or(Some(at));
             return !initializes_member;
         }
-        let is_class = found.members.is_none() && found.outline.iter().any(|&at| words::is_class_key(&tokens[at]));
+        let is_class =
+            found.members.is_none() && found.outline.iter().take(16).any(|&at| words::is_class_key(&tokens[at]));
         if is_class {
             found.members = Some(at + 1..self.brackets.after(at) - 1);
         }

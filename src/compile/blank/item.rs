@@ -172,14 +172,27 @@ impl Splitter<'_> {
             Some(Function { body: None, .. }) if has(&["const"]) && !has(&["*", "&"]) && self.has_value(found) => {
                 Role::Declaration
             }
+            Some(function) if self.is_deduction_guide(found, function) => Role::Declaration,
             Some(_) => Role::HostFunction,
             None if is_for_device => Role::DeviceVariable,
             None if self.tag(found).is_some_and(|tag| text_at(self.tokens, tag + 1) == "<") => Role::Specialization,
-            None if is_constant || has(&["const"]) || self.tag(found).is_some() || found.members.is_some() => {
+            None if is_constant || self.is_const(found) || self.tag(found).is_some() || found.members.is_some() => {
                 Role::Declaration
             }
             None => Role::HostVariable,
         }
+    }
+
+    /// `template <class T> Box(T) -> Box<T>;`
+    fn is_deduction_guide(&self, found: &Declaration, function: &Function) -> bool {
+        let has_arrow = text_at(self.tokens, function.parameters.end + 1) == "->";
+        has_arrow && function.body.is_none() && !self.has(found, |word| word == "auto")
+    }
+
+    /// Of a variable. A `const float* p` is not.
+    fn is_const(&self, found: &Declaration) -> bool {
+        let mut words = found.outline.iter().rev().map(|&at| &*self.tokens[at]);
+        words.find(|word| matches!(*word, "const" | "*")) == Some("const")
     }
 
     fn is_bare_template(&self, at: usize) -> bool {

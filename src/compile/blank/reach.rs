@@ -43,8 +43,11 @@ impl Outline {
             Role::Kernel | Role::Operator | Role::DeviceVariable => true,
             Role::Specialization => self.names(item).all(|name| !self.has_role(name, Role::Declaration)),
             Role::UsingNamespace => {
-                let name = self.source.tokens[item.tokens.clone()].iter().skip(2).find(|token| token.is_name());
-                name.is_some_and(|name| library::is_namespace(name) || self.namespaces.contains(&**name))
+                let mut path = self.source.tokens[item.tokens.clone()].iter().skip(2).filter(|token| token.is_name());
+                match path.next() {
+                    Some(first) if first.is("std") => path.next().is_none(),
+                    first => first.is_some_and(|name| library::is_namespace(name) || self.namespaces.contains(&**name)),
+                }
             }
             _ => false,
         }

@@ -102,20 +102,18 @@ impl Edits {
     fn apply(&self, text: &str) -> String {
         let mut output = String::with_capacity(text.len() + 1);
         let mut insertions = self.insertions.iter().peekable();
-        // How many spaces an insertion has taken the place of.
-        let mut overwritten = 0;
+        // Spaces are owed until something follows on the line. An insertion takes the place of as many as it can.
+        let mut spaces = 0isize;
         for (at, character) in text.char_indices() {
             if let Some((_, insertion)) = insertions.next_if(|(start, _)| **start == at) {
-                output.push_str(insertion);
-                overwritten = insertion.len();
+                output.extend([" ".repeat(spaces.max(0) as usize).as_str(), insertion]);
+                spaces = -(insertion.len() as isize);
             }
-            if !self.blank[at] || character == '\n' {
-                output.push(character);
-                overwritten = 0;
-            } else if overwritten > 0 {
-                overwritten -= 1;
+            if self.blank[at] && character != '\n' {
+                spaces += 1;
             } else {
-                output.push(' ');
+                output.extend((0..spaces).filter(|_| character != '\n').map(|_| ' ').chain([character]));
+                spaces = 0;
             }
         }
         output.push('\n');

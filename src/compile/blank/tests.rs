@@ -2,7 +2,7 @@
 
 use super::{Choices, Outline};
 use crate::base::Environment;
-use crate::compile::lexer::tokenize;
+
 use crate::compile::library::Prelude;
 use crate::compile::preprocess::Preprocessed;
 use crate::compile::signature::{DebugInfo, mangling};
@@ -98,8 +98,8 @@ proptest! {
             text.push_str(&format!("{others}\n{code}\n"));
             expected.push_str(&format!("{}\n{code}\n", others.replace(|it| it != '\n', " ")));
         }
-        let places = |text: &str| tokenize(text).iter().map(|it| (it.to_string(), it.site)).collect::<Vec<_>>();
-        prop_assert_eq!(places(&blanked(&outline(&text).unwrap())), places(&expected), "in\n{}", text);
+        let lines = |text: &str| text.trim_end().lines().map(|line| line.trim_end().to_string()).collect::<Vec<_>>();
+        prop_assert_eq!(lines(&blanked(&outline(&text).unwrap())), lines(&expected), "in\n{}", text);
     }
 
     #[test]

@@ -4,7 +4,7 @@ mod headers;
 mod names;
 
 pub use headers::{include_in_place, is_for_devices, is_standard};
-pub use names::{could_be_users, is_namespace, is_predefined, is_setting};
+pub use names::{could_be_users, is_namespace, is_predefined, is_setting, standard_date};
 
 use super::blank::{Outline, Role, Selection};
 use super::lexer::tokenize;

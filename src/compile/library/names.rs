@@ -71,6 +71,12 @@ pub fn is_predefined(name: &str) -> Option<bool> {
     (lists(NEVER, name) || !LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))).then_some(false)
 }
 
+/// The value of `__cplusplus` for a standard such as `c++17`.
+pub fn standard_date(standard: &str) -> Option<&'static str> {
+    let dates = [("c++11", "201103L"), ("c++14", "201402L"), ("c++17", "201703L"), ("c++20", "202002L")];
+    dates.into_iter().find(|(name, _)| *name == standard).map(|(_, date)| date)
+}
+
 /// Whether a macro is neither the compiler's nor a platform's.
 pub fn could_be_users(name: &str) -> bool {
     is_predefined(name) == Some(false)

@@ -5,6 +5,7 @@ mod condition;
 mod include;
 mod macros;
 
+use super::blank::words;
 use super::lexer::{self, Site, Token, text_at, tokenize};
 use super::program::SourceFile;
 use super::source::{self, MAX_SOURCE_BYTES, Options, Source};
@@ -119,6 +120,9 @@ impl<'a> Reader<'a> {
     fn new(options: &'a Options, environment: &'a Environment) -> Self {
         let mut macros = Macros::default();
         options.define.iter().for_each(|(name, value)| macros.define(&tokenize(&format!("{name} {value}")), true));
+        if let Some(date) = options.standard().and_then(library::standard_date) {
+            macros.define(&tokenize(&format!("__cplusplus {date}")), true);
+        }
         let result = Preprocessed { disables_assert: macros.has("NDEBUG"), ..Preprocessed::default() };
         let (conditionals, guarded, names_in_use, missing_own_header) = Default::default();
         Self {
@@ -243,7 +247,10 @@ impl<'a> Reader<'a> {
         if is_certain && library::is_setting(name) {
             self.result.settings.push(lexer::spell(line));
         }
-        self.macros.define(line, is_certain);
+        // Headers define keywords away for old compilers, and guessing that this one is such would lose them.
+        if is_certain || !words::can_begin_declaration(name) {
+            self.macros.define(line, is_certain);
+        }
     }
 
     fn pragma(&mut self, operands: &[Token]) -> Action {

@@ -6,6 +6,7 @@ mod sections;
 mod types;
 
 use super::program::{CType, Field, Signature, SymbolInfo};
+use super::template::Template;
 use crate::base::{Error, ErrorKind, Result, Space};
 use crate::ptx::{Function, Module};
 use dwarf::{Dwarf, Entry};
@@ -54,6 +55,20 @@ impl DebugInfo {
         };
         module.variables.iter().filter(|variable| variable.space != Space::Shared).filter_map(describe).collect()
     }
+}
+
+/// Code that makes the compiler describe the structs that kernels point to but never use, if there are any.
+pub fn probe(kernels: &[Signature]) -> Option<String> {
+    fn is_undescribed(ty: &CType) -> bool {
+        matches!(ty, CType::Struct { bytes: 0, .. }) || matches!(ty, CType::Pointer { to, .. } if is_undescribed(to))
+    }
+    let is_overloaded =
+        |kernel: &Signature| kernels.iter().any(|it| it.name == kernel.name && it.entry != kernel.entry);
+    let wanting =
+        kernels.iter().filter(|it| it.params.iter().any(|param| is_undescribed(&param.ty)) && !is_overloaded(it));
+    let uses: String =
+        wanting.map(|it| format!("__probe::use((decltype(&{}))0);", Template::split_suffix(&it.name).0)).collect();
+    (!uses.is_empty()).then(|| format!("{}__global__ void __probe_all() {{ {uses} }}\n", include_str!("probe.h")))
 }
 
 fn symbol(entry: &Entry) -> &str {

@@ -46,7 +46,8 @@ fn watch_reruns_when_a_header_changes() {
 #[test]
 fn a_second_run_compiles_nothing_unless_a_header_changed() {
     let folder = project();
-    let written = || cache_entries(&folder).iter().map(|it| it.metadata().unwrap().modified().unwrap()).collect::<Vec<_>>();
+    let written =
+        || cache_entries(&folder).iter().map(|it| it.metadata().unwrap().modified().unwrap()).collect::<Vec<_>>();
     folder.run(PRINT_RESULT).prints(&["1"]);
     let first = written();
     folder.run(PRINT_RESULT).prints(&["1"]);
@@ -76,13 +77,17 @@ fn a_damaged_or_unwritable_cache_does_no_harm() {
 fn runs_at_the_same_time_share_one_cache() {
     let folder = project().file("test.rhai", PRINT_RESULT);
     let runs: Vec<_> = (0..4).map(|_| folder.spawn(&["test.rhai"])).collect();
-    runs.into_iter().for_each(|run| drop(run.finish().prints(&["1"])));
+    for run in runs {
+        run.finish().prints(&["1"]);
+    }
 }
 
 /// The processes that compile for `parent`.
 fn compilers_of(parent: u32) -> Vec<PathBuf> {
     let read = |process: &PathBuf, file| std::fs::read_to_string(process.join(file)).unwrap_or_default();
-    let is_ours = |it: &PathBuf| read(it, "cmdline").contains("-compiler") && read(it, "status").contains(&format!("PPid:\t{parent}\n"));
+    let is_ours = |it: &PathBuf| {
+        read(it, "cmdline").contains("-compiler") && read(it, "status").contains(&format!("PPid:\t{parent}\n"))
+    };
     glob::glob("/proc/[0-9]*").unwrap().flatten().filter(is_ours).collect()
 }
 
@@ -101,7 +106,9 @@ const ENDLESS: &str = "template <long N, int D> struct A { A<2 * N, D + 1> a; A<
 
 #[test]
 fn a_long_compile_can_be_stopped() {
-    let script = format!("try {{ with_timeout(0.2, || kernel(\"endless.cu\")); }} catch (e) {{ print(e.kind); }}\n{PRINT_RESULT}");
+    let script = format!(
+        "try {{ with_timeout(0.2, || kernel(\"endless.cu\")); }} catch (e) {{ print(e.kind); }}\n{PRINT_RESULT}"
+    );
     project().file("endless.cu", ENDLESS).run(&script).prints(&["timeout", "1"]);
 }
 

@@ -5,8 +5,10 @@ use crate::support::Folder;
 
 #[test]
 fn an_error_points_at_its_line_and_column() {
-    result_of("#include <vector>\n#line 90\nint main() { \"é\"; }\t__global__ void k(int* o) { printf(\"é\"); *o = nope; }")
-        .fails_with(&["\"nope\" is undefined", "k.cu:3", &format!("| {}\t{}^", " ".repeat(19), " ".repeat(46))]);
+    result_of(
+        "#include <vector>\n#line 90\nint main() { \"é\"; }\t__global__ void k(int* o) { printf(\"é\"); *o = nope; }",
+    )
+    .fails_with(&["\"nope\" is undefined", "k.cu:3", &format!("| {}\t{}^", " ".repeat(19), " ".repeat(46))]);
 }
 
 #[test]
@@ -20,13 +22,15 @@ fn an_error_in_a_header_names_the_header() {
 
 #[test]
 fn an_error_in_a_type_is_shown_and_not_its_consequences() {
-    result_of("struct P { flaot x; };\ntypedef P Q;\n__global__ void k(Q* q) { q->x = 1; }").fails_with(&["flaot", "k.cu:1"]);
+    result_of("struct P { flaot x; };\ntypedef P Q;\n__global__ void k(Q* q) { q->x = 1; }")
+        .fails_with(&["flaot", "k.cu:1"]);
 }
 
 #[test]
 fn a_kernel_with_a_brace_too_many_or_too_few_is_refused() {
     result_of("__global__ void k(int* o) {\n  if (*o) *o = 1; }\n  *o = 2;\n}").fails_with(&["k.cu:3"]);
-    result_of("__global__ void k(int* o) {\n  if (*o) { *o = 1;\n}\nint main() {}").fails_with(&["expected a \"}\"", "k.cu:1"]);
+    result_of("__global__ void k(int* o) {\n  if (*o) { *o = 1;\n}\nint main() {}")
+        .fails_with(&["expected a \"}\"", "k.cu:1"]);
 }
 
 #[test]
@@ -34,6 +38,7 @@ fn host_things_in_a_kernel_are_explained() {
     let with = |declaration: &str| result_of(format!("{declaration}\n__global__ void k(int* o) {{ *o = n(); }}"));
     with("int n() { std::cout << 1; }").fails_with(&["n, from line 1, is a host function"]);
     with("int (*n)();").fails_with(&["n, from line 1, is a host variable"]);
+    with("const int* n;").fails_with(&["n, from line 1, is a host variable"]);
     with("__device__ int n();").fails_with(&["declared but not defined", "k.cu:1"]);
     result_of("__global__ void k(int* o) { k<<<1, 1>>>(o); }").fails_with(&["kernels cannot launch kernels"]);
 }
@@ -50,7 +55,8 @@ fn a_broken_kernel_does_not_take_the_others_along() {
 #[test]
 fn static_assertions_hold_for_device_code_alone() {
     let kernel = "__global__ void k(int* o) { *o = 1; }";
-    result_of(format!("#define N 3\nstatic_assert(N % 2 == 0, \"N must be even\");\n{kernel}")).fails_with(&["must be even"]);
+    result_of(format!("#define N 3\nstatic_assert(N % 2 == 0, \"N must be even\");\n{kernel}"))
+        .fails_with(&["must be even"]);
     result_of(format!("struct H {{ std::string s; }};\nstatic_assert(sizeof(H) == 32);\n{kernel}")).prints(&["1"]);
 }
 

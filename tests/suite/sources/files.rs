@@ -30,8 +30,14 @@ fn a_binary_file_is_refused() {
 #[test]
 fn includes_are_found_beside_their_file_and_in_named_folders() {
     Folder::new()
-        .file("my kernels/größe \"1\".cu", "#include \"sub dir\\a.h\"\n#include <b.h>\n__global__ void k(int* o) { *o = a() + B; }")
-        .file("my kernels/sub dir/a.h", "#pragma once\n#include \"../c.h\"\n__device__ int a() { return C; }\nvoid h() { std::cout; }")
+        .file(
+            "my kernels/größe \"1\".cu",
+            "#include \"sub dir\\a.h\"\n#include <b.h>\n__global__ void k(int* o) { *o = a() + B; }",
+        )
+        .file(
+            "my kernels/sub dir/a.h",
+            "#pragma once\n#include \"../c.h\"\n__device__ int a() { return C; }\nvoid h() { std::cout; }",
+        )
         .file("my kernels/c.h", "#pragma once\n#include \"sub dir/a.h\"\nconst int C = 1;")
         .file("inc/b.h", "#if __has_include(\"b.h\")\nconstexpr int B = 20;\n#endif")
         .run(&PRINT_RESULT.replace(r#""k.cu""#, r#""my kernels/größe \"1\".cu", "k", #{include: ["inc"]}"#))

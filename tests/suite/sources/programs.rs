@@ -45,11 +45,12 @@ fn blanking_gives_the_same_ptx_as_nvcc() {
     let ours = run(&format!("print(kernel({program:?}, \"classes\").ptx)"));
     let ours = &ours.succeeds().stdout;
     let target = ours.lines().find_map(|line| line.strip_prefix(".target sm_")).unwrap();
-    let arguments = ["-ptx", &format!("-arch=compute_{target}"), "-o", "/dev/stdout", &program];
-    let theirs = Command::new("nvcc").args(arguments).output().unwrap();
-    assert!(theirs.status.success(), "{}", String::from_utf8_lossy(&theirs.stderr));
+    let folder = Folder::new();
+    let arguments = ["-ptx", &format!("-arch=compute_{target}"), "-o", "nvcc.ptx", &program];
+    assert!(Command::new("nvcc").args(arguments).current_dir(folder.path()).status().unwrap().success());
+    let theirs = std::fs::read_to_string(folder.path().join("nvcc.ptx")).unwrap();
     assert_eq!(kernels_in(ours).len(), 7);
-    assert_eq!(kernels_in(ours), kernels_in(&String::from_utf8_lossy(&theirs.stdout)));
+    assert_eq!(kernels_in(ours), kernels_in(&theirs));
 }
 
 #[test]
@@ -106,6 +107,17 @@ fn what_older_tutorials_use_still_works() {
 }
 
 #[test]
+fn concepts_and_deduction_guides_are_understood() {
+    let source = "template <class T> concept Small = sizeof(T) < 8;
+        template <class T> struct Box { T value; __device__ Box(T value) : value(value) {} };
+        Box(char) -> Box<int>;
+        template <class T> requires Small<T>
+        __device__ int size(Box<T>) { return sizeof(T); }
+        __global__ void k(int* o) { *o = size(Box('a')); }";
+    result_of(source).prints(&["4"]);
+}
+
+#[test]
 fn a_helper_without_device_is_compiled_with_a_warning() {
     result_of("int half_of(int x) { return x / 2; }\n__global__ void k(int* o) { *o = half_of(8); }")
         .prints(&["4"])
@@ -114,7 +126,8 @@ fn a_helper_without_device_is_compiled_with_a_warning() {
 
 #[test]
 fn branches_that_share_their_braces_are_one_function() {
-    let source = "#if __CUDA_ARCH__ >= 600\n__global__ void k(int* o) {\n#else\n__global__ void k(int* o, int) {\n#endif
+    let source =
+        "#if __CUDA_ARCH__ >= 600\n__global__ void k(int* o) {\n#else\n__global__ void k(int* o, int) {\n#endif
         *o = 2; }\nint main() { std::cout << 1; }";
     result_of(source).prints(&["2"]);
 }

@@ -24,7 +24,9 @@ fn bare_home(pip: &str) -> Folder {
 fn two_installations_at_once_download_once() {
     let folder = bare_home(PIP);
     let runs = [(); 2].map(|()| folder.spawn(&["setup", "disassembler"]));
-    runs.into_iter().for_each(|run| drop(run.finish().succeeds().stdout_has(&["disassembler-13.0"])));
+    for run in runs {
+        run.finish().succeeds().stdout_has(&["disassembler-13.0"]);
+    }
     let calls = std::fs::read_to_string(folder.path().join("calls")).unwrap();
     assert_eq!(calls.matches("nvidia-cuda-nvdisasm").count(), 1, "{calls}");
 }
@@ -49,8 +51,8 @@ fn a_wrong_choice_of_nvrtc_is_explained() {
 #[test]
 fn machine_code_and_its_resources_need_no_gpu() {
     let script = r#"
-        let all = kernels("__global__ void a(double* x) { *x += 1; }
-            __global__ void b(float* x) { __shared__ volatile float s[8]; s[threadIdx.x] = *x; *x = s[1]; }");
+        let all = kernels(`__global__ void a(double* x) { *x += 1; }
+            __global__ void b(float* x) { __shared__ volatile float s[8]; s[threadIdx.x] = *x; *x = s[1]; }`);
         print([all.a.sass.contains("DADD"), all.b.sass.contains("DADD"), all.b.info.static_smem, all.b.info.registers > 0]);"#;
     run(script).prints(&["[true, false, 32, true]"]);
 }

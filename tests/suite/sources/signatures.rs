@@ -25,7 +25,8 @@ fn template_arguments_are_deduced_named_or_both() {
 
 #[test]
 fn numbers_and_packs_are_deduced_as_in_cpp() {
-    let source = "template <class... Ts> __global__ void k(double* o, Ts... xs) { *o = 0; ((*o = 10 * *o + sizeof(xs)), ...); }";
+    let source =
+        "template <class... Ts> __global__ void k(double* o, Ts... xs) { *o = 0; ((*o = 10 * *o + sizeof(xs)), ...); }";
     run_with(source, "launch(kernel(SOURCE), 1, 1, [o, 1, 0.5, true, 1 << 40]); print(o[0]);").prints(&["4818.0"]);
 }
 
@@ -34,7 +35,8 @@ fn what_cannot_be_deduced_is_explained() {
     let source = "template <class T, int TILE> __global__ void k(T* a, T* b) {}";
     run_with(source, "launch(kernel(SOURCE), 1, 1, [o, o])").fails_with(&["TILE", ".instance(\"float\", 4)"]);
     run_with(source, "launch(kernel(SOURCE), 1, 1, [o, ones(1)])").fails_with(&["one type for T", "double and float"]);
-    run_with(source, "kernel(SOURCE, \"k<flaot, 1>\")").fails_with(&["flaot", "template <class T, int TILE> k(T* a, T* b)"]);
+    run_with(source, "kernel(SOURCE, \"k<flaot, 1>\")")
+        .fails_with(&["flaot", "template <class T, int TILE> k(T* a, T* b)"]);
 }
 
 #[test]
@@ -75,7 +77,20 @@ fn enums_vectors_halves_and_inherited_fields_pass_by_value() {
     let script = "let k = kernel(SOURCE);
         k<<<1, 1>>>(o, -1, #{a: 1, b: [0, 20], c: [0, 300]}, 0.5, [1, 1, 4000]); print(o[0]);
         print(k.params.map(|p| `${p.type} ${p.name}`));";
-    run_with(source, script).prints(&["-4321.5", r#"["double* o", "Sign s", "Derived d", "__nv_bfloat16 h", "dim3 e"]"#]);
+    run_with(source, script)
+        .prints(&["-4321.5", r#"["double* o", "Sign s", "Derived d", "__nv_bfloat16 h", "dim3 e"]"#]);
+}
+
+#[test]
+fn structs_that_a_kernel_never_reads_still_have_their_types() {
+    let source = "template <class T> struct Box { T value; };
+        __global__ void plain(const float4* v, Box<short>** rows) {}
+        template <class T> __global__ void boxed(Box<T>*) {}";
+    let script = r#"let all = kernels(SOURCE);
+        print(all.plain.params[0].dtype);
+        launch(all.plain, 1, 1, [ones(4), ones([2, 2], "i16")]);
+        print(all.boxed.instance("f64").params[0].dtype);"#;
+    run_with(source, script).prints(&["f32", "f64"]);
 }
 
 #[test]
@@ -97,14 +112,23 @@ struct Shape {
 
 fn shape() -> impl Strategy<Value = Shape> {
     let types = ["char", "unsigned char", "short", "int", "unsigned", "long long", "float", "double"];
-    let number = select(types.to_vec()).prop_map(|name| Shape { declaration: name.into(), value: "?".into(), paths: vec![String::new()] });
+    let number = select(types.to_vec()).prop_map(|name| Shape {
+        declaration: name.into(),
+        value: "?".into(),
+        paths: vec![String::new()],
+    });
     number.prop_recursive(3, 10, 4, |inner| {
         (prop::collection::vec(inner, 1..4), select(&["", "", "alignas(16)"][..])).prop_map(|(fields, alignment)| {
             let numbered = || fields.iter().enumerate();
             let members: String = numbered().map(|(n, field)| format!("{} f{n}; ", field.declaration)).collect();
             let values: Vec<_> = numbered().map(|(n, field)| format!("f{n}: {}", field.value)).collect();
-            let paths = numbered().flat_map(|(n, field)| field.paths.iter().map(move |path| format!(".f{n}{path}"))).collect();
-            Shape { declaration: format!("struct {alignment} {{ {members}}}"), value: format!("#{{{}}}", values.join(", ")), paths }
+            let paths =
+                numbered().flat_map(|(n, field)| field.paths.iter().map(move |path| format!(".f{n}{path}"))).collect();
+            Shape {
+                declaration: format!("struct {alignment} {{ {members}}}"),
+                value: format!("#{{{}}}", values.join(", ")),
+                paths,
+            }
         })
     })
 }
@@ -117,7 +141,9 @@ fn every_field_of_random_structs_arrives() {
         let Shape { declaration, value, paths } = shape().new_tree(&mut runner).unwrap().current();
         let checks: Vec<_> = paths.iter().zip(1..).map(|(path, number)| format!("x{path} == {number}")).collect();
         let body = format!("*o += {} && after == 9;", checks.join(" && "));
-        source.push_str(&format!("typedef {declaration} T{n};\n__global__ void k{n}(double* o, char, T{n} x, short after) {{ {body} }}\n"));
+        source.push_str(&format!(
+            "typedef {declaration} T{n};\n__global__ void k{n}(double* o, char, T{n} x, short after) {{ {body} }}\n"
+        ));
         let value = (1..=paths.len()).fold(value, |value, number| value.replacen('?', &number.to_string(), 1));
         script.push_str(&format!("launch(all.k{n}, 1, 1, [o, 0, {value}, 9]);\n"));
     }
