@@ -114,7 +114,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
             (Some(last), Some(caret)) => {
                 let is_own = last.notes.first().is_none_or(|note| !note.starts_with("reported in"));
                 if let Some(place) = last.places.first_mut().filter(|place| is_own && place.column == 0) {
-                    place.column = caret.len().saturating_sub(2);
+                    *place = place.at_byte_column(caret.len().saturating_sub(2), &files[place.file].text);
                 }
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),

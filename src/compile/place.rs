@@ -22,6 +22,12 @@ impl Place {
         Self { file, line: before.matches('\n').count() + 1, column: before[line_start..].chars().count() + 1 }
     }
 
+    /// The compiler counts bytes, and blanking keeps their number.
+    pub fn at_byte_column(self, bytes: usize, text: &str) -> Self {
+        let line = text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default();
+        Self { column: line.char_indices().take_while(|(at, _)| *at < bytes).count(), ..self }
+    }
+
     pub fn byte(self, text: &str) -> usize {
         let line_start: usize = text.split_inclusive('\n').take(self.line.saturating_sub(1)).map(str::len).sum();
         let line = text[line_start..].lines().next().unwrap_or_default();

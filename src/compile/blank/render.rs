@@ -110,7 +110,7 @@ impl Edits {
                 spaces = -(insertion.len() as isize);
             }
             if self.blank[at] && character != '\n' {
-                spaces += 1;
+                spaces += character.len_utf8() as isize;
             } else {
                 output.extend((0..spaces).filter(|_| character != '\n').map(|_| ' ').chain([character]));
                 spaces = 0;
