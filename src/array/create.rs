@@ -12,7 +12,7 @@ use std::sync::Arc;
 impl Backend {
     pub fn full(self: &Arc<Self>, shape: &[usize], value: Scalar, dtype: DType) -> Result<Array> {
         let constant = Operand::Constant { bits: fit(value, dtype)?, dtype };
-        self.defer(self.recipe(Op::CAST, dtype, shape.into(), smallvec![constant])?)
+        self.defer(self.recipe(Op::CAST, dtype, Layout::dense(shape), smallvec![constant])?)
     }
 
     /// Filled with NaN, or with bytes 0xCD, which the emulator knows that nothing wrote.

@@ -128,27 +128,30 @@ impl Backend {
 
     /// The pending result of an elementwise operation, in the shape that its operands broadcast to.
     pub(super) fn apply(self: &Arc<Self>, op: Op, dtype: DType, operands: Operands) -> Result<Array> {
-        let mut shape = Shape::new();
-        for layout in operands.iter().filter_map(Operand::layout) {
-            shape = shape::broadcast(&shape, &layout.shape)?;
-        }
-        self.defer(self.recipe(op, dtype, shape, operands)?)
+        let mut layouts = operands.iter().filter_map(Operand::layout);
+        let layout = match layouts.clone().next() {
+            Some(first) if first.is_whole() && layouts.clone().all(|other| other.has_shape_of(first)) => first.clone(),
+            _ => {
+                Layout::dense(&layouts.try_fold(Shape::new(), |shape, layout| shape::broadcast(&shape, &layout.shape))?)
+            }
+        };
+        self.defer(self.recipe(op, dtype, layout, operands)?)
     }
 
-    /// An elementwise operation on operands that broadcast to `shape`.
-    pub(super) fn recipe(&self, op: Op, dtype: DType, shape: Shape, mut operands: Operands) -> Result<Recipe> {
+    /// An elementwise operation on operands that broadcast to the shape of the dense `layout`.
+    pub(super) fn recipe(&self, op: Op, dtype: DType, layout: Layout, mut operands: Operands) -> Result<Recipe> {
         for operand in &mut operands {
             if let Operand::Array(array) | Operand::Table(array) | Operand::Target(array) = operand {
                 self.check_owns(array)?;
             }
-            operand.broadcast_to(&shape);
+            operand.broadcast_to(&layout);
         }
-        self.checked_bytes(dtype, &shape)?;
-        Recipe::new(op, dtype, shape, operands)
+        self.checked_bytes(dtype, &layout.shape)?;
+        Recipe::new(op, dtype, layout, operands)
     }
 
     pub(super) fn defer(self: &Arc<Self>, recipe: Recipe) -> Result<Array> {
-        let (dtype, layout) = (recipe.dtype, Layout::dense(&recipe.shape));
+        let (dtype, layout) = (recipe.dtype, recipe.layout.clone());
         let array = Array { storage: Storage::pending(self, recipe), dtype, layout };
         if !self.fuses() {
             array.compute()?;

@@ -164,7 +164,10 @@ impl Array {
         self.storage.prepare_write()?;
         let operands = smallvec![Operand::Target(self.clone()), offsets.into(), values.into()];
         let mut formula = Formula::new(backend, &shape);
-        formula.set_recipe(&backend.recipe(Op::Code("put($0, $1, $2)"), DType::Bool, shape, operands)?, false)?;
+        formula.set_recipe(
+            &backend.recipe(Op::Code("put($0, $1, $2)"), DType::Bool, Layout::dense(&shape), operands)?,
+            false,
+        )?;
         formula.scatter()?;
         backend.checks.doubt(&self.storage, formula.doubts);
         Ok(())

@@ -1,34 +1,65 @@
 //! Where a view's elements lie in its storage.
 
 use smallvec::SmallVec;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
 
 pub type Shape = SmallVec<[usize; 4]>;
 pub type Strides = SmallVec<[isize; 4]>;
 
+/// A handle that copies on write. Most results lie just as their operands do, and on small arrays building and moving
+/// layouts would cost more than the kernels.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout(Arc<Placement>);
+
 /// Strides and the offset count elements.
-#[derive(Debug, PartialEq)]
-pub struct Layout {
+#[derive(Clone, Debug, PartialEq)]
+pub struct Placement {
     pub shape: Shape,
     pub strides: Strides,
     pub offset: usize,
 }
 
-impl Clone for Layout {
-    /// Copies the lists whole, which a derived `clone` does not.
-    fn clone(&self) -> Self {
-        Self { shape: Shape::from_slice(&self.shape), strides: Strides::from_slice(&self.strides), ..*self }
+impl Deref for Layout {
+    type Target = Placement;
+
+    fn deref(&self) -> &Placement {
+        &self.0
+    }
+}
+
+impl DerefMut for Layout {
+    fn deref_mut(&mut self) -> &mut Placement {
+        Arc::make_mut(&mut self.0)
     }
 }
 
 impl Layout {
+    fn new(shape: Shape, strides: Strides, offset: usize) -> Self {
+        Self(Arc::new(Placement { shape, strides, offset }))
+    }
+
+    pub fn starting_at(mut self, offset: usize) -> Self {
+        self.offset = offset;
+        self
+    }
+
+    /// Whether it is all of a dense array, from its start.
+    pub fn is_whole(&self) -> bool {
+        self.offset == 0 && self.is_dense()
+    }
+
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || self.shape.iter().eq(&other.shape)
+    }
+
     /// Row-major, with no gaps.
     pub fn dense(shape: &[usize]) -> Self {
         let mut strides = Strides::from_elem(1, shape.len());
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis].saturating_mul(shape[axis] as isize);
         }
-        Self { shape: Shape::from_slice(shape), strides, offset: 0 }
+        Self::new(Shape::from_slice(shape), strides, 0)
     }
 
     pub fn rank(&self) -> usize {
@@ -58,7 +89,8 @@ impl Layout {
 
     /// Whether both name the same elements in the same order.
     pub fn is_same(&self, other: &Self) -> bool {
-        self.offset == other.offset && self.shape == other.shape && self.long_axes().eq(other.long_axes())
+        Arc::ptr_eq(&self.0, &other.0)
+            || self.offset == other.offset && self.has_shape_of(other) && self.long_axes().eq(other.long_axes())
     }
 
     /// From the lowest offset to just past the highest.
@@ -78,7 +110,7 @@ impl Layout {
         for (stride, (length, own)) in strides.iter_mut().rev().zip(self.shape.iter().zip(&self.strides).rev()) {
             *stride = if *length == 1 { 0 } else { *own };
         }
-        Self { shape: Shape::from_slice(shape), strides, offset: self.offset }
+        Self::new(Shape::from_slice(shape), strides, self.offset)
     }
 
     /// `length` positions of an axis, from `start`, `step` apart.
@@ -107,7 +139,7 @@ impl Layout {
     /// The given axes in the given order. Any others stay at their first position.
     pub fn with_axes(&self, axes: impl IntoIterator<Item = usize>) -> Self {
         let (shape, strides) = axes.into_iter().map(|axis| (self.shape[axis], self.strides[axis])).unzip();
-        Self { shape, strides, offset: self.offset }
+        Self::new(shape, strides, self.offset)
     }
 
     /// Takes `self` as a view of a dense array whose elements are those of `inner`, and finds where they really lie.
@@ -121,7 +153,8 @@ impl Layout {
             }
         }
         // An offset of the view is a number with one digit for each run. No step may carry into the next digit.
-        let mut result = Self { strides: Strides::from_elem(0, self.rank()), offset: inner.offset, ..self.clone() };
+        let mut result =
+            Placement { shape: self.shape.clone(), strides: Strides::from_elem(0, self.rank()), offset: inner.offset };
         let mut unit = 1;
         for (run, step) in runs {
             let digit = |offset: usize| (offset / unit % run) as isize;
@@ -137,6 +170,6 @@ impl Layout {
             }
             unit *= run;
         }
-        Some(result)
+        Some(Self(Arc::new(result)))
     }
 }

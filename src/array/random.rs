@@ -56,7 +56,7 @@ impl Generator {
         let (code, dtype, limits) = distribution.formula(dtype)?;
         let size = shape::checked_size(shape)?;
         let mut state = self.0.lock();
-        let counters = Operand::Position(Layout { offset: state.counter, ..Layout::dense(shape) });
+        let counters = Operand::Position(Layout::dense(shape).starting_at(state.counter));
         let mut operands: Operands =
             smallvec![counters, Operand::Constant { bits: state.key.into(), dtype: DType::U32 }];
         operands.extend(limits);

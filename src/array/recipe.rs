@@ -1,7 +1,7 @@
 //! One operation that has not run yet: a node of the pending graph.
 
 use super::Array;
-use super::layout::{Layout, Shape};
+use super::layout::Layout;
 use super::reduce::Reduction;
 use super::storage::Storage;
 use crate::base::{DType, Result, Scalar};
@@ -65,11 +65,11 @@ impl Operand {
         }
     }
 
-    pub fn broadcast_to(&mut self, shape: &[usize]) {
+    pub fn broadcast_to(&mut self, result: &Layout) {
         if let Self::Array(Array { layout, .. }) | Self::Position(layout) = self
-            && *layout.shape != *shape
+            && !layout.has_shape_of(result)
         {
-            *layout = layout.broadcast_to(shape);
+            *layout = layout.broadcast_to(&result.shape);
         }
     }
 }
@@ -86,7 +86,7 @@ pub type Operands = SmallVec<[Operand; 2]>;
 pub struct Recipe {
     pub op: Op,
     pub dtype: DType,
-    pub shape: Shape,
+    pub layout: Layout,
     operands: Operands,
     pub cost: Cost,
     /// How many kernels have computed it on their way, without keeping it.
@@ -110,9 +110,9 @@ const MOST: Cost = Cost { weight: 80, paths: 4096 };
 
 impl Recipe {
     /// Computes operands as need be, to keep the formula small.
-    pub fn new(op: Op, dtype: DType, shape: Shape, operands: Operands) -> Result<Self> {
+    pub fn new(op: Op, dtype: DType, layout: Layout, operands: Operands) -> Result<Self> {
         operands.iter().filter_map(Operand::storage).for_each(|storage| storage.add_reader());
-        let mut recipe = Self { op, dtype, shape, operands, cost: Cost::ONE, repeats: 0 };
+        let mut recipe = Self { op, dtype, layout, operands, cost: Cost::ONE, repeats: 0 };
         while !recipe.weigh() {
             let pending = recipe.storages().filter(|storage| storage.is_pending());
             let Some(heaviest) = pending.max_by_key(|storage| storage.cost().weight) else { break };
@@ -132,7 +132,7 @@ impl Recipe {
     }
 
     pub fn size(&self) -> usize {
-        self.shape.iter().product()
+        self.layout.size()
     }
 
     pub fn operands(&self) -> &[Operand] {

@@ -1,6 +1,7 @@
 //! Reductions and running sums.
 
 use super::fuse::{Destination, Formula};
+use super::layout::Layout;
 use super::layout::Shape;
 use super::promote::{self, accumulated, floating, widened};
 use super::recipe::{Op, Recipe};
@@ -130,7 +131,7 @@ impl Array {
         }
         let shape = Shape::from_slice(kept);
         let source = self.prepared_for(reduction, axes)?;
-        backend.defer(Recipe::new(Op::Reduce(reduction, axes), dtype, shape, smallvec![source.into()])?)
+        backend.defer(Recipe::new(Op::Reduce(reduction, axes), dtype, Layout::dense(&shape), smallvec![source.into()])?)
     }
 
     /// The elements that the reducer takes.

@@ -128,7 +128,7 @@ impl Array {
 fn resized(layout: &Layout, old: usize, new: usize) -> Option<Layout> {
     let last = layout.rank().checked_sub(1).filter(|last| layout.strides[*last] == 1 || layout.shape[*last] <= 1)?;
     let convert = |count: usize| (count * old).is_multiple_of(new).then(|| count * old / new);
-    let mut resized = Layout { offset: convert(layout.offset)?, ..layout.clone() };
+    let mut resized = layout.clone().starting_at(convert(layout.offset)?);
     (resized.shape[last], resized.strides[last]) = (convert(layout.shape[last])?, 1);
     for axis in (0..last).filter(|axis| layout.shape[*axis] > 1) {
         resized.strides[axis] = convert(layout.strides[axis].unsigned_abs())? as isize * layout.strides[axis].signum();

@@ -51,7 +51,7 @@ pub struct Formula<'a> {
     pub doubts: u64,
     /// Whether the kernel can hold a row, and so take in reductions of it.
     holds_rows: bool,
-    inlined: Vec<(*const Storage, Layout, StepId)>,
+    inlined: SmallVec<[(*const Storage, Layout, StepId); 12]>,
 }
 
 /// After this many kernels have computed a shared value on their way, the next one keeps it.
@@ -72,7 +72,7 @@ impl<'a> Formula<'a> {
             tables: Vec::new(),
             doubts: 0,
             holds_rows: false,
-            inlined: Vec::new(),
+            inlined: SmallVec::new(),
         }
     }
 
@@ -225,9 +225,7 @@ impl<'a> Formula<'a> {
         let mut layouts = SmallVec::<[Option<Layout>; 2]>::new();
         for operand in recipe.operands() {
             layouts.push(match operand.layout() {
-                Some(layout) if view.offset == 0 && view.shape == layout.shape && view.is_dense() => {
-                    Some(layout.clone())
-                }
+                Some(layout) if view.has_shape_of(layout) && view.is_whole() => Some(layout.clone()),
                 Some(layout) => Some(view.through(layout)?),
                 None => None,
             });
@@ -255,7 +253,7 @@ impl<'a> Formula<'a> {
         {
             return None;
         }
-        let mut rows = Layout { offset: view.offset * length, ..view.clone() };
+        let mut rows = view.clone().starting_at(view.offset * length);
         rows.strides.iter_mut().for_each(|stride| *stride *= length as isize);
         *rows.strides.last_mut()? = 1;
         Some(rows)

@@ -18,7 +18,6 @@ pub use formula::Formula;
 pub use reduce::Destination;
 pub use space::Output;
 
-use super::layout::Layout;
 use super::recipe::{Op, Operand, Recipe};
 use super::storage::Storage;
 use crate::base::Result;
@@ -38,11 +37,11 @@ pub fn run(storage: &Arc<Storage>, recipe: &Recipe) -> Result<Buffer> {
         backend.checks.doubt(storage, formula.doubts);
         return Ok(buffer);
     }
-    let layout = Layout::dense(&recipe.shape);
+    let layout = &recipe.layout;
     let mut formula = Formula::new(backend, &layout.shape);
     formula.set_recipe(recipe, true)?;
     let buffer = allocate()?;
-    formula.store(&buffer, Output { dtype: recipe.dtype, layout: &layout }, Role::Fresh)?;
+    formula.store(&buffer, Output { dtype: recipe.dtype, layout }, Role::Fresh)?;
     backend.checks.doubt(storage, formula.doubts);
     Ok(buffer)
 }
