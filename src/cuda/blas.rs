@@ -58,34 +58,34 @@ impl Blas {
         };
         let operation = |operand: GemmOperand| if operand.transposed { CUBLAS_OP_T } else { CUBLAS_OP_N };
         let Gemm { a, b, m, n, k, .. } = *gemm;
+        let [rows, columns, depth, a_stride, b_stride, batches] =
+            [m, n, k, a.leading_stride, b.leading_stride, gemm.batches].map(int);
+        let (rows, columns, depth, a_stride, b_stride) = (rows?, columns?, depth?, a_stride?, b_stride?);
+        let [a_start, b_start, c_start] =
+            [a.address, b.address, gemm.c].map(|address| pointer::<c_void>(address as usize));
+        let (handle, algorithm) = (self.handle, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
         // SAFETY: the handle is live, the factors are static, and the rest are device addresses.
-        check(unsafe {
-            sys::cublasGemmStridedBatchedEx(
-                self.handle,
-                operation(b),
-                operation(a),
-                int(n)?,
-                int(m)?,
-                int(k)?,
-                alpha,
-                pointer(b.address as usize),
-                element,
-                int(b.leading_stride)?,
-                b.batch_stride as i64,
-                pointer(a.address as usize),
-                element,
-                int(a.leading_stride)?,
-                a.batch_stride as i64,
-                beta,
-                pointer(gemm.c as usize),
-                element,
-                int(n)?,
-                (m * n) as i64,
-                int(gemm.batches)?,
-                compute,
-                sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
-            )
-        })
+        #[rustfmt::skip]
+        let status = unsafe {
+            match batches? {
+                // cuBLAS has quicker kernels for a single product.
+                1 => sys::cublasGemmEx(
+                    handle, operation(b), operation(a), columns, rows, depth, alpha,
+                    b_start, element, b_stride,
+                    a_start, element, a_stride,
+                    beta, c_start, element, columns,
+                    compute, algorithm,
+                ),
+                batches => sys::cublasGemmStridedBatchedEx(
+                    handle, operation(b), operation(a), columns, rows, depth, alpha,
+                    b_start, element, b_stride, b.batch_stride as i64,
+                    a_start, element, a_stride, a.batch_stride as i64,
+                    beta, c_start, element, columns, (m * n) as i64,
+                    batches, compute, algorithm,
+                ),
+            }
+        };
+        check(status)
     }
 }
 

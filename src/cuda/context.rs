@@ -2,13 +2,15 @@
 #![allow(unsafe_code)]
 
 use super::discovery;
-use super::driver::{check, cu, output};
+use super::driver::{check, cu, output, unbound};
 use crate::base::Result;
 use crate::device::Span;
 use cudarc::driver::sys::{self, CUresult};
 
-/// Current on the thread that opened it, which its raw pointers keep it on.
+/// Our own rather than the primary one, so that neither a host program nor another engine shares its limits, its
+/// waits or its `printf` buffer. It is current on the thread that opened it, which its raw pointers keep it on.
 pub struct Context {
+    handle: sys::CUcontext,
     pub device: sys::CUdevice,
     pub stream: sys::CUstream,
 }
@@ -24,12 +26,21 @@ impl Context {
     pub fn open(ordinal: u32) -> Result<Self> {
         let device = discovery::handle(ordinal)?;
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: the pointers are to live handles, and the context is current before the stream is made.
-        let stream = unsafe {
-            cu!(cuCtxSetCurrent(output(|context| cu!(cuDevicePrimaryCtxRetain(context, device)))?))?;
-            output(|stream| cu!(cuStreamCreate(stream, flags)))?
-        };
-        Ok(Self { device, stream })
+        type Create = unsafe extern "C" fn(*mut sys::CUcontext, u32, sys::CUdevice) -> CUresult;
+        // SAFETY: that is the function's type, and the pointers are to live handles. The new context is current.
+        unsafe {
+            let create: Create = unbound("cuCtxCreate_v2")?;
+            let handle = output(|context| check(create(context, 0, device)))?;
+            let mut context = Self { handle, device, stream: std::ptr::null_mut() };
+            cu!(cuStreamCreate(&mut context.stream, flags)).map(|()| context)
+        }
+    }
+
+    /// Makes the context current on whichever thread calls it.
+    pub fn lender(&self) -> impl Fn() -> Result<()> + Sync + '_ {
+        let handle = self.handle as usize;
+        // SAFETY: the context lives for as long as this borrows it.
+        move || unsafe { cu!(cuCtxSetCurrent(handle as sys::CUcontext)) }
     }
 
     pub fn copy(&self, to: u64, from: u64, bytes: u64) -> Result<()> {
@@ -80,11 +91,7 @@ impl Context {
 
     pub fn set_printf_buffer(&self, bytes: usize) -> Result<()> {
         // SAFETY: plain values.
-        match unsafe { sys::cuCtxSetLimit(sys::CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes) } {
-            // Another engine in this process has printed already, which fixes the size.
-            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(()),
-            status => check(status),
-        }
+        unsafe { cu!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes)) }
     }
 
     /// Gives each thread at least this much stack, if the device has the memory.
@@ -136,10 +143,8 @@ impl Event {
     /// Both events must have been reached.
     pub fn seconds_since(&self, start: &Event) -> Result<f64> {
         type Elapsed = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
-        // SAFETY: that is the function's type. cudarc binds only its `_v2`, which drivers before 12.8 lack.
-        let Ok(elapsed) = (unsafe { sys::culib().get::<Elapsed>(b"cuEventElapsedTime\0") }) else {
-            crate::fail!(Device, "the NVIDIA driver lacks cuEventElapsedTime")
-        };
+        // SAFETY: that is the function's type.
+        let elapsed: Elapsed = unsafe { unbound("cuEventElapsedTime") }?;
         // SAFETY: the pointer is to a live float, and both events are live.
         let milliseconds = output(|milliseconds| check(unsafe { elapsed(milliseconds, start.0, self.0) }))?;
         Ok(f64::from(milliseconds) / 1e3)
@@ -162,10 +167,7 @@ impl Drop for Graph {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: this is the stream's only owner, and it releases the one reference that it took.
-        unsafe {
-            sys::cuStreamDestroy_v2(self.stream);
-            sys::cuDevicePrimaryCtxRelease_v2(self.device);
-        }
+        // SAFETY: this is the context's only owner, and the stream goes with it.
+        unsafe { sys::cuCtxDestroy_v2(self.handle) };
     }
 }

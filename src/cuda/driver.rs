@@ -3,6 +3,8 @@
 
 use crate::base::{Error, ErrorKind, Result};
 use cudarc::driver::{DriverError, sys::CUresult};
+use parking_lot::Mutex;
+use std::{fs::File, os::fd::IntoRawFd};
 
 /// Calls a driver function. The caller states why its arguments are sound.
 macro_rules! cu {
@@ -32,8 +34,39 @@ pub fn output<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> 
     call(&mut value).map(|()| value)
 }
 
-/// The driver prints kernels' output through C's buffered `stdout`.
-pub fn flush_c_streams() {
-    // SAFETY: a null stream means all streams.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+/// A function that every driver has, but for which cudarc binds only a later version that CUDA 12 drivers may lack.
+///
+/// # Safety
+/// `F` must be the function's type.
+pub unsafe fn unbound<F: Copy>(name: &str) -> Result<F> {
+    // SAFETY: by the caller's promise. The library is never unloaded.
+    let function = unsafe { cudarc::driver::sys::culib().get::<F>(name) };
+    function
+        .map(|function| *function)
+        .map_err(|_| Error::new(ErrorKind::Device, format!("the NVIDIA driver lacks {name}")))
+}
+
+/// Sends what `wait` prints to `output`. The driver prints kernels' output through C's `stdout`, which Rust does not use.
+pub fn printing_to(output: &File, wait: impl FnOnce() -> Result<()>) -> Result<()> {
+    unsafe extern "C" {
+        static mut stdout: *mut libc::FILE;
+    }
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let failure = |cause| Error::new(ErrorKind::Device, format!("cannot pass on what a kernel printed: {cause}"));
+    let descriptor = output.try_clone().map_err(failure)?.into_raw_fd();
+    // SAFETY: the stream owns the descriptor, and is closed only after `stdout`, which C lets programs assign, is put back.
+    unsafe {
+        let stream = libc::fdopen(descriptor, c"a".as_ptr());
+        if stream.is_null() {
+            return Err(failure(std::io::Error::last_os_error()));
+        }
+        let usual = (&raw mut stdout).replace(stream);
+        let waited = wait();
+        stdout = usual;
+        libc::fclose(stream);
+        // Whatever the driver has printed at another moment.
+        libc::fflush(usual);
+        waited
+    }
 }

@@ -21,6 +21,7 @@ use context::{Context, Graph};
 use guards::Guards;
 use memory::Memory;
 use module::{Function, Module};
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -147,11 +148,18 @@ impl Gpu {
     /// The driver hands over its `printf` buffer only in a real wait.
     fn flush_prints(&mut self) -> Result<()> {
         if std::mem::take(&mut self.has_printed) {
-            self.context.synchronize()?;
-            driver::flush_c_streams();
+            driver::printing_to(&self.attachments.output, || self.context.synchronize())?;
             self.guards.count_prints()?;
         }
         Ok(())
+    }
+
+    /// Readies the context for an image, and gives the PTX to load.
+    fn adapt(&mut self, module: u32, image: &Image) -> Result<Arc<str>> {
+        if image.prints() && !std::mem::replace(&mut self.printf_buffer_is_set, true) {
+            self.context.set_printf_buffer(PRINTF_BUFFER)?;
+        }
+        self.guards.instrument(&self.context, module, image)
     }
 
     fn module(&self, id: u32) -> Result<&Module> {
@@ -191,15 +199,22 @@ impl Device for Gpu {
     }
 
     fn load(&mut self, module: u32, image: Image) -> Result<()> {
-        let prints = image.ptx.contains("vprintf");
-        if prints && !std::mem::replace(&mut self.printf_buffer_is_set, true) {
-            self.context.set_printf_buffer(PRINTF_BUFFER)?;
-        }
-        let ptx = self.guards.instrument(&self.context, module, &image)?;
-        let loaded = Module::load(&ptx, image.max_registers, prints)
-            .map_err(|error| error.notes(image.guarded.then(|| guards::UNCHECKED_HINT.to_owned())));
-        self.modules.insert(module, loaded?);
+        let loaded = Module::load(&self.adapt(module, &image)?, &image);
+        self.modules
+            .insert(module, loaded.map_err(|error| error.notes(image.guarded.then(|| guards::UNCHECKED_HINT.into())))?);
         Ok(())
+    }
+
+    fn load_many(&mut self, images: Vec<(u32, Image)>) -> Vec<u32> {
+        let adapted = images.into_iter().filter_map(|(id, image)| Some((id, self.adapt(id, &image).ok()?, image)));
+        let (adapted, make_current) = (adapted.collect::<Vec<_>>(), self.context.lender());
+        let load = |(id, ptx, image): (u32, Arc<str>, Image)| {
+            Some((id, make_current().and_then(|()| Module::load(&ptx, &image)).ok()?))
+        };
+        let loaded: Vec<(u32, Module)> = adapted.into_par_iter().filter_map(load).collect();
+        let ids = loaded.iter().map(|(id, _)| *id).collect();
+        self.modules.extend(loaded);
+        ids
     }
 
     fn unload(&mut self, module: u32) -> Result<()> {
@@ -272,7 +287,6 @@ impl Device for Gpu {
             }
             Ok(false) => {}
             Err(error) => {
-                driver::flush_c_streams();
                 let step = board.finished.load(Acquire) + 1;
                 outcome.faults.push(Fault::of_step(ErrorKind::DeviceFault, step, error.headline.clone()));
             }

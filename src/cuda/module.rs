@@ -4,7 +4,7 @@
 use super::context::Context;
 use super::driver::{cu, output};
 use crate::base::{Error, ErrorKind, Result};
-use crate::device::{FunctionInfo, Launch, Span};
+use crate::device::{FunctionInfo, Image, Launch, Span};
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut as word};
@@ -14,6 +14,9 @@ pub struct Module {
     grid_syncing_kernels: Vec<String>,
     prints: bool,
 }
+
+// SAFETY: a module belongs to its context, not to the thread that loaded it.
+unsafe impl Send for Module {}
 
 pub struct Function {
     handle: sys::CUfunction,
@@ -37,12 +40,12 @@ fn grid_syncing_kernels(ptx: &str) -> Result<Vec<String>> {
 }
 
 impl Module {
-    pub fn load(ptx: &str, max_registers: Option<u32>, prints: bool) -> Result<Self> {
+    pub fn load(ptx: &str, image: &Image) -> Result<Self> {
         let (text, grid_syncing_kernels) = (c_string(ptx)?, grid_syncing_kernels(ptx)?);
         let mut log = [0u8; 4096];
         let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values: Vec<*mut c_void> = vec![log.as_mut_ptr().cast(), word(log.len() - 1)];
-        if let Some(registers) = max_registers {
+        if let Some(registers) = image.max_registers {
             options.push(CU_JIT_MAX_REGISTERS);
             values.push(word(registers as usize));
         }
@@ -53,7 +56,7 @@ impl Module {
         });
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         match loaded {
-            Ok(handle) => Ok(Self { handle, grid_syncing_kernels, prints }),
+            Ok(handle) => Ok(Self { handle, grid_syncing_kernels, prints: image.prints() }),
             Err(error) if log.is_empty() => Err(error),
             Err(_) => Err(Error::new(ErrorKind::Compile, "the driver refused the kernel's PTX")
                 .notes(log.lines().map(String::from))),

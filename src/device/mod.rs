@@ -42,6 +42,12 @@ pub struct Image {
     pub max_registers: Option<u32>,
 }
 
+impl Image {
+    pub fn prints(&self) -> bool {
+        self.ptx.contains("vprintf")
+    }
+}
+
 /// What happened since the last wait.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Outcome {
@@ -90,6 +96,11 @@ pub trait Device {
     fn attach(&mut self, memory: Arc<HostMemory>) -> Result<u64>;
 
     fn load(&mut self, module: u32, image: Image) -> Result<()>;
+
+    /// Loads modules ahead of need, if doing several at once is quicker. Returns the ids of those that it loaded.
+    fn load_many(&mut self, _images: Vec<(u32, Image)>) -> Vec<u32> {
+        Vec::new()
+    }
 
     /// Drops a module and its functions. No queued step uses them.
     fn unload(&mut self, module: u32) -> Result<()>;

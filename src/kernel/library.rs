@@ -8,10 +8,11 @@ use crate::compile::{Options, Program, Source, SymbolInfo, Unit};
 use crate::runtime::{Buffer, Module, Runtime};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 
 pub struct Library {
+    this: Weak<Self>,
     context: Arc<Context>,
     source: Source,
     options: Options,
@@ -24,6 +25,8 @@ struct State {
     entry: u64,
     builds: Vec<Arc<Build>>,
     warned: Vec<Error>,
+    /// The builds that are compiling in the background, each by the instance that it is for.
+    deferred: Vec<Option<String>>,
     /// The symbols that the script has set, by their names in the PTX. Every new build gets them.
     assigned: BTreeMap<String, Vec<u8>>,
 }
@@ -43,10 +46,10 @@ pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
 }
 
 impl Library {
-    pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Self> {
+    pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Arc<Self>> {
         let (unit, entry) = (context.prepare(&source, &options)?, context.entry.load(Relaxed));
-        let state = State { unit, entry, builds: vec![], warned: vec![], assigned: BTreeMap::new() };
-        Ok(Self { context, source, options, state: Mutex::new(state) })
+        let state = State { unit, entry, builds: vec![], warned: vec![], deferred: vec![], assigned: BTreeMap::new() };
+        Ok(Arc::new_cyclic(|this| Self { this: this.clone(), context, source, options, state: Mutex::new(state) }))
     }
 
     pub(super) fn is_from(&self, source: &Source, options: &Options) -> bool {
@@ -102,7 +105,11 @@ impl Library {
     }
 
     fn compile(&self, state: &mut State, runtime: &Arc<Runtime>, instances: Vec<String>) -> Result<Build> {
-        self.context.defer_if_asked(&state.unit, &instances, runtime)?;
+        if self.context.defer_if_asked(&state.unit, &instances, runtime) {
+            state.deferred.push(instances.last().cloned());
+            self.context.deferred.lock().push(self.this.clone());
+            crate::fail!(Compile, "the kernel is still compiling");
+        }
         let program = self.context.compiler.compile(&state.unit, &instances, runtime.target())?;
         for warning in &program.warnings {
             if !state.warned.contains(warning) {
@@ -114,6 +121,17 @@ impl Library {
         let kernels = program.kernels.iter().map(|signature| Compiled::new(runtime, &program, &module, signature));
         let kernels = kernels.map(Arc::new).collect();
         Ok(Build { runtime: runtime.clone(), instances, module, program, kernels })
+    }
+
+    pub(super) fn has_deferred(&self) -> bool {
+        !self.state.lock().deferred.is_empty()
+    }
+
+    /// The modules of the deferred builds. One that fails does so again when it is asked for.
+    pub(super) fn catch_up(&self, runtime: &Arc<Runtime>) -> Vec<Arc<Module>> {
+        let deferred = std::mem::take(&mut self.state.lock().deferred);
+        let builds = deferred.iter().filter_map(|instance| self.build(runtime, instance.as_deref()).ok());
+        builds.map(|build| build.module.clone()).collect()
     }
 
     pub fn symbol_info(&self, runtime: &Arc<Runtime>, name: &str) -> Result<SymbolInfo> {

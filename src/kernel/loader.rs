@@ -1,14 +1,14 @@
 //! From a source to a library, without compiling the same one again and again.
 
 use super::Library;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::Result;
 use crate::compile::{Compiler, Options, Source, Unit};
 use crate::runtime::Runtime;
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, VecDeque};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
 /// Rhai's functions cannot see outer variables, so scripts often load the same kernel on every call.
 const REMEMBERED: usize = 128;
@@ -24,14 +24,15 @@ pub(super) struct Context {
     /// Counts entries. Each library looks for edits once in each.
     pub entry: AtomicU64,
     defers: AtomicBool,
-    has_deferred: AtomicBool,
+    /// A library for each compile that was deferred.
+    pub deferred: Mutex<Vec<Weak<Library>>>,
     paths: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl Loader {
     pub fn new(compiler: Arc<Compiler>) -> Self {
-        let (entry, defers, has_deferred, paths) = Default::default();
-        Self { context: Arc::new(Context { compiler, entry, defers, has_deferred, paths }), recent: Mutex::default() }
+        let (entry, defers, deferred, paths) = Default::default();
+        Self { context: Arc::new(Context { compiler, entry, defers, deferred, paths }), recent: Mutex::default() }
     }
 
     pub fn load(&self, source: Source, options: Options, runtime: &Arc<Runtime>) -> Result<Arc<Library>> {
@@ -39,12 +40,23 @@ impl Loader {
         let known = recent.iter().position(|library| library.is_from(&source, &options));
         let library = match known.and_then(|index| recent.remove(index)).filter(|library| library.is_reusable()) {
             Some(library) => library,
-            None => Arc::new(Library::new(self.context.clone(), source, options)?),
+            None => Library::new(self.context.clone(), source, options)?,
         };
-        library.build(runtime, None)?;
-        recent.truncate(REMEMBERED - 1);
-        recent.push_front(library.clone());
-        Ok(library)
+        let built = library.build(runtime, None);
+        // One that is still compiling is kept too, for `catch_up`.
+        if built.as_ref().is_ok_and(|build| build.program.symbols.is_empty()) || library.has_deferred() {
+            recent.truncate(REMEMBERED - 1);
+            recent.push_front(library.clone());
+        }
+        built.map(|_| library)
+    }
+
+    /// Finishes the compiles that were deferred, and loads them on the device, all at once.
+    pub fn catch_up(&self, runtime: &Arc<Runtime>) -> Result<()> {
+        let libraries = std::mem::take(&mut *self.context.deferred.lock());
+        let modules: Vec<_> = libraries.iter().filter_map(Weak::upgrade).flat_map(|it| it.catch_up(runtime)).collect();
+        runtime.environment().interrupt.check()?;
+        runtime.preload(&modules)
     }
 
     /// From here on, kernels follow the edits made to their files so far.
@@ -60,10 +72,11 @@ impl Loader {
     /// Runs `work`. If it `defers`, a kernel that is not in the cache fails to load and starts compiling in the background.
     /// Says whether that happened.
     pub fn deferring<T>(&self, defers: bool, work: impl FnOnce() -> T) -> (T, bool) {
+        let deferred = self.context.deferred.lock().len();
         self.context.defers.store(defers, Relaxed);
         let result = work();
         self.context.defers.store(false, Relaxed);
-        (result, self.context.has_deferred.swap(false, Relaxed))
+        (result, self.context.deferred.lock().len() > deferred)
     }
 }
 
@@ -77,12 +90,12 @@ impl Context {
         Ok(unit)
     }
 
-    pub fn defer_if_asked(&self, unit: &Unit, instances: &[String], runtime: &Runtime) -> Result<()> {
-        if !self.defers.load(Relaxed) || self.compiler.is_cached(unit, instances, runtime.target()) {
-            return Ok(());
+    /// Whether the compile is left to the background.
+    pub fn defer_if_asked(&self, unit: &Unit, instances: &[String], runtime: &Runtime) -> bool {
+        let defers = self.defers.load(Relaxed) && !self.compiler.is_cached(unit, instances, runtime.target());
+        if defers {
+            self.compiler.prefetch(unit, instances, runtime.target());
         }
-        self.compiler.prefetch(unit, instances, runtime.target());
-        self.has_deferred.store(true, Relaxed);
-        Err(Error::new(ErrorKind::Compile, "the kernel is still compiling"))
+        defers
     }
 }

@@ -63,7 +63,7 @@ pub fn tune(
             *verdict = Some(judged?).filter(|_| !was_deferred);
             progress.advance(verdict.is_some().into());
         }
-        Ok::<_, Error>(())
+        loader.catch_up(backend.runtime())
     });
     drop(progress);
     if searched.as_ref().is_err_and(|stop| stop.kind == ErrorKind::Interrupted) {

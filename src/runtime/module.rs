@@ -93,6 +93,10 @@ impl Module {
         Function(Arc::new(Entry { id, name, module: self.clone(), variant }))
     }
 
+    fn image(&self, Variant { guarded, max_registers }: Variant) -> Image {
+        Image { ptx: self.ptx.clone(), guarded, max_registers }
+    }
+
     /// The variables that the script has set, with their values.
     pub fn assigned(&self) -> BTreeMap<String, Buffer> {
         self.assigned.lock().clone()
@@ -137,8 +141,7 @@ impl Stream {
         if self.worker.has_module(id) {
             return Ok(());
         }
-        let image = Image { ptx: module.ptx.clone(), guarded: variant.guarded, max_registers: variant.max_registers };
-        self.worker.load(id, image)
+        self.worker.load(id, module.image(variant))
     }
 
     pub(super) fn bind(&mut self, function: &Function) -> Result<FunctionInfo> {
@@ -189,6 +192,14 @@ impl Stream {
 }
 
 impl Runtime {
+    /// Has the driver compile these modules side by side, with guards and without.
+    pub fn preload(&self, modules: &[Arc<Module>]) -> Result<()> {
+        let variants =
+            modules.iter().flat_map(|module| [Variant::GUARDED, Variant::PLAIN].map(|it| (module, module.variant(it))));
+        let images: Vec<_> = variants.map(|(module, (variant, id))| (id, module.image(variant))).collect();
+        self.state.lock().stream.retrying(|stream| stream.worker.load_many(images.clone()))
+    }
+
     /// Copies `value`, which nothing may change afterwards, to the start of a module's variable.
     pub fn set_symbol(&self, module: &Module, name: &str, value: Buffer) -> Result<()> {
         let mut state = self.state.lock();

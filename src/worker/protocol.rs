@@ -87,6 +87,7 @@ pub enum Request {
     /// With a descriptor on the socket.
     Attach,
     Load(u32, Image),
+    LoadMany(Vec<(u32, Image)>),
     Unload(u32),
     Bind {
         module: u32,

@@ -224,6 +224,13 @@ impl Proxy {
         Ok(())
     }
 
+    pub fn load_many(&mut self, mut images: Vec<(u32, Image)>) -> Result<()> {
+        images.retain(|(module, _)| !self.has_module(*module));
+        let loaded: Vec<u32> = self.call(&Request::LoadMany(images))?;
+        self.loaded.modules.extend(loaded);
+        Ok(())
+    }
+
     pub fn unload(&mut self, module: u32) -> Result<()> {
         self.loaded.functions.retain(|_, (owner, _)| *owner != module);
         if self.loaded.modules.remove(&module) { self.send(&Request::Unload(module)) } else { Ok(()) }

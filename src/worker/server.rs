@@ -163,6 +163,7 @@ impl Server {
                 line.reply(memory.and_then(|memory| device.attach(Arc::new(memory))))
             }
             Request::Load(module, image) => line.reply(device.load(module, image)),
+            Request::LoadMany(images) => line.reply(Ok(device.load_many(images))),
             Request::Bind { module, entry, function } => line.reply(device.bind(module, &entry, function)),
             Request::Symbol { module, name } => line.reply(device.symbol(module, &name)),
             Request::Record(graph, steps) => line.reply(device.record(graph, steps)),
