@@ -15,10 +15,9 @@ for version in [
     [all.strided, resident],
     [all.vectorised, resident],
 ] {
-    let total = zeros(1);
-    times.push(bench(|| launch(version[0], version[1], 256, [total, x, n]), #{bytes: 4 * n}));
-    // A quarter of a million blocks' sums go into one float, which costs digits.
-    assert_close(total[0], want, #{rtol: 1e-3, label: version[0].name});
+    let totals = empty(version[1]);
+    times.push(bench(|| launch(version[0], totals.size, 256, [totals, x, n]), #{bytes: 4 * n}));
+    assert_close(sum(totals), want, #{rtol: 1e-5, label: version[0].name});
 }
 times.push(bench(|| sum(x, 0), #{name: "sum(x, 0)"}));
 print(times);

@@ -67,7 +67,7 @@ TRANSPOSES = {"naive": "transposes.naive", "tiled": "transposes.tiled.instance(0
 COUNTERS = {
     "load sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum", 'row.op == "load"', "sectors"),
     "store sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum", 'row.op == "store"', "sectors"),
-    "bank conflicts": ("derived__memory_l1_wavefronts_shared_excessive", "true", "bank_conflicts"),
+    "bank conflicts of loads": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum", 'row.op == "load"', "bank_conflicts"),
 }
 
 

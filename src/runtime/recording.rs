@@ -87,7 +87,7 @@ pub struct RecordedStep<'a> {
     pub action: &'a Action,
     pub name: &'a str,
     pub is_users: bool,
-    /// The size of all that it is given.
+    /// What it may read plus what it may write.
     pub bytes: u64,
 }
 
@@ -158,8 +158,19 @@ impl Command {
             (.., Action::Fill { .. }) => "fill",
             _ => "copy",
         };
-        let bytes = self.entry.touches.iter().map(|touch| touch.span.bytes).sum();
+        let bytes = self.bytes_covered(|role| role == Role::Read) + self.bytes_covered(|role| role != Role::Read);
         RecordedStep { action: &self.action, name, is_users: self.entry.caller.is_some(), bytes }
+    }
+
+    /// Views that overlap count once.
+    fn bytes_covered(&self, is_counted: impl Fn(Role) -> bool) -> u64 {
+        let mut spans: Vec<Span> =
+            self.entry.touches.iter().filter(|it| is_counted(it.role)).map(|it| it.span).collect();
+        spans.sort_by_key(|span| span.address);
+        let add = |(bytes, reached): (u64, u64), span: &Span| {
+            (bytes + span.end().saturating_sub(reached.max(span.address)), reached.max(span.end()))
+        };
+        spans.iter().fold((0, 0), add).0
     }
 
     fn switch_to(&mut self, variant: Variant, checks: impl Fn(Checks) -> Checks) {
