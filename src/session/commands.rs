@@ -3,12 +3,12 @@
 use super::lexer;
 use super::sources::{normalize, read_script};
 use super::{Outcome, Session, Shown, pasted};
+use crate::array::files::disk::Place;
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, Result, Table};
 use crate::script::argument::describe;
 use crate::script::catalog::suggestion;
 use rhai::{Dynamic, Map};
-use std::io::Write;
 use std::path::Path;
 
 /// Each command with its argument, and what it does.
@@ -95,13 +95,7 @@ impl Session {
             .map(|index| &self.history[index])
             .collect();
         let script: String = entries.iter().map(|entry| terminated(entry)).collect();
-        let folder = path.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
-        let write = || -> std::io::Result<()> {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(script.as_bytes())?;
-            Ok(file.persist(path).map(drop)?)
-        };
-        write().map_err(|error| Error::new(ErrorKind::File, format!("cannot write {}: {error}", path.display())))?;
+        Place::to_write(self.workspace().environment(), path)?.write(script.as_bytes())?;
         Ok(format!("saved {} to {}", count(script.lines().count() as u64, "line"), path.display()))
     }
 

@@ -56,11 +56,10 @@ def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1000, "height": 1250})
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 1150})
         page.set_default_timeout(PATIENCE_MS)
         page.goto(lab)
         page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
-        page.get_by_role("tab", name="File Browser").click()
 
         def run(index):
             cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)

@@ -20,12 +20,18 @@ fn engine_with(cuda: &CudaPackage) -> Engine {
     engine
 }
 
-/// A package, and all that it has written to stdout.
+/// The project's binary, or in tests/host that crate's own.
+fn worker() -> std::ffi::OsString {
+    let built = option_env!("CARGO_BIN_EXE_rhai-cuda").or(option_env!("CARGO_BIN_EXE_embed")).unwrap();
+    std::env::var_os("RHAI_CUDA_TEST_BINARY").unwrap_or(built.into())
+}
+
+/// A package, and all that it has written to stdout. On a GPU, only a worker can catch `printf`.
 fn listening() -> (CudaPackage, Arc<Mutex<String>>) {
     let printed = Arc::new(Mutex::new(String::new()));
     let sink = printed.clone();
     let keep = move |stream, text: &str| sink.lock().unwrap().push_str(if stream == Stream::Out { text } else { "" });
-    (builder().on_output(keep).build(), printed)
+    (builder().worker(worker()).on_output(keep).build(), printed)
 }
 
 #[test]
