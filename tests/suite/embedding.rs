@@ -1,4 +1,5 @@
-//! The plugin, through its public API alone. tests/host runs this file too, with `rhai/sync` on and off.
+//! The plugin, through its public API alone. .ci/integration runs this file in a separate crate too,
+//! with `rhai/sync` on and off.
 
 use rhai::packages::Package;
 use rhai::{Dynamic, Engine, Scope};
@@ -20,9 +21,9 @@ fn engine_with(cuda: &CudaPackage) -> Engine {
     engine
 }
 
-/// The project's binary, or in tests/host that crate's own.
+/// The project's binary, or the separate crate's own.
 fn worker() -> std::ffi::OsString {
-    let built = option_env!("CARGO_BIN_EXE_rhai-cuda").or(option_env!("CARGO_BIN_EXE_embed")).unwrap();
+    let built = option_env!("CARGO_BIN_EXE_rhai-cuda").or(option_env!("CARGO_BIN_EXE_host")).unwrap();
     std::env::var_os("RHAI_CUDA_TEST_BINARY").unwrap_or(built.into())
 }
 
