@@ -1,5 +1,7 @@
 // The elementwise operations that take more than one C++ expression.
 
+namespace op {
+
 // Unlike fmax and fmin, these pass NaN on.
 template <class T> DEVICE T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> DEVICE T minimum(T a, T b) { return a < b || a != a ? a : b; }
@@ -82,3 +84,5 @@ template <class Got, class Want> DEVICE bool surely_agree(Got got, Want want, f6
         return !is_float<Got>() && !is_float<Want>() && x == y && u64(got) == u64(want);
     return x == y || (x != x && y != y) || (isfinite(error) && error <= atol + rtol * fabs(y));
 }
+
+}  // namespace op

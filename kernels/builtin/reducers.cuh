@@ -46,7 +46,7 @@ template <class Total, bool ROOT> struct Spread {
     DEVICE void add(f64 x, Index) { sum += x, squares += x * x; }
     DEVICE void merge(Spread other) { sum += other.sum, squares += other.squares; }
     DEVICE f64 result(Index count) const {
-        f64 mean = f64(sum) / count, variance = maximum(f64(squares) / count - mean * mean, 0.0);
+        f64 mean = f64(sum) / count, variance = op::maximum(f64(squares) / count - mean * mean, 0.0);
         return ROOT ? sqrt(variance) : variance;
     }
 };
@@ -61,7 +61,7 @@ template <class Total> struct Product {
 
 // The value of T that any other beats.
 template <class T, bool LARGEST> DEVICE T worst() {
-    if constexpr (is_float<T>()) return T(__int_as_float(LARGEST ? 0xff800000 : 0x7f800000));
+    if constexpr (op::is_float<T>()) return T(__int_as_float(LARGEST ? 0xff800000 : 0x7f800000));
     else if constexpr (T(-1) > T(0)) return LARGEST ? T(0) : T(-1);
     else return T((1ull << (8 * sizeof(T) - 1)) - !LARGEST);
 }
@@ -69,7 +69,7 @@ template <class T, bool LARGEST> DEVICE T worst() {
 template <class T, bool LARGEST> struct Extreme {
     T best;
     static DEVICE Extreme empty() { return {worst<T, LARGEST>()}; }
-    DEVICE void add(T x, Index) { best = LARGEST ? maximum(best, x) : minimum(best, x); }
+    DEVICE void add(T x, Index) { best = LARGEST ? op::maximum(best, x) : op::minimum(best, x); }
     DEVICE void merge(Extreme other) { add(other.best, 0); }
     DEVICE T result(Index) const { return best; }
 };

@@ -59,7 +59,7 @@ DEVICE Total look_back(Notice* notices, int tile, Total own_sum) {
 }
 
 // `notices` starts out zeroed, and is needed only if a row has several tiles.
-extern "C" __global__ void __launch_bounds__(MOST_THREADS) array_scan_rows(Args args, Result* out, Notice* notices, u32 tiles) {
+extern "C" __global__ void __launch_bounds__(512) array_scan_rows(Args args, Result* out, Notice* notices, u32 tiles) {
     const u32 row_groups = gridDim.x / tiles, tile = blockIdx.x / row_groups, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const Index row = Index(blockIdx.x % row_groups) * blockDim.y + threadIdx.y;
     if (row >= args.rows) return;

@@ -31,7 +31,7 @@ DEVICE u32 sum_before(u32 count) {
     return running - count;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
+extern "C" __global__ void __launch_bounds__(THREADS, CARRY_PLACES ? 2 : 3)
 array_sort_scatter(const Key* keys, Key* moved_keys, const Position* places, Position* moved_places,
                    const Position* ends, u64 length, u32 tiles, u32 shift) {
     __shared__ u16 counts[WARPS][DIGITS];

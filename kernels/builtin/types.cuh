@@ -18,11 +18,3 @@ enum : u32 { WHOLE_WARP = 0xffffffff };
 
 // wide(x) is x in a type that C++ can compute with.
 template <class T> DEVICE T wide(T x) { return x; }
-
-// A bool in memory, where any byte but 0 is true.
-struct b8 {
-    u8 bits;
-    b8() = default;
-    template <class T> DEVICE explicit b8(T x) : bits(x != 0) {}
-};
-DEVICE bool wide(b8 x) { return x.bits != 0; }

@@ -46,7 +46,7 @@ impl Backend {
         &self.runtime
     }
 
-    /// How many threads the device runs at once. Work that needs no more is too small to be worth a wide kernel.
+    /// How many threads the device runs at once.
     pub(super) fn resident_threads(&self) -> usize {
         let info = self.runtime.info();
         info.sm_count as usize * info.max_threads_per_sm as usize

@@ -121,7 +121,7 @@ impl Backend {
         storage.doubts.store(bit, Relaxed);
         let word = Operand::Target(Array { storage, dtype: DType::U64, layout: Layout::dense(&[]) });
         let operands = smallvec![value, word, Operand::Constant { bits: bit, dtype: DType::U64 }];
-        self.apply(Op::Code("nonzero($0, $1, $2)"), dtype, operands)
+        self.apply(Op::Code("op::nonzero($0, $1, $2)"), dtype, operands)
     }
 
     /// Says where in a script the latest integer division was asked for, for the error that it may raise later.

@@ -32,10 +32,15 @@ pub fn wrapping(dtype: DType) -> &'static str {
     }
 }
 
-/// `code`, after the headers that it needs.
+/// `code`, after the headers that it needs. Each of the others would add about a millisecond to its compile time.
 pub fn with_headers(code: &str) -> String {
-    let if_named = |name: &str, header: &'static str| if code.contains(name) { header } else { "" };
-    let halves = if_named("f16", builtin_file!("halves.cuh"));
-    let random = if_named("random_bits", builtin_file!("random.cuh"));
-    [builtin_file!("types.cuh"), halves, builtin_file!("operations.cuh"), random, code].join("\n")
+    const NEEDED_FOR: [(&str, &str); 5] = [
+        ("b8", builtin_file!("bools.cuh")),
+        ("f16", builtin_file!("halves.cuh")),
+        ("op::", builtin_file!("operations.cuh")),
+        ("random_bits", builtin_file!("random.cuh")),
+        ("auto custom", builtin_file!("constants.cuh")),
+    ];
+    let headers = NEEDED_FOR.into_iter().filter(|(word, _)| code.contains(word)).map(|(_, header)| header);
+    [builtin_file!("types.cuh")].into_iter().chain(headers).chain([code]).collect::<Vec<_>>().join("\n")
 }

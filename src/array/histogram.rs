@@ -51,7 +51,7 @@ impl Array {
             number(bins as f64 / range, compared)?,
             Operand::constant(Scalar::Int(bins as i128), DType::I32),
         ];
-        let numbers = backend.apply(Op::Code("bin_of($0, $1, $2, $3, $4, $5)"), DType::I32, operands)?;
+        let numbers = backend.apply(Op::Code("op::bin_of($0, $1, $2, $3, $4, $5)"), DType::I32, operands)?;
         let formula = Formula::of(&numbers)?;
         formula.count_bins(counts.storage.compute()?, bins)?;
         backend.checks.doubt(&counts.storage, formula.doubts);

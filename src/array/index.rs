@@ -48,6 +48,8 @@ impl Array {
                 _ => view.fill(value),
             };
         }
+        // A mask that was made from this array is computed now, and not later as part of the far larger offsets.
+        self.storage.prepare_write()?;
         let values = view.as_values(value)?.into_type(view.dtype)?;
         match selection.leading_mask() {
             Some(mask) => view.set_masked(mask, values),
@@ -147,7 +149,7 @@ impl Array {
     /// The elements at the given offsets in the storage, and 0 for negative ones.
     fn take(&self, offsets: Self) -> Result<Self> {
         self.backend().apply(
-            Op::Costly("take($0, $1)"),
+            Op::Costly("op::take($0, $1)"),
             self.dtype,
             smallvec![Operand::Table(self.clone()), offsets.into()],
         )
@@ -165,7 +167,7 @@ impl Array {
         let operands = smallvec![Operand::Target(self.clone()), offsets.into(), values.into()];
         let mut formula = Formula::new(backend, &shape);
         formula.set_recipe(
-            &backend.recipe(Op::Code("put($0, $1, $2)"), DType::Bool, Layout::dense(&shape), operands)?,
+            &backend.recipe(Op::Code("op::put($0, $1, $2)"), DType::Bool, Layout::dense(&shape), operands)?,
             false,
         )?;
         formula.scatter()?;
@@ -244,7 +246,7 @@ impl Selection {
                 Operand::i64(layout.shape[axis]),
                 Operand::i64(layout.strides[axis])
             ];
-            offsets = backend.apply(Op::Code("advance($0, $1, $2, $3)"), DType::I64, operands)?;
+            offsets = backend.apply(Op::Code("op::advance($0, $1, $2, $3)"), DType::I64, operands)?;
         }
         Ok(offsets)
     }

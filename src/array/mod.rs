@@ -45,12 +45,3 @@ pub use promote::list_type;
 pub use random::{Distribution, Generator};
 pub use reduce::Reduction;
 pub use shape::{MOST_AXES, checked_size};
-
-fn tuning(name: &'static str, default: usize) -> usize {
-    static SET: std::sync::LazyLock<Vec<(String, usize)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|(key, value)| Some((key.strip_prefix("TUNE_")?.into(), value.parse().ok()?)))
-            .collect()
-    });
-    SET.iter().find(|(key, _)| key == name).map_or(default, |(_, value)| *value)
-}

@@ -2,7 +2,7 @@
 
 use super::invocation::Geometry;
 use super::standalone::{Radix, Variant};
-use super::{Array, shape, tuning};
+use super::{Array, shape};
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Role};
 
@@ -66,12 +66,12 @@ impl Array {
     fn sort_long(&self, wanted: Wanted) -> Result<Self> {
         let backend = self.backend();
         let position = if u32::try_from(self.size()).is_ok() { DType::U32 } else { DType::U64 };
-        let items = if self.dtype.size().max(position.size()) == 8 || wanted == Wanted::Places {
-            tuning("SORT_WIDE_ITEMS", 8)
-        } else {
-            tuning("SORT_ITEMS", 16)
+        // The quickest tiles on an H100 among those whose elements fit the registers.
+        let (threads, items) = match wanted {
+            Wanted::Places => (512, 8),
+            Wanted::Values => (256, if self.dtype.size() == 8 || position == DType::U64 { 16 } else { 24 }),
         };
-        let radix = Radix { dtype: self.dtype, threads: tuning("SORT_THREADS", 512), items };
+        let radix = Radix { dtype: self.dtype, threads, items };
         let tiles = self.row_length().div_ceil(radix.threads * radix.items);
         let geometry = Geometry::flat(self.size() / self.row_length() * tiles, radix.threads);
         let scatter = Variant::SortScatter { radix, position, carries_places: wanted == Wanted::Places };

@@ -1,8 +1,8 @@
 //! The built-in kernels that take no formula.
 
+use super::Backend;
 use super::cpp::{self, builtin_file};
 use super::invocation::Invocation;
-use super::{Backend, tuning};
 use crate::base::{DType, Result, Scalar};
 
 /// All that decides such a kernel's source.
@@ -49,11 +49,9 @@ impl Variant {
             Self::SortCount(radix) => ("array_sort_count", radix.source(), builtin_file!("sort_count.cu")),
             Self::SortScatter { radix, position, carries_places } => {
                 let carries = u8::from(carries_places);
-                let blocks = tuning("SORT_BLOCKS", 2);
-                let settings = format!(
-                    "{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}\n#define BLOCKS_PER_SM {blocks}",
-                    radix.source()
-                );
+
+                let settings =
+                    format!("{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}", radix.source());
                 ("array_sort_scatter", settings, builtin_file!("sort_scatter.cu"))
             }
             Self::Matmul(dtype) => {

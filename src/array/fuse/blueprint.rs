@@ -33,7 +33,6 @@ pub enum Algorithm {
     },
     ScanRows {
         result: DType,
-        most_threads: usize,
     },
     ScanColumns {
         result: DType,

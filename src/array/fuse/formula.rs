@@ -94,8 +94,9 @@ impl<'a> Formula<'a> {
         self.shape.iter().product()
     }
 
+    /// Small work takes no longer than its launch, so it gets the kernel that is quickest to compile.
     pub fn is_small(&self) -> bool {
-        self.size() <= self.backend.resident_threads()
+        self.size() <= 1 << 15
     }
 
     pub fn has_reductions(&self) -> bool {

@@ -5,7 +5,7 @@ use super::formula::Formula;
 use super::space::{Output, Space};
 use crate::array::invocation::Geometry;
 use crate::array::layout::Shape;
-use crate::array::tuning;
+
 use crate::base::Result;
 use crate::runtime::{Buffer, Role};
 use std::cmp::Reverse;
@@ -69,13 +69,13 @@ impl Formula<'_> {
 
     fn by_packs(&self, output: Output, order: &[usize]) -> Choice {
         let space = Space::new(self, Some(output), order.iter().copied(), 0);
-        // One element a thread is the quickest to compile, and no slower while all threads run at once.
+
         let (mut width, mut unroll) = (1, 1);
         if !self.is_small() {
             width = space.widest_pack(self, Some(output));
             let elements =
-                if width == 1 && self.inputs.len() <= 4 { tuning("MAP_SCALAR", 8) } else { tuning("MAP", 4) };
-            unroll = elements.div_ceil(width);
+                if width == 1 && self.loads().map(|input| input.dtype.size()).sum::<usize>() <= 4 { 8 } else { 4 };
+            unroll = usize::div_ceil(elements, width);
         }
         let method = Method::new(Algorithm::Map, width, unroll);
         Choice { geometry: flat_geometry(space.columns, method), space, method, extra: None }
@@ -97,11 +97,10 @@ impl Formula<'_> {
                 (crossed, bytes) = (crossed | 1 << number, bytes + input.dtype.size());
             }
         }
-        let unroll =
-            [tuning("TILED", 8), 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
+        let unroll = [8, 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
         let order = outer.iter().copied().filter(|axis| *axis != down).chain([down, along]);
         let space = Space::new(self, Some(output), order, outer.len());
-        let height = space.rows.next_power_of_two().min(tuning("TILED_ROWS", 32));
+        let height = space.rows.next_power_of_two().min(8 * unroll);
         let across = space.columns.div_ceil(THREADS * unroll / height);
         Some(Choice {
             geometry: Geometry::flat(across * space.rows.div_ceil(height), THREADS),
@@ -116,9 +115,10 @@ impl Formula<'_> {
         let space = Space::new(self, Some(output), 0..rank, rank - 1);
         let width = if self.is_small() { 1 } else { space.widest_whole_pack(self, Some(output)).min(8) };
         let packs = (space.columns / width).next_power_of_two();
-        let wanted = if self.is_small() { 1 } else { tuning("ROWS", 16) / width };
-        // Eight threads to a row keep the loads of a warp together.
-        let unroll = wanted.min(packs / 8).max(packs.div_ceil(1024));
+        let wanted = if self.is_small() { 1 } else { 16 / width };
+        // Eight threads to a row keep the loads of a warp together, but a row of a few elements is not worth sharing.
+        let fewest_threads = if width == 1 && packs <= 8 { 1 } else { 8 };
+        let unroll = wanted.min(packs / fewest_threads).max(packs.div_ceil(1024));
         let team = packs / unroll;
         let rows_per_block = (THREADS / team).max(1);
         Choice {

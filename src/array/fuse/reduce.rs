@@ -6,12 +6,16 @@ use super::space::Space;
 use crate::array::invocation::{Geometry, Invocation};
 use crate::array::layout::Shape;
 use crate::array::reduce::Reduction;
-use crate::array::tuning;
+
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Mailbox, Role};
 use std::cmp::Reverse;
 
 const THREADS: usize = 256;
+
+/// With these, an H100's memory is kept busy: more of either gains nothing.
+const BLOCKS_PER_SM: usize = 4;
+const BYTES_UNDER_WAY: usize = 64;
 
 /// The size of the largest reducer in `reducers.cuh`.
 const PARTIAL_BYTES: usize = 32;
@@ -51,19 +55,21 @@ impl Formula<'_> {
     pub(super) fn walk(&self, algorithm: Algorithm, widest: usize) -> Method {
         let width = if self.is_small() { 1 } else { widest };
         let bytes: usize = self.loads().map(|input| (input.dtype.size() * width).max(4)).sum();
-        let unroll =
-            (tuning("WALK", 64) / bytes.max(1)).clamp(1, if self.is_small() { 4 } else { (32 / width).min(8) });
+        let unroll = (BYTES_UNDER_WAY / bytes.max(1)).clamp(1, if self.is_small() { 4 } else { (32 / width).min(8) });
         Method::new(algorithm, width, unroll)
     }
 
     /// How many blocks should share each of `tiles` pieces of work, where one block would take `rounds` rounds.
     fn splits(&self, tiles: usize, rounds: usize) -> usize {
-        let blocks = self.backend.runtime().info().sm_count as usize * tuning("BLOCKS", 4);
+        let blocks = self.backend.runtime().info().sm_count as usize * BLOCKS_PER_SM;
         if rounds <= FEW_ROUNDS { 1 } else { (blocks / tiles).clamp(1, rounds) }
     }
 
     fn reduce_rows(&self, space: &Space, algorithm: Algorithm, destination: Destination) -> Result<()> {
-        let method = self.walk(algorithm, space.widest_pack(self, None));
+        let mut method = self.walk(algorithm, space.widest_pack(self, None));
+        if !self.is_small() {
+            method.unroll = method.unroll.min((space.columns / method.width).next_power_of_two());
+        }
         let loads = (space.columns / method.width).div_ceil(method.unroll).max(1);
         let mut team = loads.next_power_of_two().min(THREADS);
         // With rows to spare, smaller teams spend less of their time on merging.
@@ -85,7 +91,7 @@ impl Formula<'_> {
         let mut method = self.walk(algorithm, space.widest_whole_pack(self, None).min(4));
         method.unroll = method.unroll.min(space.rows.next_power_of_two().max(4));
         let (packs, loads) = (space.columns / method.width, space.rows.div_ceil(method.unroll));
-        let across = packs.min(THREADS / (loads / 4).clamp(1, tuning("COLUMN_DEPTH", 8)).next_power_of_two());
+        let across = packs.min(THREADS / (loads / 4).clamp(1, 8).next_power_of_two());
         let down = (THREADS / across).min(loads).max(1);
         let tiles = packs.div_ceil(across);
         let grid = [tiles, self.splits(tiles, loads.div_ceil(down))];

@@ -4,7 +4,7 @@ use super::blueprint::{Algorithm, Method};
 use super::formula::Formula;
 use super::space::{Output, Space};
 use crate::array::invocation::Geometry;
-use crate::array::tuning;
+
 use crate::base::Result;
 use crate::runtime::{Buffer, Role};
 
@@ -23,23 +23,20 @@ impl Formula<'_> {
 
     fn scan_rows(&self, space: &Space, buffer: &Buffer, output: Output) -> Result<()> {
         const NOTICE_BYTES: usize = 16;
-        let most_threads = tuning("SCAN_THREADS", 512);
+        // As in `scan_rows.cu`.
+        const MOST_THREADS: usize = 512;
         let width = if self.is_small() { 1 } else { space.widest_pack(self, Some(output)) };
         let packs = space.columns.div_ceil(width);
         let unroll = match self.is_small() {
             true => 4,
-            false => (tuning("SCAN", 16) / width)
-                .clamp(1, tuning("SCAN_PACKS", 8))
-                .min(packs.div_ceil(32).next_power_of_two()),
+            false => (16 / width).clamp(1, 8).min(packs.div_ceil(32).next_power_of_two()),
         };
-        let threads = packs.div_ceil(unroll).next_multiple_of(32).min(most_threads);
+        let threads = packs.div_ceil(unroll).next_multiple_of(32).min(MOST_THREADS);
         let (tiles, rows_per_block) = (packs.div_ceil(threads * unroll), if threads == 32 { 4 } else { 1 });
         let notices =
             (tiles > 1).then(|| self.backend.allocate_zeroed(space.rows * tiles * NOTICE_BYTES)).transpose()?;
-        let mut call = self.invocation(
-            space,
-            Method::new(Algorithm::ScanRows { result: output.dtype, most_threads }, width, unroll),
-        )?;
+        let mut call =
+            self.invocation(space, Method::new(Algorithm::ScanRows { result: output.dtype }, width, unroll))?;
         call.buffer(Some(buffer), Role::Fresh);
         call.buffer(notices.as_ref(), Role::Update);
         call.u32(tiles);

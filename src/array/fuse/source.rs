@@ -86,9 +86,7 @@ impl Blueprint {
                 reducing(reduction.reducer(self.value_type()), result),
                 &[REDUCERS, builtin_file!("reduce_columns.cu")],
             ),
-            Algorithm::ScanRows { result, most_threads } => {
-                (format!("#define MOST_THREADS {most_threads}\n{}", scanning(result)), &[builtin_file!("scan_rows.cu")])
-            }
+            Algorithm::ScanRows { result } => (scanning(result), &[builtin_file!("scan_rows.cu")]),
             Algorithm::ScanColumns { result } => (scanning(result), &[builtin_file!("scan_columns.cu")]),
             Algorithm::Histogram { in_shared } => {
                 (format!("#define IN_SHARED {in_shared}"), &[ROW_WALK, builtin_file!("histogram.cu")])

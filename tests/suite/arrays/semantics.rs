@@ -164,7 +164,7 @@ fn elementwise_takes_any_cuda_expression() {
         print(elementwise("n * 0.5 // a comment", #{n: n}));
         print(elementwise("(long long)n << 32", #{n: n}));
         print(elementwise("WIDTH + lane", #{WIDTH: n.astype("u8"), lane: 255}));
-        print(elementwise("fmaxf(h, 2)", #{h: n.astype("f16")}) + 1);
+        print(elementwise("fminf(fmaxf(h, 2), INFINITY)", #{h: n.astype("f16")}) + 1);
         print(elementwise("n", #{n: n}, "f64"));
     "#)
     .prints(&[
