@@ -54,6 +54,8 @@ fn comparisons_across_types_are_refused() {
     for comparison in ["\"1\" == 1", "[3] != 3", "#{}.typo < 3", "true > 0", "[1] < [2]"] {
         run(&format!("print({comparison});")).fails_with(&["does not work on"]);
     }
+    run("let a = ones(2); print([a] == [a]);").fails_with(&["all(a == b)"]);
+    run("print([1, [2.0]] == [1.0, [2]], [1] != [1, 2], [()] != [0]);").prints(&["true true true"]);
     run(r#"print(1 == (), "a" != (), 'a' == "a", [1, "a"].contains("a"), [1, "a"] == [1, 2], 2 in ["a", 2]);"#)
         .prints(&["false true true true false true"]);
 }
@@ -61,6 +63,7 @@ fn comparisons_across_types_are_refused() {
 #[test]
 fn plain_numbers_have_the_math_of_arrays() {
     run("print(sqrt(4), log(exp(2.0)), log10(1000), ceil(1.5), floor(3));").prints(&["2.0 2.0 3.0 2.0 3"]);
+    run("print(0..1e3); 0..2.5").fails_with(&["whole number"]).stdout_is(&["0..1000"]);
 }
 
 #[test]

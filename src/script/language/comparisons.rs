@@ -1,5 +1,7 @@
 //! Rhai compares floats with a tolerance, and values of different types as always unequal and unordered.
 
+use crate::fail;
+use crate::script::ScriptResult;
 use crate::script::catalog::Catalog;
 use rhai::{Dynamic, Engine, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Map, Module};
 use rhai::{NativeCallContext, Position, RhaiFunc, Shared};
@@ -20,7 +22,31 @@ pub fn make_comparisons_exact(engine: &mut Engine, catalog: &Catalog) {
     refuse_mixed_types(&mut module, catalog);
     let exact = &mut module;
     exact!(exact: == != < <= > >=);
+    FuncRegistration::new("==").set_into_module(&mut module, lists_equal);
+    FuncRegistration::new("!=").set_into_module(&mut module, |context: NativeCallContext, left, right| {
+        lists_equal(context, left, right).map(|equal| !equal)
+    });
     engine.set_fast_operators(false).register_global_module(module.into());
+}
+
+/// Rhai's own takes the mask that two arrays give for "unequal".
+fn lists_equal(context: NativeCallContext, left: rhai::Array, right: rhai::Array) -> ScriptResult<bool> {
+    if left.len() != right.len() {
+        return Ok(false);
+    }
+    for (mut left, mut right) in left.into_iter().zip(right) {
+        let types_differ = left.type_id() != right.type_id();
+        match context.call_native_fn_raw("==", false, &mut [&mut left, &mut right]).map(|equal| equal.as_bool()) {
+            Ok(Ok(true)) => {}
+            Ok(Ok(false)) => return Ok(false),
+            Ok(Err(_)) => fail!(Argument, "lists that hold arrays cannot be compared: use all(a == b) on each pair"),
+            Err(error) if types_differ && matches!(*error, EvalAltResult::ErrorFunctionNotFound(..)) => {
+                return Ok(false);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(true)
 }
 
 /// Only `x == ()` and `x != ()` keep their meaning across types.
@@ -54,8 +80,8 @@ fn refuse_mixed_types(module: &mut Module, catalog: &Catalog) {
     }
 }
 
-/// Rhai's `contains` and list equality read this very error as "unequal", so they go on working with mixed lists.
-fn refuse(context: Option<NativeCallContext>, operands: &mut [&mut Dynamic]) -> Result<Dynamic, Box<EvalAltResult>> {
+/// Rhai's `contains` and its kin read this very error as "unequal", so they go on working with mixed lists.
+fn refuse(context: Option<NativeCallContext>, operands: &mut [&mut Dynamic]) -> ScriptResult<Dynamic> {
     let context = context.expect("the function is registered with a context");
     let name = |operand: &Dynamic| context.engine().map_type_name(operand.type_name());
     let signature = format!("{} ({}, {})", context.fn_name(), name(operands[0]), name(operands[1]));

@@ -1,8 +1,9 @@
 //! Math on plain numbers under the names, and with the meanings, that arrays have.
 
 use crate::base::Result;
-use crate::script::Call;
 use crate::script::argument::Exactly;
+use crate::script::{Call, FromScript};
+use std::ops::Range;
 
 fn apply(name: &str, x: f64) -> f64 {
     let function = match name {
@@ -55,5 +56,10 @@ functions!(
     #[script("floor", "ceil", "ceiling", "round", "trunc")]
     fn round_integer(_: &Call, number: Exactly<i64>) -> Result<i64> {
         Ok(number.0)
+    }
+
+    #[script("..")]
+    fn range_to_whole_float(_: &Call, start: Exactly<i64>, end: Exactly<f64>) -> Result<Range<i64>> {
+        Ok(start.0..i64::from_script(end.0.into())?)
     }
 );
