@@ -146,11 +146,7 @@ fn agree_on_device(got: &Comparand, want: &Comparand, rtol: f64, atol: f64) -> R
     let [rtol, atol] = [rtol, atol].map(|number| Operand::constant(Scalar::Float(number), DType::F64));
     let operands = smallvec![got.clone().into(), want, rtol, atol];
     let agreeing = got.backend().apply(Op::Code("op::surely_agree($0, $1, $2, $3)"), DType::Bool, operands)?;
-    match agreeing.reduce_all(Reduction::All) {
-        // Reading the array back says which of its elements nothing wrote.
-        Err(error) if error.kind == ErrorKind::Unwritten && error.origin.is_none() => Ok(false),
-        verdict => Ok(verdict? == Scalar::Bool(true)),
-    }
+    Ok(agreeing.reduce_all(Reduction::All)? == Scalar::Bool(true))
 }
 
 /// A comparand on the host.

@@ -92,6 +92,8 @@ fn c_name(dtype: DType) -> String {
 
 fn in_users_words(error: Error, expression: &str, parameters: &[String]) -> Error {
     let complaint = error.headline.lines().find_map(|line| Some(line.split_once("error: ")?.1));
+    let complaint =
+        complaint.map(|words| if words.contains("\"sized\"") { "its value is not a number" } else { words });
     match complaint.filter(|_| error.kind == ErrorKind::Compile) {
         Some(complaint) => {
             Error::new(ErrorKind::Compile, format!("elementwise cannot compile `{expression}`: {complaint}")).note(

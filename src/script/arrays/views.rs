@@ -50,6 +50,11 @@ functions!(
         array.into_array(call)?.reshape(&shape.0)
     }
 
+    #[script("reshape")]
+    fn reshape_as_in_numpy(_: &Call, array: Array, first: i64, second: i64, third: Option<i64>) -> Result<Array> {
+        array.reshape(&[first, second].into_iter().chain(third).collect::<Vec<_>>())
+    }
+
     /// The elements along one axis, as `reshape(-1)` gives them: a view where the strides allow.
     ///
     /// ```rhai

@@ -41,7 +41,7 @@ fn bad_input_raises_its_kind_and_names_the_cause() {
         ("a[1..] = [1, 2]", "shape", "[2]"),
         ("a[a > 0] = [1, 2]", "shape", "[3]"),
         ("a.broadcast_to([2, 4]).fill(1)", "argument", "copy"),
-        ("a.reshape([3, -1])", "shape", "4 elements"),
+        ("a.reshape(3, -1)", "shape", "4 elements"),
         ("a.reshape([2, 2]).transpose([0, 0])", "shape", "twice"),
         ("a[..3].view(\"f64\")", "shape", "8 bytes"),
         ("sum(a, 1)", "shape", "no axis 1"),
@@ -55,6 +55,7 @@ fn bad_input_raises_its_kind_and_names_the_cause() {
         ("histogram(a, 0)", "argument", "bins"),
         ("histogram(a / 0.0, 2)", "argument", "finite"),
         ("elementwise(\"a + c\", #{a: a})", "compile", "\"c\" is undefined"),
+        ("elementwise(\"&a\", #{a: a})", "compile", "not a number"),
         ("assert(a == a)", "argument", "all("),
     ];
     let attempt = |(code, ..): &(&str, &str, &str)| {
