@@ -10,7 +10,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) array_map_rows(Args a
     // Threads past an edge work on the edge's elements, and their results are left out.
     Inputs<WIDTH> in[UNROLL];
 #pragma unroll
-    for (int p = 0; p < UNROLL; p++) in[p] = load<WIDTH>(args, min(row, args.rows - 1), min(Index(column_of(p)), args.columns - WIDTH));
+    for (int p = 0; p < UNROLL; p++)
+        in[p] = load<WIDTH>(args, min(row, args.rows - 1), min(Index(column_of(p)), args.columns - WIDTH));
 
     Totals totals;
 #define X(number, T, ...) \

@@ -16,8 +16,10 @@ DEVICE void fetch(Slab& slab, Factor factor, u64 batch, u64 outer, u64 outers, u
 #pragma unroll
     for (int k = 0; k < SIDE * DEPTH / THREADS; k++) {
         const u32 at = k * THREADS + threadIdx.x;
-        const u32 o = factor.inner_stride == 1 ? at / DEPTH : at % SIDE, i = factor.inner_stride == 1 ? at % DEPTH : at / SIDE;
-        const i64 offset = batch * factor.batch_stride + (outer + o) * factor.outer_stride + (inner + i) * factor.inner_stride;
+        const u32 o = factor.inner_stride == 1 ? at / DEPTH : at % SIDE;
+        const u32 i = factor.inner_stride == 1 ? at % DEPTH : at / SIDE;
+        const i64 offset =
+            batch * factor.batch_stride + (outer + o) * factor.outer_stride + (inner + i) * factor.inner_stride;
         slab[i][o] = outer + o < outers && inner + i < inners ? Total(wide(factor.data[offset])) : Total(0);
     }
 }
@@ -29,7 +31,8 @@ template <class Integer> DEVICE Integer multiply_add(Integer a, Integer b, Integ
 extern "C" __global__ void __launch_bounds__(THREADS) array_matmul(Factor a, Factor b, T* c, u64 m, u64 n, u64 k) {
     __shared__ __align__(16) Slab of_a, of_b;
     const u32 across = (n + SIDE - 1) / SIDE, down = (m + SIDE - 1) / SIDE;
-    const u64 batch = blockIdx.x / across / down, top = u64(blockIdx.x / across % down) * SIDE, left = u64(blockIdx.x % across) * SIDE;
+    const u64 batch = blockIdx.x / across / down;
+    const u64 top = u64(blockIdx.x / across % down) * SIDE, left = u64(blockIdx.x % across) * SIDE;
     const u32 row = threadIdx.x / 16 * PATCH, column = threadIdx.x % 16 * PATCH;
 
     Total sums[PATCH][PATCH] = {};
@@ -43,7 +46,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) array_matmul(Factor a, Fac
 #pragma unroll
             for (int y = 0; y < PATCH; y++) {
 #pragma unroll
-                for (int x = 0; x < PATCH; x++) sums[y][x] = multiply_add(of_a[i][row + y], of_b[i][column + x], sums[y][x]);
+                for (int x = 0; x < PATCH; x++)
+                    sums[y][x] = multiply_add(of_a[i][row + y], of_b[i][column + x], sums[y][x]);
             }
         }
         __syncthreads();
@@ -52,6 +56,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) array_matmul(Factor a, Fac
     for (int y = 0; y < PATCH; y++) {
 #pragma unroll
         for (int x = 0; x < PATCH; x++)
-            if (top + row + y < m && left + column + x < n) c[(batch * m + top + row + y) * n + left + column + x] = T(sums[y][x]);
+            if (top + row + y < m && left + column + x < n)
+                c[(batch * m + top + row + y) * n + left + column + x] = T(sums[y][x]);
     }
 }

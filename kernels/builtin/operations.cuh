@@ -20,7 +20,9 @@ template <class T> DEVICE T floored_remainder(T truncated, T divisor) {
     return truncated != 0 && (truncated < T(0)) != (divisor < T(0)) ? truncated + divisor : truncated;
 }
 
-template <class T> DEVICE T floored_integer_quotient(T a, T b) { return a / b - (a % b != 0 && (a < T(0)) != (b < T(0))); }
+template <class T> DEVICE T floored_integer_quotient(T a, T b) {
+    return a / b - (a % b != 0 && (a < T(0)) != (b < T(0)));
+}
 
 // floor(a / b) would be one too large where the quotient rounds up to a whole number.
 template <class T> DEVICE T floored_float_quotient(T a, T b) {

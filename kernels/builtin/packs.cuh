@@ -36,4 +36,5 @@ template <int N> DEVICE Pack<i64, N> counting(i64 first, i64 step) {
 }
 
 // n / the length of an axis. Below 2^31 that is a multiplication and a shift (Granlund and Montgomery).
-#define QUOTIENT(n, axis) (sizeof n == 4 ? (__umulhi(n, args.magic##axis) + n) >> args.shift##axis : n / args.length##axis)
+#define QUOTIENT(n, axis) \
+    (sizeof n == 4 ? (__umulhi(n, args.magic##axis) + n) >> args.shift##axis : n / args.length##axis)

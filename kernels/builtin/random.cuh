@@ -22,4 +22,6 @@ DEVICE f32 normal_f32(u64 bits) {
     return radius * __cosf(i32(bits) * (3.14159265f * 0x1p-31f));
 }
 
-DEVICE f64 normal_f64(u64 bits) { return sqrt(-2 * log((u32(bits >> 32) + 0.5) * 0x1p-32)) * cospi(i32(bits) * 0x1p-31); }
+DEVICE f64 normal_f64(u64 bits) {
+    return sqrt(-2 * log((u32(bits >> 32) + 0.5) * 0x1p-32)) * cospi(i32(bits) * 0x1p-31);
+}

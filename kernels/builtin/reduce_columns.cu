@@ -16,7 +16,8 @@ array_reduce_columns(Args args, Result* out, Reducer* partials, u32 to_merge) {
     for (Index first = blockIdx.y * blockDim.y + threadIdx.y; first < rows; first += step * UNROLL) {
         Inputs<WIDTH> in[UNROLL];
 #pragma unroll
-        for (int p = 0; p < UNROLL; p++) in[p] = load<WIDTH>(args, first + p * step < rows ? first + p * step : first, column);
+        for (int p = 0; p < UNROLL; p++)
+            in[p] = load<WIDTH>(args, first + p * step < rows ? first + p * step : first, column);
 #pragma unroll
         for (int p = 0; p < UNROLL; p++) {
             if (first + p * step >= rows) continue;

@@ -2,7 +2,8 @@
 //
 // Where the columns are too few to fill the device, the rows are cut into gridDim.y bands. A first launch,
 // with no `out`, leaves each band's sums in `band_sums`, and the second starts each band from those above it.
-extern "C" __global__ void __launch_bounds__(256) array_scan_columns(Args args, Result* out, Total* band_sums, u64 band_rows) {
+extern "C" __global__ void __launch_bounds__(256)
+array_scan_columns(Args args, Result* out, Total* band_sums, u64 band_rows) {
     const Index column = Index(blockIdx.x) * blockDim.x + threadIdx.x;
     if (column >= args.columns) return;
     Total running = 0;

@@ -59,8 +59,10 @@ DEVICE Total look_back(Notice* notices, int tile, Total own_sum) {
 }
 
 // `notices` starts out zeroed, and is needed only if a row has several tiles.
-extern "C" __global__ void __launch_bounds__(512) array_scan_rows(Args args, Result* out, Notice* notices, u32 tiles) {
-    const u32 row_groups = gridDim.x / tiles, tile = blockIdx.x / row_groups, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+extern "C" __global__ void __launch_bounds__(512)
+array_scan_rows(Args args, Result* out, Notice* notices, u32 tiles) {
+    const u32 row_groups = gridDim.x / tiles, tile = blockIdx.x / row_groups;
+    const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const Index row = Index(blockIdx.x % row_groups) * blockDim.y + threadIdx.y;
     if (row >= args.rows) return;
     const Index first = ((Index(tile) * blockDim.x + warp * 32) * UNROLL + lane) * WIDTH;
@@ -68,7 +70,8 @@ extern "C" __global__ void __launch_bounds__(512) array_scan_rows(Args args, Res
 
     Inputs<WIDTH> in[UNROLL];
 #pragma unroll
-    for (int p = 0; p < UNROLL; p++) in[p] = load<WIDTH>(args, row, min(column_of(p), (args.columns / WIDTH - 1) * WIDTH));
+    for (int p = 0; p < UNROLL; p++)
+        in[p] = load<WIDTH>(args, row, min(column_of(p), (args.columns / WIDTH - 1) * WIDTH));
 
     Value values[UNROLL][WIDTH];
     Total before_pack[UNROLL], warp_sum = 0;

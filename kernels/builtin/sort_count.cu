@@ -1,5 +1,6 @@
 // See sort_digits.cuh.
-extern "C" __global__ void __launch_bounds__(THREADS) array_sort_count(const Key* keys, u32* counts, u64 length, u32 tiles, u32 shift) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+array_sort_count(const Key* keys, u32* counts, u64 length, u32 tiles, u32 shift) {
     __shared__ u32 seen[DIGITS];
     const Tile tile(length, tiles);
     Key own[ITEMS];

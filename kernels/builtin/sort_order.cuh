@@ -1,4 +1,5 @@
-// Sorting moves the elements' bits, as the unsigned type Key. IS_SIGNED and, for floats, INFINITY_BITS say what they mean.
+// Sorting moves the elements' bits, as the unsigned type Key.
+// IS_SIGNED and, for floats, INFINITY_BITS say what they mean.
 
 // A number whose unsigned order is that of the element. NaN comes last, and the two zeros are equal.
 DEVICE Key rank_of(Key key) {

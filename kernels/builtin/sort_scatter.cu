@@ -1,5 +1,5 @@
 // See sort_digits.cuh. The tile is ordered in shared memory first, so that equal digits leave side by side.
-// With CARRY_PLACES each element takes its first place in the row along; `places` is null while that is its present one.
+// With CARRY_PLACES each element takes its original place in the row along. `places` is null in the first pass.
 
 enum : int { WARPS = THREADS / 32 };
 
@@ -102,7 +102,8 @@ array_sort_scatter(const Key* keys, Key* moved_keys, const Position* places, Pos
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < ITEMS; k++)
-        staged.places[slot[k]] = places ? places[tile.start + min(item(k), tile.size - 1)] : tile.start_in_row + item(k);
+        staged.places[slot[k]] =
+            places ? places[tile.start + min(item(k), tile.size - 1)] : tile.start_in_row + item(k);
     __syncthreads();
 #pragma unroll
     for (int k = 0; k < ITEMS; k++)

@@ -5,7 +5,9 @@
 struct alignas(8) Entry {
     Key rank;
     u32 place;
-    DEVICE bool operator<(Entry other) const { return rank < other.rank || (rank == other.rank && place < other.place); }
+    DEVICE bool operator<(Entry other) const {
+        return rank < other.rank || (rank == other.rank && place < other.place);
+    }
 };
 
 extern "C" __global__ void __launch_bounds__(1024)

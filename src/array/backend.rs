@@ -1,9 +1,7 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
-use super::Array;
 use super::checks::Checks;
 use super::fuse::Blueprint;
-use super::layout::Layout;
 use super::standalone::Variant;
 use super::storage::Storage;
 use crate::base::{DType, Result};
@@ -86,15 +84,6 @@ impl Backend {
     /// The bytes of the runtime's memory that belong to no array.
     pub fn scratch_bytes(&self) -> u64 {
         self.checks.scratch_bytes()
-    }
-
-    /// The arrays that are still pending, each as one flat view.
-    pub fn pending_arrays(&self) -> Vec<Array> {
-        let flat = |storage: Arc<Storage>| {
-            let (dtype, size) = storage.with_recipe(|recipe| (recipe.dtype, recipe.size()))?;
-            Some(Array { storage, dtype, layout: Layout::dense(&[size]) })
-        };
-        self.snapshot().iter().filter_map(Weak::upgrade).filter_map(flat).collect()
     }
 
     pub(super) fn add_pending(&self, storage: &Arc<Storage>) {

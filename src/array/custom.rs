@@ -71,7 +71,8 @@ impl Backend {
             sizes.map(|(number, (name, _))| format!("char (&sized({name}))[{}];\n", number + 1)).collect();
         let arguments = vec!["0"; parameters.len()].join(", ");
         let probe = format!(
-            "{overloads}DEVICE auto custom{function}\n__device__ char expression_type[sizeof sized(custom({arguments}))];"
+            "{overloads}DEVICE auto custom{function}\n\
+             __device__ char expression_type[sizeof sized(custom({arguments}))];"
         );
         let runtime = self.runtime();
         let ptx = runtime.compiler().builtin(&cpp::with_headers(&probe), runtime.target());

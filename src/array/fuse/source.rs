@@ -177,7 +177,8 @@ impl Blueprint {
         }
         format!(
             "template <int N> struct Inputs {{\n{members}}};\n\
-             template <int N> DEVICE Inputs<N> load(const Args& args, Index row, Index column) {{\n{}    return {{\n{values}    }};\n}}",
+             template <int N> DEVICE Inputs<N> load(const Args& args, Index row, Index column) {{\n\
+             {}    return {{\n{values}    }};\n}}",
             self.offsets(self.last_strides.len())
         )
     }
@@ -189,7 +190,8 @@ impl Blueprint {
             false => String::new(),
         };
         format!(
-            "template <int N, class T> DEVICE void store(T* out, const Args& args, Index row, Index column, Pack<T, N> pack) {{\n{body}}}"
+            "template <int N, class T>\n\
+             DEVICE void store(T* out, const Args& args, Index row, Index column, Pack<T, N> pack) {{\n{body}}}"
         )
     }
 

@@ -70,8 +70,9 @@ functions!(
 
     /// Raises an `assert` error unless two arrays, lists, numbers or other values are equal.
     ///
-    /// Types may differ, but shapes may not, except that a number is compared with every element. NaN equals NaN. Floats
-    /// typed in the script are first rounded to the array's type. A failure says how many elements differ, and where.
+    /// Types may differ, but shapes may not, except that a number is compared with every element. NaN equals NaN.
+    /// Floats typed in the script are first rounded to the array's type. A failure says how many elements differ, and
+    /// where.
     ///
     /// ```rhai
     /// assert_eq(arange(3), [0.0, 1.0, 2.0]);
@@ -81,11 +82,12 @@ functions!(
         check(call, &got, &want, Tolerance::Exact, label.as_deref().unwrap_or("assert_eq failed"))
     }
 
-    /// As `assert_eq`, but each element may be off by `atol + rtol * |want|`. The options are `rtol`, `atol` and `label`.
+    /// As `assert_eq`, but each element may be off by `atol + rtol * |want|`. The options are `rtol`, `atol` and
+    /// `label`.
     ///
-    /// By default `rtol` suits the coarser type: 1e-12 for `f64`, 1e-5 for `f32` and for floats in the script, 2e-3 for
-    /// `f16`, and 1.6e-2 for `bf16`. `atol` is `rtol` times the root mean square of `want`, so that a right result which
-    /// was summed in another order passes.
+    /// By default `rtol` suits the coarser type: 1e-12 for `f64`, 1e-5 for `f32` and for floats in the script, 2e-3
+    /// for `f16`, and 1.6e-2 for `bf16`. `atol` is `rtol` times the root mean square of `want`, so that a right
+    /// result which was summed in another order passes.
     ///
     /// ```rhai
     /// assert_close(sqrt(gpu([2.0])), [1.41421356]);

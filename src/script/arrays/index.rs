@@ -29,7 +29,7 @@ fn subscript(array: &Array, item: Dynamic) -> Result<Subscript> {
     }
     i64::from_script(item.clone()).map(Subscript::At).map_err(|_| {
         Error::new(ErrorKind::Index, format!("an array cannot be indexed by {}", describe(&item)))
-            .note("use a whole number, a range such as 2..5, a mask, an array of integers, or a list with one for each axis")
+            .note("use a whole number, a range such as 2..5, a mask, an index array, or a list with one for each axis")
             .note("for steps, use a.every(n)")
     })
 }
@@ -37,8 +37,8 @@ fn subscript(array: &Array, item: Dynamic) -> Result<Subscript> {
 functions!(
     /// An element as a Rhai value, or a view, which shares the array's memory.
     ///
-    /// An index is a position (-1 is the last), a range, or a list with one of those for each axis. A mask or an array of
-    /// positions picks elements into a new array. An index out of range is an error.
+    /// An index is a position (-1 is the last), a range, or a list with one of those for each axis. A mask or an
+    /// array of positions picks elements into a new array. An index out of range is an error.
     ///
     /// ```rhai
     /// let m = arange(12).reshape([3, 4]);

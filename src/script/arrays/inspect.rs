@@ -140,7 +140,8 @@ functions!(
             ArrayLike::List(list) => return Ok(list),
         };
         if array.shape().iter().take_while(|length| **length > 0).product::<usize>() > MOST_LIST_ITEMS {
-            fail!(OutOfMemory, "{} is too large for lists, which can have {MOST_LIST_ITEMS} items in all", array.summary());
+            let summary = array.summary();
+            fail!(OutOfMemory, "{summary} is too large for lists, which can have {MOST_LIST_ITEMS} items in all");
         }
         Ok(to_lists(&array.to_host()?))
     }

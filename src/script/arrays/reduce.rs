@@ -61,8 +61,9 @@ fn reduce(call: &Call, array: ArrayLike, over: Option<Over>) -> Result<Dynamic> 
 functions!(
     /// The sum, product or mean: of all elements as a Rhai value, or along an axis as an array.
     ///
-    /// `axis` is a number (-1 is the last), a list of them, or `#{axis: 1, keepdims: true}`, which leaves the axis in the
-    /// result with length 1. All reductions take it. Integers are summed in 64 bits, and floats in `f64` or better.
+    /// `axis` is a number (-1 is the last), a list of them, or `#{axis: 1, keepdims: true}`, which leaves the axis in
+    /// the result with length 1. All reductions take it. Integers are summed in 64 bits, and floats in `f64` or
+    /// better.
     ///
     /// ```rhai
     /// let m = gpu([[1, 2], [3, 4]]);

@@ -60,7 +60,8 @@ fn bad_input_raises_its_kind_and_names_the_cause() {
     ];
     let attempt = |(code, ..): &(&str, &str, &str)| {
         format!(
-            "try {{ {code}; print(\"no error\"); }} catch (e) {{ e.message.replace('\\n', ' '); print(`${{e.kind}}: ${{e.message}}`); }}\n"
+            "try {{ {code}; print(\"no error\"); }} \
+             catch (e) {{ e.message.replace('\\n', ' '); print(`${{e.kind}}: ${{e.message}}`); }}\n"
         )
     };
     let done = run(&format!(

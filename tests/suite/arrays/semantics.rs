@@ -12,8 +12,10 @@ fn types_are_promoted_as_in_pytorch() {
             assert_eq((zeros(0, row[0]) + zeros(0, row[1])).dtype, row[2], `${row}`);
         }
         let bytes = zeros(0, "u8");
-        print([bytes + 1, bytes * 0.5, (bytes > 0) + 1, bytes + zeros([], "i64"), bytes + zeros([], "f64")].map(|a| a.dtype));
-        print([gpu([1, 2.5]), gpu([1 << 40]), gpu([true]), gpu([]), arange(2.0), full(1, 7), randint(0, 2, 1)].map(|a| a.dtype));
+        let all = [bytes + 1, bytes * 0.5, (bytes > 0) + 1, bytes + zeros([], "i64"), bytes + zeros([], "f64")];
+        print(all.map(|a| a.dtype));
+        let all = [gpu([1, 2.5]), gpu([1 << 40]), gpu([true]), gpu([]), arange(2.0), full(1, 7), randint(0, 2, 1)];
+        print(all.map(|a| a.dtype));
     "#)
     .prints(&[r#"["u8", "f32", "i64", "u8", "f64"]"#, r#"["f32", "i64", "bool", "f32", "f32", "f32", "i32"]"#]);
 }
@@ -56,7 +58,8 @@ fn empty_arrays_and_those_with_no_axes_work_throughout() {
     run(r#"
         let none = zeros([0, 3]);
         print([sum(none), prod(none), any(none), all(none), mean(none).is_nan]);
-        print([none + 1, none.T, sum(none, 1), sort(none), cumsum(none), none[none > 0], none.reshape([3, 0, 2])].map(|a| a.shape));
+        let all = [none + 1, none.T, sum(none, 1), sort(none), cumsum(none), none[none > 0], none.reshape([3, 0, 2])];
+        print(all.map(|a| a.shape));
         assert_eq(sum(none, 0), [0, 0, 0]);
         assert_eq(matmul(none.T, none), zeros([3, 3]));
         assert_eq(concat([none, ones([1, 3])]), [[1, 1, 1]]);
@@ -124,12 +127,14 @@ fn rhais_own_functions_still_work() {
     run(r#"
         let list = [3, 1, 2];
         list.sort();
-        print([list, list.all(|x| x > 0), list.len, min(1, 2), max(1.5, 2), abs(-1), sign(-2.0), round(2.5), [1] + [2]]);
+        print([list, list.all(|x| x > 0), list.len]);
+        print([min(1, 2), max(1.5, 2), abs(-1), sign(-2.0), round(2.5), [1] + [2]]);
         print([sum(list), max(list), isnan(1.5), minimum(2, 1 << 40), clip(0.1, 0, 1), where(true, 1, 2)]);
         print("a: " + arange(2) + ", " + (arange(1) + "."));
     "#)
     .prints(&[
-        "[[1, 2, 3], true, 3, 1, 2.0, 1, -1, 3.0, [1, 2]]",
+        "[[1, 2, 3], true, 3]",
+        "[1, 2.0, 1, -1, 3.0, [1, 2]]",
         "[6, 3, false, 2, 0.1, 1]",
         "a: [0, 1]  i32[2], [0]  i32[1].",
     ]);
@@ -149,7 +154,8 @@ fn random_numbers_follow_the_seed_alone() {
             assert(min(x) >= 0 && max(x) < 1, dtype);
             assert_close(histogram(x, 4, 0, 1), 5000, #{atol: 250, label: dtype});
             let z = randn(20_000, dtype).compute();
-            assert_close([mean(z), std(z), mean(abs(z) < 1), mean(z[1..] * z[..-1])], [0, 1, 0.683, 0], #{atol: 0.03, label: dtype});
+            let statistics = [mean(z), std(z), mean(abs(z) < 1), mean(z[1..] * z[..-1])];
+            assert_close(statistics, [0, 1, 0.683, 0], #{atol: 0.03, label: dtype});
         }
         assert_close(histogram(randint(-2, 3, 10_000), 5), 2000, #{atol: 160});
     "#)
