@@ -2,6 +2,7 @@
 
 mod commands;
 mod embedding;
+mod emulator;
 mod entries;
 mod files;
 mod guards;

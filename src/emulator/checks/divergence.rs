@@ -2,12 +2,15 @@
 //!
 //! Threads may exit before a barrier. But one that goes *past* it, and does work that the others do after it, has
 //! skipped it. That shows as a store which stands after the barrier in the source, and which both kinds of thread run.
+//! In doubt there is no report, since the compiler may have merged that store with one before an early `return`.
 
 use super::seat;
 use crate::base::{AccessKind, ErrorKind, Fault};
-use crate::emulator::code::{Kernel, Pc};
+use crate::emulator::code::{Kernel, Op, Pc};
 use crate::emulator::lanes::{Lanes, Row, each, first, has, lanes_where};
 use crate::emulator::run::{Actor, Arrival, Block, Meeting, Observer, Request, Scene};
+
+use rustc_hash::FxHashMap;
 
 const SKIPPED_BARRIER: &str = "only some threads of the block reach this __syncthreads(); the others go past it";
 const SKIPPED_EXCHANGE: &str = "the mask of a warp operation names lanes that go past it without taking part";
@@ -25,6 +28,9 @@ struct BlockState {
     /// By warp: where each lane made its last store. 0 once a barrier has looked at it.
     last_stores: Vec<Row>,
     suspicions: Vec<Suspicion>,
+    last_barrier: Option<Pc>,
+    /// Whether a store shows that a barrier was skipped. It holds for every block.
+    verdicts: FxHashMap<(Pc, Pc, Option<Pc>), bool>,
 }
 
 #[derive(Default)]
@@ -41,6 +47,25 @@ fn stands_after(kernel: &Kernel, store: Pc, meeting: Pc) -> bool {
     earlier.all(|line| line.file == later.file && (line.line, line.column) < (later.line, later.column))
 }
 
+/// Whether a store's address or data depends on the way that led to it, as it does where two stores have been merged.
+///
+/// What the loops around `repeated` compute does not count.
+fn depends_on_path(kernel: &Kernel, store: Pc, repeated: Option<Pc>) -> bool {
+    let joins = kernel.code.iter().filter_map(|jump| if let Op::Jump(target) = jump.op { Some(target) } else { None });
+    let join = joins.filter(|target| *target <= store).max().unwrap_or(0);
+    let mut needed = kernel.code[store as usize].sources.to_vec();
+    for instruction in kernel.code[join as usize..store as usize].iter().rev() {
+        if needed.extract_if(.., |slot| instruction.results.contains(slot)).count() > 0 {
+            needed.extend(&instruction.sources);
+        }
+    }
+    let is_repeated =
+        |pc: Pc| kernel.loops.iter().any(|code| code.contains(&pc) && repeated.is_some_and(|at| code.contains(&at)));
+    let writers =
+        |slot| (0..join).filter(|&pc| kernel.code[pc as usize].results.contains(slot) && !is_repeated(pc)).count();
+    needed.iter().any(|slot| writers(slot) > 1)
+}
+
 fn report(scene: &mut Scene, actor: Actor, other: Option<Actor>, detail: String) {
     if !scene.findings.threads_ended && scene.findings.is_new(ErrorKind::Barrier, [actor.pc, other.unwrap_or(actor).pc])
     {
@@ -55,7 +80,10 @@ impl BlockState {
         let mut lanes = exited & stores.select(|store| store > waiter.pc);
         while lanes != 0 {
             let (lane, pc) = (first(lanes), stores[first(lanes)]);
-            if stands_after(scene.kernel, pc, waiter.pc) {
+            let repeated = self.last_barrier.filter(|last| *last == waiter.pc);
+            let has_skipped =
+                || stands_after(scene.kernel, pc, waiter.pc) && !depends_on_path(scene.kernel, pc, repeated);
+            if *self.verdicts.entry((pc, waiter.pc, repeated)).or_insert_with(has_skipped) {
                 self.suspicions.push(Suspicion { waiter, skipper: Actor { warp, lane, pc, ..waiter }, detail });
             }
             lanes &= stores.select(|store| store != pc);
@@ -70,6 +98,7 @@ impl Observer for Divergence {
         state.last_stores.clear();
         state.last_stores.resize(block.warps(), Row::default());
         state.suspicions.clear();
+        state.last_barrier = None;
     }
 
     fn request(&mut self, scene: &mut Scene, request: &Request) {
@@ -131,5 +160,6 @@ impl Observer for Divergence {
                 self.seats[scene.block.seat].suspect(scene, waiter, warp, !scene.block.alive[warp], SKIPPED_BARRIER);
             }
         }
+        self.seats[scene.block.seat].last_barrier = Some(waiter.pc);
     }
 }

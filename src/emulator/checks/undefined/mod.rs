@@ -154,7 +154,12 @@ impl Undefined {
                     Cause::Unwritten { space, address: request.address(lane) + u64::from(element), bytes: op.element };
                 let at = start + (offsets[lane] + byte) as usize;
                 let source = block.source(scene, space, at, Source { reader: scene.actor(lane), cause });
-                Flaw { source, bytes, whole: !(marks[lane] >> element) as u16 & low_bits(op.element) == 0 }
+                Flaw {
+                    source,
+                    bytes,
+                    computed: false,
+                    whole: !(marks[lane] >> element) as u16 & low_bits(op.element) == 0,
+                }
             })
         };
         (0..op.bytes).step_by(width as usize).map(|byte| std::array::from_fn(|lane| flaw(lane, byte))).collect()
@@ -178,9 +183,12 @@ impl Undefined {
     #[cold]
     fn store_traced(&mut self, scene: &mut Scene, request: &Request) {
         let (&Request { op, space, lanes, .. }, data) = (request, &scene.instruction().sources[2..]);
-        let is_use = op.kind == AccessKind::Atomic || space == Space::Global && !self.only_moves;
-        if is_use {
+        if op.kind == AccessKind::Atomic {
             return self.check_use(scene, data, lanes);
+        }
+        if space == Space::Global && !self.only_moves {
+            let padded = self.taint(scene).copying_padding(&scene.group, data, lanes);
+            return self.check_use(scene, data, lanes & !padded);
         }
         let (block, offsets, width) = (&mut self.seats[scene.block.seat], request.offsets(), op.element.min(4));
         for (&slot, byte) in data.iter().zip((0..).step_by(width as usize)) {

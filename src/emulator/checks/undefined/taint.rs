@@ -2,7 +2,7 @@
 
 use crate::base::Space;
 use crate::emulator::code::{Flow, Instruction};
-use crate::emulator::lanes::{Lanes, Slot, WARP, each, has};
+use crate::emulator::lanes::{Lanes, Slot, WARP, each, has, lanes_where};
 use crate::emulator::run::{Actor, Group, Scene};
 use rustc_hash::FxHashMap;
 
@@ -32,18 +32,20 @@ pub struct Flaw {
     pub bytes: u8,
     /// False if part of the element was written, as with a struct's padding. Such a value may be moved and used.
     pub whole: bool,
+    /// False for as long as the value has only been moved.
+    pub computed: bool,
 }
 
 impl Flaw {
     pub fn whole(source: Source) -> Self {
-        Self { source, bytes: 0xF, whole: true }
+        Self { source, bytes: 0xF, whole: true, computed: true }
     }
 
     /// Of several causes, a report names the first unwritten element.
     pub fn rank(&self) -> u64 {
         match self.source.cause {
             Cause::Unwritten { address, .. } => address,
-            Cause::AbsentLane(_) => u64::MAX,
+            Cause::AbsentLane(lane) => u64::MAX - (WARP - lane) as u64,
         }
     }
 }
@@ -82,6 +84,15 @@ impl Taint {
     pub fn first(&self, group: &Group, slots: &[Slot], lanes: Lanes) -> Option<Flaw> {
         let rows = slots.iter().filter_map(|&slot| self.row(group, slot));
         rows.flat_map(|row| each(lanes).filter_map(|lane| row[lane])).filter(|flaw| flaw.whole).min_by_key(Flaw::rank)
+    }
+
+    /// The lanes in which a store of these rows copies written and unwritten bytes together, as for a padded struct.
+    pub fn copying_padding(&self, group: &Group, slots: &[Slot], lanes: Lanes) -> Lanes {
+        lanes
+            & lanes_where(|lane| {
+                let flaws = || slots.iter().map(move |&slot| self.flaw(group, slot, lane));
+                flaws().flatten().all(|flaw| !flaw.computed) && flaws().any(|flaw| flaw.is_none_or(|flaw| !flaw.whole))
+            })
     }
 
     pub fn set(&mut self, group: &Group, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
