@@ -8,6 +8,9 @@ use super::types::{Operands, Type};
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{MemoryOp, Op, Strength, Update};
 
+/// The atomics that code often skips if a plain load shows that they would change nothing.
+pub const PEEKED_AT: [&str; 6] = ["min", "max", "or", "and", "exch", "cas"];
+
 impl Lowering<'_, '_> {
     /// `atom`, or `red`, which has no result.
     pub fn atomic(&mut self, returns: bool) -> Option<()> {
@@ -26,8 +29,11 @@ impl Lowering<'_, '_> {
         if data.len() != 2 * count as usize || ty.bytes() < 2 {
             return None;
         }
+        // Without optimisation an atomic is a function of its own, so no load can be seen to peek before it.
+        let is_apart = !self.function.is_kernel && self.instruction().line.is_none();
+        let validates = name == "cas" || is_apart && PEEKED_AT.contains(&name);
         let op = MemoryOp {
-            strength: if name == "cas" { Strength::Validating } else { Strength::Atomic },
+            strength: if validates { Strength::Validating } else { Strength::Atomic },
             update: Some(update(name, ty, space)?),
             overwrites: name == "exch",
             ..place.access(AccessKind::Atomic, ty.bytes(), count)

@@ -86,11 +86,26 @@ impl Lowering<'_, '_> {
         let whole = self.take_one_of(&WHOLE_ROUNDINGS);
         let mode = self.take_mode(to.format()?);
         let is_plain = whole.is_none() && mode.is_native() && !mode.flush;
-        if is_plain && (to, from) == (Type::F64, Type::F32) {
-            return self.apply(Flow::Mix, |a: f32, (), ()| f64::from(a));
+        let only_saturates = whole.is_none() && mode.saturate;
+        macro_rules! fixed {
+            ($to:ident, $from:ident) => {
+                self.apply(Flow::Mix, |a: u32, (), ()| {
+                    Mode::plain(Format::$to).finish(Format::$from.decode(a.into())) as u32
+                })
+            };
         }
-        if is_plain && (to, from) == (Type::F32, Type::F64) {
-            return self.apply(Flow::Mix, |a: f64, (), ()| a as f32);
+        match (mode.format, from.format()?) {
+            (Format::F32, Format::F32) if only_saturates && !mode.flush => {
+                return self.apply(Flow::Mix, |a: f32, (), ()| if a > 0.0 { a.min(1.0) } else { 0.0 });
+            }
+            _ if !is_plain || to.packed || mode.finite => {}
+            (Format::F64, Format::F32) => return self.apply(Flow::Mix, |a: f32, (), ()| f64::from(a)),
+            (Format::F32, Format::F64) => return self.apply(Flow::Mix, |a: f64, (), ()| a as f32),
+            (Format::F32, Format::F16) => return fixed!(F32, F16),
+            (Format::F16, Format::F32) => return fixed!(F16, F32),
+            (Format::F32, Format::BF16) => return fixed!(F32, BF16),
+            (Format::BF16, Format::F32) => return fixed!(BF16, F32),
+            _ => {}
         }
         // Here `.ftz` is about `f32` alone, on either side.
         let reading = Mode { flush: mode.flush && from == Type::F32, ..Mode::plain(from.format()?) };

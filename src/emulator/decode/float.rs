@@ -135,6 +135,13 @@ impl Lowering<'_, '_> {
                 SquareRoot: |a, _, _| a.sqrt(),
             }
         }
+        if (exact, ty, mode.rounding, mode.saturate) == (Exact::MultiplyAdd, Type::F32, Rounding::Down, false) {
+            // Every `expf` has one, so it is worth a loop of its own.
+            return self.single(mode, |a, b, c| {
+                let exact = Exact::MultiplyAdd.apply(Format::F32, Rounding::Down, [a.into(), b.into(), c.into()]);
+                if f64::from(exact as f32) > exact { (exact as f32).next_down() } else { exact as f32 }
+            });
+        }
         self.general(ty, mode, move |operands| exact.apply(mode.format, mode.rounding, operands))
     }
 

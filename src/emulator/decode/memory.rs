@@ -1,5 +1,6 @@
 //! Loads, stores and addresses.
 
+use super::atomics::PEEKED_AT;
 use super::lowering::Lowering;
 use super::operands::{Value, elements};
 use super::types::Type;
@@ -170,7 +171,7 @@ impl Lowering<'_, '_> {
                         && self.provenance.roots(other) == roots()
             };
             matches!(later.opcode.as_str(), "atom" | "red")
-                && ["min", "max", "or", "and", "exch", "cas"].iter().any(|word| later.has(word))
+                && PEEKED_AT.iter().any(|word| later.has(word))
                 && later.operands.iter().any(is_same)
         })
     }

@@ -4,9 +4,10 @@ use super::lowering::Lowering;
 use super::types::{Kind, Type};
 use super::variable_key;
 use crate::base::Space;
-use crate::emulator::code::{Constant, Flow, Op, Special};
+use crate::device::Span;
+use crate::emulator::code::{Constant, Flow, Op, Special, Variable};
 use crate::emulator::lanes::{Slot, halves, truth};
-use crate::emulator::memory::addresses::GRID_WORKSPACE;
+use crate::emulator::memory::addresses::{GRID_WORKSPACE, SHARED_SCRATCH};
 use crate::emulator::module::function_address;
 use crate::emulator::run::MULTIPROCESSORS;
 use crate::ptx::{Operand, Symbol};
@@ -167,6 +168,17 @@ impl<'module> Lowering<'_, 'module> {
             "nsmid" => Constant::Word(MULTIPROCESSORS),
             "nwarpid" => Constant::Word(64),
             "dynamic_smem_size" => Constant::DynamicSharedBytes,
+            "reserved_smem_offset_1" => {
+                let Span { address, bytes } = SHARED_SCRATCH;
+                let name = "the system's shared memory".into();
+                self.builder.kernel.variables.push(Variable {
+                    name,
+                    space: Space::Shared,
+                    address,
+                    bytes: Some(bytes),
+                });
+                Constant::Word(address as u32)
+            }
             "envreg1" | "envreg2" => {
                 self.builder.kernel.uses_grid_workspace = true;
                 Constant::Word(halves(GRID_WORKSPACE.address)[usize::from(name == "envreg1")])

@@ -12,8 +12,11 @@ pub const HEAP: u64 = 0xB000_0000_0000;
 /// What the driver gives a cooperative launch for its grid's barrier.
 pub const GRID_WORKSPACE: Span = Span { address: 0x8C00_0000_0000, bytes: 16 };
 
-/// As on a GPU, a block's shared variables do not start at address 0.
+/// As on a GPU, the first bytes of shared memory are the system's, and start as zeros.
 pub const SHARED_START: u32 = 1024;
+
+/// The part of those in which cooperative groups keep tiles larger than a warp.
+pub const SHARED_SCRATCH: Span = Span { address: 512, bytes: 512 };
 
 const WINDOWS: [(Space, u32); 3] = [(Space::Shared, 0x8001), (Space::Local, 0x8003), (Space::Param, 0x8005)];
 

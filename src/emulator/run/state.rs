@@ -5,6 +5,7 @@ use crate::device::Launch;
 use crate::emulator::code::{Function, Kernel, Pc};
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, WARP};
 use crate::emulator::memory::GARBAGE;
+use crate::emulator::memory::addresses::SHARED_START;
 use std::rc::Rc;
 
 pub const BARRIERS: usize = 16;
@@ -164,6 +165,7 @@ impl Block {
             *alive = ALL_LANES.unbounded_shr(WARP as u32 - threads);
         }
         self.shared.clear();
+        self.shared.resize(SHARED_START as usize, 0);
         self.shared.resize((kernel.dynamic_shared + launch.dynamic_smem) as usize, GARBAGE);
         for barrier in &mut self.barriers {
             barrier.arrivals.clear();

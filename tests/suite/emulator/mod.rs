@@ -1,6 +1,7 @@
 //! The emulator: its checks, its limits, and its agreement with a GPU.
 
 mod checks;
+mod coverage;
 mod device;
 mod hardware;
 mod instructions;

@@ -6,7 +6,7 @@
 //! synchronised through one lock or flag counts as having seen what was released earlier through any other.
 
 use crate::emulator::code::{Pc, Scope};
-use crate::emulator::lanes::{Lanes, Row, WARP, each};
+use crate::emulator::lanes::{Lanes, Row, WARP, each, has, truth};
 use crate::emulator::run::{Actor, Arrival, Block};
 use rustc_hash::FxHashMap;
 
@@ -110,6 +110,12 @@ impl History {
         &mut self.events[stamp as usize / WARP]
     }
 
+    #[inline(always)]
+    pub fn is_same_thread(&self, a: Stamp, b: Stamp) -> bool {
+        let [a, b] = [a as usize, b as usize];
+        a % WARP == b % WARP && self.events[a / WARP].warp == self.events[b / WARP].warp
+    }
+
     pub fn actor(&self, stamp: Stamp) -> Actor {
         let Event { warp, pc, .. } = self.events[stamp as usize / WARP];
         let (block, warp) = (warp / self.warps_per_block, warp % self.warps_per_block);
@@ -186,5 +192,5 @@ impl BlockClock {
 }
 
 fn latest(times: &Row, lanes: Lanes) -> Stamp {
-    each(lanes).map(|lane| times[lane]).max().unwrap_or(0)
+    (0..WARP).fold(0, |latest, lane| latest.max(times[lane] & truth(has(lanes, lane))))
 }

@@ -11,7 +11,7 @@ use crate::base::{AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
 use crate::emulator::code::{Exchange, Op, Pc};
 use crate::emulator::lanes::{Lanes, Row, Slot, WARP, each, has, lanes_where};
-use crate::emulator::memory::addresses::local_offset;
+use crate::emulator::memory::addresses::{SHARED_START, local_offset};
 use crate::emulator::memory::{Marks, Memory, low_bits};
 use crate::emulator::run::{Actor, Block, Group, Meeting, Observer, Request, Scene};
 use rustc_hash::FxHashMap;
@@ -238,6 +238,7 @@ impl Observer for Undefined {
             warp.local_marks.clear();
         }
         state.shared_marks.clear();
+        state.shared_marks.resize(Marks::size(SHARED_START as usize), 0);
         state.shared_marks.resize(Marks::size(block.shared.len()), !0);
         state.stored.clear();
     }
