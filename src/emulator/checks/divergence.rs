@@ -30,7 +30,7 @@ struct BlockState {
     suspicions: Vec<Suspicion>,
     last_barrier: Option<Pc>,
     /// Whether a store shows that a barrier was skipped. It holds for every block.
-    verdicts: FxHashMap<(Pc, Pc, Option<Pc>), bool>,
+    verdicts: FxHashMap<(Pc, Pc, bool), bool>,
 }
 
 #[derive(Default)]
@@ -48,9 +48,7 @@ fn stands_after(kernel: &Kernel, store: Pc, meeting: Pc) -> bool {
 }
 
 /// Whether a store's address or data depends on the way that led to it, as it does where two stores have been merged.
-///
-/// What the loops around `repeated` compute does not count.
-fn depends_on_path(kernel: &Kernel, store: Pc, repeated: Option<Pc>) -> bool {
+fn depends_on_path(kernel: &Kernel, store: Pc) -> bool {
     let joins = kernel.code.iter().filter_map(|jump| if let Op::Jump(target) = jump.op { Some(target) } else { None });
     let join = joins.filter(|target| *target <= store).max().unwrap_or(0);
     let mut needed = kernel.code[store as usize].sources.to_vec();
@@ -59,11 +57,22 @@ fn depends_on_path(kernel: &Kernel, store: Pc, repeated: Option<Pc>) -> bool {
             needed.extend(&instruction.sources);
         }
     }
-    let is_repeated =
-        |pc: Pc| kernel.loops.iter().any(|code| code.contains(&pc) && repeated.is_some_and(|at| code.contains(&at)));
-    let writers =
-        |slot| (0..join).filter(|&pc| kernel.code[pc as usize].results.contains(slot) && !is_repeated(pc)).count();
+    let writers = |slot| kernel.code[..join as usize].iter().filter(|writer| writer.results.contains(slot)).count();
     needed.iter().any(|slot| writers(slot) > 1)
+}
+
+/// Whether `pc` lies in a loop that has no early `return`.
+fn is_in_loop_with_one_exit(kernel: &Kernel, pc: Pc) -> bool {
+    kernel.loops.iter().filter(|code| code.contains(&pc)).max_by_key(|code| code.len()).is_some_and(|code| {
+        let leaves = |at: &Pc| {
+            let instruction = &kernel.code[*at as usize];
+            match instruction.op {
+                Op::Jump(target) => !code.contains(&target) || *at + 1 == code.end && instruction.guard.is_some(),
+                ref op => matches!(op, Op::JumpTable(_) | Op::Return | Op::Exit),
+            }
+        };
+        code.clone().filter(leaves).count() == 1
+    })
 }
 
 fn report(scene: &mut Scene, actor: Actor, other: Option<Actor>, detail: String) {
@@ -80,9 +89,9 @@ impl BlockState {
         let mut lanes = exited & stores.select(|store| store > waiter.pc);
         while lanes != 0 {
             let (lane, pc) = (first(lanes), stores[first(lanes)]);
-            let repeated = self.last_barrier.filter(|last| *last == waiter.pc);
-            let has_skipped =
-                || stands_after(scene.kernel, pc, waiter.pc) && !depends_on_path(scene.kernel, pc, repeated);
+            let (kernel, repeated) = (scene.kernel, self.last_barrier == Some(waiter.pc));
+            let left_early = || repeated && is_in_loop_with_one_exit(kernel, waiter.pc);
+            let has_skipped = || stands_after(kernel, pc, waiter.pc) && (left_early() || !depends_on_path(kernel, pc));
             if *self.verdicts.entry((pc, waiter.pc, repeated)).or_insert_with(has_skipped) {
                 self.suspicions.push(Suspicion { waiter, skipper: Actor { warp, lane, pc, ..waiter }, detail });
             }

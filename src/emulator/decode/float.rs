@@ -44,7 +44,13 @@ impl Mode {
             _ => value,
         };
         let bits = self.format.encode(value, self.rounding, self.finite);
-        if self.flush { self.format.flush(bits) } else { bits }
+        if self.flush && self.is_tiny(value) { bits & self.format.sign() } else { bits }
+    }
+
+    /// The hardware flushes what would be below the smallest normal number even if rounded with all digits.
+    fn is_tiny(self, value: f64) -> bool {
+        let doubled = self.format.decode(self.format.encode(2.0 * value, self.rounding, false));
+        doubled.abs() < 2.0 * self.format.smallest_normal()
     }
 
     pub fn is_native(self) -> bool {
@@ -124,6 +130,14 @@ impl Lowering<'_, '_> {
                 }
             };
         }
+        if mode.is_native() && mode.flush && ty == Type::F32 && matches!(exact, Exact::Multiply | Exact::MultiplyAdd) {
+            return self.single(mode, move |a, b, c| {
+                let c = if exact == Exact::Multiply { -0.0 } else { c };
+                let (result, doubled) = (a.mul_add(b, c), (2.0 * a).mul_add(b, 2.0 * c));
+                // As in `Mode::is_tiny`.
+                if doubled.abs() < 2.0 * f32::MIN_POSITIVE { 0f32.copysign(result) } else { result }
+            });
+        }
         if mode.is_native() {
             natively! {
                 Add: |a, b, _| a + b,
@@ -135,7 +149,9 @@ impl Lowering<'_, '_> {
                 SquareRoot: |a, _, _| a.sqrt(),
             }
         }
-        if (exact, ty, mode.rounding, mode.saturate) == (Exact::MultiplyAdd, Type::F32, Rounding::Down, false) {
+        if (exact, ty, mode.rounding, mode.saturate || mode.flush)
+            == (Exact::MultiplyAdd, Type::F32, Rounding::Down, false)
+        {
             // Every `expf` has one, so it is worth a loop of its own.
             return self.single(mode, |a, b, c| {
                 let exact = Exact::MultiplyAdd.apply(Format::F32, Rounding::Down, [a.into(), b.into(), c.into()]);

@@ -116,16 +116,17 @@ impl Lowering<'_, '_> {
         let (part, ty, carries_out) = (self.take_one_of(&PARTS[..2]), self.take_type()?, self.take("cc"));
         let mut operands = self.all_sources(&[ty; 3])?;
         operands.resize(3, self.literal(0));
-        operands.push(if opcode.ends_with('c') { self.narrow(self.carry) } else { self.literal(0) });
+
         let (unsigned, subtracts) = (Type::of(Kind::Unsigned, ty.bits), opcode.starts_with("sub"));
+        // The hardware subtracts by adding the complement, so its flag is set for no borrow. 128-bit division uses that.
+        operands.push(if opcode.ends_with('c') { self.narrow(self.carry) } else { self.literal(subtracts.into()) });
         let exact = move |[a, b, c, carry]: Operands| {
             let (a, b) = match part {
                 None => (a, b),
                 Some(Part::High) => (high_product(ty, a, b) as u64, c),
                 Some(_) => (a.wrapping_mul(b), c),
             };
-            let second = unsigned.integer(b) + i128::from(carry & 1);
-            unsigned.integer(a) + if subtracts { -second } else { second }
+            unsigned.integer(a) + unsigned.integer(if subtracts { !b } else { b }) + i128::from(carry & 1)
         };
         let (result, carry) = (self.result()?, self.new_row());
         if carries_out {

@@ -88,6 +88,10 @@ impl Format {
         2 - (1 << (self.fields().0 - 1))
     }
 
+    pub fn smallest_normal(self) -> f64 {
+        power_of_two(self.least_exponent())
+    }
+
     /// The bits of its largest finite number, without the unused ones. E4M3 has no infinity.
     #[inline(always)]
     fn largest(self) -> u64 {

@@ -247,6 +247,9 @@ impl Transfer<'_, '_> {
             let bytes = &self.bytes[index * width..];
             let row = match width {
                 _ if self.is_one_row() => Row(bytemuck::pod_read_unaligned(&bytes[..size_of::<Row>()])),
+                4 if self.request.span.bytes == self.request.op.bytes.into() => {
+                    Row::splat(bytemuck::pod_read_unaligned(&bytes[..4]))
+                }
                 4 => gather::<4>(bytes, &self.offsets),
                 2 => gather::<2>(bytes, &self.offsets),
                 _ => gather::<1>(bytes, &self.offsets),
@@ -306,9 +309,11 @@ impl Transfer<'_, '_> {
 #[inline(always)]
 fn gather<const BYTES: usize>(bytes: &[u8], offsets: &Row) -> Row {
     let elements = bytes.as_chunks::<BYTES>().0;
+    // Every index is in range. Saying so in this way spares a branch for each lane.
+    let Some(last) = elements.len().checked_sub(1) else { return Row::default() };
     Row::from_fn(|lane| {
         let mut word = [0; 4];
-        word[..BYTES].copy_from_slice(&elements[offsets[lane] as usize / BYTES]);
+        word[..BYTES].copy_from_slice(&elements[(offsets[lane] as usize / BYTES).min(last)]);
         u32::from_le_bytes(word)
     })
 }

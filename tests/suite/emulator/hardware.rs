@@ -22,7 +22,7 @@ struct Results {
 }
 
 impl Results {
-    /// Which NaN comes out of `f64` arithmetic depends on the order that the GPU's compiler gives the operands.
+    /// All NaNs count as one, since a payload can depend on the order that the GPU's compiler gives the operands.
     fn comparable(&self, bits: u64) -> u64 {
         if decode(&self.ty, bits).is_some_and(f64::is_nan) { u64::MAX } else { bits }
     }

@@ -69,7 +69,7 @@ pub fn decode(ty: &str, bits: u64) -> Option<f64> {
     Some(match ty {
         "f16" => f16::from_bits(bits as u16).into(),
         "bf16" => bf16::from_bits(bits as u16).into(),
-        "f32" => f32::from_bits(bits as u32).into(),
+        "f32" | "tf32" => f32::from_bits(bits as u32).into(),
         "f64" => f64::from_bits(bits),
         _ => return None,
     })

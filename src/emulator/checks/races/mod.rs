@@ -130,7 +130,8 @@ impl Races {
         let (clock, stores, run_start) =
             (&mut self.clocks[seat], &self.seats[seat].stores[warp], self.history.run_start);
         let (places, history) = (&*self.places, &mut self.history);
-        let mut visit = Visit { scene, request, places, history, clock, stores, stamp, settled, run_start };
+        let all_met = clock.all_met(warp);
+        let mut visit = Visit { scene, request, places, history, clock, stores, stamp, settled, run_start, all_met };
         for_each_page(
             &mut self.shadow,
             high,
@@ -178,7 +179,10 @@ impl Observer for Races {
 
     /// PTX promises order only for `__syncwarp`, but the hardware gives it to shuffles and votes, and code relies on it.
     fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
-        self.history.meet(&mut self.clocks[scene.block.seat], scene.warp.index, meeting.lanes);
+        vectorized(
+            #[inline(always)]
+            || self.history.meet(&mut self.clocks[scene.block.seat], scene.warp.index, meeting.lanes),
+        );
     }
 
     fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {

@@ -6,7 +6,7 @@
 //! synchronised through one lock or flag counts as having seen what was released earlier through any other.
 
 use crate::emulator::code::{Pc, Scope};
-use crate::emulator::lanes::{Lanes, Row, WARP, each, has, truth};
+use crate::emulator::lanes::{ALL_LANES, Lanes, Row, WARP, each, has, truth};
 use crate::emulator::run::{Actor, Arrival, Block};
 use rustc_hash::FxHashMap;
 
@@ -32,6 +32,8 @@ pub struct Event {
 struct WarpClock {
     /// When each lane last met others of its warp.
     met: Row,
+    /// When all of them last met.
+    all_met: Stamp,
     released: Row,
     acquired: Row,
 }
@@ -147,6 +149,9 @@ impl History {
     #[inline(always)]
     pub fn meet(&self, clock: &mut BlockClock, warp: usize, lanes: Lanes) {
         let own = &mut clock.warps[warp];
+        if lanes == ALL_LANES {
+            own.all_met = self.now();
+        }
         own.met.blend(&Row::splat(self.now()), lanes);
         if clock.acquired_by_any > clock.acquired_by_all {
             own.acquired.blend(&Row::splat(latest(&own.acquired, lanes)), lanes);
@@ -182,6 +187,11 @@ impl History {
 }
 
 impl BlockClock {
+    #[inline(always)]
+    pub fn all_met(&self, warp: usize) -> Stamp {
+        self.warps[warp].all_met
+    }
+
     /// A thread learns of what was released before `time`.
     #[inline(always)]
     pub fn acquire(&mut self, warp: usize, lane: usize, time: Stamp) {

@@ -5,7 +5,7 @@ use super::shadow::{Page, Plane};
 use crate::base::{AccessKind, ErrorKind, Fault};
 use crate::emulator::checks::places::Places;
 use crate::emulator::code::{MemoryOp, Strength};
-use crate::emulator::lanes::{ALL_LANES, Lanes, Row, WARP, each, has};
+use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where};
 use crate::emulator::run::{Request, Scene};
 
 pub struct Visit<'a, 'scene> {
@@ -19,14 +19,18 @@ pub struct Visit<'a, 'scene> {
     pub stamp: Stamp,
     /// Stamps below this come before all that the block does now.
     pub settled: Stamp,
+    /// Stamps from here on are this warp's.
     pub run_start: Stamp,
+    /// When all lanes of this warp last met.
+    pub all_met: Stamp,
 }
 
 impl Visit<'_, '_> {
-    /// A quick test for the usual case: an earlier access is settled, or this thread's own.
+    /// A quick test for the usual case: an earlier access is settled, this thread's own, or its warp's from before a meeting.
     #[inline(always)]
     fn is_harmless(&self, earlier: Stamp, lane: usize) -> bool {
-        (earlier < self.settled) | ((earlier >= self.run_start) & (earlier as usize % WARP == lane))
+        (earlier < self.settled)
+            | ((earlier >= self.run_start) & ((earlier % WARP as u32 == lane as u32) | (earlier < self.all_met)))
     }
 
     #[inline(always)]
@@ -37,10 +41,12 @@ impl Visit<'_, '_> {
     #[inline(always)]
     pub fn page(&mut self, page: &mut Page, lanes: Lanes) {
         let MemoryOp { kind, strength, bytes, .. } = *self.request.op;
-        if lanes == ALL_LANES && self.request.dense && strength == Strength::Plain && self.whole_row(page) {
-            return;
-        }
-        for lane in each(lanes) {
+        let left = match strength {
+            Strength::Plain if self.request.dense && lanes == self.request.lanes && self.record_dense(page) => 0,
+            Strength::Plain if page.cells(0, bytes).len() == 1 => self.record_scattered(page, lanes),
+            _ => lanes,
+        };
+        for lane in each(left) {
             for cell in page.cells(self.request.low[lane], bytes) {
                 match (kind, strength) {
                     (AccessKind::Load, Strength::Plain) => self.read(page, cell, lane),
@@ -51,25 +57,53 @@ impl Visit<'_, '_> {
         }
     }
 
-    /// Records a plain request with one cell for each lane, unless something there needs a closer look.
+    /// Records a plain request for neighbouring cells, unless something there needs a closer look.
     #[inline(always)]
-    fn whole_row(&mut self, page: &mut Page) -> bool {
-        let cells = page.cells(self.request.low[0], self.request.op.bytes * WARP as u32);
-        let is_quiet = |plane: Plane| match page.plane(plane).get(cells.clone()).and_then(<[_]>::as_array::<WARP>) {
-            Some(stamps) => (0..WARP).fold(true, |all, lane| all & self.is_harmless(stamps[lane], lane)),
-            None => true,
-        };
-        let is_load = self.request.op.kind == AccessKind::Load;
-        let quiet = cells.len() == WARP
-            && is_quiet(Plane::Write)
-            && is_quiet(Plane::Strong)
-            && is_quiet(Plane::Read)
-            && (is_load || is_quiet(Plane::OtherRead));
-        if quiet {
-            let stamps = Row::from_fn(|lane| self.stamp + lane as u32);
-            page.plane_mut(if is_load { Plane::Read } else { Plane::Write })[cells].copy_from_slice(&stamps.0);
+    fn record_dense(&mut self, page: &mut Page) -> bool {
+        let Request { op, span, lanes, .. } = *self.request;
+        let cells = page.cells(span.address as u32, span.bytes as u32);
+        let (leader, cells_per_lane) = (first(lanes) as u32, page.cells(0, op.bytes).len().trailing_zeros());
+        let lane = |index: usize| leader + (index as u32 >> cells_per_lane);
+        let is_load = op.kind == AccessKind::Load;
+        for plane in &[Plane::Write, Plane::Strong, Plane::Read, Plane::OtherRead][..if is_load { 3 } else { 4 }] {
+            let (stamps, mut doubts) = (page.plane(*plane).get(cells.clone()).unwrap_or_default(), 0);
+            for (index, &stamp) in stamps.iter().enumerate() {
+                doubts |= u32::from(!self.is_harmless(stamp, lane(index) as usize));
+            }
+            if doubts != 0 {
+                return false;
+            }
         }
-        quiet
+        let own = self.stamp;
+        for (index, cell) in
+            page.plane_mut(if is_load { Plane::Read } else { Plane::Write })[cells].iter_mut().enumerate()
+        {
+            *cell = own + lane(index);
+        }
+        true
+    }
+
+    /// Records a plain request with one cell for each lane. Returns the lanes that need a closer look.
+    #[inline(always)]
+    fn record_scattered(&mut self, page: &mut Page, lanes: Lanes) -> Lanes {
+        let mut cells = Row::default();
+        cells.blend(&Row::from_fn(|lane| page.cells(self.request.low[lane], 0).start as u32), lanes);
+        let (own, others): (_, &[_]) = match self.request.op.kind {
+            AccessKind::Load => (Plane::Read, &[Plane::Write, Plane::Strong]),
+            _ => (Plane::Write, &[Plane::Strong, Plane::Read, Plane::OtherRead]),
+        };
+        let mut left = 0;
+        for stamps in others.iter().map(|&plane| page.plane(plane)).filter(|stamps| !stamps.is_empty()) {
+            let earlier = Row::from_fn(|lane| stamps[cells[lane] as usize]);
+            left |= lanes & lanes_where(|lane| !self.is_harmless(earlier[lane], lane));
+        }
+        // One lane at a time, since two may share a cell.
+        let stamps = page.plane_mut(own);
+        for lane in each(lanes & !left) {
+            let cell = &mut stamps[cells[lane] as usize];
+            if self.is_harmless(*cell, lane) { *cell = self.stamp + lane as u32 } else { left |= 1 << lane }
+        }
+        left
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use super::places::Places;
 use super::seat;
 use crate::base::{AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
-use crate::emulator::code::{Exchange, Op, Pc};
+use crate::emulator::code::{Exchange, Instruction, Op, Pc};
 use crate::emulator::lanes::{Lanes, Row, Slot, WARP, each, has, lanes_where};
 use crate::emulator::memory::addresses::{SHARED_START, local_offset};
 use crate::emulator::memory::{Marks, Memory, low_bits};
@@ -94,6 +94,19 @@ fn stored_key(scene: &Scene, space: Space, at: usize) -> Option<(Option<usize>, 
     (space != Space::Global).then_some(((space == Space::Local).then_some(scene.warp.index), at))
 }
 
+/// Whether the running store is a vector's, or one of several that a single expression makes at one address.
+fn stores_a_struct(scene: &Scene) -> bool {
+    const NEARBY: usize = 16;
+    let (store, pc) = (scene.instruction(), scene.group.pc as usize);
+    let is_sibling = |other: &&Instruction| {
+        other.memory().is_some_and(|op| op.kind == AccessKind::Store)
+            && other.sources[0] == store.sources[0]
+            && other.line == store.line
+    };
+    let siblings = scene.kernel.code[pc.saturating_sub(NEARBY)..].iter().take(2 * NEARBY).filter(is_sibling);
+    store.memory().is_some_and(|op| op.bytes > op.element) || siblings.count() > 1
+}
+
 pub struct Undefined {
     places: Rc<Places>,
     /// Whether a store to global memory passes the unwritten state on, and is no use of the value.
@@ -144,6 +157,11 @@ impl Undefined {
         let block = &mut self.seats[scene.block.seat];
         let (&Request { op, space, .. }, offsets) = (request, request.offsets());
         let (marks, start) = block.marks(scene, space, request.span.address, request.start());
+        let around = op.bytes.max(8);
+        let is_beside_written = |lane: usize| {
+            marks.get((start + offsets[lane] as usize) & !(around as usize - 1), around) != low_bits(around)
+        };
+        let beside_written = lanes_where(is_beside_written);
         let marks = Row::from_fn(|lane| marks.get(start + offsets[lane] as usize, op.bytes).into());
         let width = op.element.min(4);
         let flaw = |lane: usize, byte: u32| {
@@ -157,7 +175,7 @@ impl Undefined {
                 Flaw {
                     source,
                     bytes,
-                    computed: false,
+                    may_be_padding: has(beside_written, lane),
                     whole: !(marks[lane] >> element) as u16 & low_bits(op.element) == 0,
                 }
             })
@@ -187,7 +205,7 @@ impl Undefined {
             return self.check_use(scene, data, lanes);
         }
         if space == Space::Global && !self.only_moves {
-            let padded = self.taint(scene).copying_padding(&scene.group, data, lanes);
+            let padded = if stores_a_struct(scene) { self.taint(scene).only_padding(&scene.group, data) } else { 0 };
             return self.check_use(scene, data, lanes & !padded);
         }
         let (block, offsets, width) = (&mut self.seats[scene.block.seat], request.offsets(), op.element.min(4));

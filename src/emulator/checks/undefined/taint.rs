@@ -32,13 +32,13 @@ pub struct Flaw {
     pub bytes: u8,
     /// False if part of the element was written, as with a struct's padding. Such a value may be moved and used.
     pub whole: bool,
-    /// False for as long as the value has only been moved.
-    pub computed: bool,
+    /// It lay beside written bytes, and has only been moved since.
+    pub may_be_padding: bool,
 }
 
 impl Flaw {
     pub fn whole(source: Source) -> Self {
-        Self { source, bytes: 0xF, whole: true, computed: true }
+        Self { source, bytes: 0xF, whole: true, may_be_padding: false }
     }
 
     /// Of several causes, a report names the first unwritten element.
@@ -86,13 +86,11 @@ impl Taint {
         rows.flat_map(|row| each(lanes).filter_map(|lane| row[lane])).filter(|flaw| flaw.whole).min_by_key(Flaw::rank)
     }
 
-    /// The lanes in which a store of these rows copies written and unwritten bytes together, as for a padded struct.
-    pub fn copying_padding(&self, group: &Group, slots: &[Slot], lanes: Lanes) -> Lanes {
-        lanes
-            & lanes_where(|lane| {
-                let flaws = || slots.iter().map(move |&slot| self.flaw(group, slot, lane));
-                flaws().flatten().all(|flaw| !flaw.computed) && flaws().any(|flaw| flaw.is_none_or(|flaw| !flaw.whole))
-            })
+    /// The lanes in which these rows hold nothing undefined but what may be a struct's padding.
+    pub fn only_padding(&self, group: &Group, slots: &[Slot]) -> Lanes {
+        lanes_where(|lane| {
+            slots.iter().filter_map(|&slot| self.flaw(group, slot, lane)).all(|flaw| flaw.may_be_padding)
+        })
     }
 
     pub fn set(&mut self, group: &Group, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
