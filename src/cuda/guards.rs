@@ -5,7 +5,7 @@ use super::memory::Allocation;
 use crate::base::{ErrorKind, Fault, Result};
 use crate::device::guarded::{self, Ranges, SCRATCH_BYTES, Setting};
 use crate::device::{Board, Image, Launch, Outcome, PRINTF_CALL_LIMIT, Span, Step};
-use crate::ptx::guard::{self, Guarded, GuardedKernel, State, Word};
+use crate::ptx::guard::{self, Guarded, GuardedKernel, Record, State, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -129,8 +129,8 @@ impl Guards {
         if self.live.len() % LOG_PRUNING == LOG_PRUNING - 1 {
             // In this order: a step's fault is on the board before the step counts as finished.
             let finished = board.finished.load(Acquire);
-            let faulty = guarded::recorded(board).map(|record| record.step);
-            self.live.retain(|logged| logged.step > finished || Some(logged.step) == faulty);
+            let faulty = guarded::first_fault(board).map(|record| record.step);
+            self.live.retain(|logged| logged.step > finished || Some(logged.step as u32) == faulty);
         }
         Ok(&self.params)
     }
@@ -152,9 +152,14 @@ impl Guards {
 
     /// The step whose fault is on the board; for a recorded one, the last replay of it.
     pub fn faulty_step(&self, board: &Board) -> Option<u64> {
-        let step = guarded::recorded(board)?.step;
+        let step = self.logged(&guarded::first_fault(board)?)?.step;
         let holds_it = |recording: &&Recording| recording.launches.iter().any(|logged| logged.step == step);
         Some(self.graphs.values().filter(holds_it).map(|recording| recording.last_replay).fold(step, u64::max))
+    }
+
+    fn logged(&self, record: &Record) -> Option<&Logged> {
+        let recorded = self.graphs.values().flat_map(|recording| &recording.launches);
+        self.live.iter().chain(&self.loose).chain(recorded).find(|logged| logged.step as u32 == record.step)
     }
 
     /// Counts the `printf` calls that were skipped, and gives the next launch a full allowance. The stream is idle.
@@ -171,19 +176,17 @@ impl Guards {
 
     /// Takes the fault and the count of dropped prints.
     pub fn collect(&mut self, context: &Context, board: &Board) -> Outcome {
-        let fault = guarded::recorded(board).map(|record| {
-            if let Some(scratch) = &self.scratch {
-                // This fails only where the context is dead, which the wait reports.
-                let _ = context.fill(Span { address: scratch.address, bytes: SCRATCH_BYTES }, 0, 1);
-            }
-            let recorded = self.graphs.values().flat_map(|recording| &recording.launches);
-            match self.live.iter().chain(&self.loose).chain(recorded).find(|logged| logged.step == record.step) {
-                Some(logged) => guarded::decode(&record, &logged.module.sites, &logged.launch),
-                None => {
-                    Fault::of_step(ErrorKind::DeviceFault, record.step, "it overwrote the record of its fault".into())
-                }
+        let fault = guarded::first_fault(board).map(|first| match self.logged(&first) {
+            Some(Logged { step, launch, module, .. }) => guarded::decode(board, &first, *step, launch, &module.sites),
+            None => {
+                Fault::of_step(ErrorKind::DeviceFault, first.step.into(), "it overwrote the record of its fault".into())
             }
         });
+        if let (Some(_), Some(scratch)) = (&fault, &self.scratch) {
+            guarded::clear_report(board);
+            // This fails only where the context is dead, which the wait reports.
+            let _ = context.fill(Span { address: scratch.address, bytes: SCRATCH_BYTES }, 0, 1);
+        }
         self.live.clear();
         self.loose.clear();
         let dropped_prints = std::mem::take(&mut self.dropped_prints);

@@ -2,15 +2,15 @@
 
 use super::{Board, Launch, Region, Span};
 use crate::base::{Access, Dim3, ErrorKind, Fault, Owner, SourceLine, Space, Witness};
-use crate::ptx::guard::{Bounds, GuardedKernel, INLINE_RANGES, Record, Site, State, Touch, Word};
+use crate::ptx::guard::{Bounds, GuardedKernel, INLINE_RANGES, RECORDS, Record, Report, Site, State, Touch, Word};
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 /// Device memory that the guards need, zeroed: their [`State`], then a word for stamps that nobody is to read.
 pub const SCRATCH_BYTES: u64 = size_of::<State>() as u64 + 8;
 
-// Guards write parts of the record 16 bytes at a time.
-const _: () = assert!(offset_of!(Board, record).is_multiple_of(16));
+// Guards write parts of a record 16 bytes at a time.
+const _: () = assert!(offset_of!(Board, report).is_multiple_of(16));
 
 /// Addresses below this come from null pointers.
 const NULL_ZONE: u64 = 1 << 20;
@@ -66,10 +66,11 @@ pub fn pack(kernel: &GuardedKernel, launch: &Launch, setting: &Setting, params: 
     let span = |offset| argument(launch, offset).map(|(_, span)| span);
     let value = |word: &Word| match *word {
         Word::State => setting.scratch,
-        Word::Record => setting.board + offset_of!(Board, record) as u64,
+        Word::Report => setting.board + offset_of!(Board, report) as u64,
         Word::Faulted => setting.board + offset_of!(Board, faulted) as u64,
         Word::Stamp if setting.stamps => setting.board + offset_of!(Board, finished) as u64,
         Word::Stamp => setting.scratch + size_of::<State>() as u64,
+        Word::PreviousStep => setting.step.saturating_sub(1),
         Word::Step => setting.step,
         Word::Table => setting.table,
         Word::TableLength => setting.ranges.0.len() as u64,
@@ -89,23 +90,36 @@ fn argument(launch: &Launch, param_offset: u32) -> Option<(usize, Span)> {
     Some((index, launch.regions[index].span))
 }
 
-/// The fault that awaits the next wait, if any.
-pub fn recorded(board: &Board) -> Option<Record> {
-    (board.faulted.load(Acquire) != 0).then(|| {
-        let words = board.record.each_ref().map(|word| word.load(Relaxed));
-        bytemuck::pod_read_unaligned(&bytemuck::cast_slice(&words)[..size_of::<Record>()])
-    })
+fn records(board: &Board) -> impl Iterator<Item = Record> {
+    let (words, _) = board.report.as_chunks::<{ size_of::<Record>() / 8 }>();
+    words.iter().take(RECORDS).map(|words| bytemuck::cast(words.each_ref().map(|word| word.load(Relaxed))))
 }
 
-/// Explains a record, given its module's sites and the launch that made it.
-pub fn decode(record: &Record, sites: &[Site], launch: &Launch) -> Fault {
-    let [x, y, z, _] = record.block;
-    let thread = Dim3([0, 10, 20].map(|shift| record.thread >> shift & 1023));
-    let fault = |kind, line: Option<SourceLine>, detail: String| {
-        let witness = Some(Witness { thread, block: Dim3([x, y, z]), line, action: None });
-        Fault { kind, step: record.step, witness, other: None, access: None, detail }
+/// The first fault since the last wait, which knows only the low half of its step.
+pub fn first_fault(board: &Board) -> Option<Record> {
+    (board.faulted.load(Acquire) != 0).then(|| records(board).next()).flatten().filter(|record| record.site != 0)
+}
+
+/// Makes room for the next fault. The guards' [`State`] must be zeroed too.
+pub fn clear_report(board: &Board) {
+    board.report.iter().for_each(|word| word.store(0, Relaxed));
+}
+
+/// Explains the `first` fault, given the step and the launch that made it, and its module's sites.
+pub fn decode(board: &Board, first: &Record, step: u64, launch: &Launch, sites: &[Site]) -> Fault {
+    let site = sites.get(first.site as usize - 1);
+    // Faults elsewhere may be mere consequences. Of those here, the lowest thread's is the easiest to follow.
+    let is_alike = |other: &Record| {
+        let is_another_assertion = matches!(site, Some(Site::Assertion { .. })) && other.offsets[0] != first.offsets[0];
+        (other.step, other.site) == (first.step, first.site) && !is_another_assertion
     };
-    match sites.get(record.site as usize) {
+    let rank = |record: &Record| [record.block, record.thread].map(|[x, y, z]| [z, y, x]);
+    let record = &records(board).filter(is_alike).min_by_key(rank).unwrap_or(*first);
+    let fault = |kind, line: Option<SourceLine>, detail: String| {
+        let witness = Some(Witness { thread: Dim3(record.thread), block: Dim3(record.block), line, action: None });
+        Fault { kind, step, witness, other: None, access: None, detail }
+    };
+    match site {
         Some(Site::Access { space, align, bounds, touches }) => {
             let target = nearest_target(record, *space, bounds, &touches[0], launch);
             let outside = touches.iter().find(|touch| target.distance(touch).is_some_and(|distance| distance > 0));
@@ -123,7 +137,9 @@ pub fn decode(record: &Record, sites: &[Site], launch: &Launch) -> Fault {
             if let (Some(line), number @ 1..) = (&mut line, record.offsets[0] as u32) {
                 (line.line, line.column) = (number, 0);
             }
-            let text = record.text.split(|&byte| byte == 0).next().unwrap_or_default();
+            let words = &board.report[offset_of!(Report, text) / 8..];
+            let text: Vec<u8> = words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect();
+            let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
             fault(ErrorKind::DeviceAssert, line, String::from_utf8_lossy(text).into_owned())
         }
         Some(Site::Trap { line }) => fault(ErrorKind::DeviceFault, line.clone(), "it executed a trap".to_owned()),

@@ -22,8 +22,8 @@ pub struct Board {
     pub faulted: AtomicU64,
     /// A kernel's scalar result: each word holds half of it, under a ticket in the upper 32 bits.
     pub mailbox: [AtomicU64; 2],
-    /// For the guards' record of a fault.
-    pub record: [AtomicU64; 60],
+    /// For the guards' report of a fault.
+    pub report: [AtomicU64; size_of::<crate::ptx::guard::Report>() / 8],
     /// Holds a GPU's stream while a timed sample is queued.
     pub gate: AtomicU32,
 }
@@ -31,7 +31,7 @@ pub struct Board {
 impl Board {
     /// Wipes it for a new device, whose first step follows `finished`.
     pub fn reset(&self, finished: u64) {
-        self.record.iter().chain([&self.faulted]).for_each(|word| word.store(0, Release));
+        self.report.iter().chain([&self.faulted]).for_each(|word| word.store(0, Release));
         self.finished.store(finished, Release);
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Acquire;
 
 /// Up to this size an upload travels with its command, and a download lands behind the board.
 const SMALL: u64 = 64 << 10;
-const BOARD_SPACE: usize = 4096;
+const BOARD_SPACE: usize = size_of::<Board>().next_multiple_of(4096);
 
 const HALF: u64 = 16 << 20;
 

@@ -9,7 +9,7 @@ mod rewrite;
 mod routines;
 mod words;
 
-pub use words::{INLINE_RANGES, Record, State, Word};
+pub use words::{INLINE_RANGES, RECORDS, Record, Report, State, Word};
 
 use super::{Function, Instruction, Module, Operand, Symbol, Variable, parse};
 use crate::base::{AccessKind, Result, SourceLine, Space};

@@ -108,7 +108,7 @@ impl<'a, 'm> Rewrite<'a, 'm> {
             }
             _ => format!("mov.u{bits} {at}, {base};"),
         };
-        code.push_str(&format!(" add.s{bits} {at}, {at}, {};\n", access.offset));
+        code.extend((access.offset != 0).then(|| format!(" add.s{bits} {at}, {at}, {};\n", access.offset)));
         if let Some((count, scale)) = &access.scaled {
             let half = if bits == 64 { "wide" } else { "lo" };
             let count = self.text(count);
@@ -231,7 +231,7 @@ setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
         let any_text = self.exits.iter().any(|exit| exit.has_text);
         let mut closing = "bra $guard_end;\n".to_owned();
         for Exit { site, code, offsets, has_text } in &self.exits {
-            closing.push_str(&format!("$guard_{site}: mov.u32 %guard_site, {site};\n{code}"));
+            closing.push_str(&format!("$guard_{site}: mov.u32 %guard_site, {};\n{code}", site + 1));
             // A register that some path leaves unset would count as live throughout the function.
             closing.extend((*offsets..most_offsets).map(|k| format!("mov.u64 %guard64_offset{k}, 0;\n")));
             closing.extend((any_text && !has_text).then_some("mov.u64 %guard_text, 0;\n"));

@@ -1,14 +1,14 @@
 //! The fixed pieces of PTX that guards rely on.
 
-use super::words::{Record, State, Word};
+use super::words::{RECORDS, Record, Report, State, Word};
 use crate::base::Space;
 use crate::ptx::Variable;
 use std::mem::offset_of;
 
 pub const REGISTERS: &str = "
 .reg .pred %guard_miss, %guard_p;
-.reg .b32 %guard32_at, %guard32_t, %guard32_offset<4>, %guard_site, %guard_r<6>;
-.reg .b64 %guard64_at, %guard64_t, %guard64_offset<4>, %guard_words, %guard_text, %guard_d<5>;
+.reg .b32 %guard32_at, %guard32_t, %guard32_offset<4>, %guard_site, %guard_r<5>;
+.reg .b64 %guard64_at, %guard64_t, %guard64_offset<4>, %guard_words, %guard_text, %guard_d<3>;
 ";
 
 /// Where a function finds the launch's [`Word`]s.
@@ -44,18 +44,17 @@ fn common_index(word: Word) -> usize {
     Word::COMMON.iter().take_while(|common| **common != word).count()
 }
 
-/// The launch's first thread tells the host that all earlier steps have finished.
+/// The first block tells the host that all earlier steps have finished.
 pub fn stamp() -> String {
-    let (address, step) =
-        (Words::Parameter.common("%guard_d0", Word::Stamp), Words::Parameter.common("%guard_d1", Word::Step));
-    let others = ["tid.y", "tid.z", "ctaid.x", "ctaid.y", "ctaid.z"]
-        .map(|index| format!("mov.u32 %guard_r1, %{index}; or.b32 %guard_r0, %guard_r0, %guard_r1;\n"))
+    let address = Words::Parameter.common("%guard_d0", Word::Stamp);
+    let step = Words::Parameter.common("%guard_d1", Word::PreviousStep);
+    let in_first_block = ["x", "y", "z"]
+        .map(|axis| format!("mov.u32 %guard_r1, %ctaid.{axis}; or.b32 %guard_r0, %guard_r0, %guard_r1;\n"))
         .concat();
     format!(
         "mov.u32 %guard_r0, %tid.x;
-{others}setp.eq.u32 %guard_p, %guard_r0, 0;
-{address}{step}sub.u64 %guard_d1, %guard_d1, 1;
-@%guard_p st.global.u64 [%guard_d0], %guard_d1;
+{in_first_block}setp.eq.u32 %guard_p, %guard_r0, 0;
+{address}{step}@%guard_p st.global.u64 [%guard_d0], %guard_d1;
 "
     )
 }
@@ -83,67 +82,45 @@ pub fn count_print(words: Words, limit: u64) -> String {
 /// Records the fault in `%guard_site`, the first `offsets` of `%guard64_offset` and `%guard_text`, and ends the thread.
 pub fn report(words: Words, offsets: usize, has_text: bool) -> String {
     let (state, step) = (words.common("%guard_d0", Word::State), words.common("%guard_d1", Word::Step));
-    let (record, faulted) = (words.common("%guard_d2", Word::Record), words.common("%guard_d2", Word::Faulted));
-    let (first_fault, lowest) = (offset_of!(State, first_fault), offset_of!(State, lowest_thread));
-    let lock = offset_of!(State, record_lock);
-    let (step_at, site_at, block_at) = (offset_of!(Record, step), offset_of!(Record, site), offset_of!(Record, block));
-    let store = |k| format!("st.global.u64 [%guard_d2+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
+    let (report, faulted) = (words.common("%guard_d2", Word::Report), words.common("%guard_d0", Word::Faulted));
+    let (faults, record_bytes) = (offset_of!(State, faults), size_of::<Record>());
+    let store_index = |name: &str, fourth: &str, offset: usize| {
+        format!(
+            "mov.u32 %guard_r0, %{name}.x; mov.u32 %guard_r1, %{name}.y; mov.u32 %guard_r2, %{name}.z;
+st.global.v4.u32 [%guard_d0+{offset}], {{%guard_r0, %guard_r1, %guard_r2, {fourth}}};\n"
+        )
+    };
+    let thread_and_site = store_index("tid", "%guard_site", offset_of!(Record, thread));
+    let block_and_step = store_index("ctaid", "%guard_r3", offset_of!(Record, block));
+    let store = |k| format!("st.global.u64 [%guard_d0+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
     let offsets: String = (0..offsets).map(store).collect();
     let text = if has_text { copy_text() } else { String::new() };
     format!(
         "$guard_report:
-{state}{step}cvt.u32.u64 %guard_r0, %guard_d1;
-not.b32 %guard_r1, %guard_site;
-mov.b64 %guard_d2, {{%guard_r0, %guard_r1}};
-atom.global.cas.b64 %guard_d3, [%guard_d0+{first_fault}], 0, %guard_d2;
-setp.ne.u64 %guard_p, %guard_d3, 0;
-setp.ne.and.u64 %guard_p, %guard_d3, %guard_d2, %guard_p;
+{state}atom.global.inc.u32 %guard_r4, [%guard_d0+{faults}], 0xFFFFFFFF;
+setp.ge.u32 %guard_p, %guard_r4, {RECORDS};
 @%guard_p exit;
-mov.u32 %guard_r0, %tid.z;
-mov.u32 %guard_r1, %tid.y; mad.lo.u32 %guard_r0, %guard_r0, 1024, %guard_r1;
-mov.u32 %guard_r1, %tid.x; mad.lo.u32 %guard_r0, %guard_r0, 1024, %guard_r1;
-mov.u32 %guard_r2, %ctaid.x; mov.u32 %guard_r3, %ctaid.y; mov.u32 %guard_r4, %ctaid.z;
-mov.u32 %guard_r5, %nctaid.y; mad.lo.u32 %guard_r1, %guard_r4, %guard_r5, %guard_r3;
-mov.u32 %guard_r5, %nctaid.x; mad.lo.u32 %guard_r1, %guard_r1, %guard_r5, %guard_r2;
-mov.b64 %guard_d3, {{%guard_r0, %guard_r1}};
-not.b64 %guard_d3, %guard_d3;
-atom.global.max.u64 %guard_d2, [%guard_d0+{lowest}], %guard_d3;
-$guard_lock:
-ld.volatile.global.u64 %guard_d2, [%guard_d0+{lowest}];
-setp.ne.u64 %guard_p, %guard_d2, %guard_d3;
-@%guard_p exit;
-atom.global.exch.b32 %guard_r1, [%guard_d0+{lock}], 1;
-setp.ne.u32 %guard_p, %guard_r1, 0;
-@%guard_p bra $guard_lock;
-membar.gl;
-ld.volatile.global.u64 %guard_d2, [%guard_d0+{lowest}];
-setp.ne.u64 %guard_p, %guard_d2, %guard_d3;
-@%guard_p bra $guard_unlock;
-{record}st.global.u64 [%guard_d2+{step_at}], %guard_d1;
-st.global.v2.u32 [%guard_d2+{site_at}], {{%guard_site, %guard_r0}};
-st.global.v4.u32 [%guard_d2+{block_at}], {{%guard_r2, %guard_r3, %guard_r4, %guard_r4}};
-{offsets}{text}membar.sys;
-{faulted}st.volatile.global.u64 [%guard_d2], 1;
-$guard_unlock:
-st.volatile.global.u32 [%guard_d0+{lock}], 0;
+{report}mad.wide.u32 %guard_d0, %guard_r4, {record_bytes}, %guard_d2;
+{step}cvt.u32.u64 %guard_r3, %guard_d1;
+{offsets}{block_and_step}{thread_and_site}{text}{faulted}st.volatile.global.u32 [%guard_d0], 1;
 exit;
 "
     )
 }
 
-/// Copies the string at `%guard_text`, unless that is null, into the record at `%guard_d2`.
+/// Copies the string at `%guard_text`, unless that is null, into the report at `%guard_d2`, if this is its first record.
 fn copy_text() -> String {
-    let (start, room) = (offset_of!(Record, text), size_of::<Record>() - offset_of!(Record, text));
+    let (start, room) = (offset_of!(Report, text), size_of::<Report>() - offset_of!(Report, text));
     format!(
-        "add.u64 %guard_d4, %guard_text, {room};
-setp.eq.u64 %guard_p, %guard_text, 0;
+        "add.u64 %guard_d1, %guard_text, {room};
+setp.eq.u64 %guard_p, %guard_text, 0; setp.ne.or.u32 %guard_p, %guard_r4, 0, %guard_p;
 @%guard_p bra $guard_copied;
 $guard_copy:
 ld.u8 %guard_r1, [%guard_text];
 st.global.u8 [%guard_d2+{start}], %guard_r1;
 add.u64 %guard_text, %guard_text, 1; add.u64 %guard_d2, %guard_d2, 1;
 setp.ne.u32 %guard_p, %guard_r1, 0;
-setp.ne.and.u64 %guard_p, %guard_text, %guard_d4, %guard_p;
+setp.ne.and.u64 %guard_p, %guard_text, %guard_d1, %guard_p;
 @%guard_p bra $guard_copy;
 $guard_copied:
 "

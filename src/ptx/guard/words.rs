@@ -1,4 +1,4 @@
-//! The memory through which guards and the host talk: an added parameter, some device memory, and a record.
+//! The memory through which guards and the host talk: an added parameter, some device memory, and records.
 
 /// This many ranges of reachable memory fit in the parameters. More go in device memory.
 pub const INLINE_RANGES: usize = 16;
@@ -8,12 +8,13 @@ pub const INLINE_RANGES: usize = 16;
 pub enum Word {
     /// The address of a zeroed [`State`] in device memory.
     State,
-    /// The address of a [`Record`] in host memory.
-    Record,
-    /// The address of a word in host memory, which is set to 1 once the record is whole.
+    /// The address of a zeroed [`Report`] in host memory.
+    Report,
+    /// The address of a word in host memory, which a fault sets to 1.
     Faulted,
-    /// The address of a word that the kernel sets to `Step - 1` as it starts.
+    /// The address of a word that the kernel sets to `PreviousStep` as it starts.
     Stamp,
+    PreviousStep,
     Step,
     /// The address of the sorted, disjoint `[start, end)` pairs that the launch may reach; 0 if they are inline.
     Table,
@@ -29,33 +30,48 @@ pub enum Word {
 
 impl Word {
     /// Every kernel's words start with these, so that called functions find them.
-    pub(super) const COMMON: [Self; 7] =
-        [Self::State, Self::Record, Self::Faulted, Self::Stamp, Self::Step, Self::Table, Self::TableLength];
+    pub(super) const COMMON: [Self; 8] = [
+        Self::State,
+        Self::Report,
+        Self::Faulted,
+        Self::Stamp,
+        Self::PreviousStep,
+        Self::Step,
+        Self::Table,
+        Self::TableLength,
+    ];
 }
 
 /// What the threads of all guarded kernels on a device share. Only its layout is used.
 #[repr(C)]
 pub struct State {
-    /// The step and site of the first fault. Later ones may be mere consequences.
-    pub first_fault: u64,
-    /// The lowest thread that faulted there, inverted, so that reports do not vary from run to run.
-    pub lowest_thread: u64,
-    pub record_lock: u64,
+    /// How many threads have faulted.
+    pub faults: u64,
     pub printf_calls: u64,
 }
+
+/// The first threads to fault. The host picks among them, since each instruction that guards spend on that would
+/// slow down the loading of every kernel. Only its layout is used.
+#[repr(C)]
+pub struct Report {
+    pub records: [Record; RECORDS],
+    /// The first record's assertion, ending in a zero unless it was cut.
+    pub text: [u8; 256],
+}
+
+/// Enough for two whole blocks.
+pub const RECORDS: usize = 2048;
 
 /// A fault as a guard writes it down.
 #[repr(C)]
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 pub struct Record {
-    pub step: u64,
-    /// Indexes [`super::Guarded::sites`].
+    pub thread: [u32; 3],
+    /// One more than its index in [`super::Guarded::sites`], so that 0 marks an unused record.
     pub site: u32,
-    /// `x | y << 10 | z << 20`.
-    pub thread: u32,
-    pub block: [u32; 4],
+    pub block: [u32; 3],
+    /// The low half of the step.
+    pub step: u32,
     /// How far the access is from the start of each of its site's bounds. For an assertion, its line.
     pub offsets: [i64; crate::ptx::MAX_ROOTS],
-    /// A failed assertion, ending in a zero unless it was cut.
-    pub text: [u8; 256],
 }

@@ -159,11 +159,12 @@ impl Rig {
             bytes: bytes as u64,
         });
         // The emulator has run the launch by now, and its wait would lower the flag.
-        let record = guarded::recorded(self.board.board());
+        let record = guarded::first_fault(self.board.board());
         let outcome = self.device.wait().unwrap();
         assert!(!outcome.fatal, "{:?}", outcome.faults);
-        let decoded =
-            self.guarded.as_ref().zip(record).map(|(module, record)| guarded::decode(&record, &module.sites, &launch));
+        let decoded = self.guarded.as_ref().zip(record).map(|(module, record)| {
+            guarded::decode(self.board.board(), &record, self.step - 1, &launch, &module.sites)
+        });
         let words = &self.board.words()[ARRAYS_BYTES as usize / 4..][..bytes / 4];
         (
             words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect(),
@@ -178,6 +179,7 @@ impl Rig {
         let kernel = module.kernels.values().next().unwrap().clone();
         let mut ranges = Ranges::default();
         ranges.set(&launch.regions, (module.uses_driver_memory || self.allocates).then_some(self.arena));
+        guarded::clear_report(self.board.board());
         self.submit(Action::Write { to: scratch, data: vec![0; SCRATCH_BYTES as usize] });
         self.submit(Action::Write { to: table, data: bytemuck::cast_slice(ranges.words()).to_vec() });
         let table = if ranges.fit_in_parameters() { 0 } else { table };
