@@ -247,7 +247,7 @@ impl Transfer<'_, '_> {
             let bytes = &self.bytes[index * width..];
             let row = match width {
                 _ if self.is_one_row() => Row(bytemuck::pod_read_unaligned(&bytes[..size_of::<Row>()])),
-                4 if self.request.span.bytes == self.request.op.bytes.into() => {
+                4 if self.request.span.bytes == u64::from(self.request.op.bytes) => {
                     Row::splat(bytemuck::pod_read_unaligned(&bytes[..4]))
                 }
                 4 => gather::<4>(bytes, &self.offsets),
