@@ -24,7 +24,8 @@ pub fn wanted_dtype(ty: &CType) -> DType {
 
 pub fn accepts(ty: &CType, dtype: DType) -> bool {
     match ty {
-        CType::Void => true,
+        // The compiler does not always describe a struct that is only pointed to.
+        CType::Void | CType::Struct { bytes: 0, .. } => true,
         CType::Char => matches!(dtype, DType::I8 | DType::U8),
         _ => dtype == wanted_dtype(ty),
     }

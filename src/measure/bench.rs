@@ -1,13 +1,13 @@
 //! Timing a piece of work: once for real, with its guards, and then again and again as it was recorded.
 
 use super::probes::{Probes, WORD};
-use super::samples::Samples;
+use super::samples::{Effort, Samples};
 use crate::array::Backend;
 use crate::base::{Error, Result, Table};
 use crate::device::{Action, DeviceKind};
 use crate::runtime::{Journal, Recording, Role};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 /// What the user says of the work.
 #[derive(Clone, Default)]
@@ -47,8 +47,8 @@ pub struct Measurement {
 pub struct Bench<'a> {
     backend: &'a Arc<Backend>,
     journal: Journal<'a>,
-    /// The most that each of the cold and the hot sampling may take.
-    budget: Duration,
+    /// For each of the cold and the hot sampling.
+    effort: Effort,
     /// `None` on the emulator, which has no cache and no events.
     gpu: Option<GpuAids>,
 }
@@ -71,19 +71,19 @@ impl GpuAids {
         let evict = || probes.launch("evict", &[(&ballast, Role::Read)], &[ballast.bytes() / WORD]);
         let ((), eviction) = runtime.record(false, evict)?;
         let ((), empty) = runtime.record(false, || probes.launch("nothing", &[], &[]))?;
-        let empty = Samples::gather(Duration::from_millis(5), |count| runtime.time(journal, None, &empty, count))?;
+        let empty = Samples::gather(Effort::QUICK, |count| runtime.time(journal, None, &empty, count))?;
         Ok(Self { eviction, event_cost: (empty.median() - EMPTY_KERNEL).max(0.0) })
     }
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(backend: &'a Arc<Backend>, budget: Duration) -> Result<Self> {
+    pub fn new(backend: &'a Arc<Backend>, effort: Effort) -> Result<Self> {
         backend.compute_pending()?;
         backend.wait()?;
         let journal = backend.runtime().journal();
         let is_gpu = backend.runtime().info().kind == DeviceKind::Gpu;
         let gpu = is_gpu.then(|| GpuAids::new(backend, &journal)).transpose()?;
-        Ok(Self { backend, journal, budget, gpu })
+        Ok(Self { backend, journal, effort, gpu })
     }
 
     pub fn restore(&self) -> Result<()> {
@@ -117,7 +117,7 @@ impl<'a> Bench<'a> {
             _ => Timer::Gpu,
         };
         let mut sample = |eviction: Option<&Recording>| {
-            Samples::gather(self.budget, |count| match timer == Timer::HostOnly || recording.involves_host() {
+            Samples::gather(self.effort, |count| match timer == Timer::HostOnly || recording.involves_host() {
                 true => (0..count).map(|_| self.clock(eviction, &mut again)).collect(),
                 false => Ok::<_, E>(self.replay(eviction, recording, count)?),
             })

@@ -9,5 +9,6 @@ mod traffic;
 mod tune;
 
 pub use bench::{Bench, Measurement, Timer, Workload, comparison, seconds};
+pub use samples::Effort;
 pub use traffic::{listing as traffic_listing, rows_by_line};
 pub use tune::{Candidates, Setback, Verdict, tune};

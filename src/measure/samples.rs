@@ -5,15 +5,31 @@ use std::time::{Duration, Instant};
 const FEWEST: usize = 10;
 const MOST: usize = 2000;
 
-/// Samples this close together are enough. So are noisier ones whose median stays this still as their number doubles.
-const SETTLED: f64 = 0.005;
+/// When there are enough samples.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// Samples this close together are enough. So are noisier ones whose median stays this still as their number doubles.
+    pub tolerance: f64,
+    pub budget: Duration,
+}
+
+impl Effort {
+    /// For a figure to quote.
+    pub const THOROUGH: Self = Self { tolerance: 0.005, budget: Duration::from_millis(500) };
+
+    /// For ranking, or a verdict.
+    pub const QUICK: Self = Self { tolerance: 0.02, budget: Duration::from_millis(50) };
+}
 
 /// Sorted times, in seconds. There is at least one.
 pub struct Samples(Vec<f64>);
 
 impl Samples {
-    /// `take(n)` gives n more. The first warms up and does not count, unless it alone uses up the `budget`.
-    pub fn gather<E>(budget: Duration, mut take: impl FnMut(u32) -> Result<Vec<f64>, E>) -> Result<Self, E> {
+    /// `take(n)` gives n more. The first warms up and does not count, unless it alone uses up the budget.
+    pub fn gather<E>(
+        Effort { tolerance, budget }: Effort,
+        mut take: impl FnMut(u32) -> Result<Vec<f64>, E>,
+    ) -> Result<Self, E> {
         let warm_up = take(1)?;
         let start = Instant::now();
         let mut each = warm_up[0];
@@ -27,8 +43,8 @@ impl Samples {
             samples.0.extend(take(samples.len().max(FEWEST).min(affordable as usize).max(1) as u32)?);
             samples.0.sort_by(f64::total_cmp);
             each = start.elapsed().as_secs_f64() / samples.len() as f64;
-            let is_still = before.is_some_and(|before| (samples.median() - before).abs() <= SETTLED * before);
-            let is_settled = samples.len() >= FEWEST && (samples.noise() <= SETTLED || is_still);
+            let is_still = before.is_some_and(|before| (samples.median() - before).abs() <= tolerance * before);
+            let is_settled = samples.len() >= FEWEST && (samples.noise() <= tolerance || is_still);
             if is_settled || samples.len() >= MOST || start.elapsed() >= budget {
                 return Ok(samples);
             }

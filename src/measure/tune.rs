@@ -1,14 +1,11 @@
 //! Trying many configurations of one piece of work, and outliving those that go wrong.
 
-use super::{Bench, Measurement, Workload};
+use super::{Bench, Effort, Measurement, Workload};
 use crate::array::Backend;
 use crate::base::{Error, ErrorKind, Progress, Result};
 use crate::kernel::Loader;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// Ranking needs fewer samples than a figure to quote does.
-const BUDGET: Duration = Duration::from_millis(50);
 
 /// The script's side of a search.
 pub trait Candidates {
@@ -53,7 +50,7 @@ pub fn tune(
     time_limit: Duration,
 ) -> Result<Vec<Option<Verdict>>> {
     let environment = backend.runtime().environment();
-    let search = Search { backend, bench: Bench::new(backend, BUDGET)?, candidates, workload, time_limit };
+    let search = Search { backend, bench: Bench::new(backend, Effort::QUICK)?, candidates, workload, time_limit };
     let mut verdicts = vec![None; candidates.count()];
     let progress = Progress::steps(environment, "tuning", verdicts.len() as u64);
     // The first round only starts the compiles that are needed, so that they all run at once.

@@ -3,12 +3,8 @@
 use super::argument::Options;
 use super::{Call, ScriptResult, Value};
 use crate::base::{Result, Table};
-use crate::measure::{Bench, Measurement, Workload, comparison};
+use crate::measure::{Bench, Effort, Measurement, Workload, comparison};
 use rhai::{Dynamic, FnPtr, Map};
-use std::time::Duration;
-
-/// The most that each of the cold and the hot sampling takes.
-const BUDGET: Duration = Duration::from_millis(500);
 
 impl Value for Measurement {
     const NAME: &'static str = "Measurement";
@@ -45,7 +41,7 @@ functions!(
         let workload = Workload { name: options.take("name")?, ..workload(&mut options)? };
         options.finish()?;
         let backend = call.workspace.backend()?;
-        let bench = Bench::new(&backend, BUDGET)?;
+        let bench = Bench::new(&backend, Effort::THOROUGH)?;
         let recording = bench.run(|| call.invoke(&work, ()))?;
         bench.time(&recording, &workload, || call.workspace.unchecked(|| call.invoke(&work, ())))
     }

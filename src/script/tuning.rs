@@ -144,7 +144,7 @@ impl Tuning {
     fn failures(&self) -> impl Iterator<Item = String> {
         self.0.iter().filter_map(|(configuration, verdict)| match verdict {
             Verdict::Failed { kind, message } => {
-                Some(format!("{}: {kind}: {}", spell(configuration), message.lines().next().unwrap_or_default()))
+                Some(format!("{}: {kind}: {}", spell(configuration), first_line(message)))
             }
             Verdict::Timed(_) => None,
         })
@@ -160,6 +160,10 @@ impl Tuning {
     }
 }
 
+fn first_line(message: &str) -> &str {
+    message.lines().next().unwrap_or_default()
+}
+
 fn spell(configuration: &Configuration) -> String {
     let settings = configuration.iter().map(|(name, setting)| format!("{name}={}", setting.to_dynamic()));
     settings.collect::<Vec<_>>().join(" ")
@@ -169,7 +173,9 @@ fn spell(configuration: &Configuration) -> String {
 fn row(configuration: &Configuration, verdict: &Verdict) -> Map {
     let (mut row, status, reason) = match verdict {
         Verdict::Timed(measurement) => (figures(measurement), "ok", ""),
-        Verdict::Failed { kind, message } => (Map::from([("median".into(), Dynamic::UNIT)]), &**kind, &**message),
+        Verdict::Failed { kind, message } => {
+            (Map::from([("median".into(), Dynamic::UNIT)]), &**kind, first_line(message))
+        }
     };
     row.extend([("status".into(), status.into()), ("reason".into(), reason.into())]);
     row.extend(to_map(configuration));

@@ -56,7 +56,11 @@ impl Workspace {
 
     /// Computes the pending arrays, then waits.
     pub fn finish(&self) -> Result<()> {
-        self.on_each_device(|backend| backend.compute_pending().and(backend.wait()))
+        // Queued behind a kernel that crashes or hangs, they would be lost with it.
+        self.on_each_device(|backend| match backend.wait() {
+            Err(stop) if stop.kind.is_stop() => Err(stop),
+            launched => launched.and(backend.compute_pending()).and(backend.wait()),
+        })
     }
 
     /// From here on, kernels follow the edits made to their files so far.

@@ -81,6 +81,15 @@ fn a_result_that_was_cut_off_is_lost_until_it_is_overwritten() {
 }
 
 #[test]
+fn arrays_that_were_still_pending_are_not_lost() {
+    let mut session = Session::start();
+    session.enter("let a = (); let b = ();");
+    session.enter("{ a = arange(3) + 1; crash(all, flag); }");
+    session.spin_until("b = a * 2;", |session| session.running.interrupt());
+    assert_eq!(session.enter("print([a.to_array(), b.to_array()]);"), "[[1, 2, 3], [2, 4, 6]]");
+}
+
+#[test]
 fn ctrl_c_names_the_launch_that_it_stopped() {
     let mut session = Session::start();
     session.spin_until("", |session| session.running.interrupt());

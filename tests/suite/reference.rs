@@ -1,4 +1,4 @@
-//! docs/reference.md, which is made from the functions' doc comments.
+//! The manual's examples, and docs/reference.md, which is made from the functions' doc comments.
 
 use crate::support::Folder;
 
@@ -12,16 +12,26 @@ fn the_page_is_current() {
     assert!(page == reference(), "run `cargo run -- reference > docs/reference.md`");
 }
 
-/// One session runs them all, since each start of a GPU takes a while.
 #[test]
 fn every_example_runs() {
-    let (reference, folder) = (reference(), Folder::new());
-    let examples = reference.split("```rhai\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    run_examples(&reference());
+}
+
+#[test]
+fn the_examples_of_the_manual_run() {
+    let pages = ["guide", "launching", "arrays", "experiments"];
+    run_examples(&pages.map(|page| std::fs::read_to_string(format!("docs/{page}.md")).unwrap()).concat());
+}
+
+/// One session runs them all, since each start of a GPU takes a while.
+fn run_examples(markdown: &str) {
+    let folder = Folder::new();
+    let examples = markdown.split("```rhai\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let mut entries = String::new();
     for (number, example) in examples.enumerate() {
         folder.write(&format!("example{number}.rhai"), example);
         entries.push_str(&format!(":reset\n:load example{number}.rhai\n"));
     }
-    assert!(entries.contains("example20"));
+    assert!(entries.contains("example9"));
     folder.repl(&entries).succeeds();
 }

@@ -117,6 +117,10 @@ impl Formula<'_> {
         let partials = (splits > 1).then(|| self.backend.allocate(results * splits * PARTIAL_BYTES)).transpose()?;
         let invocation = |is_last: bool, to_merge: usize| -> Result<Invocation> {
             let mut call = self.invocation(space, method)?;
+            if to_merge > 0 {
+                // Merging reads only the partial results.
+                call.uses.clear();
+            }
             match destination {
                 _ if !is_last => call.u64(0),
                 Destination::Buffer(buffer) => call.buffer(Some(buffer), Role::Fresh),

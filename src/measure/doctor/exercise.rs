@@ -8,12 +8,11 @@ use crate::compile::{Compiler, Target};
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::measure::probes::{Probes, WORD};
 use crate::measure::samples::Samples;
-use crate::measure::{Bench, Workload, seconds};
+use crate::measure::{Bench, Effort, Workload, seconds};
 use crate::runtime::{Buffer, Role, Starting};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-const BUDGET: Duration = Duration::from_millis(100);
 const TRANSFER: u64 = 256 << 20;
 
 /// Healthy GPUs reach about 0.9 of their memory's peak and 0.8 of their link's, in about 10 µs a launch.
@@ -140,7 +139,7 @@ fn against_peak(rate: f64, peak: Option<f64>, low: f64) -> (String, bool) {
 
 fn device_bandwidth(Patient { backend, probes, .. }: &Patient) -> Result<Finding> {
     let runtime = backend.runtime();
-    let bench = Bench::new(backend, BUDGET)?;
+    let bench = Bench::new(backend, Effort::QUICK)?;
     let (to, from) = (runtime.allocate(TRANSFER)?, runtime.allocate(TRANSFER)?);
     probes.launch("write_pattern", &[(&from, Role::Fresh)], &[TRANSFER / WORD, 0])?;
     let copy = || probes.launch("copy", &[(&to, Role::Fresh), (&from, Role::Read)], &[TRANSFER / WORD]);
@@ -154,7 +153,7 @@ fn by_clock(work: impl Fn() -> Result<()>) -> Result<f64> {
         let start = Instant::now();
         work().map(|()| start.elapsed().as_secs_f64())
     };
-    Ok(Samples::gather(BUDGET, |count| (0..count).map(|_| once()).collect::<Result<_>>())?.median())
+    Ok(Samples::gather(Effort::QUICK, |count| (0..count).map(|_| once()).collect::<Result<_>>())?.median())
 }
 
 fn host_bandwidth(Patient { backend, link_bandwidth, .. }: &Patient) -> Result<Finding> {
