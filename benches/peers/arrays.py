@@ -110,7 +110,9 @@ OPERATIONS = [
     Case("copy", "a.copy()", torch="a.clone()"),
     Case("zeros", "zeros(n)", "zeros_like(a)"),
     Case("rand", "rand(n)", 'random.random(n, dtype="float32")', 'rand(n, device="cuda")', peers=EAGER, is_random=True),
-    Case("randn", "randn(n)", 'random.randn(n, dtype="float32")', 'randn(n, device="cuda")', peers=EAGER, is_random=True),
+    Case(
+        "randn", "randn(n)", 'random.randn(n, dtype="float32")', 'randn(n, device="cuda")', peers=EAGER, is_random=True
+    ),
     Case("max", "max(a)", reads_back=True),
     Case("argmax", "argmax(a)", reads_back=True),
     Case("mean", "mean(a)", reads_back=True),
@@ -200,7 +202,9 @@ def peer_work(peer: str, case: Case, inputs: dict[str, Any]) -> tuple[Callable[[
     """The peer's work, and how to wait for it."""
     library: Any = {"CuPy": cupy, "JAX": jax.numpy}.get(peer, torch)
     expression = (case.torch if library is torch else "") or case.theirs or case.ours
-    names = {name: getattr(library, name) for name in compile(expression, "", "eval").co_names if hasattr(library, name)}
+    names = {
+        name: getattr(library, name) for name in compile(expression, "", "eval").co_names if hasattr(library, name)
+    }
     names |= {name: getattr(library, name) for name in ("sum", "exp", "amax")}
     names |= {"n": math.prod(case.shape), "numbers": inputs["a"].tolist() if "numbers" in expression else None}
     function = eval(f"lambda a, b, at: {expression}", names)

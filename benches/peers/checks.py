@@ -43,7 +43,9 @@ def guards(product: Product) -> Iterator[Row]:
     runs = [f"launch({launch}, #{{check: false}});" for _, launch, _, _ in LAUNCHES]
     script = "".join(f"{run} let start = timestamp(); {run} print(start.elapsed);" for run in runs)
     sanitized = product.numbers(SETUP + script, under=["compute-sanitizer", "--tool", "memcheck"])
-    for (name, _, _, most), checked, plain, slow in zip(LAUNCHES, times("true"), times("false"), sanitized, strict=True):
+    for (name, _, _, most), checked, plain, slow in zip(
+        LAUNCHES, times("true"), times("false"), sanitized, strict=True
+    ):
         yield Row(f"Checked {name}", checked, {"plain": plain}, most)
         yield Row(f"Checked {name}", checked, {"compute-sanitizer": slow}, 1 / 25)
 

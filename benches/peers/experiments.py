@@ -63,11 +63,19 @@ TIMED = {
     "padded transpose": "launch(transposes.tiled.instance(1), [256, 256], [32, 8], [t, m, 8192])",
     "tiled matmul": "launch(products.tiled, [64, 64], [16, 16], [c, a, a, 1024])",
 }
-TRANSPOSES = {"naive": "transposes.naive", "tiled": "transposes.tiled.instance(0)", "padded": "transposes.tiled.instance(1)"}
+TRANSPOSES = {
+    "naive": "transposes.naive",
+    "tiled": "transposes.tiled.instance(0)",
+    "padded": "transposes.tiled.instance(1)",
+}
 COUNTERS = {
     "load sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum", 'row.op == "load"', "sectors"),
     "store sectors": ("l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum", 'row.op == "store"', "sectors"),
-    "bank conflicts of loads": ("l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum", 'row.op == "load"', "bank_conflicts"),
+    "bank conflicts of loads": (
+        "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum",
+        'row.op == "load"',
+        "bank_conflicts",
+    ),
 }
 
 
@@ -94,8 +102,13 @@ def profiler_rows(product: Product) -> Iterator[Row]:
     launches = [f"launch({kernel}, [32, 32], [32, 8], [c, a, 1024])" for kernel in TRANSPOSES.values()]
     theirs = profile(product, launches, [metric for metric, _, _ in COUNTERS.values()])
     for index, (name, launch) in enumerate(zip(TRANSPOSES, launches, strict=True)):
-        sums = (f"rows.filter(|row| {kept}).reduce(|sum, row| sum + row.{column}, 0)" for _, kept, column in COUNTERS.values())
-        counts = product.numbers(f"{PROFILED_SETUP} let rows = traffic(|| {launch});" + "".join(f"print({it});" for it in sums))
+        sums = (
+            f"rows.filter(|row| {kept}).reduce(|sum, row| sum + row.{column}, 0)"
+            for _, kept, column in COUNTERS.values()
+        )
+        counts = product.numbers(
+            f"{PROFILED_SETUP} let rows = traffic(|| {launch});" + "".join(f"print({it});" for it in sums)
+        )
         for (counter, (metric, _, _)), count in zip(COUNTERS.items(), counts, strict=True):
             # One is added to both, so that two zeros agree.
             peer = {"ncu": theirs[metric][index] + 1}
