@@ -101,6 +101,13 @@ fn a_fault_reaches_the_host() {
 }
 
 #[test]
+fn checks_can_be_turned_off() {
+    let overrun =
+        r#"let x = zeros(2, "i32"); kernel("__global__ void k(int* x) { x[1] = 5; }")<<<1, 1>>>(x[0..1]); x[1]"#;
+    assert_eq!(engine_with(&builder().check_launches(false).build()).eval::<i64>(overrun).unwrap(), 5);
+}
+
+#[test]
 fn a_host_can_stop_a_script() {
     let cuda = builder().build();
     let engine = engine_with(&cuda);
