@@ -240,6 +240,12 @@ impl Transfer<'_, '_> {
         *dense && *lanes == ALL_LANES && op.bytes == 4 && op.element == 4 && *space != Space::Local
     }
 
+    /// In local memory, one address is a different place for each lane.
+    #[inline(always)]
+    fn is_broadcast(&self) -> bool {
+        self.request.span.bytes == u64::from(self.request.op.bytes) && self.request.space != Space::Local
+    }
+
     #[inline(always)]
     fn load(&mut self, results: &[Slot]) -> bool {
         let width = self.request.op.element.min(4) as usize;
@@ -247,9 +253,7 @@ impl Transfer<'_, '_> {
             let bytes = &self.bytes[index * width..];
             let row = match width {
                 _ if self.is_one_row() => Row(bytemuck::pod_read_unaligned(&bytes[..size_of::<Row>()])),
-                4 if self.request.span.bytes == u64::from(self.request.op.bytes) => {
-                    Row::splat(bytemuck::pod_read_unaligned(&bytes[..4]))
-                }
+                4 if self.is_broadcast() => Row::splat(bytemuck::pod_read_unaligned(&bytes[..4])),
                 4 => gather::<4>(bytes, &self.offsets),
                 2 => gather::<2>(bytes, &self.offsets),
                 _ => gather::<1>(bytes, &self.offsets),

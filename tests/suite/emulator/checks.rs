@@ -69,7 +69,9 @@ fn each_fault_is_reported_with_its_array_lines_and_threads() {
         let report = run.stdout.split_once(&format!("== {name}\n")).unwrap().1.split("\n== ").next().unwrap();
         let body = text.split("\n}").next().unwrap();
         let shows_its_lines = body.lines().filter(|line| line.ends_with("// here")).all(|line| report.contains(line));
-        if !(report.starts_with(kind) && report.contains(words) && shows_its_lines) {
+        // The kernel may have printed something before the kind.
+        let has_kind = report.lines().next().is_some_and(|line| line.ends_with(kind));
+        if !(has_kind && report.contains(words) && shows_its_lines) {
             wrong.push(format!("{name} should report {kind} with {words:?} and its marked lines, not:\n{report}"));
         }
     }
