@@ -16,7 +16,7 @@ pub struct Context {
 }
 
 pub struct Graph {
-    executable: sys::CUgraphExec,
+    pub executable: sys::CUgraphExec,
     pub prints: bool,
 }
 
@@ -116,9 +116,9 @@ impl Context {
         // SAFETY: the pointers are to live handles, and the executable does not need the graph that it came from.
         unsafe {
             let graph = output(|graph| cu!(cuStreamEndCapture(self.stream, graph)))?;
-            let executable = output(|executable| cu!(cuGraphInstantiateWithFlags(executable, graph, 0)));
+            let instantiated = Graph::instantiate(graph, prints);
             cu!(cuGraphDestroy(graph))?;
-            let graph = Graph { executable: executable?, prints };
+            let graph = instantiated?;
             cu!(cuGraphUpload(graph.executable, self.stream))?;
             Ok(graph)
         }
@@ -136,6 +136,16 @@ impl Context {
             let event = Event(output(|event| cu!(cuEventCreate(event, 0)))?);
             cu!(cuEventRecord(event.0, self.stream)).map(|()| event)
         }
+    }
+}
+
+impl Graph {
+    /// # Safety
+    /// `template` must be live.
+    pub unsafe fn instantiate(template: sys::CUgraph, prints: bool) -> Result<Self> {
+        // SAFETY: by the caller's promise, and the pointer is to a live handle.
+        let executable = output(|executable| unsafe { cu!(cuGraphInstantiateWithFlags(executable, template, 0)) })?;
+        Ok(Self { executable, prints })
     }
 }
 

@@ -43,7 +43,7 @@ pub fn discover() -> Result<Discovery> {
     })
 }
 
-fn driver_version() -> Result<(u32, u32)> {
+pub(super) fn driver_version() -> Result<(u32, u32)> {
     // SAFETY: the pointer is to a live integer.
     let version = output(|version| unsafe { cu!(cuDriverGetVersion(version)) })? as u32;
     Ok((version / 1000, version % 1000 / 10))

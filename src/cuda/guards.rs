@@ -91,6 +91,10 @@ impl Guards {
         self.kernels.extend(kernel.map(|kernel| (function, kernel)));
     }
 
+    pub fn awaits_predecessor(&self, function: u32) -> bool {
+        self.kernels.get(&function).is_some_and(|kernel| kernel.module.awaits_predecessor)
+    }
+
     pub fn forget(&mut self, module: u32) {
         if let Some(module) = self.modules.remove(&module) {
             self.kernels.retain(|_, kernel| !Rc::ptr_eq(&kernel.module, &module));

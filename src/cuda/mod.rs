@@ -1,5 +1,6 @@
 //! The device that is a real GPU, through the CUDA driver.
 
+mod batch;
 mod blas;
 mod context;
 mod discovery;
@@ -7,15 +8,15 @@ mod driver;
 mod guards;
 mod memory;
 mod module;
+mod queue;
 mod timing;
 
 pub use discovery::{Discovery, describe, discover};
 
 use crate::base::{ErrorKind, Fault, Result};
-use crate::device::{
-    Action, Attachments, Checks, Device, FunctionInfo, HostMemory, Image, Launch, Outcome, Span, Step, Trial,
-};
+use crate::device::{Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Outcome, Span, Step, Trial};
 use crate::fail;
+use batch::Batch;
 use blas::Blas;
 use context::{Context, Graph};
 use guards::Guards;
@@ -25,16 +26,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
-
-/// Unstamped work is stamped after about this many threads, a launch counting as at least [`LAUNCH_WEIGHT`].
-/// Stamping every step would double the cost of a small launch.
-const STAMP_WEIGHT: u64 = 1 << 27;
-const LAUNCH_WEIGHT: u64 = STAMP_WEIGHT / 512;
-
-/// A launch that is still running this long after one of its threads was ended is waiting for that thread.
-const STALL: Duration = Duration::from_millis(150);
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// Room for [`crate::device::PRINTF_CALL_LIMIT`] calls.
 const PRINTF_BUFFER: usize = 128 << 20;
@@ -42,6 +34,8 @@ const PRINTF_BUFFER: usize = 128 << 20;
 pub struct Gpu {
     // Dropped in this order: all that lives in the context goes before it.
     graphs: FxHashMap<u32, Graph>,
+    /// By their kernels. A run of kernels gets a batch when it comes a second time.
+    batches: FxHashMap<[u32; BATCH], Option<Batch>>,
     functions: FxHashMap<u32, Function>,
     modules: FxHashMap<u32, Module>,
     blas: Option<Blas>,
@@ -54,6 +48,7 @@ pub struct Gpu {
     unstamped_weight: u64,
     printf_buffer_is_set: bool,
     has_printed: bool,
+    can_overlap_in_graphs: bool,
 }
 
 impl Gpu {
@@ -63,6 +58,7 @@ impl Gpu {
         let board_address = memory.attach(attachments.board.clone())?;
         Ok(Self {
             graphs: FxHashMap::default(),
+            batches: FxHashMap::default(),
             functions: FxHashMap::default(),
             modules: FxHashMap::default(),
             blas: None,
@@ -75,83 +71,8 @@ impl Gpu {
             unstamped_weight: 0,
             printf_buffer_is_set: false,
             has_printed: false,
+            can_overlap_in_graphs: discovery::driver_version()? >= (12, 4),
         })
-    }
-
-    /// Queues a note on the board that every step up to `id` has finished.
-    fn stamp(&mut self, id: u64) -> Result<()> {
-        self.unstamped_weight = 0;
-        self.context.write_word(self.board_address + std::mem::offset_of!(crate::device::Board, finished) as u64, id)
-    }
-
-    /// Queues one step. Only a `live` one, outside any graph or trial, may stamp the board.
-    fn enqueue(&mut self, step: &Step, live: bool) -> Result<()> {
-        match &step.action {
-            Action::Launch(launch) => self.launch(step.id, launch, live),
-            &Action::Copy { to, from, bytes } | &Action::Download { to, from, bytes } => {
-                self.context.copy(to, from, bytes)
-            }
-            Action::Write { to, data } => self.context.write(*to, data),
-            &Action::Fill { span, pattern, width, .. } => self.context.fill(span, pattern, width),
-            Action::Matmul(gemm) => match &self.blas {
-                Some(blas) => blas.multiply(gemm),
-                None => fail!(Device, "cuBLAS is not loaded"),
-            },
-            Action::Replay { graph, times } => {
-                let Some(recorded) = self.graphs.get(graph) else { fail!(Device, "graph {graph} was never recorded") };
-                self.has_printed |= recorded.prints;
-                self.guards.note_replay(*graph, step.id);
-                (0..*times).try_for_each(|_| self.context.replay(recorded))
-            }
-        }
-    }
-
-    fn launch(&mut self, id: u64, launch: &Launch, live: bool) -> Result<()> {
-        let Some(function) = self.functions.get_mut(&launch.function) else {
-            fail!(Device, "function {} was never bound", launch.function)
-        };
-        self.has_printed |= function.prints;
-        let params = self.guards.parameters(self.attachments.board.board(), id, launch, live)?;
-        function.launch(&self.context, launch, params)
-    }
-
-    fn capture(&mut self, steps: &[Step]) -> Result<Graph> {
-        let printed_before = std::mem::take(&mut self.has_printed);
-        self.context.begin_capture()?;
-        let captured = steps.iter().try_for_each(|step| self.enqueue(step, false));
-        let graph = self.context.end_capture(std::mem::replace(&mut self.has_printed, printed_before));
-        captured.and(graph)
-    }
-
-    /// Waits for the stream, and says whether it finished. It does not if it stalls after a fault, or is given up.
-    fn drain(&self) -> Result<bool> {
-        let board = self.attachments.board.board();
-        let start = Instant::now();
-        let mut stalled_since = None;
-        while !self.context.is_idle()? {
-            // Sleeping a fiftieth of the time so far keeps long waits cheap and short ones exact.
-            let waited = start.elapsed();
-            if waited < Duration::from_millis(5) {
-                continue;
-            }
-            std::thread::sleep((waited / 50).min(Duration::from_millis(2)));
-            let faulty_step_runs = self.guards.faulty_step(board).is_some_and(|id| board.finished.load(Acquire) < id);
-            if self.attachments.abandoned.load(Relaxed)
-                || faulty_step_runs && stalled_since.get_or_insert_with(Instant::now).elapsed() > STALL
-            {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// The driver hands over its `printf` buffer only in a real wait.
-    fn flush_prints(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.has_printed) {
-            driver::printing_to(&self.attachments.output, || self.context.synchronize())?;
-            self.guards.count_prints()?;
-        }
-        Ok(())
     }
 
     /// Readies the context for an image, and gives the PTX to load.
@@ -206,10 +127,12 @@ impl Device for Gpu {
     }
 
     fn load_many(&mut self, images: Vec<(u32, Image)>) -> Vec<u32> {
-        let adapted = images.into_iter().filter_map(|(id, image)| Some((id, self.adapt(id, &image).ok()?, image)));
+        // The linker treats functions that were not inlined differently, and what is timed must be what would run.
+        let images = images.into_iter().filter(|(_, image)| !image.ptx.contains(".func"));
+        let adapted = images.filter_map(|(id, image)| Some((id, self.adapt(id, &image).ok()?, image)));
         let (adapted, make_current) = (adapted.collect::<Vec<_>>(), self.context.lender());
         let load = |(id, ptx, image): (u32, Arc<str>, Image)| {
-            Some((id, make_current().and_then(|()| Module::load(&ptx, &image)).ok()?))
+            Some((id, make_current().and_then(|()| Module::link(&ptx, &image)).ok()?))
         };
         let loaded: Vec<(u32, Module)> = adapted.into_par_iter().filter_map(load).collect();
         let ids = loaded.iter().map(|(id, _)| *id).collect();
@@ -218,6 +141,7 @@ impl Device for Gpu {
     }
 
     fn unload(&mut self, module: u32) -> Result<()> {
+        self.batches.clear();
         self.functions.retain(|_, function| function.module != module);
         self.guards.forget(module);
         self.modules.remove(&module);
@@ -235,33 +159,11 @@ impl Device for Gpu {
     }
 
     fn submit(&mut self, step: &Step) -> Result<()> {
-        // If a user's kernel hangs or faults, all before it must be known to have finished. Guarded ones stamp themselves.
-        let (stamps_before, weight) = match &step.action {
-            Action::Launch(launch) => match launch.checks {
-                Checks::On | Checks::Traffic => (false, 0),
-                Checks::Off => (true, 0),
-                Checks::Builtin | Checks::BuiltinCopy => (false, launch.grid.volume() * launch.block.volume()),
-            },
-            Action::Replay { .. } => (true, 0),
-            // Transfers reuse their staging memory as soon as the board allows.
-            Action::Copy { bytes, .. } | Action::Download { bytes, .. } if *bytes >= 1 << 20 => (false, STAMP_WEIGHT),
-            Action::Matmul(gemm) => (false, gemm.m * gemm.n * gemm.k / 256),
-            _ => (false, 0),
-        };
-        if stamps_before && self.unstamped_weight > 0 {
-            self.stamp(step.id - 1)?;
-        }
-        self.last_step = step.id;
-        self.enqueue(step, true)?;
-        self.unstamped_weight += weight.max(LAUNCH_WEIGHT);
-        if self.unstamped_weight >= STAMP_WEIGHT {
-            self.stamp(step.id)?;
-        }
-        // Each launch gets the whole `printf` buffer, which the driver would otherwise overwrite.
-        if self.has_printed && self.drain()? {
-            self.flush_prints()?;
-        }
-        Ok(())
+        self.queue(step)
+    }
+
+    fn submit_batch(&mut self, steps: &[Step; BATCH]) -> Result<bool> {
+        self.queue_batch(steps)
     }
 
     fn record(&mut self, id: u32, steps: Vec<Step>) -> Result<()> {

@@ -5,7 +5,7 @@ use super::context::Context;
 use super::driver::{cu, output};
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::{FunctionInfo, Image, Launch, Span};
-use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*};
+use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*, CUlaunchAttributeID::*};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut as word};
 
@@ -63,6 +63,22 @@ impl Module {
         }
     }
 
+    /// As `load`, but through the linker, which unlike the loader compiles on several threads at once.
+    pub fn link(ptx: &str, image: &Image) -> Result<Self> {
+        let (text, grid_syncing_kernels) = (c_string(ptx)?, grid_syncing_kernels(ptx)?);
+        let (data, size) = (text.as_ptr().cast_mut().cast(), text.as_bytes_with_nul().len());
+        let kind = sys::CUjitInputType::CU_JIT_INPUT_PTX;
+        // SAFETY: the text is only read. The machine code belongs to the linker, which outlives the load.
+        let handle = unsafe {
+            let linker = output(|linker| cu!(cuLinkCreate_v2(0, null_mut(), null_mut(), linker)))?;
+            let loaded = cu!(cuLinkAddData_v2(linker, kind, data, size, c"".as_ptr(), 0, null_mut(), null_mut()))
+                .and_then(|()| output(|code| cu!(cuLinkComplete(linker, code, &mut 0))))
+                .and_then(|code| output(|module| cu!(cuModuleLoadData(module, code))));
+            cu!(cuLinkDestroy(linker)).and(loaded)?
+        };
+        Ok(Self { handle, grid_syncing_kernels, prints: image.prints() })
+    }
+
     pub fn function(&self, module: u32, entry: &str) -> Result<Function> {
         let name = c_string(entry)?;
         // SAFETY: the module is live, and the name ends in NUL.
@@ -95,22 +111,38 @@ impl Drop for Module {
     }
 }
 
+/// Calls `call` with the driver's way of passing all parameters as one block.
+pub fn with_packed<T>(params: &[u8], call: impl FnOnce(*mut *mut c_void) -> T) -> T {
+    let mut size = params.len();
+    // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END.
+    let mut extra: [*mut c_void; 5] =
+        [word(1), params.as_ptr().cast_mut().cast(), word(2), (&raw mut size).cast(), word(0)];
+    call(if params.is_empty() { null_mut() } else { extra.as_mut_ptr() })
+}
+
 impl Function {
-    pub fn launch(&mut self, context: &Context, launch: &Launch, params: &[u8]) -> Result<()> {
+    /// Its handle, once it is allowed the launch's shared memory.
+    pub fn ready_for(&mut self, launch: &Launch) -> Result<sys::CUfunction> {
         if launch.dynamic_smem > self.dynamic_smem_allowed {
             let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
             // SAFETY: the function is live.
             unsafe { cu!(cuFuncSetAttribute(self.handle, limit, launch.dynamic_smem as i32)) }?;
             self.dynamic_smem_allowed = launch.dynamic_smem;
         }
-        let mut size = params.len();
-        // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END.
-        let mut extra: [*mut c_void; 5] =
-            [word(1), params.as_ptr().cast_mut().cast(), word(2), (&raw mut size).cast(), word(0)];
+        Ok(self.handle)
+    }
+
+    /// A kernel that `overlaps` may start before the one ahead of it has ended, and waits for that itself.
+    pub fn launch(&mut self, context: &Context, launch: &Launch, params: &[u8], overlaps: bool) -> Result<()> {
+        let handle = self.ready_for(launch)?;
         // SAFETY: it holds integers alone, and an id for which zero means "ignore".
-        let mut cooperative: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
-        cooperative.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
-        cooperative.value.cooperative = 1;
+        let mut manner: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        if self.info.cooperative {
+            (manner.id, manner.value.cooperative) = (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1);
+        } else {
+            manner.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            manner.value.programmaticStreamSerializationAllowed = 1;
+        }
         let config = sys::CUlaunchConfig {
             gridDimX: launch.grid.0[0],
             gridDimY: launch.grid.0[1],
@@ -120,11 +152,10 @@ impl Function {
             blockDimZ: launch.block.0[2],
             sharedMemBytes: launch.dynamic_smem,
             hStream: context.stream,
-            attrs: &mut cooperative,
-            numAttrs: self.info.cooperative.into(),
+            attrs: &mut manner,
+            numAttrs: (self.info.cooperative || overlaps).into(),
         };
-        let extra = if params.is_empty() { null_mut() } else { extra.as_mut_ptr() };
-        // SAFETY: the driver copies the configuration and `size` bytes of parameters before it returns.
-        unsafe { cu!(cuLaunchKernelEx(&config, self.handle, null_mut(), extra)) }
+        // SAFETY: the driver copies the configuration and the parameters before it returns.
+        with_packed(params, |extra| unsafe { cu!(cuLaunchKernelEx(&config, handle, null_mut(), extra)) })
     }
 }

@@ -23,6 +23,9 @@ pub const PAGE: u64 = 2 << 20;
 /// A launch keeps the output of this many `printf` calls. The rest are counted.
 pub const PRINTF_CALL_LIMIT: u64 = 1 << 18;
 
+/// A backlog of steps is offered to a device this many at a time.
+pub const BATCH: usize = 16;
+
 /// What a device is opened with.
 pub struct Attachments {
     /// Starts with a [`Board`].
@@ -113,6 +116,11 @@ pub trait Device {
 
     /// Queues a step. A fault is not an error here: it raises [`Board::faulted`] and comes out of the next wait.
     fn submit(&mut self, step: &Step) -> Result<()>;
+
+    /// Queues all of `steps` if that is quicker than one by one, and says whether it did.
+    fn submit_batch(&mut self, _steps: &[Step; BATCH]) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Prepares steps for [`Action::Replay`], running nothing. An empty list drops the graph.
     fn record(&mut self, graph: u32, steps: Vec<Step>) -> Result<()>;

@@ -130,6 +130,10 @@ impl Channel {
         self.outgoing.send(&self.scratch, patience)
     }
 
+    pub fn has_message(&mut self) -> bool {
+        self.incoming.has_bytes()
+    }
+
     pub fn receive<T: DeserializeOwned>(&mut self, patience: Patience) -> Result<T> {
         let mut length = [0; 8];
         self.incoming.receive(&mut length, patience)?;

@@ -87,6 +87,15 @@ impl Ring {
         Ok(())
     }
 
+    /// For the receiver: whether there is anything to receive without waiting.
+    pub fn has_bytes(&mut self) -> bool {
+        if self.other == self.position {
+            self.publish(End::Receiver);
+            self.other = self.counter(End::Sender).load(Acquire);
+        }
+        self.other != self.position
+    }
+
     /// Moves past the next bytes, up to `most` of them or the end of the memory.
     fn advance(&mut self, most: usize) -> &mut [u8] {
         let offset = self.position as usize % CAPACITY;

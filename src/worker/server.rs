@@ -5,7 +5,7 @@ use super::protocol::{Channel, DeviceChoice, Found, GpuList, Request, Task, WORK
 use super::ring::Ring;
 use crate::base::{Error, ErrorKind, Fault, Result};
 use crate::cuda::{self, Discovery, Gpu};
-use crate::device::{Attachments, Device, DeviceId, HostMemory, Outcome, Step};
+use crate::device::{Attachments, BATCH, Device, DeviceId, HostMemory, Outcome, Step};
 use crate::emulator::{self, Emulator};
 use crate::fail;
 use rustix::event::{PollFd, PollFlags};
@@ -66,7 +66,7 @@ pub fn serve(socket: UnixStream, abandoned: Option<Arc<AtomicBool>>) -> Result<(
         DeviceId::Emulator => Ok(Box::new(Emulator::new(attachments))),
     };
     line.reply(opened.as_ref().map(|_| ()).map_err(Error::clone))?;
-    Server { device: opened?, line, board, refusal: None }.run()
+    Server { device: opened?, line, board, backlog: Vec::new(), refusal: None }.run()
 }
 
 fn list_gpus() -> Result<GpuList> {
@@ -122,6 +122,8 @@ struct Server {
     device: Box<dyn Device>,
     line: Line,
     board: Arc<HostMemory>,
+    /// Steps that are held back while more are already waiting.
+    backlog: Vec<Step>,
     /// A step that the device would not take. Those behind it would read what it never wrote, so they are dropped.
     refusal: Option<Fault>,
 }
@@ -130,6 +132,9 @@ impl Server {
     fn run(mut self) -> Result<()> {
         loop {
             let request = self.line.receive(|| self.device.idle())?;
+            if !matches!(request, Request::Submit(_)) {
+                self.submit_backlog();
+            }
             self.handle(request)?;
         }
     }
@@ -139,7 +144,10 @@ impl Server {
         let descriptor = |line: &Line| descriptors::receive(&line.channel.socket).map_err(broken);
         match request {
             Request::Submit(step) => {
-                self.submit(&step);
+                self.backlog.push(step);
+                if self.backlog.len() == BATCH || !self.line.channel.has_message() {
+                    self.submit_backlog();
+                }
                 Ok(())
             }
             Request::Wait => {
@@ -172,14 +180,15 @@ impl Server {
         }
     }
 
-    fn submit(&mut self, step: &Step) {
+    fn submit_backlog(&mut self) {
         if self.refusal.is_none()
-            && let Err(error) = self.device.submit(step)
+            && let Err((step, error)) = submit_all(&mut *self.device, &self.backlog)
         {
             let kind = if error.kind == ErrorKind::Device { ErrorKind::DeviceFault } else { error.kind };
-            self.refusal = Some(Fault::of_step(kind, step.id, error.headline.clone()));
+            self.refusal = Some(Fault::of_step(kind, step, error.headline.clone()));
             self.board.board().faulted.fetch_max(1, Release);
         }
+        self.backlog.clear();
     }
 
     fn wait(&mut self) -> Result<Outcome> {
@@ -192,4 +201,14 @@ impl Server {
         }
         Ok(outcome)
     }
+}
+
+/// An error comes with the first step that was not queued.
+fn submit_all(device: &mut dyn Device, steps: &[Step]) -> Result<(), (u64, Error)> {
+    if let Ok(batch) = <&[Step; BATCH]>::try_from(steps)
+        && device.submit_batch(batch).map_err(|error| (batch[0].id, error))?
+    {
+        return Ok(());
+    }
+    steps.iter().try_for_each(|step| device.submit(step).map_err(|error| (step.id, error)))
 }

@@ -212,3 +212,31 @@ fn a_kernel_says_what_it_takes() {
         print([k.occupancy(64).limited_by, k.occupancy(64).occupancy < 0.2]);"#)
     .prints(&[r#"["const double* x: f64", "unsigned int n: u32"]"#, r#"["k", 40000, true, 0, true]"#, r#"["smem", true]"#]);
 }
+
+#[test]
+fn a_long_run_of_launches_keeps_its_order_and_each_its_own_values() {
+    let launches = r#"let all = kernels(`
+            __global__ void mix(unsigned* x, unsigned by) { x[threadIdx.x] = 3 * x[threadIdx.x] + by; }
+            __global__ void mark(unsigned* seen, const unsigned* x) { extern __shared__ unsigned s[]; *s = *x; *seen = *s; }`);
+        let x = zeros(4, "u32"); let seen = zeros(3000, "u32");
+        let work = || for i in 0..3000 {
+            all.mix<<<1, 1 + i % 4>>>(x, i);
+            all.mark<<<1, 1, 4 + 30 * i>>>(seen[i..], x);
+            if i % 1000 < 500 { x ^= 5; }
+        };"#;
+    let model = (0..3000u32).scan(0u32, |x, i| {
+        let seen = x.wrapping_mul(3).wrapping_add(i);
+        *x = if i % 1000 < 500 { seen ^ 5 } else { seen };
+        Some(u64::from(seen))
+    });
+    let total = model.sum::<u64>().to_string();
+    for start in ["work.call()", "record(work).replay()"] {
+        run(&format!("{launches} {start}; print(sum(seen));")).prints(&[&total]);
+    }
+}
+
+#[test]
+fn a_fault_within_a_long_run_is_traced_to_its_launch() {
+    run(&format!("{BUMP} let x = zeros(4000, \"i32\"); for i in 0..3000 {{ bump<<<1, if i == 2345 {{ 9 }} else {{ 1 }}>>>(x[i..i + 1 + i % 7], 1); }}"))
+        .fails_with(&["x[1], but x has 1 element", "9 threads"]);
+}

@@ -27,6 +27,8 @@ pub struct Guarded {
     pub uses_driver_memory: bool,
     /// Whether the driver cannot know how much stack it needs.
     pub may_recurse: bool,
+    /// Whether its kernels start by waiting for the kernel ahead of them, and so may be launched before that has ended.
+    pub awaits_predecessor: bool,
 }
 
 #[derive(Clone)]
@@ -66,10 +68,26 @@ pub struct Touch {
     pub line: Option<SourceLine>,
 }
 
+/// Starting early wins back in a graph what the guards cost a small kernel. It takes compute capability 9.0. Loads of
+/// memory that is taken to be constant could be moved above the wait, so a module with any does without.
+fn can_await_predecessor(ptx: &str) -> bool {
+    let target = ptx.split_once(".target sm_").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
+    target.and_then(|number| number.parse::<u32>().ok()).is_some_and(|number| number >= 90)
+        && ![".nc", ".const", "ldu.", "tex.", "griddepcontrol"].iter().any(|word| ptx.contains(word))
+}
+
 /// Returns the guarded PTX. Calls of `printf` past `printf_limit` are counted, but not made.
 pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
     let module = parse(ptx)?;
-    let mut pass = Pass { module: &module, calls: calls(&module), printf_limit, sites: Vec::new(), edits: Vec::new() };
+    let awaits_predecessor = can_await_predecessor(ptx);
+    let mut pass = Pass {
+        module: &module,
+        awaits_predecessor,
+        calls: calls(&module),
+        printf_limit,
+        sites: Vec::new(),
+        edits: Vec::new(),
+    };
     let mut kernels = FxHashMap::default();
     for (index, function) in module.functions.iter().enumerate() {
         let Some(body) = &function.body else { continue };
@@ -84,7 +102,13 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
     let uses_driver_memory = ptx.contains("%envreg") || ptx.contains("cvta.param");
     Ok((
         apply(ptx, pass.edits),
-        Guarded { kernels, sites: pass.sites, uses_driver_memory, may_recurse: module.may_recurse() },
+        Guarded {
+            kernels,
+            sites: pass.sites,
+            uses_driver_memory,
+            may_recurse: module.may_recurse(),
+            awaits_predecessor,
+        },
     ))
 }
 
@@ -92,6 +116,7 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
 type Calls<'m> = FxHashMap<&'m str, Vec<(usize, &'m Instruction)>>;
 
 struct Pass<'m> {
+    awaits_predecessor: bool,
     module: &'m Module,
     calls: Calls<'m>,
     printf_limit: u64,

@@ -38,6 +38,7 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         }
         let mut opening = routines::REGISTERS.to_owned();
         if function.is_kernel {
+            opening.extend(pass.awaits_predecessor.then_some("griddepcontrol.wait;\n"));
             opening.extend([routines::stamp()].into_iter().chain(calls_functions.then(routines::publish)));
         }
         pass.insert(body.span.start + 1, opening);
