@@ -4,15 +4,15 @@ use super::blank::{Role, Selection};
 use super::diagnostic::{self, Diagnostic};
 use super::job::{Job, Outcome};
 use super::pool::Pool;
-use super::program::{Program, Signature, SymbolInfo};
+use super::program::{Program, Signature};
 use super::repair::Repair;
+use super::retouch::{with_register_limit, without_unused_variables};
 use super::signature::{self, DebugInfo, mangling};
 use super::target::Target;
 use super::toolkit::Toolkit;
 use super::unit::Unit;
 use crate::base::{Error, Result};
 use crate::ptx::{self, Module};
-use rustc_hash::FxHashMap;
 
 const MAX_TRIES: usize = 12;
 const MAX_WARNINGS: usize = 20;
@@ -113,6 +113,7 @@ impl Build<'_> {
         warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
         let symbols = debug.symbols(&compiled.module, is_variable);
         let ptx = without_unused_variables(&compiled.real.ptx, &symbols);
+        let ptx = with_register_limit(ptx, self.unit.options().register_limit());
         Ok(Program {
             ptx: ptx::mark_library_files(&ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
             kernels: self.complete(self.signatures(&compiled, &debug), &compiled)?,
@@ -172,20 +173,4 @@ impl Build<'_> {
         let warnings = diagnostic::parse(log, &outline.source.files).into_iter().filter(is_real);
         warnings.map(|warning| diagnostic::report(&[warning], &outline.source.files))
     }
-}
-
-/// With `-default-device`, each constant in libcu++ becomes a variable, and the driver would allocate thousands.
-fn without_unused_variables(ptx: &str, symbols: &[SymbolInfo]) -> String {
-    fn mangled_names(text: &str) -> impl Iterator<Item = &str> {
-        text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '$').filter(|it| it.starts_with("_Z"))
-    }
-    let mut mentions = FxHashMap::<&str, usize>::default();
-    let names = mangled_names(ptx).chain(symbols.iter().map(|symbol| &*symbol.ptx_name));
-    names.for_each(|name| *mentions.entry(name).or_default() += 1);
-    let is_unused = |line: &str| {
-        let is_variable = line.trim_start_matches(".weak ").starts_with(".global ") && line.trim_end().ends_with(';');
-        let declared = line.split('=').next().filter(|_| is_variable).and_then(|head| mangled_names(head).next());
-        declared.is_some_and(|name| mentions[name] == 1)
-    };
-    ptx.split_inclusive('\n').filter(|line| !is_unused(line)).collect()
 }

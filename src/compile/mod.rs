@@ -21,6 +21,7 @@ mod pool;
 mod preprocess;
 mod program;
 mod repair;
+mod retouch;
 mod signature;
 mod source;
 mod target;

@@ -200,7 +200,8 @@ impl<'a> Repair<'a> {
         let describe = |(index, item): (usize, &Item)| {
             let name = outline.names(item).next()?;
             let clashes = self.causes.get(&index).is_some_and(|errors| errors.iter().any(Diagnostic::is_redefinition));
-            let news = if self.choices.admitted.contains(&index) && selection.kept[index] {
+            let has_body = outline.head(item).count() < item.tokens.len();
+            let news = if self.choices.admitted.contains(&index) && selection.kept[index] && has_body {
                 "is not marked __device__, but was compiled for the device, where it is called"
             } else if clashes && selection.words.contains(&**name) {
                 "is part of CUDA, whose own is used instead of this one"

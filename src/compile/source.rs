@@ -60,7 +60,15 @@ const FILE_FLAGS: [&str; 7] = ["include", "pre-include", "time", "fdevice-time-t
 impl Options {
     /// What the flags choose, such as `c++17`.
     pub(super) fn standard(&self) -> Option<&str> {
-        self.flags.iter().rev().find_map(|flag| flag.trim_start_matches('-').strip_prefix("std="))
+        self.value_of("std=")
+    }
+
+    pub(super) fn register_limit(&self) -> Option<u32> {
+        self.value_of("maxrregcount=")?.parse().ok()
+    }
+
+    fn value_of(&self, name: &str) -> Option<&str> {
+        self.flags.iter().rev().find_map(|flag| flag.trim_start_matches('-').strip_prefix(name))
     }
 
     /// Checks the options, and moves flags that the preprocessor must know of to their fields.

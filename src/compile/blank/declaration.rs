@@ -179,7 +179,7 @@ impl Scanner<'_> {
     fn begins_another(&self, found: &Declaration, start: usize, at: usize) -> bool {
         let token = &self.brackets.tokens[at];
         let begins_line = token.indent.is_some() && words::can_begin_declaration(token);
-        if !begins_line && !(token.is("__global__") || self.is_template_header(at)) {
+        if !(begins_line || token.is("__global__") || self.is_template_header(at)) {
             return false;
         }
         let before = self.text(at - 1);

@@ -125,12 +125,13 @@ impl<'a> Search<'a> {
     /// `std::name` for a use of that, and `std::` for a use of the whole namespace.
     fn library_name(&self, tokens: &[Token], at: usize) -> Option<String> {
         let name = &*tokens[at];
-        let is_template = || text_at(tokens, at + 1) == "<" && self.outline.items_named(name).next().is_none();
+        let is_class =
+            || (name == "string" || text_at(tokens, at + 1) == "<") && self.outline.items_named(name).next().is_none();
         match [4, 3, 2, 1].map(|back| text_at(tokens, at.wrapping_sub(back))) {
             ["cuda", "::", "std", "::"] => None,
             [.., scope, "::"] => library::is_namespace(scope).then(|| format!("{scope}::{name}")),
             [.., "namespace"] | [_, "namespace", _, "="] => library::is_namespace(name).then(|| format!("{name}::")),
-            _ => (self.outline.uses_std && is_template()).then(|| format!("std::{name}")),
+            _ => (self.outline.uses_std && is_class()).then(|| format!("std::{name}")),
         }
     }
 

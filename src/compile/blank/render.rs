@@ -1,7 +1,7 @@
 //! The user's files with spaces for all that is not selected, so that lines and columns stay true.
 
 use super::{Choices, Outline, Role, Selection};
-use crate::compile::lexer::{Origin, Site, Token};
+use crate::compile::lexer::{Kind, Origin, Site, Token};
 use crate::compile::library;
 use crate::compile::preprocess::{Action, Directive, File};
 use std::collections::BTreeMap;
@@ -24,6 +24,7 @@ impl Outline {
         edits[0].is_used = true;
         let spelled = self.spell_tokens(selection, choices);
         self.blank_code(&spelled, &mut edits);
+        self.part_macros_from_strings(&spelled, &mut edits);
         let render = |(file, mut edits): (&File, Edits)| {
             for directive in &file.directives {
                 let replacement = self.replacement(directive, edits.is_used, selection, &spelled);
@@ -72,6 +73,17 @@ impl Outline {
             let remainder = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
             if !remainder.is_empty() {
                 edits.insertions.insert(site.start, remainder);
+            }
+        }
+    }
+
+    /// nvcc reads `extern "C"__global__` and `"%"PRId64` as two tokens, but NVRTC as a literal with a suffix.
+    fn part_macros_from_strings(&self, spelled: &[Option<&str>], edits: &mut [Edits]) {
+        for (pair, spelled) in self.source.tokens.windows(2).zip(spelled) {
+            let (string, name) = (&pair[0], &pair[1]);
+            let is_joined = string.kind == Kind::Quoted && !name.follows_space && name.origin == Origin::Written;
+            if is_joined && spelled.is_none() && (name.starts_with("__") || name.starts_with("PRI")) {
+                edits[name.site.file].insertions.insert(name.site.start, " ".into());
             }
         }
     }

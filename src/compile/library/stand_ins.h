@@ -32,6 +32,7 @@ typedef unsigned long long uintmax_t;
 typedef long ssize_t;
 typedef long off_t;
 typedef long time_t;
+typedef unsigned char uchar;
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
@@ -178,3 +179,15 @@ namespace std { template <class T> constexpr const T& clamp(const T& x, const T&
 namespace std { template <class T> constexpr void swap(T& a, T& b) { T old = static_cast<T&&>(a); a = static_cast<T&&>(b); b = static_cast<T&&>(old); } }
 namespace thrust { template <class T> constexpr T min(const T& a, const T& b) { return b < a ? b : a; } }
 namespace thrust { template <class T> constexpr T max(const T& a, const T& b) { return a < b ? b : a; } }
+
+// A class may have these as members for its host side. They take the room that they do in libstdc++, and do nothing.
+namespace std { template <class...> struct vector { void* __host_only[3]; }; }
+namespace std { struct string { void* __host_only[4]; }; }
+namespace std { template <class...> struct shared_ptr { void* __host_only[2]; }; }
+namespace std { template <class...> struct unique_ptr { void* __host_only[1]; }; }
+namespace std { template <class...> struct function { void* __host_only[4]; }; }
+namespace std { template <class...> struct list { void* __host_only[3]; }; }
+namespace std { template <class...> struct map { void* __host_only[6]; }; }
+namespace std { template <class...> struct set { void* __host_only[6]; }; }
+namespace std { template <class...> struct unordered_map { void* __host_only[7]; }; }
+namespace std { template <class...> struct unordered_set { void* __host_only[7]; }; }

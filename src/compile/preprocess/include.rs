@@ -62,6 +62,7 @@ impl Reader<'_> {
             self.result.libraries.push((header.name.clone(), is_certain));
             return if is_certain { nothing } else { Ok(Action::Library(header.name)) };
         }
+        self.includes_float_limits |= matches!(&*header.name, "float.h" | "cfloat");
         if matches!(&*header.name, "assert.h" | "cassert") {
             self.result.disables_assert = self.macros.has("NDEBUG");
         } else if !library::is_standard(&header.name) && !self.result.missing.contains(&header.name) {

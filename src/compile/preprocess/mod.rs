@@ -112,6 +112,7 @@ struct Reader<'a> {
     guarded: FxHashMap<PathBuf, (usize, Option<String>)>,
     names_in_use: FxHashSet<String>,
     include_depth: usize,
+    includes_float_limits: bool,
     /// The last of the user's own headers that was not found, until a warning has named it.
     missing_own_header: Option<String>,
 }
@@ -124,7 +125,8 @@ impl<'a> Reader<'a> {
             macros.define(&tokenize(&format!("__cplusplus {date}")), true);
         }
         let result = Preprocessed { disables_assert: macros.has("NDEBUG"), ..Preprocessed::default() };
-        let (conditionals, guarded, names_in_use, missing_own_header) = Default::default();
+        let (conditionals, guarded, names_in_use, include_depth, includes_float_limits, missing_own_header) =
+            Default::default();
         Self {
             options,
             environment,
@@ -133,7 +135,8 @@ impl<'a> Reader<'a> {
             conditionals,
             guarded,
             names_in_use,
-            include_depth: 0,
+            include_depth,
+            includes_float_limits,
             missing_own_header,
         }
     }
@@ -193,24 +196,10 @@ impl<'a> Reader<'a> {
         let (is_settled, shares_braces) = earlier.map_or((Some(false), false), |it| (it.is_settled, it.shares_braces));
         let is_reached = and(self.is_live(), not(is_settled));
         let answered = if is_reached == Some(false) { None } else { self.answer_has_include(operands)? };
-        let name = text_at(operands, 0);
-        let holds = match directive {
-            _ if is_reached == Some(false) => Some(false),
-            "else" => Some(true),
-            "ifdef" => condition::is_defined(name, &self.macros),
-            "ifndef" => not(condition::is_defined(name, &self.macros)),
-            _ => condition::evaluate(answered.as_deref().unwrap_or(operands), &self.macros)?,
+        let holds = match is_reached {
+            Some(false) => Some(false),
+            _ => self.decide(directive, answered.as_deref().unwrap_or(operands), after)?,
         };
-        // An include guard may well look like one of the compiler's own macros.
-        let is_guard = include::guard_name(directive, operands).is_some_and(|guard| {
-            [text_at(after, 1), text_at(after, 2)] == ["define", guard]
-                && after.get(3).is_none_or(|next| next.indent.is_some())
-                && !self.macros.is_doubtful(guard)
-        });
-        let holds = holds.or(is_guard.then_some(true));
-        if is_reached != Some(false) && !is_guard {
-            self.warn_of_missing_definition(operands);
-        }
         self.result.tested.extend(operands.iter().filter(|token| token.is_name()).cloned());
         self.conditionals.push(Conditional {
             is_live: and(is_reached, holds),
@@ -220,6 +209,28 @@ impl<'a> Reader<'a> {
         });
         Ok(answered
             .map_or(Action::Keep, |condition| Action::Replace(format!("#{directive} {}", lexer::spell(&condition)))))
+    }
+
+    fn decide(&mut self, directive: &str, condition: &[Token], after: &[Token]) -> Result<Option<bool>> {
+        let is_unset = |name: &&str| !self.macros.has(name) && !self.macros.is_doubtful(name);
+        let defines_next = |name: &&str| [text_at(after, 1), text_at(after, 2)] == ["define", name];
+        if let Some(name) = include::guard_name(directive, condition).filter(is_unset).filter(defines_next) {
+            // An include guard may well look like one of the compiler's own macros.
+            let has_no_value = after.get(3).is_none_or(|next| next.indent.is_some());
+            let is_guard = has_no_value && library::is_predefined(name) != Some(true);
+            // Of our stand-ins, these are the ones that nvcc has only if they are asked for.
+            let is_own_limit = (name.starts_with("FLT_") || name.starts_with("DBL_")) && !self.includes_float_limits;
+            if is_guard || is_own_limit {
+                return Ok(Some(true));
+            }
+        }
+        self.warn_of_missing_definition(condition);
+        Ok(match directive {
+            "else" => Some(true),
+            "ifdef" => condition::is_defined(text_at(condition, 0), &self.macros),
+            "ifndef" => not(condition::is_defined(text_at(condition, 0), &self.macros)),
+            _ => condition::evaluate(condition, &self.macros)?,
+        })
     }
 
     /// Where each branch begins the same function or loop, only the first one's braces count.
@@ -258,6 +269,7 @@ impl<'a> Reader<'a> {
             "once" => self.read_only_once(operands[0].site.file, None),
             "pop_macro" => self.macros.set_certain(text_at(operands, 2).trim_matches('"'), false),
             "pack" | "push_macro" => {}
+            "GCC" | "clang" | "warning" | "comment" | "region" | "endregion" => return Action::Replace(String::new()),
             name if name.contains("diag") => {}
             _ => return Action::KeepWithinCode,
         }

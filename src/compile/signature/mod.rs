@@ -51,7 +51,8 @@ impl DebugInfo {
             let name = Some(qualified_name(&variable.name)).filter(|name| is_users(mangling::last_name(name)))?;
             let entry = self.0.globals(dw::DW_TAG_variable).find(|entry| qualified_name(symbol(entry)) == name)?;
             let ty = Types::new(&self.0).field(entry, 0).ty;
-            Some(SymbolInfo { name, ptx_name: variable.name.clone(), bytes: variable.bytes?, ty })
+            let is_empty = matches!(&ty, CType::Struct { fields, .. } if fields.is_empty());
+            (!is_empty).then_some(SymbolInfo { name, ptx_name: variable.name.clone(), bytes: variable.bytes?, ty })
         };
         module.variables.iter().filter(|variable| variable.space != Space::Shared).filter_map(describe).collect()
     }

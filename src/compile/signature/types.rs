@@ -128,7 +128,8 @@ impl<'a> Types<'a> {
         CType::Struct { name, bytes, align, fields }
     }
 
-    /// Bases and unnamed members are listed in place. A union has its first member, as in a C initializer.
+    /// Bases and unnamed members are listed in place, and the host's containers not at all. A union has its first
+    /// member, as in a C initializer.
     fn members(&mut self, record: &'a Entry) -> Vec<Field> {
         let dwarf = self.dwarf;
         let members = dwarf.children(record, dw::DW_TAG_inheritance).chain(dwarf.children(record, dw::DW_TAG_member));
@@ -137,6 +138,7 @@ impl<'a> Types<'a> {
         for member in members.filter(|member| !member.is_declaration).take(count) {
             let field = self.field(member, member.offset as u32);
             match field.ty {
+                CType::Struct { fields: inner, .. } if inner.first().is_some_and(|it| it.name == "__host_only") => {}
                 CType::Struct { fields: inner, .. } if field.name.is_empty() || field.name.starts_with("__b_") => {
                     fields.extend(
                         inner.into_iter().map(|it| Field { offset: it.offset.saturating_add(field.offset), ..it }),

@@ -85,9 +85,15 @@ fn options_reach_the_compiler() {
         print([#{}, #{fast_math: true}].map(|options| ptx(options).contains("sin.approx")));
         print([#{}, #{debug: true}].map(|options| ptx(options).contains(", debug")));
         print([#{}, #{define: #{NDEBUG: 1}}].map(|options| ptx(options).contains("__assertfail")));
+        print([#{}, #{flags: ["-maxrregcount=32"]}].map(|options| ptx(options).contains(".maxnreg 32")));
         ptx(#{flags: ["--no-such-flag"]});"#;
     let run = Folder::new().run(script);
-    run.fails_with(&["--no-such-flag"]).stdout_is(&["[false, true]", "[false, true]", "[true, false]"]);
+    run.fails_with(&["--no-such-flag"]).stdout_is(&[
+        "[false, true]",
+        "[false, true]",
+        "[true, false]",
+        "[false, true]",
+    ]);
 }
 
 #[test]

@@ -107,6 +107,13 @@ fn what_older_tutorials_use_still_works() {
 }
 
 #[test]
+fn a_fallback_for_a_standard_macro_applies_where_it_would_with_nvcc() {
+    let source = "#ifndef FLT_DIG\n#define FLT_DIG 1\n#endif\n__global__ void k(int* o) { *o = FLT_DIG; }";
+    result_of(source).prints(&["1"]);
+    result_of(format!("#include <cfloat>\n{source}")).prints(&["6"]);
+}
+
+#[test]
 fn concepts_and_deduction_guides_are_understood() {
     let source = "template <class T> concept Small = sizeof(T) < 8;
         template <class T> struct Box { T value; __device__ Box(T value) : value(value) {} };

@@ -94,6 +94,14 @@ fn structs_that_a_kernel_never_reads_still_have_their_types() {
 }
 
 #[test]
+fn a_class_keeps_its_layout_around_the_members_of_its_host_side() {
+    let source = "#include <string>\n#include <vector>\nusing namespace std;
+        struct Table { string name; std::vector<float> copy; double* out; void add(float x) { copy.push_back(x); } };
+        extern \"C\"__global__ void k(Table table) { *table.out = sizeof table; }";
+    run_with(source, "launch(kernel(SOURCE), 1, 1, [#{out: o}]); print(o[0]);").prints(&["64.0"]);
+}
+
+#[test]
 fn what_a_script_cannot_supply_is_named() {
     let source = "__global__ void read(cudaTextureObject_t image, float* o) { *o = tex2D<float>(image, 0, 0); }
         __global__ void call(float (*f)(float)) { f(1); }";
