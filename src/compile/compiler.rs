@@ -97,9 +97,11 @@ impl Compiler {
     pub fn warm_up(&self, target: Target) {
         let compiler = self.clone();
         thread::spawn(move || {
-            let job = builtin_job("__global__ void warm(float* x) { x[threadIdx.x] *= 2; }", target);
-            let toolkit = compiler.installed_toolkit(target, &[]).ok()??;
-            compiler.0.pool.run_both(&toolkit.library, &job, &job).ok()
+            let source = "__global__ void warm(float* x) { x[threadIdx.x] *= 2; }";
+            let (toolkit, pool) = (&*compiler.installed_toolkit(target, &[]).ok()??, &compiler.0.pool);
+            let unit = &compiler.prepare(Source::from_text(source, ""), Options::default()).ok()?;
+            Build { unit, instances: &[], target, toolkit, pool }.run().ok()?;
+            pool.run(&toolkit.library, &builtin_job(source, target)).ok()
         });
     }
 
@@ -192,7 +194,9 @@ fn check_instances(instances: &[String]) -> Result<()> {
 }
 
 fn builtin_job(source: &str, target: Target) -> Job {
-    let job = Job { name: "builtin.cu".into(), source: source.into(), ..Job::default() };
+    // What is precompiled is NVRTC's own header, an eighth of a small kernel's time.
+    let source = format!("#pragma nv_hdrstop\n{source}");
+    let job = Job { name: "builtin.cu".into(), source, precompiled: Some(0), ..Job::default() };
     Job { architecture: target.architecture(), ..job }.with_options(&[
         "-std=c++17",
         "-fmad=false",

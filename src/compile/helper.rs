@@ -23,7 +23,7 @@ const MARKER: &str = "--rhai-cuda-compiler";
 const KEEP_MEMORY: &str =
     "glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432";
 
-const MAX_PRECOMPILED: usize = 3;
+const MAX_PRECOMPILED: usize = 8;
 
 /// How often a wait looks for Ctrl-C.
 pub const POLL_INTERVAL: Duration = Duration::from_millis(10);

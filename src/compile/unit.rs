@@ -104,7 +104,7 @@ impl Unit {
             name: MAIN_NAME.into(),
             source: format!("{}\n#pragma nv_hdrstop\n{}\n#include \"{main}\"\n", prelude.stable, prelude.rest),
             headers: outline.render(selection, choices),
-            precompiled: prelude.is_worth_precompiling().then(|| Key::of(&(&prelude.stable, &flags)).short()),
+            precompiled: Some(Key::of(&(&prelude.stable, &flags)).short()),
             options: flags,
             instances: instances.iter().map(|instance| Template::split_suffix(instance).0.into()).collect(),
             architecture: target.architecture().max(at_least),
@@ -124,7 +124,7 @@ impl Unit {
     }
 }
 
-/// Unless the flags choose a standard, it is C++17, or C++20 for a source that has its keywords.
+/// Unless the flags choose a standard, it is C++17, or C++20 for a source that has its keywords or `{.x = 1}`.
 fn preprocess(source: &Source, options: Options, environment: &Environment) -> Result<(Options, Preprocessed)> {
     let read_as = |standard: Option<&str>| {
         let mut options = options.clone();
@@ -135,6 +135,8 @@ fn preprocess(source: &Source, options: Options, environment: &Environment) -> R
         return read_as(None);
     }
     let first = read_as(Some("c++17"))?;
-    let is_modern = first.1.tokens.iter().any(|it| matches!(&**it, "concept" | "consteval" | "constinit" | "requires"));
+    let is_modern = first.1.tokens.windows(2).any(|pair| {
+        matches!((&*pair[0], &*pair[1]), ("concept" | "consteval" | "constinit" | "requires", _) | ("{", "."))
+    });
     if is_modern { read_as(Some("c++20")) } else { Ok(first) }
 }

@@ -59,10 +59,6 @@ impl Prelude {
             !headers.iter().any(|header| headers::is_heavy(header)) && !words.iter().any(|it| needs_runtime(it));
         Self { stable: stable.join("\n"), rest: rest.join("\n"), headers, is_minimal }
     }
-
-    pub fn is_worth_precompiling(&self) -> bool {
-        self.headers.iter().any(|header| headers::is_heavy(header))
-    }
 }
 
 /// The names that `-minimal` leaves out.

@@ -114,6 +114,12 @@ fn a_fallback_for_a_standard_macro_applies_where_it_would_with_nvcc() {
 }
 
 #[test]
+fn designated_initializers_work() {
+    result_of("struct P { int x, y; };\n__global__ void k(int* o) { P p = {.x = 1, .y = 2}; *o = p.y; }")
+        .prints(&["2"]);
+}
+
+#[test]
 fn concepts_and_deduction_guides_are_understood() {
     let source = "template <class T> concept Small = sizeof(T) < 8;
         template <class T> struct Box { T value; __device__ Box(T value) : value(value) {} };
