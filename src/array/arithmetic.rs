@@ -32,10 +32,13 @@ impl Term {
     }
 
     /// As [`Term::into_operand`], but a number beside 16-bit floats keeps the digits that they are computed with.
+    #[inline]
     fn into_factor(self, dtype: DType) -> Result<Operand> {
         match self {
-            Self::Scalar(value) => fit(value, dtype).and_then(|_| self.into_operand(widened(dtype))),
-            Self::Array(_) => self.into_operand(dtype),
+            Self::Scalar(value) if widened(dtype) != dtype => {
+                fit(value, dtype).and_then(|_| self.into_operand(widened(dtype)))
+            }
+            _ => self.into_operand(dtype),
         }
     }
 
@@ -102,7 +105,11 @@ impl Backend {
         let refusal =
             |hint| Err(Error::new(ErrorKind::DType, format!("{name} does not work on {dtype} elements")).note(hint));
         let operands = |terms: [Term; N], dtype| -> Result<Operands> {
-            terms.into_iter().map(|term| term.into_factor(dtype)).collect()
+            let mut operands = Operands::new();
+            for term in terms {
+                operands.push(term.into_factor(dtype)?);
+            }
+            Ok(operands)
         };
         match (rule, category(dtype)) {
             (Rule::Numeric { .. } | Rule::Dividing { .. }, Category::Bool) => {

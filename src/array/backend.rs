@@ -1,7 +1,7 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
 use super::checks::Checks;
-use super::fuse::Blueprint;
+use super::fuse::Kernels;
 use super::standalone::Variant;
 use super::storage::Storage;
 use crate::base::{DType, Result};
@@ -9,19 +9,22 @@ use crate::runtime::{Buffer, Function, Runtime};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 pub struct Backend {
     runtime: Arc<Runtime>,
     /// In order of creation, among entries that have since been computed or dropped.
     pending: Mutex<Vec<Weak<Storage>>>,
-    pub(super) fused: Cache<Blueprint, Function>,
+    pub(super) fused: Kernels,
     pub(super) standalone: Cache<Variant, Function>,
     /// Of the users' expressions, by their C++ function.
     pub(super) expression_types: Cache<Arc<str>, DType>,
     pub(super) checks: Checks,
     /// See [`Storage::cost`].
     pub(super) heavy_bytes_log2: u32,
+    /// Rises whenever memory may change with no word to its storage: before a replay, or a journal's restoring it.
+    pub(super) epoch: AtomicU64,
     fuses: bool,
 }
 
@@ -32,7 +35,8 @@ impl Backend {
             heavy_bytes_log2: (runtime.info().total_memory / 64).max(1).ilog2(),
             runtime,
             pending: Mutex::default(),
-            fused: Cache(Mutex::default()),
+            fused: Kernels::default(),
+            epoch: 0.into(),
             standalone: Cache(Mutex::default()),
             expression_types: Cache(Mutex::default()),
             checks: Checks::default(),
@@ -66,6 +70,7 @@ impl Backend {
 
     /// Starts the work of every pending array, and waits for none.
     pub fn compute_pending(&self) -> Result<()> {
+        self.epoch.fetch_add(1, Relaxed);
         self.compute_where(|_| true)
     }
 

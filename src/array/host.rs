@@ -20,12 +20,12 @@ impl HostArray {
     /// Each value must fit the type. Without one, it is the type that such a list gets.
     pub fn from_scalars(shape: &[usize], values: &[Scalar], dtype: Option<DType>) -> Result<Self> {
         let dtype = dtype.unwrap_or_else(|| list_type(values));
-        let mut bytes = Vec::with_capacity(values.len() * dtype.size() + 8);
-        for value in values {
-            let end = bytes.len() + dtype.size();
-            bytes.extend_from_slice(&fit(*value, dtype)?.to_le_bytes());
-            bytes.truncate(end);
+        // Each element is written as a whole word, whose excess the next one overwrites.
+        let mut bytes = vec![0; values.len() * dtype.size() + 8];
+        for (place, value) in values.iter().enumerate() {
+            bytes[place * dtype.size()..][..8].copy_from_slice(&fit(*value, dtype)?.to_le_bytes());
         }
+        bytes.truncate(values.len() * dtype.size());
         Ok(Self { dtype, shape: shape.into(), bytes })
     }
 

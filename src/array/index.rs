@@ -8,7 +8,10 @@ use super::shape::{self, out_of_range};
 use super::{Array, Reduction, Term};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::fail;
+use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
+use std::hash::BuildHasher;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// What to take along one axis. Negative numbers count from the end.
 #[derive(Clone)]
@@ -130,14 +133,26 @@ impl Array {
             }
             return Ok(());
         }
-        let backend = self.backend();
+        self.check_range(axis, shape)
+    }
+
+    /// Checking waits for the device, so indices that passed are not checked again until they change.
+    fn check_range(&self, axis: usize, shape: &[usize]) -> Result<()> {
+        let (backend, length) = (self.backend(), shape[axis]);
+        let view = (self.dtype, self.layout.offset, &self.layout.shape, &self.layout.strides);
+        let check = FxBuildHasher.hash_one((view, length, backend.epoch.load(Relaxed))) | 1;
+        let is_recording = backend.runtime().is_recording();
+        if !is_recording && self.storage.checked_as_indices.load(Relaxed) == check {
+            return Ok(());
+        }
         let is_inside = Op::Code("$0 < 0 ? i64($0) >= -$1 : u64($0) < $1");
-        let inside = backend.apply(is_inside, DType::Bool, smallvec![self.clone().into(), Operand::i64(lengths[0])])?;
-        if backend.runtime().is_recording() {
+        let inside = backend.apply(is_inside, DType::Bool, smallvec![self.clone().into(), Operand::i64(length)])?;
+        if is_recording {
             let checked = backend.nonzero(inside.into(), DType::Bool, out_of_range("an index", axis, shape))?;
             return checked.reduce(Reduction::All, None, false)?.compute();
         }
         if inside.clone().reduce_all(Reduction::All)? == Scalar::Bool(true) {
+            self.storage.checked_as_indices.store(check, Relaxed);
             return Ok(());
         }
         let place = inside.reduce_all(Reduction::ArgMin)?.to_f64() as i64;

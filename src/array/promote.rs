@@ -28,7 +28,8 @@ pub fn list_type(values: &[Scalar]) -> DType {
         }
         Scalar::Float(_) => 4,
     };
-    NARROWEST_FIRST[values.iter().map(needs).max().unwrap_or(4)]
+    let has_floats = values.iter().any(|value| matches!(value, Scalar::Float(_)));
+    NARROWEST_FIRST[if has_floats { 4 } else { values.iter().map(needs).max().unwrap_or(4) }]
 }
 
 pub fn promote(left: DType, right: DType) -> Result<DType> {
@@ -52,6 +53,11 @@ pub fn promote(left: DType, right: DType) -> Result<DType> {
 
 /// Arrays decide the type. One with no axes, and then a number, counts only if it is of a higher category.
 pub fn result_type(terms: &[&Term]) -> Result<DType> {
+    if let [Term::Array(first), rest @ ..] = terms
+        && rest.iter().all(|term| matches!(term, Term::Array(other) if other.dtype == first.dtype))
+    {
+        return Ok(first.dtype);
+    }
     let mut tiers: [Option<DType>; 3] = [None; 3];
     let has_arrays = terms.iter().any(|term| matches!(term, Term::Array(_)));
     for term in terms {

@@ -18,6 +18,8 @@ pub struct Storage {
     readers: AtomicUsize,
     /// The checks that its values depend on and that nobody has looked at yet. See [`super::checks`].
     pub doubts: AtomicU64,
+    /// A hash of the last check that it passed as an index array, or 0 if it has been written since.
+    pub checked_as_indices: AtomicU64,
 }
 
 impl Storage {
@@ -28,6 +30,7 @@ impl Storage {
             recipe: Mutex::new(recipe),
             readers: 0.into(),
             doubts: 0.into(),
+            checked_as_indices: 0.into(),
         })
     }
 
@@ -95,6 +98,7 @@ impl Storage {
     /// `spared` counts the readers that belong to the writer, which sees to them itself.
     pub fn prepare_write_sparing(self: &Arc<Self>, spared: impl Fn() -> usize) -> Result<&Buffer> {
         let buffer = self.compute()?;
+        self.checked_as_indices.store(0, Relaxed);
         let has_readers = || self.readers.load(Relaxed) > 0 && self.readers.load(Relaxed) > spared();
         if has_readers() {
             self.backend.compute_where(|pending| has_readers() && pending.reads(self, &mut Vec::new()))?;

@@ -126,7 +126,8 @@ impl Arguments<'_, '_> {
             return Ok(T::missing().expect("only optional parameters are registered as left out"));
         };
         // Rhai may write the receiver back, as in `m[i][j] = v`, so it must still be there afterwards.
-        let value = if index == 0 && value.is_variant() { value.flatten_clone() } else { value.take().flatten() };
+        let is_receiver = index == 0 && !matches!(call.name(), "+" | "-" | "*" | "/");
+        let value = if is_receiver && value.is_variant() { value.flatten_clone() } else { value.take().flatten() };
         T::from_script(value).map_err(|error| {
             let parameter = self.function.parameters[index].name.trim_matches('_');
             error.note(format!("that is `{parameter}` in {}", self.function.usage(call.name())))

@@ -6,9 +6,11 @@ use crate::array::invocation::Invocation;
 use crate::array::reduce::Reduction;
 use crate::base::{DType, Result};
 use crate::device::Checks;
-use crate::runtime::Role;
+use crate::runtime::{Function, Role, Runtime};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 /// One of the kernels in `kernels/builtin/`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,9 +68,10 @@ impl Method {
 
 /// Lengths, addresses and constants are not part of it, so new ones never compile anything.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Blueprint {
+pub struct Blueprint<'a> {
     pub method: Method,
-    pub steps: SmallVec<[Step; 6]>,
+    /// Borrowed for looking a kernel up.
+    pub steps: Cow<'a, [Step]>,
     pub result: StepId,
     pub is_wide: bool,
     pub rank: usize,
@@ -102,7 +105,7 @@ impl fmt::Display for Field {
     }
 }
 
-impl Blueprint {
+impl Blueprint<'_> {
     /// Whether finding the position along an axis takes a division: all but the outermost of the rows and the columns.
     pub fn divides(&self, axis: usize) -> bool {
         axis != 0 && axis != self.row_rank
@@ -122,6 +125,26 @@ impl Blueprint {
             let varying = (0..self.last_strides.len()).filter(|&group| self.fixed_stride(group, axis).is_none());
             varying.for_each(|group| visit(Field::Stride { group, axis }));
         }
+    }
+}
+
+/// The fused kernels that one device has loaded.
+#[derive(Default)]
+pub struct Kernels(Mutex<FxHashMap<Blueprint<'static>, Function>>);
+
+impl Kernels {
+    fn get(&self, blueprint: &Blueprint, runtime: &Runtime) -> Result<Function> {
+        let known = FxHashMap::<Blueprint, _>::get(&self.0.lock(), blueprint).cloned();
+        if let Some(function) = known {
+            return Ok(function);
+        }
+        let function = runtime.builtin(&blueprint.source(), blueprint.entry())?;
+        let Blueprint { steps, members, last_strides, .. } = blueprint.clone();
+        let Blueprint { method, result, is_wide, rank, row_rank, .. } = *blueprint;
+        let steps = steps.into_owned().into();
+        let owned = Blueprint { method, steps, result, is_wide, rank, row_rank, members, last_strides };
+        self.0.lock().insert(owned, function.clone());
+        Ok(function)
     }
 }
 
@@ -148,7 +171,7 @@ impl Formula<'_> {
         let fixed = |stride: isize| u8::try_from(stride).ok().filter(|stride| *stride < 2);
         let blueprint = Blueprint {
             method,
-            steps: self.steps.clone(),
+            steps: Cow::Borrowed(&self.steps),
             result: self.result,
             is_wide: space.is_wide(),
             rank: space.lengths.len(),
@@ -157,9 +180,7 @@ impl Formula<'_> {
             last_strides: space.groups.iter().map(|strides| fixed(strides[strides.len() - 1])).collect(),
         };
         let runtime = self.backend.runtime();
-        let function =
-            self.backend.fused.get(&blueprint, || runtime.builtin(&blueprint.source(), blueprint.entry()))?;
-        let mut call = Invocation::new(function);
+        let mut call = Invocation::new(self.backend.fused.get(&blueprint, runtime)?);
         if self.as_copy().is_some() && matches!(method.algorithm, Algorithm::Map | Algorithm::MapTiled { .. }) {
             call.checks = Checks::BuiltinCopy;
         }

@@ -41,7 +41,7 @@ pub struct Formula<'a> {
     pub backend: &'a Backend,
     pub shape: Shape,
     /// Each comes after those that it uses.
-    pub steps: SmallVec<[Step; 6]>,
+    pub steps: Vec<Step>,
     pub result: StepId,
     pub inputs: SmallVec<[Input; 3]>,
     /// The bits of each `Constant` and `Pointer` step.
@@ -65,7 +65,7 @@ impl<'a> Formula<'a> {
         Self {
             backend,
             shape: Shape::from_slice(shape),
-            steps: SmallVec::new(),
+            steps: Vec::with_capacity(16),
             result: 0,
             inputs: SmallVec::new(),
             constants: SmallVec::new(),
@@ -79,14 +79,14 @@ impl<'a> Formula<'a> {
     /// The formula for the elements of a view.
     pub fn of(array: &'a Array) -> Result<Self> {
         let mut formula = Self::new(array.backend(), array.shape());
-        formula.result = formula.add_view(array, array.layout.clone())?;
+        formula.result = formula.add_view(array, &array.layout)?;
         Ok(formula)
     }
 
     /// Makes an elementwise recipe of the formula's shape its result.
     pub fn set_recipe(&mut self, recipe: &Recipe, holds_rows: bool) -> Result<()> {
         self.holds_rows = holds_rows;
-        self.result = self.add_operation(recipe, recipe.operands().iter().map(|operand| operand.layout().cloned()))?;
+        self.result = self.add_operation(recipe, None)?;
         Ok(())
     }
 
@@ -136,17 +136,17 @@ impl<'a> Formula<'a> {
         (self.steps.len() - 1) as StepId
     }
 
-    /// `layouts` places each operand in the formula's shape.
-    fn add_operation(&mut self, recipe: &Recipe, layouts: impl Iterator<Item = Option<Layout>>) -> Result<StepId> {
+    /// `layouts` places the operands that have a layout in the formula's shape, unless their own do.
+    fn add_operation(&mut self, recipe: &Recipe, layouts: Option<&[Layout]>) -> Result<StepId> {
+        let mut layouts = layouts.unwrap_or_default().iter();
         let mut arguments = SmallVec::new();
-        for (operand, layout) in recipe.operands().iter().zip(layouts) {
-            arguments.push(match (operand, layout) {
-                (Operand::Array(array), Some(layout)) => self.add_view(array, layout)?,
-                (Operand::Position(_), Some(layout)) => self.add_input(None, DType::I64, layout),
-                (Operand::Constant { bits, dtype }, _) => self.add_constant(*bits, *dtype, StepKind::Constant),
-                (Operand::Table(array), _) => self.add_table(array, Role::Read)?,
-                (Operand::Target(array), _) => self.add_table(array, Role::Update)?,
-                (Operand::Array(_) | Operand::Position(_), None) => unreachable!("these operands have a layout"),
+        for operand in recipe.operands() {
+            arguments.push(match operand {
+                Operand::Array(array) => self.add_view(array, layouts.next().unwrap_or(&array.layout))?,
+                Operand::Position(own) => self.add_input(None, DType::I64, layouts.next().unwrap_or(own)),
+                Operand::Constant { bits, dtype } => self.add_constant(*bits, *dtype, StepKind::Constant),
+                Operand::Table(array) => self.add_table(array, Role::Read)?,
+                Operand::Target(array) => self.add_table(array, Role::Update)?,
             });
         }
         Ok(match arguments[..] {
@@ -163,44 +163,43 @@ impl<'a> Formula<'a> {
     fn add_table(&mut self, array: &Array, role: Role) -> Result<StepId> {
         let buffer = self.computed(&array.storage)?;
         let address = buffer.address();
-        self.tables.push(use_of(&buffer, array.dtype, &array.layout, role));
+        self.tables.push(use_of(buffer, array.dtype, &array.layout, role));
         Ok(self.add_constant(address, array.dtype, StepKind::Pointer))
     }
 
-    fn computed(&mut self, storage: &Arc<Storage>) -> Result<Buffer> {
-        let buffer = storage.compute()?.clone();
+    fn computed<'s>(&mut self, storage: &'s Arc<Storage>) -> Result<&'s Buffer> {
+        let buffer = storage.compute()?;
         self.doubts |= storage.doubts.load(Relaxed);
         Ok(buffer)
     }
 
-    fn add_input(&mut self, buffer: Option<Buffer>, dtype: DType, layout: Layout) -> StepId {
-        let address = buffer.as_ref().map(Buffer::address);
+    fn add_input(&mut self, buffer: Option<&Buffer>, dtype: DType, layout: &Layout) -> StepId {
+        let address = buffer.map(Buffer::address);
         let is_same = |input: &&Input| {
             input.buffer.as_ref().map(Buffer::address) == address
                 && input.dtype == dtype
-                && input.layout.is_same(&layout)
+                && input.layout.is_same(layout)
         };
         // Positions are not shared, so that whether two happen to be equal never makes for another kernel.
         if let Some(input) = self.inputs.iter().find(is_same).filter(|_| buffer.is_some()) {
             return input.step;
         }
         let step = self.push(dtype, if buffer.is_some() { StepKind::Load } else { StepKind::Position });
-        self.inputs.push(Input { step, buffer, dtype, layout });
+        self.inputs.push(Input { step, buffer: buffer.cloned(), dtype, layout: layout.clone() });
         step
     }
 
     /// The elements of `array`'s storage that `layout` names.
-    fn add_view(&mut self, array: &Array, layout: Layout) -> Result<StepId> {
+    fn add_view(&mut self, array: &Array, layout: &Layout) -> Result<StepId> {
         let storage = &array.storage;
         if storage.is_pending() {
             let address = Arc::as_ptr(storage);
-            if let Some((.., step)) = self.inlined.iter().find(|(at, seen, _)| *at == address && seen.is_same(&layout))
-            {
+            if let Some((.., step)) = self.inlined.iter().find(|(at, seen, _)| *at == address && seen.is_same(layout)) {
                 return Ok(*step);
             }
-            if let Some(step) = storage.with_recipe(|recipe| self.inline(storage, recipe, &layout)).flatten() {
+            if let Some(step) = storage.with_recipe(|recipe| self.inline(storage, recipe, layout)).flatten() {
                 let step = step?;
-                self.inlined.push((address, layout, step));
+                self.inlined.push((address, layout.clone(), step));
                 return Ok(step);
             }
         }
@@ -223,16 +222,15 @@ impl<'a> Formula<'a> {
                 &rows
             }
         };
-        let mut layouts = SmallVec::<[Option<Layout>; 2]>::new();
-        for operand in recipe.operands() {
-            layouts.push(match operand.layout() {
-                Some(layout) if view.has_shape_of(layout) && view.is_whole() => Some(layout.clone()),
-                Some(layout) => Some(view.through(layout)?),
-                None => None,
-            });
-        }
+        let own_layouts = recipe.operands().iter().filter_map(Operand::layout);
+        let is_identity = view.is_whole() && own_layouts.clone().all(|layout| view.has_shape_of(layout));
+        let composed: Option<Vec<Layout>> = if is_identity {
+            None
+        } else {
+            Some(own_layouts.map(|layout| view.through(layout)).collect::<Option<_>>()?)
+        };
         recipe.repeats = recipe.repeats.saturating_add(is_first_view.into());
-        Some(self.add_operation(recipe, layouts.into_iter()))
+        Some(self.add_operation(recipe, composed.as_deref()))
     }
 
     /// Whether a view would have its values computed many times over. A kernel that holds rows computes a value

@@ -1,7 +1,7 @@
 //! From the pending graph to kernel launches.
 //!
 //! A [`Formula`] is the part of the graph that one kernel computes. A `Space` arranges its elements as rows and
-//! columns. Together with an algorithm from `kernels/builtin/` they give a [`Blueprint`], which is both the key of
+//! columns. Together with an algorithm from `kernels/builtin/` they give a `Blueprint`, which is both the key of
 //! the kernel cache and all that the source is written from.
 
 mod blueprint;
@@ -13,7 +13,7 @@ mod scan;
 mod source;
 mod space;
 
-pub use blueprint::Blueprint;
+pub use blueprint::Kernels;
 pub use formula::Formula;
 pub use reduce::Destination;
 pub use space::Output;

@@ -13,7 +13,7 @@ struct InputStep<'a> {
     group: usize,
 }
 
-impl Blueprint {
+impl Blueprint<'_> {
     pub fn entry(&self) -> &'static str {
         match self.method.algorithm {
             Algorithm::Map | Algorithm::Scatter => "array_map",

@@ -61,7 +61,13 @@ fn gather(value: &Dynamic, shape: &[usize], path: &mut Vec<usize>, values: &mut 
     match (shape, value.as_array_ref()) {
         ([], Err(_)) if let Some(number) = to_scalar(value) => values.push(number),
         ([length, inner @ ..], Ok(list)) if list.len() == *length => {
+            values.reserve(if inner.is_empty() { *length } else { 0 });
             for (index, item) in list.iter().enumerate() {
+                // Long lists are mostly of floats.
+                if let ([], Ok(number)) = (inner, item.as_float()) {
+                    values.push(Scalar::Float(number));
+                    continue;
+                }
                 path.push(index);
                 gather(item, inner, path, values)?;
                 path.pop();

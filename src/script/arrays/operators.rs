@@ -43,6 +43,13 @@ functions!(
         binary(call, left, ArrayLike::Array(right))
     }
 
+    // The commonest case, spared all conversions.
+    #[script("+", "-", "*", "/", "%", "**", "==", "!=", "<", "<=", ">", ">=", "&", "|", "^", "<<", ">>")]
+    fn operate_on_two(call: &Call, left: Array, right: Array) -> Result<Array> {
+        let backend = left.backend().clone();
+        backend.call(call.name(), [left.into(), right.into()]).inspect(|_| backend.place_latest_check(|| call.line()))
+    }
+
     #[script("==", "!=")]
     fn compare_with_unit(call: &Call, _array: Array, _unit: Exactly<()>) -> Result<bool> {
         Ok(call.name() == "!=")

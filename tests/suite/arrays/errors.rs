@@ -113,3 +113,19 @@ fn a_recording_checks_divisors_and_indices_when_it_is_replayed() {
     "#)
     .prints(&["[3, 6]", "division_by_zero", "index", "[6, 6]"]);
 }
+
+#[test]
+fn indices_that_passed_are_checked_again_once_they_may_have_changed() {
+    run(r#"
+        let a = arange(4);
+        let at = gpu([3, 0]);
+        let spoil = kernel("__global__ void spoil(int* at) { *at = 4; }");
+        let recorded = record(|| spoil<<<1, 1>>>(at));
+        for change in [|| { at[0] = 4; }, || { at += 1; }, || spoil<<<1, 1>>>(at), || recorded.replay(), || a[..3][at]] {
+            at[..] = [3, 0];
+            assert_eq(a[at], [3, 0]);
+            try { change.call(); a[at]; } catch (e) { print(e.kind); }
+        }
+    "#)
+    .prints(&["index"; 5]);
+}
