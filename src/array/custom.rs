@@ -71,7 +71,7 @@ impl Backend {
             sizes.map(|(number, (name, _))| format!("char (&sized({name}))[{}];\n", number + 1)).collect();
         let arguments = vec!["0"; parameters.len()].join(", ");
         let probe = format!(
-            "{overloads}DEVICE auto custom{function}\n\
+            "{overloads}void sized(const void*) = delete;\nDEVICE auto custom{function}\n\
              __device__ char expression_type[sizeof sized(custom({arguments}))];"
         );
         let runtime = self.runtime();
@@ -93,8 +93,7 @@ fn c_name(dtype: DType) -> String {
 
 fn in_users_words(error: Error, expression: &str, parameters: &[String]) -> Error {
     let complaint = error.headline.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-    let complaint =
-        complaint.map(|words| if words.contains("\"sized\"") { "its value is not a number" } else { words });
+    let complaint = complaint.map(|words| if words.contains("\"sized") { "its value is not a number" } else { words });
     match complaint.filter(|_| error.kind == ErrorKind::Compile) {
         Some(complaint) => {
             Error::new(ErrorKind::Compile, format!("elementwise cannot compile `{expression}`: {complaint}")).note(
