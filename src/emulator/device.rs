@@ -247,6 +247,11 @@ impl Device for Emulator {
             fail!(Device, "the module has no kernel named {entry}");
         };
         let kernel = decode::kernel(module, index as u32);
+        if kernel.functions[0].local_bytes > run::STACK_BYTES {
+            let [wanted, limit] =
+                [kernel.functions[0].local_bytes, run::STACK_BYTES].map(|bytes| byte_size(bytes.into()));
+            fail!(Launch, "each thread of this kernel has {wanted} of local arrays, and the limit is {limit}");
+        }
         let most = self.info.max_threads_per_block;
         let bound = module.ptx.functions[index].max_threads;
         let info = FunctionInfo {

@@ -75,7 +75,8 @@ impl Places {
     pub fn describe(&self, scene: &Scene, origins: &[Origin], space: Space, span: Span) -> Access {
         let distance = |place: &&Place| {
             let span_there = place.span_in(scene);
-            span_there.address.saturating_sub(span.address) + (span.address + 1).saturating_sub(span_there.end())
+            span_there.address.saturating_sub(span.address)
+                + span.address.saturating_add(1).saturating_sub(span_there.end())
         };
         let place = match self.are_known(origins, space) {
             true => self.meant(origins, space).min_by_key(distance),

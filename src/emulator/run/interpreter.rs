@@ -14,7 +14,7 @@ const JUMPS_PER_WARP_TURN: u64 = 1 << 15;
 
 /// Limits on each thread's stack.
 const CALL_DEPTH: u32 = 4096;
-const STACK_BYTES: u32 = 512 << 10;
+pub const STACK_BYTES: u32 = 512 << 10;
 const STACK_ROWS: usize = 1 << 20;
 
 /// What all warps of a launch share, and observers do not see.
@@ -188,7 +188,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
             Special::Warp => Row::splat(warp.index as u32),
             Special::Multiprocessor => Row::splat((block.number % u64::from(MULTIPROCESSORS)) as u32),
             Special::ActiveMask => Row::splat(lanes),
-            Special::Frame(offset) => Row::splat(group.frame.local.start + offset),
+            Special::Frame(offset) => Row::splat(group.frame.local.start.wrapping_add(offset)),
             Special::Argument(index) => Row::splat(group.frame.arguments.get(index).copied().unwrap_or(0)),
             Special::Clock(half) => {
                 // Large ticks keep a loop that waits for time to pass short.

@@ -14,6 +14,7 @@ mod services;
 mod state;
 
 pub use findings::Findings;
+pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Scene};
 pub use requests::Request;
 pub use state::{Arrival, Block, Group};

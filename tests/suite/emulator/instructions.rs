@@ -88,7 +88,8 @@ fn float_input((exponent, fraction): (u32, u32), edge: Option<usize>, random: &m
         // Near one, or near the limits of integers and of narrower floats, and often with few bits, to meet ties.
         None => {
             let reach = [3, 14, 70][choice as usize / 4 % 3].min(one / normal);
-            let kept = bits % normal & !0 << ((choice >> 8) % u64::from(2 * fraction)).saturating_sub(fraction.into());
+            let kept =
+                (bits % normal) & !0 << ((choice >> 8) % u64::from(2 * fraction)).saturating_sub(fraction.into());
             (one + (choice >> 16) % (2 * reach) * normal - reach * normal)
                 | kept
                 | choice >> 40 << (exponent + fraction) & sign
