@@ -2,7 +2,7 @@
 
 use super::Occupancy;
 use super::limits::{Fitted, Geometry};
-use crate::base::{Result, ScriptLine};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use crate::compile::{Program, Resources, Signature};
 use crate::device::{Checks, FunctionInfo};
 use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant};
@@ -93,16 +93,23 @@ impl Compiled {
     /// Checks the limits, before any argument is prepared.
     pub fn plan(&self, geometry: &Geometry, checked: bool) -> Result<Plan<'_>> {
         let fitted = geometry.fit(self.runtime.info())?;
-        let fits = |info: &FunctionInfo| fitted.check(&self.signature.name, info, self.runtime.info());
-        let function = if checked && fits(&self.runtime.function_info(&self.guarded)?).is_ok() {
+        let fits = |function: &Function| {
+            let info = self.runtime.function_info(function)?;
+            fitted.check(&self.signature.name, &info, self.runtime.info()).map(|()| info)
+        };
+        let too_large = |error: &Error| error.kind == ErrorKind::Launch;
+        let as_guarded = checked.then(|| fits(&self.guarded)).filter(|fit| !fit.as_ref().is_err_and(too_large));
+        let function = if as_guarded.transpose()?.is_some() {
             &self.guarded
-        } else {
-            let plain = self.runtime.function_info(&self.plain)?;
-            fits(&plain)?;
+        } else if checked {
             // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
-            let max_registers = plain.registers.map(|registers| registers.next_multiple_of(8).clamp(32, 255));
-            let squeeze = || self.plain.in_variant(Variant { guarded: true, max_registers });
-            if checked { self.squeezed.get_or_init(squeeze) } else { &self.plain }
+            let max_registers = fits(&self.plain)?.registers.map(|count| count.next_multiple_of(8).clamp(32, 255));
+            let squeezed =
+                self.squeezed.get_or_init(|| self.plain.in_variant(Variant { guarded: true, max_registers }));
+            fits(squeezed).map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))?;
+            squeezed
+        } else {
+            fits(&self.plain).map(|_| &self.plain)?
         };
         Ok(Plan { kernel: self, function, fitted, checks: if checked { Checks::On } else { Checks::Off } })
     }

@@ -240,3 +240,19 @@ fn a_fault_within_a_long_run_is_traced_to_its_launch() {
     run(&format!("{BUMP} let x = zeros(4000, \"i32\"); for i in 0..3000 {{ bump<<<1, if i == 2345 {{ 9 }} else {{ 1 }}>>>(x[i..i + 1 + i % 7], 1); }}"))
         .fails_with(&["x[1], but x has 1 element", "9 threads"]);
 }
+
+#[test]
+fn a_grid_that_fills_the_device_syncs_with_guards_on() {
+    run(r#"let k = kernel(`#include <cooperative_groups.h>
+            __global__ void k(int* n, int* seen) {
+                if (threadIdx.x == 0) atomicAdd(n, 1);
+                cooperative_groups::this_grid().sync();
+                if (threadIdx.x == 0) seen[blockIdx.x] = *n;
+            }`);
+        let blocks = device_info().sm_count * k.occupancy(1024).blocks_per_sm;
+        let seen = empty(blocks + 1, "i32");
+        k<<<blocks, 1024>>>(zeros(1, "i32"), seen);
+        assert_eq(seen[..blocks], blocks);
+        k<<<blocks + 1, 1024>>>(zeros(1, "i32"), seen);"#)
+    .fails_with(&["syncs its grid", "must run at once"]);
+}
