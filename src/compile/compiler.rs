@@ -141,15 +141,15 @@ impl Compiler {
 
     /// A toolkit with the given headers, installed if there is none.
     pub(super) fn toolkit(&self, target: Target, headers: &[&str]) -> Result<Arc<Toolkit>> {
-        if let Some(toolkit) = self.installed_toolkit(target, headers)? {
+        if let Some(toolkit) = self.installed_toolkit(target, headers)?.filter(|toolkit| toolkit.has_all(headers)) {
             return Ok(toolkit);
         }
         let general: Vec<_> = headers.iter().copied().filter(|header| *header != CURAND).collect();
         if self.installed_toolkit(target, &general)?.is_none() {
             Part::Nvrtc.install(target, &self.0.environment)?;
         }
-        if headers.contains(&CURAND) {
-            Part::Curand.install(target, &self.0.environment)?;
+        if let Some(toolkit) = self.installed_toolkit(target, &general)?.filter(|_| headers.contains(&CURAND)) {
+            Part::Curand.install(target.with_driver(toolkit.library.version), &self.0.environment)?;
         }
         self.installed_toolkit(target, headers)?.ok_or_else(|| incomplete(Part::Nvrtc, target))
     }

@@ -120,10 +120,7 @@ impl Nvrtc {
             // NVRTC's own cache starts the driver, which is slow, and which only the worker may do.
             options.push("-no-cache".into());
         }
-        if self.version >= (13, 0) {
-            // Otherwise the names of static variables have the process id in them.
-            options.push("-frandom-seed=1".into());
-        }
+
         if let Some(scratch) = scratch.filter(|_| job.precompiled.is_some() && self.version >= (12, 8)) {
             options.extend(["-pch".into(), "-pch-messages=false".into(), format!("-pch-dir={}", scratch.display())]);
         }

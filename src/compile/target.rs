@@ -20,6 +20,11 @@ impl Target {
             && (nvrtc.0 == 12 || self.compute_capability >= (7, 5))
     }
 
+    /// Extras must go with the compiler, which may be older than the driver: this is the target to get them for.
+    pub(super) fn with_driver(self, version: Version) -> Self {
+        Self { driver_version: Some(version), ..self }
+    }
+
     /// As in `sm_90`.
     pub(super) fn architecture(self) -> u32 {
         self.compute_capability.0 * 10 + self.compute_capability.1

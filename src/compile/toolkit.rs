@@ -63,7 +63,7 @@ impl Toolkit {
             let path = folder.join(format!("libnvrtc.so.{major}")).canonicalize().ok()?;
             let modified = path.metadata().ok()?.modified().ok();
             let library = Library { path, builtins: builtins.canonicalize().ok()?, version, modified };
-            Some(Self { library, includes: include_folders(folder, target) })
+            Some(Self { library, includes: include_folders(folder, target.with_driver(version)) })
         };
         matches(folder, &format!("{BUILTINS}*")).filter_map(describe).collect()
     }

@@ -43,6 +43,8 @@ impl Prelude {
         stable.extend(headers.iter().map(|header| headers::include(header)));
 
         let mut rest: Vec<_> = settings.iter().map(|line| format!("#undef {}", &*tokenize(line)[0])).collect();
+        // Static variables are named after the first external definition, or after the process if there is none.
+        rest.push("__device__ void __rhai_cuda_anchor() {}".into());
         rest.push("namespace std {}".into());
         rest.extend(words.contains("thrust::").then(|| "namespace thrust {}".into()));
         rest.extend(names::stand_ins(&words, |name| is_free(name) || outline.has_role(name, Role::HostFunction)));
