@@ -39,6 +39,7 @@ fn watch_reruns_when_a_header_changes() {
     let folder = project().file("test.rhai", PRINT_RESULT);
     let mut watching = folder.spawn(&["--watch", "test.rhai"]);
     watching.stdout.expect("1\n");
+    watching.stderr.expect("watching");
     folder.write("n.h", "#define N 22");
     watching.stdout.expect("22\n");
 }
