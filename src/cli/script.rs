@@ -10,7 +10,7 @@ use clap::CommandFactory;
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
@@ -56,12 +56,18 @@ fn watch(session: &mut Session, call: &ScriptCall) -> u8 {
     loop {
         // Code that is edited during a run counts as changed. Data does not, since the script may be what wrote it.
         let code_before = stamps(watched(session).filter(|path| *path == call.file || is_code(path)));
+        let start = SystemTime::now();
         let run = |text: String| session.run_script(&call.file.to_string_lossy(), &text, &call.arguments);
         let outcome = read_script(&call.file).map_or_else(|error| Outcome::Failed(error.into()), run);
         if conclude(&outcome) == INTERRUPTED && matches!(outcome, Outcome::Failed(_)) {
             return INTERRUPTED;
         }
         let mut seen = stamps(watched(session));
+        // Of code that this run was the first to read, only the time can tell.
+        let is_newer = |path: &Path| {
+            path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time > start && time <= SystemTime::now())
+        };
+        seen.iter_mut().filter(|(path, _)| is_code(path) && is_newer(path)).for_each(|(_, stamp)| *stamp = None);
         seen.extend(code_before);
         session.reset();
         console.notice(format!("watching {}; Ctrl-C ends this", count(seen.len() as u64, "file")));

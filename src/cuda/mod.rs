@@ -127,8 +127,8 @@ impl Device for Gpu {
     }
 
     fn load_many(&mut self, images: Vec<(u32, Image)>) -> Vec<u32> {
-        // The linker treats functions that were not inlined differently, and what is timed must be what would run.
-        let images = images.into_iter().filter(|(_, image)| !image.ptx.contains(".func"));
+        // The linker treats calls differently, and what is timed must be what would run.
+        let images = images.into_iter().filter(|(_, image)| !image.ptx.contains("callseq"));
         let adapted = images.filter_map(|(id, image)| Some((id, self.adapt(id, &image).ok()?, image)));
         let (adapted, make_current) = (adapted.collect::<Vec<_>>(), self.context.lender());
         let load = |(id, ptx, image): (u32, Arc<str>, Image)| {
