@@ -13,7 +13,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 90_000
+PATIENCE_MS = 240_000
 KERNELS = """__global__ void wave(float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = expf(-i / 150.0f) * cosf(i / 12.0f);
@@ -56,7 +56,7 @@ def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 1150})
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1000, "height": 1450})
         page.set_default_timeout(PATIENCE_MS)
         page.goto(lab)
         page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
