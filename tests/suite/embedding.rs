@@ -27,12 +27,16 @@ fn worker() -> std::ffi::OsString {
     std::env::var_os("RHAI_CUDA_TEST_BINARY").unwrap_or(built.into())
 }
 
-/// A package, and all that it has written to stdout. On a GPU, only a worker can catch `printf`.
 fn listening() -> (CudaPackage, Arc<Mutex<String>>) {
+    listening_to(builder().worker(worker()))
+}
+
+/// A package, and all that it has written to stdout.
+fn listening_to(builder: Builder) -> (CudaPackage, Arc<Mutex<String>>) {
     let printed = Arc::new(Mutex::new(String::new()));
     let sink = printed.clone();
     let keep = move |stream, text: &str| sink.lock().unwrap().push_str(if stream == Stream::Out { text } else { "" });
-    (builder().worker(worker()).on_output(keep).build(), printed)
+    (builder.on_output(keep).build(), printed)
 }
 
 #[test]
@@ -122,7 +126,7 @@ fn a_host_can_stop_a_script() {
 
 #[test]
 fn two_engines_do_not_disturb_each_other() {
-    let ((first, first_printed), (second, second_printed)) = (listening(), listening());
+    let ((first, first_printed), (second, second_printed)) = (listening_to(builder()), listening_to(builder()));
     let (one, two) = (engine_with(&first), engine_with(&second));
     one.run("seed(1)").unwrap();
     two.run("seed(1)").unwrap();
