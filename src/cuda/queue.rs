@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::context::Graph;
 use super::{Gpu, driver};
 use crate::base::Result;
-use crate::device::{Action, BATCH, Checks, Launch, Step};
+use crate::device::{Action, BATCH, BUSY_WAIT, Checks, Launch, Step};
 use crate::fail;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
@@ -138,12 +138,12 @@ impl Gpu {
         let start = Instant::now();
         let mut stalled_since = None;
         while !self.context.is_idle()? {
-            // Sleeping a fiftieth of the time so far keeps long waits cheap and short ones exact.
+            // Sleeps are a tiny share of the time so far, so that long waits are cheap and every wait ends on time.
             let waited = start.elapsed();
-            if waited < Duration::from_millis(5) {
+            if waited < BUSY_WAIT {
                 continue;
             }
-            std::thread::sleep((waited / 50).min(Duration::from_millis(2)));
+            std::thread::sleep((waited / 500).min(Duration::from_millis(2)));
             let faulty_step_runs = self.guards.faulty_step(board).is_some_and(|id| board.finished.load(Acquire) < id);
             if self.attachments.abandoned.load(Relaxed)
                 || faulty_step_runs && stalled_since.get_or_insert_with(Instant::now).elapsed() > STALL

@@ -26,6 +26,9 @@ pub const PRINTF_CALL_LIMIT: u64 = 1 << 18;
 /// A backlog of steps is offered to a device this many at a time.
 pub const BATCH: usize = 16;
 
+/// A wait for a GPU spins this long before it sleeps, since waking up would add visibly to a shorter one.
+pub const BUSY_WAIT: std::time::Duration = std::time::Duration::from_millis(25);
+
 /// What a device is opened with.
 pub struct Attachments {
     /// Starts with a [`Board`].

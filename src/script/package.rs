@@ -118,8 +118,6 @@ impl Builder {
     }
 
     /// Receives kernels' `printf` and our notices, and `print` too once the engine is configured.
-    ///
-    /// Without a [`Builder::worker`], a GPU's driver writes `printf` to this process's stdout instead.
     pub fn on_output(mut self, sink: impl Fn(Stream, &str) + Send + Sync + 'static) -> Self {
         self.environment.console = Console::new(sink);
         self

@@ -97,6 +97,11 @@ impl Connection {
         self.channel.receive(&mut self.watch.patience())
     }
 
+    /// The emulator needs the CPU, and a GPU does not.
+    pub fn spin_for_replies(&mut self) {
+        self.channel.spin_for_messages(crate::device::BUSY_WAIT);
+    }
+
     pub fn socket(&self) -> &UnixStream {
         &self.channel.socket
     }

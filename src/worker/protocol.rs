@@ -130,6 +130,10 @@ impl Channel {
         self.outgoing.send(&self.scratch, patience)
     }
 
+    pub fn spin_for_messages(&mut self, limit: std::time::Duration) {
+        self.incoming.spin = limit;
+    }
+
     pub fn has_message(&mut self) -> bool {
         self.incoming.has_bytes()
     }

@@ -136,6 +136,9 @@ impl Proxy {
             self.identify()?;
         }
         self.receive::<()>()?;
+        if self.choice != DeviceChoice::Emulator {
+            self.connection.spin_for_replies();
+        }
         self.state = State::Ready;
         if let Some(Span { address, bytes }) = self.arena {
             self.call::<u64>(&Request::Reserve { wanted: Some(address), bytes })?;

@@ -28,6 +28,8 @@ pub struct Ring {
     position: u32,
     /// The other end's position when last read, which saves fetching its cache line for each message.
     other: u32,
+    /// How long this end spins before it sleeps.
+    pub spin: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -42,7 +44,7 @@ impl Ring {
     }
 
     pub fn open(memory: HostMemory) -> Self {
-        Self { memory, position: 0, other: 0 }
+        Self { memory, position: 0, other: 0, spin: SPIN }
     }
 
     fn counter(&self, end: End) -> &AtomicU32 {
@@ -114,7 +116,7 @@ impl Ring {
 
     fn await_move(&mut self, end: End, patience: Patience) -> Result<()> {
         let counter = self.counter(end);
-        spin_until(SPIN, || counter.load(Acquire) != self.other);
+        spin_until(self.spin, || counter.load(Acquire) != self.other);
         while counter.load(Acquire) == self.other {
             let limit = patience()?.and_then(|limit| futex::Timespec::try_from(limit).ok());
             self.is_awaited(end).store(1, SeqCst);

@@ -163,8 +163,9 @@ fn host_bandwidth(Patient { backend, link_bandwidth, .. }: &Patient) -> Result<F
     let down = by_clock(|| runtime.download_with(&buffer, 0, TRANSFER, &mut |_, _| Ok(())))?;
     let [(up, up_is_low), (down, down_is_low)] =
         [up, down].map(|time| against_peak(TRANSFER as f64 / time, *link_bandwidth, LOW_LINK_SHARE));
+    // A poor link slows both ways, and a busy host only the way up.
     let advice = "compare the link's width and generation with their maximums in nvidia-smi -q, and reseat the card";
-    Ok((format!("up {up}; down {down}"), (up_is_low || down_is_low).then_some((Status::Warn, advice))))
+    Ok((format!("up {up}; down {down}"), (up_is_low && down_is_low).then_some((Status::Warn, advice))))
 }
 
 fn launch_latency(Patient { backend, probes, .. }: &Patient) -> Result<Finding> {
