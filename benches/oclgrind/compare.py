@@ -1,6 +1,6 @@
 """Times the emulator and Oclgrind on the same kernels, each on one thread with all its checks on.
 
-    python3 benches/oclgrind/run.py target/release/rhai-cuda
+    python3 benches/oclgrind/compare.py target/release/rhai-cuda
 
 Exits with status 1 if a ratio misses its target.
 """
