@@ -64,6 +64,8 @@ pub struct Setting<'a> {
 /// Fills `params` with the launch's own parameters, followed by the guards' words.
 pub fn pack(kernel: &GuardedKernel, launch: &Launch, setting: &Setting, params: &mut Vec<u8>) {
     let span = |offset| argument(launch, offset).map(|(_, span)| span);
+    let is_aligned =
+        |offset: u32, align| launch.params.get(offset as usize).is_none_or(|&low| u32::from(low) % align == 0);
     let value = |word: &Word| match *word {
         Word::State => setting.scratch,
         Word::Report => setting.board + offset_of!(Board, report) as u64,
@@ -77,7 +79,10 @@ pub fn pack(kernel: &GuardedKernel, launch: &Launch, setting: &Setting, params: 
         Word::Inline(index) => setting.ranges.words().get(index).copied().unwrap_or(0),
         // A pointer that came as an integer has no known bounds, so everything passes.
         Word::Start(offset) => span(offset).map_or(0, |span| span.address),
-        Word::Places(offset, extent) => span(offset).map_or(u64::MAX, |span| (span.bytes + 1).saturating_sub(extent)),
+        Word::Places { param, align, .. } if !is_aligned(param, align) => 0,
+        Word::Places { param, extent, .. } => {
+            span(param).map_or(u64::MAX, |span| (span.bytes + 1).saturating_sub(extent))
+        }
     };
     params.clear();
     params.extend_from_slice(&launch.params);

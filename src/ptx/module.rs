@@ -174,17 +174,20 @@ impl Instruction {
         self.modifiers.iter().any(|word| word == modifier)
     }
 
+    /// The instructions that it may jump to.
+    pub fn labels(&self) -> impl Iterator<Item = usize> {
+        let operands = self.operands.iter().flat_map(Operand::elements);
+        operands.filter_map(|operand| if let Operand::Label(target) = operand { Some(*target as usize) } else { None })
+    }
+
     /// The registers that it may write, lane by lane; `None` for `_`.
     pub fn destinations(&self) -> impl Iterator<Item = Option<u32>> {
         let (first, second) = match self.operands.first() {
             Some(Operand::Pair(first, second)) => (Some(&**first), Some(&**second)),
             first => (first, None),
         };
-        let lanes = match first {
-            Some(Operand::List(lanes)) => lanes.as_slice(),
-            _ => first.map_or(&[][..], std::slice::from_ref),
-        };
-        lanes.iter().chain(second).map(|lane| if let Operand::Register(index) = lane { Some(*index) } else { None })
+        let lanes = first.into_iter().flat_map(Operand::elements);
+        lanes.chain(second).map(|lane| if let Operand::Register(index) = lane { Some(*index) } else { None })
     }
 }
 
@@ -198,6 +201,14 @@ pub fn type_bytes(ty: &str) -> Option<u32> {
         "b128" => 16,
         _ => return None,
     })
+}
+
+/// The sizes in a word such as `m16n8k16`. One such as `m8n8` has a `k` of 8.
+pub fn matrix_shape(word: &str) -> Option<[u32; 3]> {
+    let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
+    let (n, k) = rest.split_once('k').unwrap_or((rest, "8"));
+    let size = |text: &str| text.parse().ok().filter(|size| (1..=256).contains(size));
+    Some([size(m)?, size(n)?, size(k)?])
 }
 
 /// The address space that a word such as `global` or `shared::cta` names.
@@ -237,4 +248,14 @@ pub enum Operand {
     Pair(Box<Operand>, Box<Operand>),
     /// `_`, or a call's prototype.
     Sink,
+}
+
+impl Operand {
+    /// The parts of a list, or any other operand by itself.
+    pub fn elements(&self) -> &[Self] {
+        match self {
+            Self::List(items) => items,
+            other => std::slice::from_ref(other),
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::float::Mode;
 use super::lowering::Lowering;
-use super::operands::{Value, elements};
+use super::operands::Value;
 use super::real::{Exact, Format};
 use super::types::{Operands, Type};
 use crate::base::{AccessKind, Space};
@@ -20,11 +20,11 @@ impl Lowering<'_, '_> {
         let first = usize::from(returns);
         let place = self.place(self.operand(first)?, space)?;
         let mut data: Vec<Value> = vec![];
-        for operand in elements(self.operand(first + 1)?) {
+        for operand in self.operand(first + 1)?.elements() {
             data.push(self.read(operand, ty)?);
             data.push(if name == "cas" { self.source(first + 2, ty)? } else { self.literal(0) });
         }
-        let targets = if returns { elements(self.operand(0)?) } else { &[] };
+        let targets = if returns { self.operand(0)?.elements() } else { &[] };
         let results: Vec<Value> = targets.iter().map(|operand| self.target(operand)).collect::<Option<_>>()?;
         if data.len() != 2 * count as usize || ty.bytes() < 2 {
             return None;

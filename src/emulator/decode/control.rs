@@ -2,7 +2,6 @@
 
 use super::lowering::Lowering;
 use super::memory::Place;
-use super::operands::elements;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{Barrier, Call, Exchange, Op, Service, Special, Tally};
@@ -19,7 +18,7 @@ impl Lowering<'_, '_> {
         match opcode {
             "bra" => self.jump_to_labels(Op::Jump(label(self.operand(0)?)?), &[]),
             "brx" if self.take("idx") => {
-                let targets = elements(self.operand(1)?).iter().map(label).collect::<Option<_>>()?;
+                let targets = self.operand(1)?.elements().iter().map(label).collect::<Option<_>>()?;
                 let index = self.source(0, Type::B32)?;
                 self.jump_to_labels(Op::JumpTable(targets), &index[..1]);
             }
@@ -49,7 +48,7 @@ impl Lowering<'_, '_> {
             let variable = &self.builder.kernel.variables[self.variable(symbol)?];
             Some((variable.address as u32, variable.bytes? as u32))
         };
-        list.map_or(&[][..], elements).iter().map(variable).collect()
+        list.map_or(&[][..], Operand::elements).iter().map(variable).collect()
     }
 
     fn call(&mut self) -> Option<()> {

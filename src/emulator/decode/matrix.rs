@@ -2,13 +2,13 @@
 
 use super::lowering::Lowering;
 use super::memory::Place;
-use super::operands::{Value, elements};
+use super::operands::Value;
 use super::real::{Format, Rounding};
 use super::types::Type;
 use crate::base::AccessKind;
 use crate::emulator::code::Flow;
 use crate::emulator::lanes::{Registers, Row, Slot, WARP, halves, join};
-use crate::ptx::Operand;
+use crate::ptx::{Operand, matrix_shape};
 
 /// How a matrix is spread over a warp's registers.
 ///
@@ -94,19 +94,11 @@ impl Fragment {
     }
 }
 
-/// The sizes in a word such as `m16n8k16`.
-fn shape(word: &str) -> Option<[u32; 3]> {
-    let (m, rest) = word.strip_prefix('m')?.split_once('n')?;
-    let (n, k) = rest.split_once('k').unwrap_or((rest, "8"));
-    let size = |text: &str| text.parse().ok().filter(|size| (1..=256).contains(size));
-    Some([size(m)?, size(n)?, size(k)?])
-}
-
 impl Lowering<'_, '_> {
     pub fn matrix(&mut self, opcode: &str) -> Option<()> {
         self.take_any(&["sync"])?;
         self.take("aligned");
-        let shape = self.take_by(shape)?;
+        let shape = self.take_by(matrix_shape)?;
         self.gather_warp();
         match (opcode, self.take_any(&["load", "store", "mma"])) {
             ("wmma", Some("load")) => self.move_fragment(shape, AccessKind::Load),
@@ -121,13 +113,13 @@ impl Lowering<'_, '_> {
 
     /// The rows of a fragment's operand, whose registers are as wide as `ty`, or a word if that is narrower.
     fn fragment_rows(&mut self, operand: &Operand, ty: Type) -> Option<Vec<Slot>> {
-        let values: Vec<Value> = elements(operand).iter().map(|part| self.read(part, ty)).collect::<Option<_>>()?;
+        let values: Vec<Value> = operand.elements().iter().map(|part| self.read(part, ty)).collect::<Option<_>>()?;
         Some(values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect())
     }
 
     fn fragment_results(&mut self, ty: Type) -> Option<Vec<Slot>> {
         let values: Vec<Value> =
-            elements(self.operand(0)?).iter().map(|part| self.target(part)).collect::<Option<_>>()?;
+            self.operand(0)?.elements().iter().map(|part| self.target(part)).collect::<Option<_>>()?;
         Some(values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect())
     }
 

@@ -2,7 +2,7 @@
 
 use super::atomics::PEEKED_AT;
 use super::lowering::Lowering;
-use super::operands::{Value, elements};
+use super::operands::Value;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Scope, Strength};
@@ -113,7 +113,7 @@ impl Lowering<'_, '_> {
 
     pub fn load(&mut self) -> Option<()> {
         let (space, order, count, ty) = (self.take_space(), self.take_order(), self.take_vector(), self.take_type()?);
-        let (operands, address) = (elements(self.operand(0)?), self.operand(1)?);
+        let (operands, address) = (self.operand(0)?.elements(), self.operand(1)?);
         let targets: Vec<Value> = operands.iter().map(|operand| self.target(operand)).collect::<Option<_>>()?;
         let results: Vec<Slot> = targets.iter().flat_map(|target| target[..ty.rows()].to_vec()).collect();
         if targets.len() != count as usize {
@@ -178,7 +178,7 @@ impl Lowering<'_, '_> {
 
     pub fn store(&mut self) -> Option<()> {
         let (space, order, count, ty) = (self.take_space(), self.take_order(), self.take_vector(), self.take_type()?);
-        let values = elements(self.operand(1)?).iter().map(|operand| self.read(operand, ty));
+        let values = self.operand(1)?.elements().iter().map(|operand| self.read(operand, ty));
         let values = values.collect::<Option<Vec<Value>>>().filter(|values| values.len() == count as usize)?;
         let data: Vec<Slot> = values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect();
         let place = self.place(self.operand(0)?, space)?;

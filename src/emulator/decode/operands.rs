@@ -15,14 +15,6 @@ use crate::ptx::{Operand, Symbol};
 /// A value's low and high row. The high row of a narrow source is zero.
 pub type Value = [Slot; 2];
 
-/// The parts of a vector operand, or a plain one by itself.
-pub fn elements(operand: &Operand) -> &[Operand] {
-    match operand {
-        Operand::List(items) => items,
-        other => std::slice::from_ref(other),
-    }
-}
-
 impl<'module> Lowering<'_, 'module> {
     pub fn operand(&self, index: usize) -> Option<&'module Operand> {
         self.instruction().operands.get(index)

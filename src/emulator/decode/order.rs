@@ -3,7 +3,7 @@
 //! The interpreter runs the lanes with the lowest address first. They meet again where a GPU's would if each block
 //! comes after those that lead to it, and each loop's blocks come before those that follow the loop.
 
-use crate::ptx::{Body, Instruction, Operand};
+use crate::ptx::{Body, Instruction};
 use std::ops::Range;
 
 pub struct Block {
@@ -14,14 +14,6 @@ pub struct Block {
     pub loops: Vec<usize>,
 }
 
-fn labels(instruction: &Instruction) -> impl Iterator<Item = usize> {
-    let operands = instruction.operands.iter().flat_map(|operand| match operand {
-        Operand::List(items) => items.as_slice(),
-        other => std::slice::from_ref(other),
-    });
-    operands.filter_map(|operand| if let Operand::Label(target) = operand { Some(*target as usize) } else { None })
-}
-
 fn leaves(instruction: &Instruction) -> bool {
     matches!(instruction.opcode.as_str(), "bra" | "brx" | "ret" | "exit")
 }
@@ -30,14 +22,18 @@ fn leaves(instruction: &Instruction) -> bool {
 pub fn blocks(body: &Body) -> Vec<Block> {
     let code = &body.instructions;
     let after_jumps = code.iter().zip(1..).filter(|(instruction, _)| leaves(instruction)).map(|(_, next)| next);
-    let mut starts: Vec<usize> = after_jumps.chain(code.iter().flat_map(labels)).chain([0, code.len()]).collect();
+    let mut starts: Vec<usize> =
+        after_jumps.chain(code.iter().flat_map(Instruction::labels)).chain([0, code.len()]).collect();
     starts.sort_unstable();
     starts.dedup();
     let range = |block: usize| starts[block]..starts.get(block + 1).copied().unwrap_or(code.len());
     let last = |block: usize| code[range(block)].last();
     let falls_through = |block: usize| last(block).is_some_and(|last| last.predicate.is_some() || !leaves(last));
     let successors = |block: usize| {
-        let targets = last(block).into_iter().flat_map(labels).filter_map(|target| starts.binary_search(&target).ok());
+        let targets = last(block)
+            .into_iter()
+            .flat_map(Instruction::labels)
+            .filter_map(|target| starts.binary_search(&target).ok());
         let mut successors: Vec<usize> = targets.chain(falls_through(block).then_some(block + 1)).collect();
         successors.sort_unstable();
         successors

@@ -1,7 +1,7 @@
 //! The bytes that an instruction touches.
 
 use crate::base::{AccessKind, Space};
-use crate::ptx::{Body, Instruction, Operand, space_named, type_bytes};
+use crate::ptx::{Body, Instruction, Operand, matrix_shape, space_named, type_bytes};
 
 /// `bytes` at `base + offset + scaled.0 * scaled.1`, if all `conditions` hold.
 #[derive(Clone)]
@@ -73,13 +73,12 @@ impl Access {
     }
 }
 
-fn small_number(digits: &str) -> Option<u32> {
-    digits.parse().ok().filter(|number| (1..=256).contains(number))
-}
-
 /// The number in a modifier such as `v4` or `x2`.
 fn numbered(instruction: &Instruction, letter: char) -> Option<u32> {
-    instruction.modifiers.iter().find_map(|word| small_number(word.strip_prefix(letter)?))
+    instruction
+        .modifiers
+        .iter()
+        .find_map(|word| word.strip_prefix(letter)?.parse().ok().filter(|n| (1..=8).contains(n)))
 }
 
 fn element_bytes(instruction: &Instruction) -> Option<u32> {
@@ -99,11 +98,7 @@ fn matrix_rows(instruction: &Instruction, kind: AccessKind) -> Option<Vec<Access
 
 /// The first and last rows, or columns, of a `wmma` fragment.
 fn matrix_tile(instruction: &Instruction) -> Option<Vec<Access>> {
-    let shape = instruction.modifiers.iter().find_map(|word| {
-        let sides: Option<Vec<u32>> = word.strip_prefix('m')?.split(['n', 'k']).map(small_number).collect();
-        <[u32; 3]>::try_from(sides?).ok()
-    });
-    let [m, n, k] = shape?;
+    let [m, n, k] = instruction.modifiers.iter().find_map(|word| matrix_shape(word))?;
     let (rows, columns) = match instruction.modifiers.get(1)?.as_str() {
         "a" => (m, k),
         "b" => (k, n),

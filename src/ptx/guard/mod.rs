@@ -4,6 +4,7 @@
 //! [`Record`] that names a [`Site`], and ends.
 
 mod access;
+mod alignment;
 mod plan;
 mod rewrite;
 mod routines;

@@ -1,10 +1,18 @@
 //! Which guards a function needs, and where.
 
 use super::access::{Access, accesses};
+use super::alignment::Alignment;
 use super::{Bounds, Touch};
 use crate::base::{AccessKind, Space};
 use crate::ptx::{Body, Function, Instruction, Module, Operand, Provenance, Root, Variable};
 use rustc_hash::FxHashSet;
+
+/// The driver's time to load a function grows faster than its guards do. Past this many, accesses share a guard across
+/// plain stores too, so a thread that is stopped may not have made the stores just ahead of its fault.
+const MANY_CHECKS: usize = 128;
+
+/// How many earlier checks an access may try to share.
+const MOST_OPEN: usize = 64;
 
 /// One test, for one or more accesses at constant distances from the same register.
 pub struct Check {
@@ -14,6 +22,8 @@ pub struct Check {
     pub access: Access,
     /// The accesses must lie within any one of these. With none, only their alignment is tested.
     pub bounds: Vec<Bounds>,
+    /// False if the accesses are aligned whenever their array is.
+    pub tests_alignment: bool,
     /// In program order, with offsets from that of `access`.
     pub touches: Vec<Touch>,
 }
@@ -51,7 +61,8 @@ fn is_unconditional(access: &Access) -> bool {
 /// That keeps unrolled loops cheap, and leaves the driver free to merge neighbouring loads.
 pub fn checks(module: &Module, function: &Function, body: &Body) -> Vec<Check> {
     let scope = Scope { module, body, provenance: Provenance::of(function, body) };
-    let branch_targets = branch_targets(body);
+    let alignment = Alignment::of(module, body, &scope.provenance);
+    let branch_targets: FxHashSet<usize> = body.instructions.iter().flat_map(Instruction::labels).collect();
     let mut checks: Vec<Check> = Vec::new();
     let mut open: Vec<usize> = Vec::new();
     for (position, instruction) in body.instructions.iter().enumerate() {
@@ -63,29 +74,27 @@ pub fn checks(module: &Module, function: &Function, body: &Body) -> Vec<Check> {
             let index = open.iter().copied().find(|&index| checks[index].can_cover(access)).unwrap_or_else(|| {
                 open.extend(is_unconditional(access).then_some(checks.len()));
                 let bounds = scope.bounds(access, instruction);
-                checks.push(Check { before: position, access: access.clone(), bounds, touches: Vec::new() });
+                let (access, tests_alignment) = (access.clone(), !alignment.holds_for(access, &bounds));
+                checks.push(Check { before: position, access, bounds, tests_alignment, touches: Vec::new() });
                 checks.len() - 1
             });
             checks[index].cover(access, instruction);
         }
-        if transfers_control(instruction) || accesses.iter().any(leaves_a_result) {
+        let may_be_skipped = checks.len() > MANY_CHECKS && is_plain_store(instruction);
+        if transfers_control(instruction) || accesses.iter().any(leaves_a_result) && !may_be_skipped {
             open.clear();
         }
+        open.drain(..open.len().saturating_sub(MOST_OPEN));
         for written in instruction.destinations().flatten() {
             open.retain(|&index| checks[index].access.base != Operand::Register(written));
         }
     }
-    checks.retain(|check| !check.bounds.is_empty() || check.access.align > 1);
+    checks.retain(|check| !check.bounds.is_empty() || check.tests_alignment);
     checks
 }
 
-fn branch_targets(body: &Body) -> FxHashSet<usize> {
-    let operands = body.instructions.iter().flat_map(|instruction| &instruction.operands);
-    let flattened = operands.flat_map(|operand| match operand {
-        Operand::List(labels) => labels.as_slice(),
-        other => std::slice::from_ref(other),
-    });
-    flattened.filter_map(|operand| if let Operand::Label(to) = operand { Some(*to as usize) } else { None }).collect()
+fn is_plain_store(instruction: &Instruction) -> bool {
+    instruction.opcode == "st" && !["volatile", "relaxed", "release"].iter().any(|order| instruction.has(order))
 }
 
 fn transfers_control(instruction: &Instruction) -> bool {

@@ -8,9 +8,9 @@ use super::{Bounds, Pass, Site};
 use crate::base::{SourceLine, Space};
 use crate::ptx::{Body, Function, Instruction, Operand, type_bytes};
 
-/// A branch out of the user's code to the report.
+/// A way from the user's code to the report. Sites share them, since each block of code costs time to load.
+#[derive(Default, PartialEq)]
 struct Exit {
-    site: usize,
     /// Brings the offsets into `%guard64_offset`.
     code: String,
     offsets: usize,
@@ -56,15 +56,16 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         // Only global and generic addresses need 64 bits.
         let bits = if matches!(access.space, Space::Generic | Space::Global) { 64 } else { 32 };
         let mut code = self.address(access, bits);
-        let (at, t, low_bits) = (format!("%guard{bits}_at"), format!("%guard{bits}_t"), access.align - 1);
-        code.push_str(&format!("and.b{bits} {t}, {at}, {low_bits}; setp.ne.u{bits} %guard_miss, {t}, 0;\n"));
         for (index, bounds) in check.bounds.iter().enumerate() {
             code.push_str(&self.compare(bounds, index, &check, bits));
         }
+        let (at, t, low_bits) = (format!("%guard{bits}_at"), format!("%guard{bits}_t"), access.align - 1);
         if check.bounds.is_empty() {
-            code.push_str(&format!("mov.b{bits} %guard{bits}_offset0, {at};\n"));
-        } else {
-            code.push_str("or.pred %guard_miss, %guard_miss, %guard_p;\n");
+            code.push_str(&format!("mov.b{bits} %guard{bits}_offset0, {at}; mov.pred %guard_miss, 0;\n"));
+        }
+        if check.tests_alignment {
+            code.push_str(&format!("and.b{bits} {t}, {at}, {low_bits};\n"));
+            code.push_str(&format!("setp.ne.or.u{bits} %guard_miss, {t}, 0, %guard_miss;\n"));
         }
         code.extend(access.conditions.iter().map(|condition| self.only_if(condition)));
 
@@ -74,25 +75,27 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         for touch in &mut check.touches {
             touch.line = touch.line.take().or(self.callers_line.clone());
         }
-        let Check { before, access: Access { space, align, .. }, bounds, touches } = check;
-        let site = self.pass.sites.len();
+        let Check { before, access: Access { space, align, .. }, bounds, touches, .. } = check;
         let may_be_shared = space == Space::Generic && bounds == [Bounds::Reachable];
-        self.pass.sites.push(Site::Access { space, align, bounds, touches: touches.clone() });
+        let mut sites = vec![Site::Access { space, align, bounds, touches: touches.clone() }];
         if may_be_shared {
             // The next site tells the host that the address turned out to be a shared one.
-            self.pass.sites.push(Site::Access {
-                space: Space::Shared,
-                align,
-                bounds: vec![Bounds::AllShared],
-                touches,
-            });
+            sites.push(Site::Access { space: Space::Shared, align, bounds: vec![Bounds::AllShared], touches });
             on_exit.push_str(
                 "isspacep.shared %guard_p, %guard64_offset0;
 @%guard_p cvta.to.shared.u64 %guard64_offset0, %guard64_offset0; @%guard_p add.u32 %guard_site, %guard_site, 1;\n",
             );
         }
-        self.exits.push(Exit { site, code: on_exit, offsets, has_text: false });
-        self.insert_before(before, format!("{code}@%guard_miss bra $guard_{site};\n"));
+        code.push_str(&self.leave("@%guard_miss", sites, Exit { code: on_exit, offsets, has_text: false }));
+        self.insert_before(before, code);
+    }
+
+    /// The branch that reports the first of these new sites if `predicate` holds.
+    fn leave(&mut self, predicate: &str, sites: impl IntoIterator<Item = Site>, exit: Exit) -> String {
+        let number = self.pass.sites.len() + 1;
+        self.pass.sites.extend(sites);
+        let exit = index_in(&mut self.exits, exit);
+        format!("mov.u32 %guard_site, {number}; {predicate} bra $guard_{exit};\n")
     }
 
     /// Puts the access's address in `%guard_at`.
@@ -118,7 +121,7 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         code
     }
 
-    /// Leaves `%guard_p` set if the check misses these bounds and all before them.
+    /// Leaves `%guard_miss` set if the check misses these bounds and all before them.
     fn compare(&mut self, bounds: &Bounds, index: usize, check: &Check, bits: u32) -> String {
         let (at, t, offset) =
             (format!("%guard{bits}_at"), format!("%guard{bits}_t"), format!("%guard{bits}_offset{index}"));
@@ -128,7 +131,8 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         // These put the start in `offset`, and in `t` the number of offsets at which the extent fits.
         let (start, places) = match bounds {
             Bounds::Argument(param) => {
-                (self.load(&offset, Word::Start(*param)), self.load(&t, Word::Places(*param, extent)))
+                let align = if check.tests_alignment { 1 } else { check.access.align };
+                (self.load(&offset, Word::Start(*param)), self.load(&t, Word::Places { param: *param, extent, align }))
             }
             Bounds::Variable { name, space: home, bytes } => {
                 let places = match bytes {
@@ -146,19 +150,15 @@ impl<'a, 'm> Rewrite<'a, 'm> {
                 return format!("{to_generic}.u64 {offset}, {at};\n{}", routines::call_reachable(self.source, extent));
             }
         };
-        let (and, earlier) = if index == 0 { ("", "") } else { (".and", ", %guard_p") };
+        let (and, earlier) = if index == 0 { ("", "") } else { (".and", ", %guard_miss") };
         format!(
             "{start} sub.s{bits} {offset}, {at}, {offset}; {places}
-setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
+setp.ge{and}.u{bits} %guard_miss, {offset}, {t}{earlier};\n"
         )
     }
 
     fn load(&mut self, register: &str, word: Word) -> String {
-        let index = self.words.iter().position(|known| *known == word).unwrap_or_else(|| {
-            self.words.push(word);
-            self.words.len() - 1
-        });
-        self.source.load(register, index)
+        self.source.load(register, index_in(&mut self.words, word))
     }
 
     /// Clears `%guard_miss` unless the condition holds.
@@ -183,14 +183,12 @@ setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
     fn intercept(&mut self, position: usize) {
         let instruction = &self.body.instructions[position];
         let line = || instruction.line.clone().or(self.callers_line.clone());
-        let site = self.pass.sites.len();
         if instruction.opcode == "trap" {
             let condition = instruction.predicate.map_or(String::new(), |(register, negated)| {
-                format!("@{}{} ", if negated { "!" } else { "" }, self.body.registers[register as usize].name)
+                format!("@{}{}", if negated { "!" } else { "" }, self.body.registers[register as usize].name)
             });
-            self.pass.sites.push(Site::Trap { line: line() });
-            self.exits.push(Exit { site, code: String::new(), offsets: 0, has_text: false });
-            return self.insert_before(position, format!("{condition}bra $guard_{site};\n"));
+            let leave = self.leave(&condition, [Site::Trap { line: line() }], Exit::default());
+            return self.insert_before(position, leave);
         }
         let Some(callee) = self.pass.module.callee(instruction).filter(|_| instruction.predicate.is_none()) else {
             return;
@@ -208,11 +206,10 @@ setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
                 let varying_line =
                     if let Operand::Register(_) = arguments[2] { arguments[2] } else { &Operand::Integer(0) };
                 let (text, number) = (self.text(arguments[0]), self.text(varying_line));
-                self.pass.sites.push(Site::Assertion { line: line() });
                 let code = "cvt.u64.u32 %guard64_offset0, %guard_r0;\n".to_owned();
-                self.exits.push(Exit { site, code, offsets: 1, has_text: true });
-                let leave = format!("mov.b64 %guard_text, {text}; mov.b32 %guard_r0, {number}; bra $guard_{site};\n");
-                self.insert_before(start, leave);
+                let leave =
+                    self.leave("", [Site::Assertion { line: line() }], Exit { code, offsets: 1, has_text: true });
+                self.insert_before(start, format!("mov.b64 %guard_text, {text}; mov.b32 %guard_r0, {number}; {leave}"));
             }
             _ => {}
         }
@@ -231,8 +228,8 @@ setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
         let Some(most_offsets) = self.exits.iter().map(|exit| exit.offsets).max() else { return self.words };
         let any_text = self.exits.iter().any(|exit| exit.has_text);
         let mut closing = "bra $guard_end;\n".to_owned();
-        for Exit { site, code, offsets, has_text } in &self.exits {
-            closing.push_str(&format!("$guard_{site}: mov.u32 %guard_site, {};\n{code}", site + 1));
+        for (index, Exit { code, offsets, has_text }) in self.exits.iter().enumerate() {
+            closing.push_str(&format!("$guard_{index}:\n{code}"));
             // A register that some path leaves unset would count as live throughout the function.
             closing.extend((*offsets..most_offsets).map(|k| format!("mov.u64 %guard64_offset{k}, 0;\n")));
             closing.extend((any_text && !has_text).then_some("mov.u64 %guard_text, 0;\n"));
@@ -259,6 +256,14 @@ setp.ge{and}.u{bits} %guard_p, {offset}, {t}{earlier};\n"
             _ => "0".to_owned(),
         }
     }
+}
+
+/// Where `item` stands in `list`, to which it is added if it is new.
+fn index_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
+    list.iter().position(|known| *known == item).unwrap_or_else(|| {
+        list.push(item);
+        list.len() - 1
+    })
 }
 
 /// Puts the address of a variable that lives in `home` in `register`, as an access to `space` sees it.

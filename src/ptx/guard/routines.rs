@@ -95,9 +95,10 @@ st.global.v4.u32 [%guard_d0+{offset}], {{%guard_r0, %guard_r1, %guard_r2, {fourt
     let store = |k| format!("st.global.u64 [%guard_d0+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
     let offsets: String = (0..offsets).map(store).collect();
     let text = if has_text { copy_text() } else { String::new() };
+    // With a limit of all ones the driver would make this an addition for the whole warp, which takes longer to load.
     format!(
         "$guard_report:
-{state}atom.global.inc.u32 %guard_r4, [%guard_d0+{faults}], 0xFFFFFFFF;
+{state}atom.global.inc.u32 %guard_r4, [%guard_d0+{faults}], 0xFFFFFFFE;
 setp.ge.u32 %guard_p, %guard_r4, {RECORDS};
 @%guard_p exit;
 {report}mad.wide.u32 %guard_d0, %guard_r4, {record_bytes}, %guard_d2;
@@ -130,14 +131,14 @@ $guard_copied:
 pub const REACHABLE_SIGNATURE: &str = ".func (.param .b32 found) __guard_reachable(\
     .param .b64 guard_words, .param .b64 guard_address, .param .b64 guard_extent)";
 
-/// Sets `%guard_p` unless the launch may reach `extent` bytes at the generic address in `%guard64_offset0`.
+/// Sets `%guard_miss` unless the launch may reach `extent` bytes at the generic address in `%guard64_offset0`.
 pub fn call_reachable(words: Words, extent: u64) -> String {
     format!(
         "{}{{ .param .b64 guard_0; .param .b64 guard_1; .param .b64 guard_2; .param .b32 guard_found;
 st.param.b64 [guard_0], %guard_words; st.param.b64 [guard_1], %guard64_offset0; st.param.b64 [guard_2], {extent};
 call (guard_found), __guard_reachable, (guard_0, guard_1, guard_2);
 ld.param.b32 %guard32_t, [guard_found]; }}
-setp.eq.u32 %guard_p, %guard32_t, 0;
+setp.eq.u32 %guard_miss, %guard32_t, 0;
 ",
         words.locate()
     )

@@ -24,8 +24,12 @@ pub enum Word {
     Inline(usize),
     /// Where the array starts whose pointer is at this offset of the parameters.
     Start(u32),
-    /// At how many byte offsets an access of this extent fits in that array.
-    Places(u32, u64),
+    /// At how many byte offsets an access of this extent fits in that array: none unless its pointer is so aligned.
+    Places {
+        param: u32,
+        extent: u64,
+        align: u32,
+    },
 }
 
 impl Word {

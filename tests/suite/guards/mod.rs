@@ -70,6 +70,32 @@ fn wide_accesses_must_be_aligned_and_whole() {
 }
 
 #[test]
+fn a_pointer_that_is_itself_misaligned_is_caught_unless_it_is_rounded() {
+    let source = "__global__ void k(int* to, const int* x, int n) {
+        if (n == 1) *(int4*)to = ((const int4*)x)[threadIdx.x];
+        if (n == 2) *(int4*)to = *(const int4*)((size_t)(x + 4) & ~(size_t)15);
+        if (n == 3) *(int4*)to = ((const int4*)(x + 3))[threadIdx.x];
+    }";
+    let mut rig = Rig::new(source, 1, &[Ints(4), Ints(12)]);
+    rig.passes(1).faults(3, "Misaligned: Load of #1 at 12");
+    let view = &mut rig.launch.regions[1].span;
+    (view.address, view.bytes) = (view.address + 4, view.bytes - 4);
+    rig.launch.params[8] += 4;
+    rig.faults(1, "Misaligned: Load of #1 at 0, line 2").passes(2).passes(3);
+}
+
+#[test]
+fn long_runs_of_unrolled_stores_share_guards_and_are_stopped_at_their_element() {
+    let source = r#"__global__ void k(int* to, const int* x, int n) {
+        _Pragma("unroll") for (int i = 0; i < 500; i++)
+            to[i + n] = 2 * x[i];
+    }"#;
+    let mut rig = Rig::new(source, 1, &[Ints(500), Ints(500)]);
+    rig.passes(0).faults(7, "OutOfBounds: Store of #0 at 2000, line 3").faults(-1, "OutOfBounds: Store of #0 at -4");
+    assert!(rig.sites < 200, "{}", rig.sites);
+}
+
+#[test]
 fn each_shared_array_has_its_own_bounds() {
     let source = "__global__ void k(int* x, int n) {
         __shared__ int first[32], second[32];
@@ -220,12 +246,12 @@ fn an_ended_thread_holds_up_no_barrier_or_shuffle() {
     let source = "__global__ void k(int* x, int n) {
         int value = x[threadIdx.x + n];
         for (int round = 0; round < 3; round++) {
-            value += __shfl_xor_sync(~0u, value, 1);
+            value += __shfl_xor_sync(~0u, value, 1) + x[96 + value % 2];
             __syncthreads();
         }
         x[threadIdx.x] = value;
     }";
-    Rig::new(source, 96, &[Ints(96)]).passes(0).faults(40, "OutOfBounds: Load of #0 at 384, line 2, thread (56,0,0)");
+    Rig::new(source, 96, &[Ints(98)]).passes(0).faults(40, "OutOfBounds: Load of #0 at 392, line 2, thread (58,0,0)");
 }
 
 #[test]

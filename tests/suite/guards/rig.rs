@@ -35,6 +35,8 @@ pub struct Rig {
     guarded: Option<Guarded>,
     allocates: bool,
     pub launch: Launch,
+    /// How many places the guards can stop a thread at.
+    pub sites: usize,
     initial: Vec<u8>,
     step: u64,
 }
@@ -84,9 +86,21 @@ impl Rig {
         let (grid, block, params, regions) =
             (Dim3::linear(1), Dim3::linear(threads), [].into_iter().collect(), vec![].into());
         let launch = Launch { function: 0, grid, block, dynamic_smem: 0, params, regions, checks: Checks::Off };
+        let sites = guarded.sites.len();
         let (guarded, allocates) = ((!on_gpu).then_some(guarded), program.ptx.contains("malloc"));
-        let mut rig =
-            Self { device, board, board_address, output, arena, guarded, allocates, launch, initial: vec![], step: 0 };
+        let mut rig = Self {
+            device,
+            board,
+            board_address,
+            output,
+            arena,
+            guarded,
+            allocates,
+            launch,
+            sites,
+            initial: vec![],
+            step: 0,
+        };
         arguments.iter().for_each(|argument| rig.pass(*argument));
         rig
     }
