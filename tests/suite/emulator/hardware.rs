@@ -78,7 +78,7 @@ fn run_instructions(device: &str) -> Vec<Results> {
     let forms = instructions::forms();
     let inputs: Vec<_> = forms.iter().map(|form| form.inputs()).collect();
     let script = format!(
-        r#"let output = empty([{0}, {SAMPLES}], "u64");
+        r#"let output = zeros([{0}, {SAMPLES}], "u64");
         launch(kernel("forms.cu"), {0}, {SAMPLES}, [input, output], #{{check: false}})"#,
         forms.len()
     );

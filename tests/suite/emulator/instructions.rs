@@ -153,7 +153,10 @@ impl Form {
         (0..SAMPLES).map(sample).collect()
     }
 
-    /// Inline PTX from the operands `%1` to `%3` to the result `%0`, all of 64 bits.
+    /// Inline PTX from the 64-bit operands `%1` to `%3` to the address `%0`.
+    ///
+    /// The result is stored at its own width. If it were widened and merged with the other forms' results, ptxas 13.0
+    /// would take the 1.0 of `set.lt.f32` for the integer 1.
     fn assembly(&self) -> String {
         let declare = |name: &str, ty: &str| match ty {
             "pred" => format!(".reg .pred {name};"),
@@ -170,25 +173,24 @@ impl Form {
             };
             names.push(name);
         }
-        let widen = match self.result.as_str() {
-            "pred" => "selp.u64 %0, 1, 0, d;".to_owned(),
-            ty => format!("cvt.u64.u{} %0, d;", register_bits(ty)),
+        let store = match self.result.as_str() {
+            "pred" => "@d st.b32 [%0], 1;".to_owned(),
+            ty => format!("st.b{} [%0], d;", register_bits(ty)),
         };
-        format!("{{ {text} {} {}; {widen} }}", self.opcode, names.join(", "))
+        format!("{{ {text} {} {}; {store} }}", self.opcode, names.join(", "))
     }
 }
 
-/// A kernel in which block `i` runs form `i` on all its samples.
+/// A kernel in which block `i` runs form `i` on all its samples. `out` must hold zeros.
 pub fn kernel_source(forms: &[Form]) -> String {
     let case = |(index, form): (usize, &Form)| {
-        format!(r#"case {index}: asm volatile("{}" : "=l"(d) : "l"(a), "l"(b), "l"(c)); break;"#, form.assembly())
+        format!(r#"case {index}: asm volatile("{}" :: "l"(out + i), "l"(a), "l"(b), "l"(c)); break;"#, form.assembly())
     };
     format!(
         "__global__ void __launch_bounds__({SAMPLES}) forms(const unsigned long long* in, unsigned long long* out) {{
             int i = blockIdx.x * blockDim.x + threadIdx.x;
-            unsigned long long a = in[3 * i], b = in[3 * i + 1], c = in[3 * i + 2], d = 0;
+            unsigned long long a = in[3 * i], b = in[3 * i + 1], c = in[3 * i + 2];
             switch (blockIdx.x) {{\n{}\n}}
-            out[i] = d;
         }}",
         forms.iter().enumerate().map(case).collect::<Vec<_>>().join("\n")
     )
