@@ -4,6 +4,7 @@ use super::lanes::{Registers, Row, Slot, WARP};
 use crate::base::{AccessKind, SourceLine, Space};
 use crate::device::Launch;
 use smallvec::SmallVec;
+use std::cell::LazyCell;
 use std::ops::Range;
 
 /// Indexes [`Kernel::code`].
@@ -23,6 +24,7 @@ pub struct Kernel {
     pub loops: Vec<Range<Pc>>,
     /// The instructions that the emulator lacks, as the PTX spells them.
     pub unsupported: Vec<String>,
+    pub gatherings: Vec<Gathering>,
     pub static_smem: u32,
     pub local_bytes: u32,
     /// It reads the driver's record of a cooperative launch.
@@ -115,9 +117,15 @@ pub enum Flow {
     Select,
     /// Parts of the sources stand side by side in the result, and may be taken apart again.
     Pack,
-    /// On the sources in other lanes too.
-    Warp,
+    /// On the sources in other lanes too. Indexes [`Kernel::gatherings`].
+    Warp(usize),
 }
+
+/// For a result's row and lane, each element in that word, as the source rows and lanes that the element comes from.
+/// It is worked out only if someone asks.
+pub type Gathering = LazyCell<Vec<[Vec<Sources>; WARP]>, Box<dyn FnOnce() -> Vec<[Vec<Sources>; WARP]> + Send>>;
+
+pub type Sources = Vec<(usize, usize)>;
 
 /// A value that depends on where or when a thread runs.
 #[derive(Clone, Copy, Debug)]
@@ -144,6 +152,7 @@ pub struct MemoryOp {
     /// The size of the whole access.
     pub bytes: u32,
     pub strength: Strength,
+    pub role: Role,
     /// What the address derives from. Empty if that is unknown.
     pub origins: SmallVec<[Origin; 2]>,
     /// For an atomic: an element's new value, from the old one and up to two operands.
@@ -165,6 +174,18 @@ pub enum Strength {
     Atomic,
     /// A compare-and-swap, which is there to validate what a plain load has read.
     Validating,
+}
+
+/// What a plain access means for the race check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Ordinary,
+    /// A load that cannot do harm, or whose claims are checked in its place.
+    Excused,
+    /// No access, but the use of what an earlier load has read from this place.
+    Claim,
+    /// A store that counts only where it changes memory, since it may put back what its thread has read.
+    WriteBack,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -252,6 +273,10 @@ impl Instruction {
             Op::JumpTable(targets) => targets,
             _ => &mut [],
         }
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.memory().is_some_and(|op| op.role == Role::Claim)
     }
 
     pub fn memory(&self) -> Option<&MemoryOp> {

@@ -24,7 +24,8 @@ impl Module {
         let mut place = |variable: &ptx::Variable| {
             let address = end.next_multiple_of(u64::from(variable.align).max(256));
             let bytes = variable.bytes.filter(|_| variable.space != Space::Shared).unwrap_or(0);
-            end = address + bytes;
+            // Far more than the emulator has, so such a module is refused.
+            end = address + bytes.min(1 << 48);
             Span { address, bytes }
         };
         let variables = ptx.variables.iter().map(&mut place).collect();

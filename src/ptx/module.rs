@@ -174,6 +174,17 @@ impl Instruction {
         self.modifiers.iter().any(|word| word == modifier)
     }
 
+    /// Whether it is a load or a store that is not volatile and has no memory order.
+    pub fn is_plain_access(&self) -> bool {
+        let orders = ["volatile", "relaxed", "acquire", "release", "cv", "wt"];
+        matches!(self.opcode.as_str(), "ld" | "st") && !orders.iter().any(|order| self.has(order))
+    }
+
+    /// Whether a thread may go on elsewhere than at the next instruction, and not come back to that.
+    pub fn ends_block(&self) -> bool {
+        matches!(self.opcode.as_str(), "bra" | "brx" | "ret" | "exit")
+    }
+
     /// The instructions that it may jump to.
     pub fn labels(&self) -> impl Iterator<Item = usize> {
         let operands = self.operands.iter().flat_map(Operand::elements);

@@ -219,6 +219,7 @@ fn hint(fault: &Fault, caller: &Caller, place: Option<&Place>) -> Option<String>
     Some(match (fault.kind, place) {
         (ErrorKind::OutOfBounds, Some(place)) => return overrun_hint(place, caller.threads),
         (ErrorKind::Misaligned, _) => "a float4 or another wide type must start at a multiple of its size".into(),
+        (ErrorKind::Race, _) if !fault.detail.is_empty() => fault.detail.clone(),
         (ErrorKind::Race, Some(place)) if same_block && place.access.space == Space::Shared => {
             "is a __syncthreads() missing between the two, or a __syncwarp() within one warp?".into()
         }

@@ -19,12 +19,14 @@ pub fn observers(kernel: &Kernel, launch: &Launch, module: &Module) -> Vec<Box<d
         return vec![Box::new(undefined::Writes)];
     }
     let places = Rc::new(Places::new(kernel, launch, module));
-    let mut observers: Vec<Box<dyn Observer>> = vec![
-        Box::new(bounds::Bounds::new(places.clone())),
-        Box::new(races::Races::new(places.clone(), kernel, launch)),
-        Box::new(undefined::Undefined::new(places, launch.checks == Checks::BuiltinCopy)),
-        Box::new(divergence::Divergence::default()),
-    ];
+    // The tests check our own kernels for races and divergence. That would double the time of users' array operations.
+    let is_trusted = matches!(launch.checks, Checks::Builtin | Checks::BuiltinCopy) && !cfg!(debug_assertions);
+    let mut observers: Vec<Box<dyn Observer>> = vec![Box::new(bounds::Bounds::new(places.clone()))];
+    if !is_trusted {
+        observers.push(Box::new(races::Races::new(places.clone(), kernel, launch)));
+        observers.push(Box::new(divergence::Divergence::default()));
+    }
+    observers.push(Box::new(undefined::Undefined::new(places, launch.checks == Checks::BuiltinCopy)));
     if launch.checks == Checks::Traffic {
         observers.push(Box::new(traffic::Traffic::default()));
     }

@@ -1,15 +1,13 @@
 //! Atomics and fences.
 
 use super::float::Mode;
+use super::idioms::PEEKED_AT;
 use super::lowering::Lowering;
 use super::operands::Value;
 use super::real::{Exact, Format};
 use super::types::{Operands, Type};
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{MemoryOp, Op, Strength, Update};
-
-/// The atomics that code often skips if a plain load shows that they would change nothing.
-pub const PEEKED_AT: [&str; 6] = ["min", "max", "or", "and", "exch", "cas"];
 
 impl Lowering<'_, '_> {
     /// `atom`, or `red`, which has no result.

@@ -1,7 +1,7 @@
 //! Branches, calls and block barriers.
 
 use super::lowering::Lowering;
-use super::memory::Place;
+use super::memory::Location;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{Barrier, Call, Exchange, Op, Service, Special, Tally};
@@ -78,7 +78,7 @@ impl Lowering<'_, '_> {
 
     fn call_service(&mut self, service: Service, results: &[(u32, u32)], arguments: &[(u32, u32)]) -> Option<()> {
         let base = self.read_special(Special::Frame(0));
-        let place = |offset: u32| Place {
+        let place = |offset: u32| Location {
             space: Space::Local,
             base,
             offset: offset.into(),

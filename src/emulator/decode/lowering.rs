@@ -2,7 +2,12 @@
 //!
 //! Their methods return `None` for an instruction that the emulator lacks.
 
+use super::hoisting::Hoisting;
+use super::idioms::Idioms;
+use super::memory::PendingClaim;
+use super::operands::Value;
 use super::types::Type;
+use super::uses::Uses;
 use super::{Builder, order, rows};
 use crate::emulator::code::{Instruction, Op};
 use crate::emulator::lanes::Slot;
@@ -15,7 +20,11 @@ pub struct Lowering<'a, 'module> {
     pub function_index: u32,
     pub function: &'module ptx::Function,
     pub body: &'module ptx::Body,
-    pub provenance: Provenance,
+    pub provenance: &'a Provenance,
+    pub idioms: Idioms<'a>,
+    pub hoisting: Hoisting<'a>,
+    /// By the instruction that they stand at.
+    pub claims: FxHashMap<usize, Vec<PendingClaim>>,
     /// The place of the instruction in hand.
     pub at: usize,
     /// Its modifiers that nothing has taken yet.
@@ -35,13 +44,17 @@ pub(super) fn lower<'module>(builder: &mut Builder<'module>, index: u32, body: &
     let function = &builder.module.ptx.functions[index as usize];
     // Each register has two rows at first. Those that nothing uses are dropped in the end.
     let carry = Slot(2 * body.registers.len() as u32);
-    let (provenance, (words, code, unresolved)) = (Provenance::of(function, body), Default::default());
+    let (provenance, uses) = (&Provenance::of(function, body), &Uses::of(body));
+    let (claims, words, code, unresolved) = Default::default();
     let mut lowering = Lowering {
         builder,
         function_index: index,
         function,
         body,
         provenance,
+        idioms: Idioms::new(function.is_kernel, body, uses, provenance),
+        hoisting: Hoisting::new(uses),
+        claims,
         at: 0,
         words,
         guard: None,
@@ -88,11 +101,13 @@ impl<'module> Lowering<'_, 'module> {
     fn lower_instruction(&mut self, at: usize) {
         let instruction = &self.body.instructions[at];
         let guard = instruction.predicate.map(|(register, negated)| (Slot(2 * register), negated));
-        (self.at, self.guard) = (at, guard);
+        self.at = at;
+        self.emit_claims();
+        self.guard = guard;
         self.words = instruction.modifiers.iter().map(String::as_str).collect();
         let start = self.code.len();
         if self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty() {
-            return;
+            return self.emit_claims();
         }
         self.code.truncate(start);
         self.unresolved.retain(|jump| *jump < start);
@@ -157,6 +172,24 @@ impl<'module> Lowering<'_, 'module> {
     pub fn jump_to_labels(&mut self, op: Op, sources: &[Slot]) {
         self.unresolved.push(self.code.len());
         self.emit(op, &[], sources);
+    }
+
+    /// Emits operations for those lanes of the instruction's in which `predicate` holds.
+    pub fn only_where(&mut self, predicate: Value, emit: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let outer = self.guard;
+        self.narrow_guard(predicate);
+        let emitted = emit(self);
+        self.guard = outer;
+        emitted
+    }
+
+    /// Leaves out the lanes in which `predicate` does not hold from what is emitted next.
+    pub fn narrow_guard(&mut self, mut predicate: Value) {
+        if let Some((guard, negated)) = self.guard.take() {
+            predicate =
+                self.derive(&[predicate, [guard; 2]], move |inner: bool, outer: bool, ()| inner && outer != negated);
+        }
+        self.guard = Some((predicate[0], false));
     }
 
     /// A row for use within the instruction in hand.

@@ -1,98 +1,15 @@
 //! Tensor-core instructions: `mma`, `wmma`, and the loads and stores of their fragments.
 
+use super::fragment::{Fragment, product_sources};
 use super::lowering::Lowering;
-use super::memory::Place;
+use super::memory::Location;
 use super::operands::Value;
-use super::real::{Format, Rounding};
+use super::real::Format;
 use super::types::Type;
 use crate::base::AccessKind;
-use crate::emulator::code::Flow;
-use crate::emulator::lanes::{Registers, Row, Slot, WARP, halves, join};
+use crate::emulator::code::{Flow, Gathering, Sources};
+use crate::emulator::lanes::{Row, Slot, WARP};
 use crate::ptx::{Operand, matrix_shape};
-
-/// How a matrix is spread over a warp's registers.
-///
-/// It is cut into tiles of eight rows, taken column by column. Four lanes share each row of a tile. That is the layout
-/// which PTX gives for `mma`; for `wmma` it gives none. The matrix B is held transposed.
-#[derive(Clone, Copy)]
-struct Fragment {
-    ty: Type,
-    rows: u32,
-    columns: u32,
-    /// How many neighbours in a row each lane has.
-    run: u32,
-}
-
-impl Fragment {
-    fn factor(ty: Type, rows: u32, columns: u32) -> Option<Self> {
-        Self { ty, rows, columns, run: (32 / ty.bits).max(1) }.checked()
-    }
-
-    fn accumulator(ty: Type, rows: u32, columns: u32) -> Option<Self> {
-        Self { ty, rows, columns, run: 2 }.checked()
-    }
-
-    fn checked(self) -> Option<Self> {
-        (self.rows.is_multiple_of(8) && self.columns.is_multiple_of(4 * self.run)).then_some(self)
-    }
-
-    fn per_lane(self) -> u32 {
-        self.rows * self.columns / WARP as u32
-    }
-
-    /// The rows of registers that hold it. `wmma` may have more, which repeat these.
-    fn words(self) -> usize {
-        (self.per_lane() * self.ty.bits / 32) as usize
-    }
-
-    /// The row and the column of a lane's element.
-    fn place(self, lane: u32, element: u32) -> (u32, u32) {
-        let (tile, down) = (element / self.run, self.rows / 8);
-        (lane / 4 + 8 * (tile % down), self.run * (lane % 4 + 4 * (tile / down)) + element % self.run)
-    }
-
-    /// For each element: its index in the matrix, its lane, its row of registers, and its lowest bit there.
-    fn elements(self) -> Vec<(usize, usize, usize, u32)> {
-        let all = (0..self.per_lane()).flat_map(|element| (0..WARP as u32).map(move |lane| (lane, element)));
-        all.map(|(lane, element)| {
-            let ((row, column), bit) = (self.place(lane, element), element * self.ty.bits);
-            ((row * self.columns + column) as usize, lane as usize, bit as usize / 32, bit % 32)
-        })
-        .collect()
-    }
-
-    fn reader(self) -> impl Fn(&Registers, &[Slot]) -> Vec<f64> {
-        let elements = self.elements();
-        move |registers, slots| {
-            let mut matrix = vec![0.0; elements.len()];
-            for &(index, lane, word, shift) in &elements {
-                let high = if self.ty.bits == 64 { registers.get(slots[word + 1])[lane] } else { 0 };
-                let bits = join(registers.get(slots[word])[lane], high) >> shift & self.ty.mask();
-                matrix[index] =
-                    self.ty.format().map_or_else(|| self.ty.integer(bits) as i32 as f64, |format| format.decode(bits));
-            }
-            matrix
-        }
-    }
-
-    fn writer(self, saturate: bool) -> impl Fn(&mut Registers, &[Slot], &[f64]) {
-        let elements = self.elements();
-        move |registers, slots, matrix| {
-            let mut rows = vec![Row::default(); slots.len() + 1];
-            for &(index, lane, word, shift) in &elements {
-                let bits = match self.ty.format() {
-                    Some(format) => format.encode(matrix[index], Rounding::Nearest, saturate),
-                    None if saturate => matrix[index] as i32 as u64,
-                    None => matrix[index] as i64 as u64,
-                };
-                let [low, high] = halves((bits & self.ty.mask()) << shift);
-                rows[word][lane] |= low;
-                rows[word + 1][lane] |= high;
-            }
-            slots.iter().zip(&rows).for_each(|(&slot, row)| registers.set(slot, row));
-        }
-    }
-}
 
 impl Lowering<'_, '_> {
     pub fn matrix(&mut self, opcode: &str) -> Option<()> {
@@ -143,7 +60,8 @@ impl Lowering<'_, '_> {
         let ([read_a, read_b, read_c], write) = (operands.map(Fragment::reader), result.writer(saturate));
         let (b_start, c_start) = (operands[0].words(), operands[0].words() + operands[1].words());
         let is_double = d.format() == Some(Format::F64);
-        self.compute(&results, &sources, Flow::Warp, move |registers, instruction| {
+        let flow = self.gathering(move || product_sources(result, operands));
+        self.compute(&results, &sources, flow, move |registers, instruction| {
             let slots = &instruction.sources;
             let (a, b) = (read_a(registers, slots), read_b(registers, &slots[b_start..]));
             let mut sums = read_c(registers, &slots[c_start..]);
@@ -181,7 +99,7 @@ impl Lowering<'_, '_> {
                 let index = u64::from(position >> 16) * u64::from(stride) + u64::from(position & 0xFFFF);
                 base.wrapping_add(index * u64::from(ty.bytes()))
             });
-            Place { base, ..matrix.clone() }
+            Location { base, ..matrix.clone() }
         };
         if kind == AccessKind::Load {
             self.load_fragment(fragment, place)
@@ -190,7 +108,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn load_fragment(&mut self, fragment: Fragment, place: impl Fn(&mut Self, u32) -> Place) -> Option<()> {
+    fn load_fragment(&mut self, fragment: Fragment, place: impl Fn(&mut Self, u32) -> Location) -> Option<()> {
         let ty = fragment.ty;
         let mut parts = vec![];
         for element in 0..fragment.per_lane() {
@@ -207,7 +125,7 @@ impl Lowering<'_, '_> {
         Some(())
     }
 
-    fn store_fragment(&mut self, fragment: Fragment, place: impl Fn(&mut Self, u32) -> Place) -> Option<()> {
+    fn store_fragment(&mut self, fragment: Fragment, place: impl Fn(&mut Self, u32) -> Location) -> Option<()> {
         let ty = fragment.ty;
         let words = self.fragment_rows(self.operand(1)?, ty).filter(|rows| rows.len() == fragment.words())?;
         (0..fragment.per_lane()).try_for_each(|element| {
@@ -256,14 +174,26 @@ impl Lowering<'_, '_> {
         self.only_where(has_row, |this| this.emit_access(&memory, memory.access(AccessKind::Store, 4, 4), &[], &words))
     }
 
+    fn gathering(&mut self, sources: impl FnOnce() -> Vec<[Vec<Sources>; WARP]> + Send + 'static) -> Flow {
+        let gatherings = &mut self.builder.kernel.gatherings;
+        gatherings.push(Gathering::new(Box::new(sources)));
+        Flow::Warp(gatherings.len() - 1)
+    }
+
     /// Fills each half of each lane of each result from the source, lane and half that `origin` names.
     fn shuffle_halves(
         &mut self,
         results: &[Slot],
         sources: &[Slot],
-        origin: impl Fn(usize, usize, usize) -> (usize, usize, usize) + Send + 'static,
+        origin: impl Fn(usize, usize, usize) -> (usize, usize, usize) + Copy + Send + 'static,
     ) {
-        self.compute(results, sources, Flow::Warp, move |registers, instruction| {
+        let rows = results.len();
+        let flow = self.gathering(move || {
+            let word =
+                |row, lane| (0..2).map(|half| origin(row, lane, half)).map(|from| vec![(from.0, from.1)]).collect();
+            (0..rows).map(|row| std::array::from_fn(|lane| word(row, lane))).collect()
+        });
+        self.compute(results, sources, flow, move |registers, instruction| {
             let sources: Vec<Row> = instruction.sources.iter().map(|&slot| *registers.get(slot)).collect();
             for (index, &slot) in instruction.results.iter().enumerate() {
                 let take = |lane, half| {

@@ -1,11 +1,11 @@
 //! Loads, stores and addresses.
 
-use super::atomics::PEEKED_AT;
+use super::hoisting::Claim;
 use super::lowering::Lowering;
 use super::operands::Value;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
-use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Scope, Strength};
+use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Role, Scope, Strength};
 use crate::emulator::lanes::Slot;
 use crate::emulator::memory::addresses::{space_of, window};
 use crate::ptx::{self, Operand, Root, Symbol};
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 /// Where an access goes.
 #[derive(Clone)]
-pub struct Place {
+pub struct Location {
     pub space: Space,
     pub base: Value,
     pub offset: i64,
@@ -21,7 +21,7 @@ pub struct Place {
     pub internal: bool,
 }
 
-impl Place {
+impl Location {
     /// A plain access of `count` elements of `element` bytes.
     pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
         let Self { space, offset, internal, .. } = *self;
@@ -33,12 +33,21 @@ impl Place {
             element,
             bytes,
             strength: Strength::Plain,
+            role: Role::Ordinary,
             origins,
             update: None,
             overwrites: false,
             internal,
         }
     }
+}
+
+/// A claim of the instruction `load`, until the instruction that it stands at is lowered.
+pub struct PendingClaim {
+    claim: Claim,
+    place: Location,
+    bytes: u32,
+    load: usize,
 }
 
 /// What a memory instruction's modifiers say about its order.
@@ -72,7 +81,7 @@ impl Lowering<'_, '_> {
             None | Some("weak") => Strength::Plain,
             Some(_) => Strength::Atomic,
         };
-        let is_hint = |word: &str| ["nc", "ca", "cs", "lu", "wb", "mmio"].contains(&word) || word.starts_with(['L']);
+        let is_hint = |word: &str| ["nc", "ca", "cs", "lu", "wb", "mmio"].contains(&word) || word.starts_with('L');
         self.words.retain(|word| !is_hint(word));
         Order { strength, release: matches!(order, Some("release" | "acq_rel")).then_some(scope) }
     }
@@ -82,7 +91,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The place that an operand such as `[%rd1+4]` names.
-    pub fn place(&mut self, operand: &Operand, mut space: Space) -> Option<Place> {
+    pub fn place(&mut self, operand: &Operand, mut space: Space) -> Option<Location> {
         let Operand::Address(base, offset) = operand else { return None };
         let symbol = if let Operand::Symbol(symbol, _) = **base { Some(symbol) } else { None };
         let internal = space == Space::Param;
@@ -97,10 +106,10 @@ impl Lowering<'_, '_> {
             Root::Variable(symbol) => self.variable(symbol).map(Origin::Variable),
         };
         let origins = self.provenance.roots(operand).into_iter().map(origin).collect::<Option<_>>().unwrap_or_default();
-        Some(Place { space, base: self.read(base, Type::B64)?, offset: *offset, origins, internal })
+        Some(Location { space, base: self.read(base, Type::B64)?, offset: *offset, origins, internal })
     }
 
-    pub fn emit_access(&mut self, place: &Place, op: MemoryOp, results: &[Slot], data: &[Slot]) -> Option<()> {
+    pub fn emit_access(&mut self, place: &Location, op: MemoryOp, results: &[Slot], data: &[Slot]) -> Option<()> {
         let fits = op.bytes.is_power_of_two() && op.bytes <= 16 && op.element > 0;
         fits.then(|| self.emit(Op::Memory(Box::new(op)), results, &[&place.base, data].concat()))
     }
@@ -126,17 +135,45 @@ impl Lowering<'_, '_> {
             self.copy(&results, &words);
         } else {
             let place = self.place(address, space)?;
-            let peeks = order.strength == Strength::Plain && self.peeks_before_atomic(address);
-            let strength = if peeks { Strength::Atomic } else { order.strength };
-            self.emit_access(
-                &place,
-                MemoryOp { strength, ..place.access(AccessKind::Load, ty.bytes(), count) },
-                &results,
-                &[],
-            )?;
+            let mut op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Load, ty.bytes(), count) };
+            if op.strength == Strength::Plain && matches!(place.space, Space::Shared | Space::Global | Space::Generic) {
+                self.weigh_load(&mut op, &place, address);
+            }
+            self.emit_access(&place, op, &results, &[])?;
         }
         operands.iter().zip(targets).for_each(|(operand, target)| self.widen_loaded(operand, target, ty));
         Some(())
+    }
+
+    /// Settles how the race check sees a plain load.
+    fn weigh_load(&mut self, op: &mut MemoryOp, place: &Location, address: &Operand) {
+        if self.idioms.peeks_before_atomic(self.at, address) {
+            op.strength = Strength::Atomic;
+        } else if self.idioms.probes_marks(self.instruction(), address) {
+            op.role = Role::Excused;
+        } else if let Some(claims) = self.hoisting.claims(self.at) {
+            op.role = Role::Excused;
+            for claim in claims {
+                let offset = place.offset.wrapping_add((claim.element * op.element).into());
+                let (place, bytes, load) = (Location { offset, ..place.clone() }, op.element, self.at);
+                self.claims.entry(claim.at).or_default().push(PendingClaim { claim, place, bytes, load });
+            }
+        }
+    }
+
+    /// Emits the claims that stand at the instruction in hand, each with the line of its load.
+    pub fn emit_claims(&mut self) {
+        let at = self.at;
+        for PendingClaim { claim, place, bytes, load } in self.claims.remove(&at).unwrap_or_default() {
+            (self.at, self.guard) = (load, None);
+            for (predicate, negated) in claim.conditions {
+                let holds = self.derive(&[[Slot(2 * predicate); 2]], move |holds: bool, (), ()| holds != negated);
+                self.narrow_guard(holds);
+            }
+            let op = MemoryOp { role: Role::Claim, ..place.access(AccessKind::Load, bytes, 1) };
+            self.emit_access(&place, op, &[], &[]);
+        }
+        self.at = at;
     }
 
     /// A register may be wider than what is loaded into it. The rest of the low row is zero already.
@@ -154,26 +191,7 @@ impl Lowering<'_, '_> {
         let (Operand::Symbol(Symbol::Param(index), more), true) = (&**base, self.function.is_kernel) else {
             return None;
         };
-        Some(self.function.param_offsets()[*index as usize].wrapping_add((offset + more) as u32))
-    }
-
-    /// Whether a load is the test in `if (v > *top) atomicMax(top, v)`, for which a stale value does no harm.
-    fn peeks_before_atomic(&self, address: &Operand) -> bool {
-        const NEARBY: usize = 64;
-        let following = self.body.instructions[self.at..].iter().take(NEARBY);
-        let mut before_barrier = following.take_while(|later| !later.opcode.starts_with("bar"));
-        before_barrier.any(|later| {
-            let roots = || self.provenance.roots(address);
-            let is_same = |other: &Operand| {
-                other == address
-                    || matches!(other, Operand::Address(..))
-                        && !roots().is_empty()
-                        && self.provenance.roots(other) == roots()
-            };
-            matches!(later.opcode.as_str(), "atom" | "red")
-                && PEEKED_AT.iter().any(|word| later.has(word))
-                && later.operands.iter().any(is_same)
-        })
+        Some(self.function.param_offsets()[*index as usize].wrapping_add(offset.wrapping_add(*more) as u32))
     }
 
     pub fn store(&mut self) -> Option<()> {
@@ -183,7 +201,10 @@ impl Lowering<'_, '_> {
         let data: Vec<Slot> = values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect();
         let place = self.place(self.operand(0)?, space)?;
         self.emit_release(order);
-        let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Store, ty.bytes(), count) };
+        let writes_back =
+            order.strength == Strength::Plain && self.idioms.writes_back(self.operand(0)?, self.operand(1)?);
+        let role = if writes_back { Role::WriteBack } else { Role::Ordinary };
+        let op = MemoryOp { strength: order.strength, role, ..place.access(AccessKind::Store, ty.bytes(), count) };
         self.emit_access(&place, op, &[], &data)
     }
 

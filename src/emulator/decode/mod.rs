@@ -10,16 +10,21 @@ mod compute;
 mod control;
 mod convert;
 mod float;
+mod fragment;
+mod hoisting;
+mod idioms;
 mod integer;
 mod lowering;
 mod matrix;
 mod memory;
+mod moves;
 mod operands;
 mod order;
 mod pipeline;
 mod real;
 mod rows;
 mod types;
+mod uses;
 mod warp;
 
 use super::code::{Constant, Function, Kernel, Variable};
@@ -54,7 +59,8 @@ pub fn kernel(module: &Module, entry: u32) -> Kernel {
 }
 
 fn symbols(body: &ptx::Body) -> impl Iterator<Item = Symbol> {
-    body.instructions.iter().flat_map(|instruction| &instruction.operands).filter_map(|operand| match operand {
+    let operands = body.instructions.iter().flat_map(|instruction| &instruction.operands);
+    operands.flat_map(Operand::elements).filter_map(|operand| match operand {
         Operand::Symbol(symbol, _) => Some(*symbol),
         Operand::Address(base, _) if let Operand::Symbol(symbol, _) = **base => Some(symbol),
         _ => None,

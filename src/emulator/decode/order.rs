@@ -14,21 +14,17 @@ pub struct Block {
     pub loops: Vec<usize>,
 }
 
-fn leaves(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode.as_str(), "bra" | "brx" | "ret" | "exit")
-}
-
 /// The blocks that can be reached. An empty one stands for the function's end.
 pub fn blocks(body: &Body) -> Vec<Block> {
     let code = &body.instructions;
-    let after_jumps = code.iter().zip(1..).filter(|(instruction, _)| leaves(instruction)).map(|(_, next)| next);
+    let after_jumps = code.iter().zip(1..).filter(|(instruction, _)| instruction.ends_block()).map(|(_, next)| next);
     let mut starts: Vec<usize> =
         after_jumps.chain(code.iter().flat_map(Instruction::labels)).chain([0, code.len()]).collect();
     starts.sort_unstable();
     starts.dedup();
     let range = |block: usize| starts[block]..starts.get(block + 1).copied().unwrap_or(code.len());
     let last = |block: usize| code[range(block)].last();
-    let falls_through = |block: usize| last(block).is_some_and(|last| last.predicate.is_some() || !leaves(last));
+    let falls_through = |block: usize| last(block).is_some_and(|last| last.predicate.is_some() || !last.ends_block());
     let successors = |block: usize| {
         let targets = last(block)
             .into_iter()

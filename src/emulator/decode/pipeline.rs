@@ -3,7 +3,7 @@
 //! A copy happens when it is issued, which is one of the orders that a GPU allows.
 
 use super::lowering::Lowering;
-use super::memory::Place;
+use super::memory::Location;
 use super::operands::Value;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
@@ -74,7 +74,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Loads as many bytes as `limit` says, and zeroes the rest. A true predicate stands for no bytes.
-    fn load_part(&mut self, from: &Place, words: &[Slot], limit: &Operand) -> Option<()> {
+    fn load_part(&mut self, from: &Location, words: &[Slot], limit: &Operand) -> Option<()> {
         let whole = 4 * words.len() as u32;
         let mut bytes = self.read(limit, Type::B32)?;
         if matches!(*limit, Operand::Register(index) | Operand::Not(index) if self.body.registers[index as usize].ty == "pred")
@@ -87,7 +87,7 @@ impl Lowering<'_, '_> {
                 let (part, zero) = (self.temporary(), self.literal(0));
                 self.copy(&part[..1], &zero[..1]);
                 let wanted = self.derive(&[bytes], move |bytes: u32, (), ()| byte < bytes && bytes < whole);
-                let place = Place { offset: from.offset + i64::from(byte), ..from.clone() };
+                let place = Location { offset: from.offset.wrapping_add(byte.into()), ..from.clone() };
                 self.only_where(wanted, |this| {
                     this.emit_access(&place, place.access(AccessKind::Load, 1, 1), &part[..1], &[])
                 })?;
@@ -102,21 +102,8 @@ impl Lowering<'_, '_> {
         })
     }
 
-    /// Emits operations for those lanes of the instruction's in which `predicate` holds.
-    pub fn only_where(&mut self, mut predicate: Value, emit: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
-        let outer = self.guard.take();
-        if let Some((guard, negated)) = outer {
-            predicate =
-                self.derive(&[predicate, [guard; 2]], move |inner: bool, outer: bool, ()| inner && outer != negated);
-        }
-        self.guard = Some((predicate[0], false));
-        let emitted = emit(self);
-        self.guard = outer;
-        emitted
-    }
-
     /// A loop over pieces of 16 bytes.
-    fn copy_bulk(&mut self, to: Place, from: Place) -> Option<()> {
+    fn copy_bulk(&mut self, to: Location, from: Location) -> Option<()> {
         let signals = self.take_one_of(&[("mbarrier::complete_tx::bytes", true), ("bulk_group", false)])?;
         let (bytes, done, zero) = (self.source(2, Type::B32)?, self.temporary(), self.literal(0));
         self.copy(&done[..1], &zero[..1]);
@@ -125,7 +112,7 @@ impl Lowering<'_, '_> {
         self.only_where(more, |this| {
             let [to, from] = [to, from].map(|place| {
                 let base = this.derive(&[place.base, done], |base: u64, done: u32, ()| base.wrapping_add(done.into()));
-                Place { base, ..place }
+                Location { base, ..place }
             });
             let words = [(); 4].map(|()| this.new_row());
             this.emit_access(&from, from.access(AccessKind::Load, 4, 4), &words, &[])?;
@@ -143,7 +130,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Counts arrivals and announced bytes at an `mbarrier`, and gives its state from before.
-    fn signal(&mut self, barrier: &Place, results: &[Slot], counts: [Value; 2], leaves: bool) -> Option<()> {
+    fn signal(&mut self, barrier: &Location, results: &[Slot], counts: [Value; 2], leaves: bool) -> Option<()> {
         let update = move |bits, arrivals, announced| Phase::from_bits(bits).after(arrivals, announced, leaves).bits();
         let access = barrier.access(AccessKind::Atomic, 8, 1);
         let op = MemoryOp { strength: Strength::Atomic, update: Some(Box::new(update)), internal: true, ..access };

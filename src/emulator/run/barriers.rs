@@ -5,14 +5,18 @@ use super::state::{Arrival, BARRIERS, Group, State, Warp};
 use super::{Actor, Scene};
 use crate::base::{ErrorKind, Fault};
 use crate::device::Checks;
-use crate::emulator::code::{Barrier, Instruction, Op, Pc, Tally};
+use crate::emulator::code::{Barrier, Instruction, Op, Tally};
 use crate::emulator::lanes::{Lanes, Row, WARP, first, truth};
 
-/// A thread that cannot go on: its warp, lane, instruction, and what it waits for.
-pub type Waiter = (usize, usize, Pc, State);
+/// A thread that cannot go on.
+pub struct Waiter {
+    actor: Actor,
+    state: State,
+}
 
-pub fn waiters(warp: &Warp) -> impl Iterator<Item = Waiter> {
-    warp.groups.iter().map(|group| (warp.index, first(group.lanes), group.pc, group.state))
+pub fn waiters(block: u64, warp: &Warp) -> impl Iterator<Item = Waiter> {
+    let actor = move |group: &Group| Actor { block, warp: warp.index, lane: first(group.lanes), pc: group.pc };
+    warp.groups.iter().map(move |group| Waiter { actor: actor(group), state: group.state })
 }
 
 impl Interpreter<'_, '_> {
@@ -109,12 +113,11 @@ impl Interpreter<'_, '_> {
     /// Reports a block in which every thread waits for another. A GPU would hang.
     pub fn report_deadlock(&mut self, waiters: &[Waiter]) {
         let scene = &mut self.scene;
-        let at_exchange = waiters.iter().find(|waiter| waiter.3 == State::AtExchange);
+        let at_exchange = waiters.iter().find(|waiter| waiter.state == State::AtExchange);
         let Some(stuck) = at_exchange.or(waiters.first()).filter(|_| !scene.findings.threads_ended) else { return };
-        let elsewhere = || waiters.iter().filter(|other| other.2 != stuck.2);
-        let other = elsewhere().find(|other| other.0 == stuck.0).or_else(|| elsewhere().next());
-        let witness =
-            |&(warp, lane, pc, _): &Waiter| scene.witness(Actor { block: scene.block.number, warp, lane, pc });
+        let elsewhere = || waiters.iter().filter(|other| other.actor.pc != stuck.actor.pc);
+        let other = elsewhere().find(|other| other.actor.warp == stuck.actor.warp).or_else(|| elsewhere().next());
+        let witness = |waiter: &Waiter| scene.witness(waiter.actor);
         let detail = match at_exchange {
             Some(_) => "the mask of a warp operation names lanes that never reach it",
             None => "threads wait at a barrier that the others never reach",

@@ -1,9 +1,10 @@
 //! One warp's turn: its groups of lanes run, part at branches and meet again.
 
+use super::services::Services;
 use super::state::{Frame, Group, State};
 use super::{MULTIPROCESSORS, Observer, Scene, Turn};
 use crate::base::{ErrorKind, Fault};
-use crate::device::{Attachments, Checks};
+use crate::device::Checks;
 use crate::emulator::code::{Call, Instruction, Op, Pc, Special};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, WARP, first, halves, join, lanes_where};
@@ -16,21 +17,6 @@ const JUMPS_PER_WARP_TURN: u64 = 1 << 15;
 const CALL_DEPTH: u32 = 4096;
 pub const STACK_BYTES: u32 = 512 << 10;
 const STACK_ROWS: usize = 1 << 20;
-
-/// What all warps of a launch share, and observers do not see.
-pub struct Services<'a> {
-    pub attachments: &'a Attachments,
-    pub prints: u64,
-    /// Backward jumps and calls so far: the measure of time.
-    pub jumps: u64,
-    clock: u64,
-}
-
-impl<'a> Services<'a> {
-    pub fn new(attachments: &'a Attachments) -> Self {
-        Self { attachments, prints: 0, jumps: 0, clock: 0 }
-    }
-}
 
 /// Tells a loop that waits for another thread from one that works.
 #[derive(Default)]

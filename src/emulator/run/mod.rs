@@ -12,6 +12,7 @@ mod printf;
 mod requests;
 mod services;
 mod state;
+mod transfer;
 
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
@@ -24,7 +25,8 @@ use super::lanes::{Row, WARP};
 use super::memory::addresses::GRID_WORKSPACE;
 use super::memory::{Mapping, Memory};
 use crate::device::{Attachments, Launch};
-use interpreter::{Interpreter, Services};
+use interpreter::Interpreter;
+use services::Services;
 use state::{Frame, State, Warp};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -79,7 +81,7 @@ pub fn launch(
     let has_workspace = kernel.uses_grid_workspace && memory.map(Mapping::private(GRID_WORKSPACE));
     let constants = kernel.constants.iter().map(|constant| constant.row(launch)).collect();
     let frame = Rc::new(Frame::of_kernel(&kernel.functions[0]));
-    let services = Services::new(attachments);
+    let services = Services::new(attachments, launch);
     let mut grid = Grid { kernel, launch, constants, frame, observers, memory, findings, services };
     grid.run();
 
@@ -155,7 +157,7 @@ impl Grid<'_> {
             idle_rounds = if block.progress == progress && worst < Turn::Busy { idle_rounds + 1 } else { 0 };
             match worst {
                 Turn::Over if idle_rounds > 0 => {
-                    let stuck: Vec<_> = warps.iter().flat_map(barriers::waiters).collect();
+                    let stuck: Vec<_> = warps.iter().flat_map(|warp| barriers::waiters(block.number, warp)).collect();
                     self.interpreter(block, &mut warps[0]).report_deadlock(&stuck);
                     return if self.findings.outcome.fatal { Turn::Aborted } else { Turn::Over };
                 }

@@ -21,6 +21,9 @@ pub trait Observer {
     /// A request that is aligned and lies within one mapping.
     fn request(&mut self, scene: &mut Scene, request: &Request) {}
 
+    /// Lanes use what they have loaded with such a request, and have not synchronised since.
+    fn claim(&mut self, scene: &mut Scene, request: &Request) {}
+
     /// Any instruction of a warp that is [traced](Warp::traced), with the lanes that its guard lets through.
     fn instruction(&mut self, scene: &mut Scene, lanes: Lanes) {}
 

@@ -6,6 +6,9 @@ use std::ffi::CString;
 /// Longer strings and wider fields are cut to this, so that a wild argument cannot fill the host's memory.
 const LONGEST: usize = 1 << 16;
 
+/// As on a GPU, the conversions past so many arguments are printed as they stand.
+const MOST_ARGUMENTS: u64 = 32;
+
 /// A thread's memory. Errors here are the address that could not be read.
 pub trait Source {
     fn read(&mut self, address: u64, bytes: usize) -> Result<u64, u64>;
@@ -70,6 +73,9 @@ impl<'a, S: Source> Formatter<'a, S> {
 
     /// Formats what follows a `%`. `None` if that is no conversion.
     fn convert(&mut self) -> Result<Option<Vec<u8>>, u64> {
+        if self.taken >= MOST_ARGUMENTS && !self.rest.starts_with(b"%") {
+            return Ok(None);
+        }
         let flags = self.take(|byte| b"-+ #0".contains(&byte));
         let width = self.number()?;
         let precision = if self.skip(b'.') { self.number()? } else { -1 };

@@ -2,12 +2,11 @@
 
 use super::Scene;
 use super::interpreter::{Interpreter, Next};
+use super::transfer::Transfer;
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Owner, Space};
 use crate::device::Span;
-use crate::emulator::code::{Instruction, MemoryOp, Strength};
-use crate::emulator::lanes::{
-    ALL_LANES, Lanes, Registers, Row, Slot, WARP, each, first, halves, has, join, lanes_where, truth,
-};
+use crate::emulator::code::{Instruction, MemoryOp, Role, Strength};
+use crate::emulator::lanes::{Lanes, Registers, Row, WARP, first, halves, has, join, lanes_where, truth};
 use crate::emulator::memory::addresses::{local_offset, space_of};
 
 /// What some lanes of a warp ask of one space, at addresses that share their high word.
@@ -48,7 +47,6 @@ impl<'a> Request<'a> {
     }
 
     /// The same request by fewer lanes.
-    #[cold]
     pub fn of(&self, lanes: Lanes) -> Self {
         Self::new(self.op, self.space, lanes, self.high, &self.low)
     }
@@ -115,6 +113,13 @@ impl Scene<'_> {
         bytes
     }
 
+    /// Whether the running store would leave a lane's place as it is.
+    pub fn stores_what_is_there(&mut self, request: &Request, lane: usize) -> bool {
+        let mut there = [0; 16];
+        self.peek(lane, request.space, request.address(lane), &mut there[..request.op.bytes as usize]);
+        there == self.stored_bytes(lane)
+    }
+
     /// Reads one aligned piece of at most 16 bytes for a lane, without telling observers.
     pub fn peek(&mut self, lane: usize, space: Space, address: u64, into: &mut [u8]) -> Option<()> {
         let mapped = self.mapped(space, address);
@@ -158,6 +163,9 @@ impl Interpreter<'_, '_> {
 
     #[inline(always)]
     fn submit(&mut self, request: &Request, instruction: &Instruction) {
+        if request.op.role == Role::Claim {
+            return self.observers.iter_mut().for_each(|observer| observer.claim(&mut self.scene, request));
+        }
         let refused =
             self.observers.iter_mut().fold(0, |lanes, observer| lanes | observer.screen(&mut self.scene, request));
         let mapped = self.scene.mapped(request.space, request.span.address);
@@ -200,15 +208,11 @@ impl Interpreter<'_, '_> {
     fn perform_request(&mut self, request: &Request, instruction: &Instruction) {
         self.observers.iter_mut().for_each(|observer| observer.request(&mut self.scene, request));
         let alone = request.lanes == self.scene.alive();
-        let Scene { memory, block, warp, group, launch, constants, .. } = &mut self.scene;
-        let mut params;
+        let Scene { memory, block, warp, group, constants, .. } = &mut self.scene;
         let bytes = match request.space {
             Space::Shared => &mut block.shared[request.start()..],
             Space::Local => &mut warp.local[request.start()..],
-            Space::Param => {
-                params = launch.params.clone();
-                &mut params[request.start()..]
-            }
+            Space::Param => &mut self.services.params[request.start()..],
             _ => memory.view(request.span.address).map(|view| &mut view.bytes[view.at..]).unwrap_or_default(),
         };
         let rows = &mut warp.registers[group.frame.rows.clone()];
@@ -223,116 +227,4 @@ impl Interpreter<'_, '_> {
             self.spin.poll(request.span.address);
         }
     }
-}
-
-/// Moves data between memory and registers. Each method returns whether it changed memory.
-struct Transfer<'a, 'r> {
-    request: &'a Request<'a>,
-    bytes: &'a mut [u8],
-    offsets: Row,
-    registers: &'a mut Registers<'r>,
-}
-
-impl Transfer<'_, '_> {
-    #[inline(always)]
-    fn is_one_row(&self) -> bool {
-        let Request { dense, lanes, op, space, .. } = self.request;
-        *dense && *lanes == ALL_LANES && op.bytes == 4 && op.element == 4 && *space != Space::Local
-    }
-
-    /// In local memory, one address is a different place for each lane.
-    #[inline(always)]
-    fn is_broadcast(&self) -> bool {
-        self.request.span.bytes == u64::from(self.request.op.bytes) && self.request.space != Space::Local
-    }
-
-    #[inline(always)]
-    fn load(&mut self, results: &[Slot]) -> bool {
-        let width = self.request.op.element.min(4) as usize;
-        for (index, &slot) in results.iter().enumerate() {
-            let bytes = &self.bytes[index * width..];
-            let row = match width {
-                _ if self.is_one_row() => Row(bytemuck::pod_read_unaligned(&bytes[..size_of::<Row>()])),
-                4 if self.is_broadcast() => Row::splat(bytemuck::pod_read_unaligned(&bytes[..4])),
-                4 => gather::<4>(bytes, &self.offsets),
-                2 => gather::<2>(bytes, &self.offsets),
-                _ => gather::<1>(bytes, &self.offsets),
-            };
-            self.registers.set(slot, &row);
-        }
-        false
-    }
-
-    #[inline(always)]
-    fn store(&mut self, data: &[Slot]) -> bool {
-        let (lanes, element) = (self.request.lanes, self.request.op.element as usize);
-        if self.is_one_row() {
-            self.bytes[..size_of::<Row>()].copy_from_slice(bytemuck::bytes_of(&self.registers.get(data[0]).0));
-            return true;
-        }
-        for (index, slots) in data.chunks(element.div_ceil(4)).enumerate() {
-            let bytes = &mut self.bytes[index * element..];
-            let (low, high) = (self.registers.get(slots[0]), self.registers.get(slots[slots.len() - 1]));
-            match element {
-                // In one piece, since the host may be watching this word.
-                8 => scatter(bytes, &self.offsets, lanes, |lane| join(low[lane], high[lane]).to_le_bytes()),
-                4 => scatter(bytes, &self.offsets, lanes, |lane| low[lane].to_le_bytes()),
-                2 => scatter(bytes, &self.offsets, lanes, |lane| (low[lane] as u16).to_le_bytes()),
-                _ => scatter(bytes, &self.offsets, lanes, |lane| [low[lane] as u8]),
-            }
-        }
-        true
-    }
-
-    /// `operands` holds four rows for each element, and `results` two.
-    fn update(&mut self, operands: &[Slot], results: &[Slot]) -> bool {
-        let MemoryOp { update: Some(update), element, .. } = self.request.op else { return false };
-        let (element, mut changed) = (*element as usize, false);
-        for (index, operands) in operands.as_chunks::<4>().0.iter().enumerate() {
-            let [b_low, b_high, c_low, c_high] = operands.map(|slot| self.registers.get(slot));
-            let [mut low, mut high] = [Row::default(); 2];
-            for lane in each(self.request.lanes) {
-                let place = &mut self.bytes[self.offsets[lane] as usize + index * element..];
-                let new = |old| update(old, join(b_low[lane], b_high[lane]), join(c_low[lane], c_high[lane]));
-                let (old, differs) = match element {
-                    8 => replace::<8>(place, new),
-                    4 => replace::<4>(place, new),
-                    _ => replace::<2>(place, new),
-                };
-                [low[lane], high[lane]] = halves(old);
-                changed |= differs;
-            }
-            for (&slot, row) in results.iter().skip(2 * index).zip([&low, &high]) {
-                self.registers.set(slot, row);
-            }
-        }
-        changed
-    }
-}
-
-#[inline(always)]
-fn gather<const BYTES: usize>(bytes: &[u8], offsets: &Row) -> Row {
-    let elements = bytes.as_chunks::<BYTES>().0;
-    // Every index is in range. Saying so in this way spares a branch for each lane.
-    let Some(last) = elements.len().checked_sub(1) else { return Row::default() };
-    Row::from_fn(|lane| {
-        let mut word = [0; 4];
-        word[..BYTES].copy_from_slice(&elements[(offsets[lane] as usize / BYTES).min(last)]);
-        u32::from_le_bytes(word)
-    })
-}
-
-#[inline(always)]
-fn scatter<const BYTES: usize>(bytes: &mut [u8], offsets: &Row, lanes: Lanes, value: impl Fn(usize) -> [u8; BYTES]) {
-    let elements = bytes.as_chunks_mut::<BYTES>().0;
-    each(lanes).for_each(|lane| elements[offsets[lane] as usize / BYTES] = value(lane));
-}
-
-/// Returns the old value, and whether the new one differs.
-fn replace<const BYTES: usize>(place: &mut [u8], new: impl Fn(u64) -> u64) -> (u64, bool) {
-    let mut old = [0; 8];
-    old[..BYTES].copy_from_slice(&place[..BYTES]);
-    let new = new(u64::from_le_bytes(old)).to_le_bytes();
-    place[..BYTES].copy_from_slice(&new[..BYTES]);
-    (u64::from_le_bytes(old), new[..BYTES] != old[..BYTES])
 }

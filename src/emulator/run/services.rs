@@ -1,13 +1,31 @@
-//! The functions that a driver supplies to kernels: `printf`, `assert`, `malloc` and `free`.
+//! What a driver supplies to kernels: their parameters, a clock, `printf`, `assert`, `malloc` and `free`.
 
 use super::interpreter::Interpreter;
 use super::printf;
 use crate::base::{Access, ErrorKind, Fault, Owner, Space};
-use crate::device::{Checks, PRINTF_CALL_LIMIT, Span};
+use crate::device::{Attachments, Checks, Launch, PRINTF_CALL_LIMIT, Span};
 use crate::emulator::code::{Instruction, Service};
 use crate::emulator::lanes::{Lanes, Row, each, halves, join};
 use crate::emulator::memory::addresses::space_of;
 use std::io::Write;
+
+/// What all warps of a launch share, and observers do not see.
+pub struct Services<'a> {
+    pub attachments: &'a Attachments,
+    /// The launch's parameters, as memory that a kernel can address.
+    pub params: Vec<u8>,
+    /// Backward jumps and calls so far: the measure of time.
+    pub jumps: u64,
+    /// What reading the clock has added to that.
+    pub clock: u64,
+    prints: u64,
+}
+
+impl<'a> Services<'a> {
+    pub fn new(attachments: &'a Attachments, launch: &Launch) -> Self {
+        Self { attachments, params: launch.params.to_vec(), jumps: 0, clock: 0, prints: 0 }
+    }
+}
 
 /// One thread's view of memory, by generic address.
 struct Reader<'i, 'a, 'launch> {

@@ -80,7 +80,7 @@ pub fn checks(module: &Module, function: &Function, body: &Body) -> Vec<Check> {
             });
             checks[index].cover(access, instruction);
         }
-        let may_be_skipped = checks.len() > MANY_CHECKS && is_plain_store(instruction);
+        let may_be_skipped = checks.len() > MANY_CHECKS && instruction.is_plain_access();
         if transfers_control(instruction) || accesses.iter().any(leaves_a_result) && !may_be_skipped {
             open.clear();
         }
@@ -93,13 +93,8 @@ pub fn checks(module: &Module, function: &Function, body: &Body) -> Vec<Check> {
     checks
 }
 
-fn is_plain_store(instruction: &Instruction) -> bool {
-    instruction.opcode == "st" && !["volatile", "relaxed", "release"].iter().any(|order| instruction.has(order))
-}
-
 fn transfers_control(instruction: &Instruction) -> bool {
-    let opcodes = ["bra", "brx", "call", "ret", "exit", "trap", "bar", "barrier", "mbarrier"];
-    opcodes.contains(&instruction.opcode.as_str())
+    instruction.ends_block() || ["call", "trap", "bar", "barrier", "mbarrier"].contains(&instruction.opcode.as_str())
 }
 
 fn leaves_a_result(access: &Access) -> bool {

@@ -179,7 +179,8 @@ impl<'a> Reader<'a, '_> {
             tokens.constant()?
         };
         if tokens.accept("|") {
-            return Ok(Operand::Pair(Box::new(operand), Box::new(self.operand(tokens, false)?)));
+            let second = tokens.nested(|tokens| self.operand(tokens, false))?;
+            return Ok(Operand::Pair(Box::new(operand), Box::new(second)));
         }
         Ok(operand)
     }

@@ -3,6 +3,9 @@
 use crate::base::{Error, ErrorKind, Result};
 use crate::ptx::Operand;
 
+/// How deep operands, expressions and initial values may nest.
+const DEEPEST: u32 = 64;
+
 /// A cursor over PTX text. The token at the end of the text is empty.
 pub struct Tokens<'a> {
     text: &'a str,
@@ -11,11 +14,12 @@ pub struct Tokens<'a> {
     ahead: &'a str,
     /// Where the last token taken ends.
     pub end: usize,
+    depth: u32,
 }
 
 impl<'a> Tokens<'a> {
     pub fn new(text: &'a str) -> Self {
-        let mut tokens = Self { text, start: 0, ahead: "", end: 0 };
+        let mut tokens = Self { text, start: 0, ahead: "", end: 0, depth: 0 };
         tokens.scan_from(0);
         tokens
     }
@@ -71,9 +75,20 @@ impl<'a> Tokens<'a> {
             if !items.is_empty() {
                 self.expect(",")?;
             }
-            items.push(item(self)?);
+            items.push(self.nested(&mut item)?);
         }
         Ok(items)
+    }
+
+    /// Reads what may hold more of its kind.
+    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == DEEPEST {
+            return Err(self.expected(&format!("at most {DEEPEST} levels of nesting")));
+        }
+        self.depth += 1;
+        let item = read(self);
+        self.depth -= 1;
+        item
     }
 
     /// A whole number with no sign or operator.
@@ -134,11 +149,11 @@ impl<'a> Tokens<'a> {
 
     fn unary(&mut self) -> Result<Operand> {
         if self.accept("(") {
-            let inner = self.constant()?;
+            let inner = self.nested(Self::constant)?;
             return self.expect(")").map(|()| inner);
         }
         if matches!(self.ahead, "+" | "-" | "~") {
-            return Ok(match (self.take(), self.unary()?) {
+            return Ok(match (self.take(), self.nested(Self::unary)?) {
                 ("-", Operand::Integer(value)) => Operand::Integer(value.wrapping_neg()),
                 ("~", Operand::Integer(value)) => Operand::Integer(!value),
                 ("-", Operand::F32(bits)) => Operand::F32(bits ^ (1 << 31)),

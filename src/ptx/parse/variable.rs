@@ -64,11 +64,11 @@ impl<'a> Declaration<'a> {
         let offset = variable.initial.len() as u64;
         let mut bits = 0;
         if tokens.at_name() {
-            variable.relocations.push(relocation(tokens, globals, offset, 0..width as u8)?);
+            variable.relocations.push(relocation(tokens, globals, offset, 0..width.min(8) as u8)?);
         } else {
             bits = self.bits_of(tokens.constant()?);
             if tokens.accept("(") {
-                let byte = (std::mem::take(&mut bits).trailing_zeros() / 8) as u8;
+                let byte = (std::mem::take(&mut bits).trailing_zeros() / 8).min(7) as u8;
                 variable.relocations.push(relocation(tokens, globals, offset, byte..byte + 1)?);
                 tokens.expect(")")?;
             }

@@ -41,6 +41,23 @@ fn a_wild_string_is_a_fault_and_not_a_crash() {
 }
 
 #[test]
+fn lanes_part_at_a_jump_table_and_meet_again() {
+    let script = r##"let k = kernel(#"struct Choices { int of[4]; };
+    __global__ void k(const __grid_constant__ Choices choices, int* y) {
+        int value = 1;
+        for (int turn = 0; turn < 2; turn++)
+            asm("{ table: .branchtargets doubled, raised, done; brx.idx %1, table;"
+                "doubled: shl.b32 %0, %0, 1; bra done; raised: add.s32 %0, %0, 10; done: }"
+                : "+r"(value) : "r"(choices.of[threadIdx.x + turn]));
+        y[threadIdx.x] = value + 100 * __activemask();
+    }"#);
+    let y = empty(3, "i32");
+    k<<<1, 3>>>(#{of: [0, 1, 0, 2]}, y);
+    print(y.to_array());"##;
+    emulate(script).prints(&["[712, 722, 702]"]);
+}
+
+#[test]
 fn runs_repeat_exactly() {
     let script = r#"let k = kernel("__global__ void k(int* next, int* order) { order[atomicAdd(next, 1)] = clock() + threadIdx.x; }");
         let order = empty(512, "i32");

@@ -3,8 +3,10 @@
 mod checks;
 mod coverage;
 mod device;
+mod fuzz;
 mod hardware;
 mod instructions;
+mod textbook;
 
 use crate::support::project_path;
 

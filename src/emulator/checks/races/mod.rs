@@ -10,7 +10,7 @@ use super::places::Places;
 use super::seat;
 use crate::base::{AccessKind, Space};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Instruction, Kernel, MemoryOp, Scope, Strength};
+use crate::emulator::code::{Instruction, Kernel, MemoryOp, Role, Scope, Strength};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, WARP, each, first, join};
 use crate::emulator::run::{Arrival, Block, Meeting, Observer, Request, Scene};
@@ -76,8 +76,10 @@ fn writable_spans(places: &Places, kernel: &Kernel) -> Option<Vec<Span>> {
     let mut spans = vec![];
     for op in kernel.code.iter().filter_map(Instruction::memory).filter(writes) {
         let is_known = |space| places.are_known(&op.origins, space);
-        (is_known(Space::Global) || op.space == Space::Generic && (is_known(Space::Shared) || is_known(Space::Local)))
-            .then_some(())?;
+        let is_elsewhere = || op.space == Space::Generic && (is_known(Space::Shared) || is_known(Space::Local));
+        if !is_known(Space::Global) && !is_elsewhere() {
+            return None;
+        }
         for place in places.meant(&op.origins, Space::Global) {
             spans.extend((!spans.contains(&place.span)).then_some(place.span));
         }
@@ -105,8 +107,15 @@ impl Races {
         }
     }
 
-    #[inline(always)]
     fn check(&mut self, scene: &mut Scene, request: &Request) {
+        vectorized(
+            #[inline(always)]
+            || self.compare_and_record(scene, request),
+        );
+    }
+
+    #[inline(always)]
+    fn compare_and_record(&mut self, scene: &mut Scene, request: &Request) {
         if self.history.is_full() {
             self.history.forget(&mut self.clocks);
             self.shadow = Shadow::default();
@@ -169,12 +178,21 @@ impl Observer for Races {
     }
 
     fn request(&mut self, scene: &mut Scene, request: &Request) {
-        if self.can_race(request) {
-            vectorized(
-                #[inline(always)]
-                || self.check(scene, request),
-            );
+        match request.op.role {
+            Role::Excused => {}
+            _ if !self.can_race(request) => {}
+            Role::WriteBack => {
+                let changing = each(request.lanes).filter(|&lane| !scene.stores_what_is_there(request, lane));
+                if let lanes @ 1.. = changing.fold(0, |lanes, lane| lanes | 1 << lane) {
+                    self.check(scene, &request.of(lanes));
+                }
+            }
+            Role::Ordinary | Role::Claim => self.check(scene, request),
         }
+    }
+
+    fn claim(&mut self, scene: &mut Scene, request: &Request) {
+        self.request(scene, request);
     }
 
     /// PTX promises order only for `__syncwarp`, but the hardware gives it to shuffles and votes, and code relies on it.

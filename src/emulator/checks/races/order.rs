@@ -142,7 +142,7 @@ impl History {
                 by_block.max(self.released_by_warp.get(&event.warp).map(|row| row[its_lane])).unwrap_or(0)
             }
         };
-        stamp < own.acquired[lane].max(clock.acquired_by_all) && (event.is_strong || stamp < released())
+        stamp < clock.acquired(warp, lane) && (event.is_strong || stamp < released())
     }
 
     /// Lanes of a warp meet, and learn what each other has acquired.
@@ -190,6 +190,12 @@ impl BlockClock {
     #[inline(always)]
     pub fn all_met(&self, warp: usize) -> Stamp {
         self.warps[warp].all_met
+    }
+
+    /// The time up to which a thread has learnt of what others released.
+    #[inline(always)]
+    pub fn acquired(&self, warp: usize, lane: usize) -> Stamp {
+        self.warps[warp].acquired[lane].max(self.acquired_by_all)
     }
 
     /// A thread learns of what was released before `time`.

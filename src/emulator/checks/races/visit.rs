@@ -2,11 +2,13 @@
 
 use super::order::{BlockClock, History, Stamp};
 use super::shadow::{Page, Plane};
-use crate::base::{AccessKind, ErrorKind, Fault};
+use crate::base::{AccessKind, ErrorKind, Fault, Space};
 use crate::emulator::checks::places::Places;
 use crate::emulator::code::{MemoryOp, Strength};
 use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where};
 use crate::emulator::run::{Request, Scene};
+
+const MISSING_FENCE: &str = "if a lock, a flag or a counter is meant to order the two, is a __threadfence() missing before the first thread sets it?";
 
 pub struct Visit<'a, 'scene> {
     pub scene: &'a mut Scene<'scene>,
@@ -43,7 +45,13 @@ impl Visit<'_, '_> {
         let MemoryOp { kind, strength, bytes, .. } = *self.request.op;
         let left = match strength {
             Strength::Plain if self.request.dense && lanes == self.request.lanes && self.record_dense(page) => 0,
-            Strength::Plain if page.cells(0, bytes).len() == 1 => self.record_scattered(page, lanes),
+            Strength::Plain => {
+                let mut left = 0;
+                for cell in page.cells(0, bytes) {
+                    left |= self.record_scattered(page, lanes & !left, cell);
+                }
+                left
+            }
             _ => lanes,
         };
         for lane in each(left) {
@@ -83,11 +91,11 @@ impl Visit<'_, '_> {
         true
     }
 
-    /// Records a plain request with one cell for each lane. Returns the lanes that need a closer look.
+    /// Records the `nth` cell of each lane of a plain request. Returns the lanes that need a closer look.
     #[inline(always)]
-    fn record_scattered(&mut self, page: &mut Page, lanes: Lanes) -> Lanes {
+    fn record_scattered(&mut self, page: &mut Page, lanes: Lanes, nth: usize) -> Lanes {
         let mut cells = Row::default();
-        cells.blend(&Row::from_fn(|lane| page.cells(self.request.low[lane], 0).start as u32), lanes);
+        cells.blend(&Row::from_fn(|lane| (page.cells(self.request.low[lane], 0).start + nth) as u32), lanes);
         let (own, others): (_, &[_]) = match self.request.op.kind {
             AccessKind::Load => (Plane::Read, &[Plane::Write, Plane::Strong]),
             _ => (Plane::Write, &[Plane::Strong, Plane::Read, Plane::OtherRead]),
@@ -165,14 +173,11 @@ impl Visit<'_, '_> {
 
     /// Whether `lane` stores what the access `earlier` has put there, or is about to.
     fn agrees_with(&mut self, earlier: Stamp, lane: usize) -> bool {
-        let own = self.scene.stored_bytes(lane);
         if earlier >= self.stamp {
-            return own == self.scene.stored_bytes(earlier as usize % WARP);
+            self.scene.stored_bytes(lane) == self.scene.stored_bytes(earlier as usize % WARP)
+        } else {
+            self.scene.stores_what_is_there(self.request, lane)
         }
-        let mut there = [0; 16];
-        let Request { space, op, .. } = *self.request;
-        self.scene.peek(lane, space, self.request.address(lane), &mut there[..op.bytes as usize]);
-        own == there
     }
 
     #[inline(always)]
@@ -192,7 +197,9 @@ impl Visit<'_, '_> {
         };
         if !is_excused && scene.findings.is_new(ErrorKind::Race, [scene.group.pc, other.pc]) {
             let access = self.places.describe(scene, &request.op.origins, request.space, request.span_of(lane));
-            let fault = scene.fault(ErrorKind::Race, lane);
+            let lacks_fence = request.space == Space::Global && earlier < self.clock.acquired(scene.warp.index, lane);
+            let detail = if lacks_fence { MISSING_FENCE } else { "" }.into();
+            let fault = Fault { detail, ..scene.fault(ErrorKind::Race, lane) };
             scene.findings.report(Fault { access: Some(access), other: Some(scene.witness(other)), ..fault });
         }
     }

@@ -285,6 +285,9 @@ impl Observer for Undefined {
 
     fn instruction(&mut self, scene: &mut Scene, lanes: Lanes) {
         let instruction = scene.instruction();
+        if instruction.is_claim() {
+            return;
+        }
         if let Some((predicate, _)) = instruction.guard {
             self.check_use(scene, &[predicate], scene.group.lanes);
         }

@@ -1,7 +1,7 @@
 //! Which of a warp's registers hold undefined values, and how those spread.
 
 use crate::base::Space;
-use crate::emulator::code::{Flow, Instruction};
+use crate::emulator::code::{Flow, Instruction, Sources};
 use crate::emulator::lanes::{Lanes, Slot, WARP, each, has, lanes_where};
 use crate::emulator::run::{Actor, Group, Scene};
 use rustc_hash::FxHashMap;
@@ -126,7 +126,11 @@ impl Taint {
         // Only a word with nothing but undefined data in it is known to be undefined wherever it is taken apart.
         let all_undefined =
             |lane: usize| (0..rows.len()).all(|source| sources[source].is_constant() || used(source, lane).is_some());
-        let fills_a_row = (0..rows.len()).any(|source| (0..WARP).all(|lane| used(source, lane).is_some()));
+        let gathered = |elements: &[Sources]| {
+            let flaw =
+                |sources: &Sources| sources.iter().filter_map(|&(row, lane)| used(row, lane)).min_by_key(Flaw::rank);
+            elements.iter().map(flaw).reduce(Option::and).flatten()
+        };
         let flaw = |result: usize, lane: usize| match flow {
             _ if !has(lanes, lane) => None,
             Flow::Mix => mixed(lane),
@@ -134,7 +138,7 @@ impl Taint {
             Flow::Absorb(word) => mixed(lane).filter(|_| !(0..rows.len()).any(|source| holds(source, lane, word))),
             Flow::Select => used(2, lane).or_else(|| moved(usize::from(holds(2, lane, 0)), lane)),
             Flow::Pack => mixed(lane).filter(|_| all_undefined(lane)),
-            Flow::Warp => mixed(lane).filter(|_| fills_a_row),
+            Flow::Warp(index) => gathered(&scene.kernel.gatherings[index][result][lane]),
         };
         let flaws: Vec<Flaws> =
             (0..results.len()).map(|result| std::array::from_fn(|lane| flaw(result, lane))).collect();

@@ -1,0 +1,125 @@
+//! Recognises the unordered accesses that well-known algorithms make on purpose, and that cannot change their results.
+
+use super::uses::Uses;
+use crate::base::Space;
+use crate::ptx::{Body, Instruction, Operand, Provenance, Root, Symbol};
+
+/// The atomics that code often skips if a plain load shows that they would change nothing.
+pub const PEEKED_AT: [&str; 6] = ["min", "max", "or", "and", "exch", "cas"];
+
+/// Through how many copies a value is followed.
+const DEEPEST: u32 = 4;
+
+pub struct Idioms<'a> {
+    uses: &'a Uses<'a>,
+    provenance: &'a Provenance,
+    /// A kernel's stores, if it does nothing but store values that are the same in all its threads. Else none.
+    marks: Vec<Mark<'a>>,
+}
+
+struct Mark<'a> {
+    address: &'a Operand,
+    value: &'a Operand,
+    /// What a load of that address is compared with, as in `if (level[v] == UNSEEN) level[v] = next`.
+    unmarked: Option<&'a Operand>,
+}
+
+impl<'a> Idioms<'a> {
+    pub fn new(is_kernel: bool, body: &'a Body, uses: &'a Uses, provenance: &'a Provenance) -> Self {
+        let mut idioms = Self { uses, provenance, marks: vec![] };
+        if is_kernel {
+            idioms.marks = idioms.find_marks(body).unwrap_or_default();
+        }
+        idioms
+    }
+
+    /// Whether a load is the test in `if (v > *top) atomicMax(top, v)`, for which a stale value does no harm.
+    pub fn peeks_before_atomic(&self, load: usize, address: &Operand) -> bool {
+        const NEARBY: usize = 64;
+        let following = self.uses.code[load..].iter().take(NEARBY);
+        let is_in_same_array = |other: &Operand| {
+            let roots = self.provenance.roots(address);
+            matches!(other, Operand::Address(..)) && !roots.is_empty() && self.provenance.roots(other) == roots
+        };
+        following.take_while(|later| !later.opcode.starts_with("bar")).any(|later| {
+            matches!(later.opcode.as_str(), "atom" | "red")
+                && PEEKED_AT.iter().any(|word| later.has(word))
+                && later.operands.iter().any(|other| other == address || is_in_same_array(other))
+        })
+    }
+
+    /// Whether a store may put back what was there, as in `d[i] = min(d[i], shorter)`.
+    pub fn writes_back(&self, address: &Operand, value: &Operand) -> bool {
+        self.may_be_loaded_from(address, value, DEEPEST)
+    }
+
+    fn may_be_loaded_from(&self, address: &Operand, value: &Operand, depth: u32) -> bool {
+        let code = self.uses.code;
+        let may_be = |source| depth > 0 && self.may_be_loaded_from(address, source, depth - 1);
+        self.uses.writers(value).iter().take(2).any(|&at| match code[at].opcode.as_str() {
+            // Without optimisation `min` is a call, whose arguments are stored just before its result is loaded.
+            "ld" if code[at].has("param") => {
+                let arguments = code[..at].iter().rev().skip(1).take_while(|store| store.opcode == "st");
+                arguments.filter_map(|store| store.operands.get(1)).any(may_be)
+            }
+            "ld" => code[at].operands.get(1).is_some_and(|loaded| self.uses.are_alike(loaded, address)),
+            "mov" | "min" | "max" | "selp" => code[at].operands[1..].iter().any(may_be),
+            _ => false,
+        })
+    }
+
+    /// Whether a load only tests an element that others may be marking, as in a breadth-first search: either to mark it
+    /// in the same way, or for a value that it has neither before nor after.
+    pub fn probes_marks(&self, load: &Instruction, address: &Operand) -> bool {
+        let roots = self.provenance.roots(address);
+        let may_overlap = |mark: &&Mark| {
+            let others = self.provenance.roots(mark.address);
+            roots.is_empty() || others.is_empty() || others.iter().any(|root| roots.contains(root))
+        };
+        let marks = || self.marks.iter().filter(may_overlap);
+        let Some(wanted) = marks().next().and_then(|_| self.compared_with(load, DEEPEST)) else { return false };
+        let marks_it = marks().any(|mark| self.uses.are_alike(mark.address, address));
+        let is_indifferent = |mark: &Mark, unmarked| {
+            !self.uses.are_alike(wanted, mark.value) && (marks_it || !self.uses.are_alike(wanted, unmarked))
+        };
+        marks().all(|mark| mark.unmarked.is_some_and(|unmarked| is_indifferent(mark, unmarked)))
+    }
+
+    fn find_marks(&self, body: &'a Body) -> Option<Vec<Mark<'a>>> {
+        let is_local = |address| match self.provenance.roots(address)[..] {
+            [Root::Variable(Symbol::Local(index))] => body.variables[index as usize].space == Space::Local,
+            _ => false,
+        };
+        let mut marks = vec![];
+        for instruction in self.uses.code {
+            match (instruction.opcode.as_str(), &instruction.operands[..]) {
+                ("st", [address, ..]) if is_local(address) => {}
+                ("st", [address, value]) if self.uses.is_uniform(value) => {
+                    marks.push(Mark { address, value, unmarked: None });
+                }
+                ("st" | "atom" | "red" | "call" | "cp" | "wmma" | "stmatrix", _) => return None,
+                _ => {}
+            }
+        }
+        let loads = self.uses.code.iter().filter(|load| load.opcode == "ld");
+        for (address, wanted) in loads.filter_map(|load| load.operands.get(1).zip(self.compared_with(load, DEEPEST))) {
+            let tested = marks.iter_mut().filter(|mark| self.uses.are_alike(mark.address, address));
+            tested.for_each(|mark| mark.unmarked = Some(wanted));
+        }
+        Some(marks)
+    }
+
+    /// The uniform value that an instruction's result is tested to be equal to, if that is its only use.
+    fn compared_with(&self, instruction: &Instruction, depth: u32) -> Option<&'a Operand> {
+        let result @ &Operand::Register(register) = instruction.operands.first()? else { return None };
+        let &[reader] = self.uses.readers(register) else { return None };
+        let reader = &self.uses.code[reader];
+        match (reader.opcode.as_str(), &reader.operands[..]) {
+            ("mov" | "cvt", _) => self.compared_with(reader, depth.checked_sub(1)?),
+            ("setp", [_, a, b]) if reader.has("eq") || reader.has("ne") => {
+                Some(if a == result { b } else { a }).filter(|other| self.uses.is_uniform(other))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Where a function's PTX writes and reads each register.
+
+use crate::ptx::{Body, Instruction, Operand};
+use smallvec::SmallVec;
+
+/// How far back a value is followed to compare it with another.
+const DEEPEST: u32 = 10;
+
+pub struct Uses<'a> {
+    pub code: &'a [Instruction],
+    /// By register, the places of the instructions that may write it, and of those that may read it.
+    writers: Vec<SmallVec<[usize; 2]>>,
+    readers: Vec<SmallVec<[usize; 2]>>,
+}
+
+/// Whether all that it does is to compute registers from others of the same thread.
+pub fn is_arithmetic(instruction: &Instruction) -> bool {
+    const OPCODES: [&str; 38] = [
+        "mov", "cvt", "cvta", "add", "sub", "mul", "mad", "fma", "div", "rem", "neg", "abs", "min", "max", "and", "or",
+        "xor", "not", "shl", "shr", "shf", "setp", "set", "selp", "prmt", "bfe", "bfi", "popc", "clz", "brev", "rcp",
+        "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "copysign",
+    ];
+    OPCODES.contains(&instruction.opcode.as_str()) && !instruction.has("cc")
+}
+
+fn note_registers(operand: &Operand, note: &mut impl FnMut(u32)) {
+    match operand {
+        Operand::Register(register) | Operand::Not(register) => note(*register),
+        Operand::Address(base, _) => note_registers(base, note),
+        Operand::List(items) => items.iter().for_each(|item| note_registers(item, note)),
+        Operand::Pair(first, second) => [first, second].into_iter().for_each(|item| note_registers(item, note)),
+        _ => {}
+    }
+}
+
+impl<'a> Uses<'a> {
+    pub fn of(body: &'a Body) -> Self {
+        let mut writers = vec![SmallVec::new(); body.registers.len()];
+        let mut readers = writers.clone();
+        for (at, instruction) in body.instructions.iter().enumerate() {
+            instruction.destinations().flatten().for_each(|register| writers[register as usize].push(at));
+            let mut note = |register: u32| readers[register as usize].push(at);
+            let results = usize::from(is_arithmetic(instruction) || instruction.opcode == "ld");
+            instruction.operands.iter().skip(results).for_each(|operand| note_registers(operand, &mut note));
+            instruction.predicate.into_iter().for_each(|(register, _)| note(register));
+        }
+        readers.iter_mut().for_each(SmallVec::dedup);
+        Self { code: &body.instructions, writers, readers }
+    }
+
+    /// In the order of the text. None for an operand that is no register.
+    pub fn writers(&self, operand: &Operand) -> &[usize] {
+        if let Operand::Register(register) = operand { &self.writers[*register as usize] } else { &[] }
+    }
+
+    /// The instruction that gives a register its value, if there is just one.
+    pub fn definition(&self, operand: &Operand) -> Option<&'a Instruction> {
+        let &[at] = self.writers(operand) else { return None };
+        Some(&self.code[at]).filter(|instruction| instruction.predicate.is_none())
+    }
+
+    pub fn readers(&self, register: u32) -> &[usize] {
+        &self.readers[register as usize]
+    }
+
+    /// Whether two operands are computed in the same way.
+    pub fn are_alike(&self, a: &Operand, b: &Operand) -> bool {
+        self.are_alike_within(a, b, DEEPEST)
+    }
+
+    fn are_alike_within(&self, a: &Operand, b: &Operand, depth: u32) -> bool {
+        let alike = |(a, b)| depth > 0 && self.are_alike_within(a, b, depth - 1);
+        match (a, b, self.definition(a).zip(self.definition(b))) {
+            _ if a == b => true,
+            (Operand::Address(a, a_offset), Operand::Address(b, b_offset), _) => a_offset == b_offset && alike((a, b)),
+            (.., Some((a, b))) => {
+                is_arithmetic(a)
+                    && (&a.opcode, &a.modifiers) == (&b.opcode, &b.modifiers)
+                    && a.operands.iter().zip(&b.operands).skip(1).all(alike)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether an operand of a kernel is the same in all threads of a launch.
+    pub fn is_uniform(&self, operand: &Operand) -> bool {
+        self.is_uniform_within(operand, DEEPEST / 2)
+    }
+
+    fn is_uniform_within(&self, operand: &Operand, depth: u32) -> bool {
+        let uniform = |operand| depth > 0 && self.is_uniform_within(operand, depth - 1);
+        match operand {
+            Operand::Integer(_) | Operand::F32(_) | Operand::F64(_) => true,
+            Operand::Address(base, _) => matches!(**base, Operand::Symbol(crate::ptx::Symbol::Param(_), _)),
+            _ => self.definition(operand).is_some_and(|definition| {
+                (is_arithmetic(definition) || definition.opcode == "ld") && definition.operands[1..].iter().all(uniform)
+            }),
+        }
+    }
+}
