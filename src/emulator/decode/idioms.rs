@@ -13,14 +13,16 @@ const DEEPEST: u32 = 4;
 pub struct Idioms<'a> {
     uses: &'a Uses<'a>,
     provenance: &'a Provenance,
-    /// A kernel's stores, if it does nothing but store values that are the same in all its threads. Else none.
+    /// A kernel's stores, if all that it does is to mark elements that it has found unmarked. Else none.
     marks: Vec<Mark<'a>>,
 }
 
+/// A store of a value that is the same in all threads.
 struct Mark<'a> {
+    at: usize,
     address: &'a Operand,
     value: &'a Operand,
-    /// What a load of that address is compared with, as in `if (level[v] == UNSEEN) level[v] = next`.
+    /// What an earlier load of that address is compared with, as in `if (level[v] == UNSEEN) level[v] = next`.
     unmarked: Option<&'a Operand>,
 }
 
@@ -70,15 +72,17 @@ impl<'a> Idioms<'a> {
 
     /// Whether a load only tests an element that others may be marking, as in a breadth-first search: either to mark it
     /// in the same way, or for a value that it has neither before nor after.
-    pub fn probes_marks(&self, load: &Instruction, address: &Operand) -> bool {
+    pub fn probes_marks(&self, load: usize, address: &Operand) -> bool {
         let roots = self.provenance.roots(address);
         let may_overlap = |mark: &&Mark| {
             let others = self.provenance.roots(mark.address);
             roots.is_empty() || others.is_empty() || others.iter().any(|root| roots.contains(root))
         };
         let marks = || self.marks.iter().filter(may_overlap);
-        let Some(wanted) = marks().next().and_then(|_| self.compared_with(load, DEEPEST)) else { return false };
-        let marks_it = marks().any(|mark| self.uses.are_alike(mark.address, address));
+        let Some(wanted) = marks().next().and_then(|_| self.compared_with(&self.uses.code[load], DEEPEST)) else {
+            return false;
+        };
+        let marks_it = marks().any(|mark| load < mark.at && self.uses.are_alike(mark.address, address));
         let is_indifferent = |mark: &Mark, unmarked| {
             !self.uses.are_alike(wanted, mark.value) && (marks_it || !self.uses.are_alike(wanted, unmarked))
         };
@@ -91,22 +95,30 @@ impl<'a> Idioms<'a> {
             _ => false,
         };
         let mut marks = vec![];
-        for instruction in self.uses.code {
+        for (at, instruction) in self.uses.code.iter().enumerate() {
             match (instruction.opcode.as_str(), &instruction.operands[..]) {
                 ("st", [address, ..]) if is_local(address) => {}
                 ("st", [address, value]) if self.uses.is_uniform(value) => {
-                    marks.push(Mark { address, value, unmarked: None });
+                    marks.push(Mark { at, address, value, unmarked: None });
                 }
                 ("st" | "atom" | "red" | "call" | "cp" | "wmma" | "stmatrix", _) => return None,
                 _ => {}
             }
         }
-        let loads = self.uses.code.iter().filter(|load| load.opcode == "ld");
-        for (address, wanted) in loads.filter_map(|load| load.operands.get(1).zip(self.compared_with(load, DEEPEST))) {
-            let tested = marks.iter_mut().filter(|mark| self.uses.are_alike(mark.address, address));
+        for (at, load) in self.uses.code.iter().enumerate().filter(|(_, load)| load.opcode == "ld") {
+            let Some((address, wanted)) = load.operands.get(1).zip(self.compared_with(load, DEEPEST)) else { continue };
+            let tested = marks.iter_mut().filter(|mark| at < mark.at && self.uses.are_alike(mark.address, address));
             tested.for_each(|mark| mark.unmarked = Some(wanted));
         }
-        Some(marks)
+        let tested: Vec<&Mark> = marks.iter().filter(|mark| mark.unmarked.is_some()).collect();
+        marks.iter().all(|mark| tested.iter().any(|tested| self.goes_with(mark, tested))).then_some(marks)
+    }
+
+    /// Whether every thread that marks one element makes the very same `other` store, as with `*changed = true`.
+    fn goes_with(&self, other: &Mark, tested: &Mark) -> bool {
+        let between = &self.uses.code[other.at.min(tested.at)..other.at.max(tested.at)];
+        let is_alike = |index| self.uses.index_of(tested.address).is_some_and(|own| self.uses.are_alike(own, index));
+        !between.iter().any(Instruction::ends_block) && self.uses.index_of(other.address).is_none_or(is_alike)
     }
 
     /// The uniform value that an instruction's result is tested to be equal to, if that is its only use.

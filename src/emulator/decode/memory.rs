@@ -149,7 +149,7 @@ impl Lowering<'_, '_> {
     fn weigh_load(&mut self, op: &mut MemoryOp, place: &Location, address: &Operand) {
         if self.idioms.peeks_before_atomic(self.at, address) {
             op.strength = Strength::Atomic;
-        } else if self.idioms.probes_marks(self.instruction(), address) {
+        } else if self.idioms.probes_marks(self.at, address) {
             op.role = Role::Excused;
         } else if let Some(claims) = self.hoisting.claims(self.at) {
             op.role = Role::Excused;

@@ -1,6 +1,6 @@
 //! Where a function's PTX writes and reads each register.
 
-use crate::ptx::{Body, Instruction, Operand};
+use crate::ptx::{Body, Instruction, Operand, Symbol};
 use smallvec::SmallVec;
 
 /// How far back a value is followed to compare it with another.
@@ -63,6 +63,24 @@ impl<'a> Uses<'a> {
         &self.readers[register as usize]
     }
 
+    /// What an operand is a copy of.
+    fn original<'o>(&'o self, operand: &'o Operand) -> &'o Operand {
+        let copied = |copy: &&Operand| self.definition(copy).filter(|mov| mov.opcode == "mov")?.operands.get(1);
+        std::iter::successors(Some(operand), copied).take(DEEPEST as usize).last().unwrap_or(operand)
+    }
+
+    /// The one value that an address varies with between threads, such as an index. `None` if it does not vary.
+    pub fn index_of<'o>(&'o self, address: &'o Operand) -> Option<&'o Operand> {
+        let Operand::Address(base, _) = address else { return Some(address) };
+        let varies_with = |value: &&Operand| {
+            let sources = &self.definition(value).filter(|found| is_arithmetic(found))?.operands[1..];
+            let mut varying = sources.iter().filter(|source| !self.is_uniform(source));
+            varying.next().filter(|_| varying.next().is_none())
+        };
+        let base = Some(&**base).filter(|base| !self.is_uniform(base));
+        std::iter::successors(base, varies_with).take(DEEPEST as usize).last()
+    }
+
     /// Whether two operands are computed in the same way.
     pub fn are_alike(&self, a: &Operand, b: &Operand) -> bool {
         self.are_alike_within(a, b, DEEPEST)
@@ -70,6 +88,7 @@ impl<'a> Uses<'a> {
 
     fn are_alike_within(&self, a: &Operand, b: &Operand, depth: u32) -> bool {
         let alike = |(a, b)| depth > 0 && self.are_alike_within(a, b, depth - 1);
+        let (a, b) = (self.original(a), self.original(b));
         match (a, b, self.definition(a).zip(self.definition(b))) {
             _ if a == b => true,
             (Operand::Address(a, a_offset), Operand::Address(b, b_offset), _) => a_offset == b_offset && alike((a, b)),
@@ -90,8 +109,8 @@ impl<'a> Uses<'a> {
     fn is_uniform_within(&self, operand: &Operand, depth: u32) -> bool {
         let uniform = |operand| depth > 0 && self.is_uniform_within(operand, depth - 1);
         match operand {
-            Operand::Integer(_) | Operand::F32(_) | Operand::F64(_) => true,
-            Operand::Address(base, _) => matches!(**base, Operand::Symbol(crate::ptx::Symbol::Param(_), _)),
+            Operand::Integer(_) | Operand::F32(_) | Operand::F64(_) | Operand::Symbol(..) => true,
+            Operand::Address(base, _) => matches!(**base, Operand::Symbol(Symbol::Param(_), _)),
             _ => self.definition(operand).is_some_and(|definition| {
                 (is_arithmetic(definition) || definition.opcode == "ld") && definition.operands[1..].iter().all(uniform)
             }),

@@ -181,13 +181,14 @@ impl Observer for Races {
         match request.op.role {
             Role::Excused => {}
             _ if !self.can_race(request) => {}
-            Role::WriteBack => {
+            // In shared memory this is how reductions look, whose races should not depend on the data.
+            Role::WriteBack if request.space == Space::Global => {
                 let changing = each(request.lanes).filter(|&lane| !scene.stores_what_is_there(request, lane));
                 if let lanes @ 1.. = changing.fold(0, |lanes, lane| lanes | 1 << lane) {
                     self.check(scene, &request.of(lanes));
                 }
             }
-            Role::Ordinary | Role::Claim => self.check(scene, request),
+            Role::Ordinary | Role::Claim | Role::WriteBack => self.check(scene, request),
         }
     }
 
