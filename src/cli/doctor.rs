@@ -1,6 +1,5 @@
 //! `rhai-cuda doctor`.
 
-use crate::base::Table;
 use crate::measure::doctor::{Check, DeviceReport, Report, Status, examine};
 use crate::script::DeviceChoice;
 use crate::session::terminal;
@@ -40,7 +39,7 @@ fn describe(report: &Report, least: Status) -> String {
     let sections =
         std::iter::once(("this machine".into(), &report.checks)).chain(devices).filter_map(|(title, checks)| {
             let rows: Vec<_> = checks.iter().filter(|check| check.status >= least).map(row).collect();
-            (!rows.is_empty()).then(|| format!("{title}\n{}", Table::new(&[], rows)))
+            (!rows.is_empty()).then(|| format!("{title}\n{}", rows.join("\n")))
         });
     sections.collect::<Vec<_>>().join("\n\n")
 }
@@ -53,6 +52,6 @@ fn title(device: &DeviceReport) -> String {
     }
 }
 
-fn row(check: &Check) -> Vec<String> {
-    vec![format!("  {:?}", check.status).to_lowercase(), check.name.into(), check.detail.clone()]
+fn row(check: &Check) -> String {
+    format!("  {:7}  {:16}  {}", format!("{:?}", check.status).to_lowercase(), check.name, check.detail)
 }

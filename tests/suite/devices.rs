@@ -69,3 +69,23 @@ fn the_doctor_leaves_a_busy_gpu_in_peace() {
     folder.call(&["doctor"]).succeeds().stdout_has(&["GPU-", "skipped", "left in peace", "°C"]);
     folder.call(&["doctor", "--expect", "99"]).exits_with(1).stdout_has(&["99 were expected"]);
 }
+
+#[test]
+fn the_doctor_names_the_dead_gpu_that_keeps_cuda_from_starting() {
+    let libraries = Folder::new().file("dead_gpu.c", include_str!("../fixtures/doctor/dead_gpu.c"));
+    for name in ["libcuda.so", "libnvidia-ml.so.1"] {
+        let mut build = std::process::Command::new("cc");
+        build.args(["-shared", "-fPIC", "dead_gpu.c", "-o", name]).current_dir(libraries.path());
+        assert!(build.status().unwrap().success());
+    }
+    // The driver says either that something went wrong or that there is no GPU.
+    for status in ["999", "100"] {
+        let folder =
+            without_gpu().env("LD_LIBRARY_PATH", libraries.path().to_str().unwrap()).env("INIT_STATUS", status);
+        let run = folder.call(&["doctor", "--json"]);
+        let report: Value = serde_json::from_str(&run.exits_with(1).stdout).unwrap();
+        let [sound, dead] = [&report["devices"][0], &report["devices"][1]];
+        assert_eq!([&sound["uuid"], &sound["checks"][0]["detail"]], ["GPU-1234", "40 °C"]);
+        assert_eq!([&dead["name"], &dead["status"]], ["GPU 1", "fail"]);
+    }
+}

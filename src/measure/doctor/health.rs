@@ -1,6 +1,6 @@
 //! What NVML knows of a GPU. It is read before the GPU is given any work, so that our own does not count as a user's.
 
-use super::{Check, Finding, Status};
+use super::{Check, DeviceReport, Finding, Status, gravest};
 use crate::base::text::{byte_size, count, listing};
 use crate::device::DeviceInfo;
 use nvml_wrapper::bitmasks::device::ThrottleReasons;
@@ -40,11 +40,37 @@ pub fn read(gpu: &DeviceInfo) -> Health {
         Ok(device) => device,
         Err(error) => return unread(&error),
     };
-    let checks = READINGS.map(|(name, reading)| match reading(&device) {
+    Health { busy: sign_of_use(&device), link_bandwidth: link_bandwidth(&device), checks: readings(&device) }
+}
+
+/// Each GPU as NVML alone sees it. One dead GPU can keep CUDA from starting, and this tells which.
+pub fn of_all(report: impl Fn(DeviceReport)) {
+    let Ok(nvml) = Nvml::init() else { return };
+    for index in 0..nvml.device_count().unwrap_or(0) {
+        let device = nvml.device_by_index(index);
+        let checks = match &device {
+            Ok(device) => readings(device),
+            Err(error @ NvmlError::NoPermission) => vec![failed("nvml", error)],
+            Err(error) => vec![Check::new("nvml", Status::Fail, format!("{error}; see dmesg for Xid errors"))],
+        };
+        let fact = |read: fn(&Device) -> Result<String, NvmlError>| read(device.as_ref().ok()?).ok();
+        report(DeviceReport {
+            name: fact(|it| it.name()).unwrap_or_else(|| format!("GPU {index}")),
+            index,
+            uuid: fact(|it| it.uuid()),
+            bus_id: fact(|it| it.pci_info().map(|pci| pci.bus_id)),
+            status: gravest(&checks),
+            checks,
+        });
+    }
+}
+
+fn readings(device: &Device) -> Vec<Check> {
+    let checks = READINGS.map(|(name, reading)| match reading(device) {
         Ok((seen, trouble)) => Check::judged(name, seen, trouble),
         Err(error) => failed(name, &error),
     });
-    Health { busy: sign_of_use(&device), link_bandwidth: link_bandwidth(&device), checks: checks.into() }
+    checks.into()
 }
 
 fn failed(name: &'static str, error: &NvmlError) -> Check {

@@ -76,6 +76,15 @@ fn gravest<'a>(checks: impl IntoIterator<Item = &'a Check>) -> Status {
 pub fn examine(environment: &Environment, choice: DeviceChoice, expected: Option<usize>) -> Report {
     let (mut checks, devices) = survey(environment, choice, expected);
     let mut reports = vec![];
+    if choice != DeviceChoice::Emulator && devices.iter().all(|device| device.id() == DeviceId::Emulator) {
+        let (seen, silence) =
+            collect(&in_background(|sender| health::of_all(|it| drop(sender.send(it)))), Instant::now());
+        // GPUs that are merely hidden from CUDA are not this run's business.
+        if devices.is_empty() || seen.iter().any(|report| report.status == Status::Fail) {
+            reports = seen;
+        }
+        checks.extend(silence);
+    }
     if let Some(first) = devices.first() {
         // Installing the compiler may take long, and is no device's fault.
         let compiler = Compiler::new(environment.clone());
@@ -86,11 +95,12 @@ pub fn examine(environment: &Environment, choice: DeviceChoice, expected: Option
         let start = Instant::now();
         let examinations: Vec<_> = devices.iter().map(|device| begin(environment, device, can_compile)).collect();
         let finished = devices.into_iter().zip(examinations).map(|(device, findings)| {
-            let checks = collect(&findings, start, &environment.interrupt);
+            let (mut checks, silence) = collect(&findings, start);
+            checks.extend(silence);
             let DeviceInfo { name, index, uuid, bus_id, .. } = device;
             DeviceReport { name, index, uuid, bus_id, status: gravest(&checks), checks }
         });
-        reports = finished.collect();
+        reports.extend(finished);
     }
     let status = gravest(checks.iter().chain(reports.iter().flat_map(|report| &report.checks)));
     Report { status, checks, devices: reports }
@@ -141,10 +151,14 @@ fn one_line(error: &crate::base::Error) -> String {
 }
 
 fn begin(environment: &Environment, device: &DeviceInfo, can_compile: bool) -> Receiver<Check> {
-    let (findings, receiver) = channel();
     let (environment, device) =
         (Environment { interrupt: Interrupt::default(), ..environment.clone() }, device.clone());
-    std::thread::spawn(move || examine_one(&environment, &device, can_compile, &findings));
+    in_background(move |findings| examine_one(&environment, &device, can_compile, findings))
+}
+
+fn in_background<T: Send + 'static>(work: impl FnOnce(&Sender<T>) + Send + 'static) -> Receiver<T> {
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || work(&sender));
     receiver
 }
 
@@ -161,17 +175,17 @@ fn examine_one(environment: &Environment, device: &DeviceInfo, can_compile: bool
 }
 
 /// A driver call can hang beyond any interrupt, so the thread is not waited for past the deadline.
-fn collect(findings: &Receiver<Check>, start: Instant, interrupt: &Interrupt) -> Vec<Check> {
-    let mut checks = vec![];
+/// The check says so if it came to that.
+fn collect<T>(findings: &Receiver<T>, start: Instant) -> (Vec<T>, Option<Check>) {
+    const GRACE: Duration = Duration::from_secs(2);
+    let mut found = vec![];
     loop {
-        match findings.recv_timeout(Duration::from_millis(50)) {
-            Ok(check) => checks.push(check),
-            Err(RecvTimeoutError::Disconnected) => return checks,
-            Err(_) if start.elapsed() < DEADLINE + Duration::from_secs(2) && interrupt.check().is_ok() => {}
-            Err(_) => {
+        match findings.recv_timeout((DEADLINE + GRACE).saturating_sub(start.elapsed())) {
+            Ok(finding) => found.push(finding),
+            Err(RecvTimeoutError::Disconnected) => return (found, None),
+            Err(RecvTimeoutError::Timeout) => {
                 let detail = format!("no answer after {} s: see dmesg for Xid errors", start.elapsed().as_secs());
-                checks.push(Check::new("deadline", Status::Fail, detail));
-                return checks;
+                return (found, Some(Check::new("deadline", Status::Fail, detail)));
             }
         }
     }
