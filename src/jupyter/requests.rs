@@ -6,9 +6,9 @@ use crate::script::Image;
 use crate::session::{Completeness, Failure, Outcome, Session, Shown};
 use jupyter_protocol::JupyterMessageContent as Content;
 use jupyter_protocol::{
-    CodeMirrorMode, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
-    ExecuteResult, ExecutionCount, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage, KernelInfoReply,
-    LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status,
+    CodeMirrorMode, CommClose, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
+    ExecuteResult, ExecutionCount, ExpressionResult, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage,
+    KernelInfoReply, LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status,
 };
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -56,6 +56,11 @@ impl<'a> Kernel<'a> {
             Content::KernelInfoRequest(_) => kernel_info().into(),
             Content::HistoryRequest(_) => HistoryReply::default().into(),
             Content::CommInfoRequest(_) => CommInfoReply::default().into(),
+            // The protocol has a comm that nobody serves closed at once.
+            Content::CommOpen(comm) => {
+                self.outbox.publish(CommClose { comm_id: comm.comm_id.clone(), ..CommClose::default() }, request);
+                return None;
+            }
             Content::ShutdownRequest(shutdown) => shut_down(shutdown.restart).into(),
             _ => return None,
         })
@@ -74,14 +79,17 @@ impl<'a> Kernel<'a> {
         publish(ExecuteInput { code: cell.code.clone(), execution_count }.into());
         outbox.send_output_to((!cell.silent).then_some(request));
         let outcome = if cell.code.trim().is_empty() { Outcome::Done(None) } else { self.session.enter(&cell.code) };
-        let Failure { kind, report } = match outcome {
+        let failure = match outcome {
             Outcome::Done(shown) => {
                 if let Some(shown) = shown {
                     // Left as `None`, this field would be sent as a null, which the protocol forbids.
                     let transient = Some(Default::default());
                     publish(ExecuteResult { transient, ..ExecuteResult::new(execution_count, bundle(shown)) }.into());
                 }
-                return self.reply(ReplyStatus::Ok);
+                outbox.send_output_to(None);
+                let asked = cell.user_expressions.iter().flatten();
+                let user_expressions = Some(asked.map(|(name, code)| (name.clone(), self.evaluate(code))).collect());
+                return ExecuteReply { user_expressions, ..self.reply(ReplyStatus::Ok) };
             }
             Outcome::Exit(None | Some(0)) => {
                 let payload = vec![Payload::AskExit { keepkernel: false }];
@@ -93,11 +101,23 @@ impl<'a> Kernel<'a> {
         if cell.stop_on_error && !cell.silent {
             self.behind_failure.extend(self.shell.requests.try_iter());
         }
-        let traceback: Vec<String> = format!("error: {report}").lines().map(String::from).collect();
-        let error = ReplyError { ename: kind, evalue: report.lines().next().unwrap_or_default().into(), traceback };
+        let error = reply_error(failure);
         let ReplyError { ename, evalue, traceback } = error.clone();
         publish(ErrorOutput { ename, evalue, traceback }.into());
         ExecuteReply { error: Some(error.into()), ..self.reply(ReplyStatus::Error) }
+    }
+
+    /// One of the expressions whose values a client wants with a cell's reply.
+    fn evaluate(&mut self, code: &str) -> ExpressionResult {
+        let shown = match self.session.enter(code) {
+            Outcome::Done(shown) => shown,
+            Outcome::Exit(_) => None,
+            Outcome::Failed(failure) => {
+                let ReplyError { ename, evalue, traceback } = reply_error(failure);
+                return ExpressionResult::Error { ename, evalue, traceback };
+            }
+        };
+        ExpressionResult::Ok { data: bundle(shown.unwrap_or_default()), metadata: Default::default() }
     }
 
     fn reply(&self, status: ReplyStatus) -> ExecuteReply {
@@ -121,6 +141,11 @@ impl<'a> Kernel<'a> {
         let found = text.is_some();
         InspectReply { found, data: Media::new(text.map(MediaType::Plain).into_iter().collect()), ..Default::default() }
     }
+}
+
+fn reply_error(Failure { kind, report }: Failure) -> ReplyError {
+    let traceback = format!("error: {report}").lines().map(String::from).collect();
+    ReplyError { ename: kind, evalue: report.lines().next().unwrap_or_default().into(), traceback }
 }
 
 /// The protocol counts characters.

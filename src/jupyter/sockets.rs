@@ -4,7 +4,10 @@ use super::outbox::Outbox;
 use super::requests::kernel_info;
 use crate::base::Interrupt;
 use anyhow::{Context, Result};
-use jupyter_protocol::{ConnectionInfo, InterruptReply, JupyterMessage, JupyterMessageContent, ShutdownReply, Status};
+use jupyter_protocol::{
+    ConnectionInfo, Header, HistoryRequest, InterruptReply, JupyterMessage, JupyterMessageContent, ShutdownReply,
+    Status,
+};
 use jupyter_zmq_client::{self as zmq, Connection, KernelControlConnection, KernelIoPubConnection, RuntimeError};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -61,7 +64,7 @@ pub fn shut_down(restart: bool) -> ShutdownReply {
 /// The next message that is well formed and rightly signed.
 async fn next_request(connection: &mut Connection<impl SocketRecv>) -> JupyterMessage {
     loop {
-        match connection.read().await {
+        match read(connection).await {
             Ok(request) => return request,
             // A client has gone.
             Err(RuntimeError::ZmqError(_)) => tokio::task::yield_now().await,
@@ -69,6 +72,22 @@ async fn next_request(connection: &mut Connection<impl SocketRecv>) -> JupyterMe
             Err(error) => eprintln!("rhai-cuda: ignored a message: {error}"),
         }
     }
+}
+
+/// As `Connection::read`, which refuses requests that leave out a field that the protocol gives a default.
+async fn read(connection: &mut Connection<impl SocketRecv>) -> Result<JupyterMessage, RuntimeError> {
+    let raw = zmq::RawMessage::from_multipart(connection.socket.recv().await?, &connection.mac)?;
+    let header: Header = serde_json::from_slice(&raw.jparts[0])?;
+    let mut fields: serde_json::Map<_, _> = serde_json::from_slice(&raw.jparts[3])?;
+    if header.msg_type == "execute_request" {
+        fields.entry("silent").or_insert(false.into());
+        fields.entry("store_history").or_insert(true.into());
+    }
+    let content = match header.msg_type.as_str() {
+        "history_request" => HistoryRequest::default().into(),
+        kind => JupyterMessageContent::from_type_and_content(kind, fields.into())?,
+    };
+    Ok(JupyterMessage { header, ..JupyterMessage::new(content, None) }.with_zmq_identities(raw.zmq_identities))
 }
 
 async fn receive_requests(mut shell: zmq::RouterRecvConnection, session: mpsc::Sender<JupyterMessage>) {

@@ -179,3 +179,24 @@ def test_install_keeps_its_options(binary, tmp_path):
     subprocess.run([binary, "jupyter", "install", "--prefix", tmp_path, "--device", "emulator"], check=True)
     specification = json.loads((tmp_path / "share/jupyter/kernels/rhai-cuda/kernel.json").read_text())
     assert specification["argv"][-1] == "--device=emulator"
+
+
+def test_user_expressions_come_with_the_reply(kernel):
+    reply, _ = kernel.run("let n = 6;", user_expressions={"good": "n * 7", "bad": "nope"})
+    assert reply["user_expressions"]["good"]["data"]["text/plain"] == "42"
+    assert reply["user_expressions"]["bad"]["status"] == "error"
+
+
+def test_requests_may_leave_out_fields_that_have_defaults(kernel):
+    kernel.client.history()
+    assert kernel.reply()["history"] == []
+    kernel.client.shell_channel.send(kernel.client.session.msg("execute_request", {"code": "1"}))
+    assert kernel.reply()["execution_count"] == 1
+
+
+def test_a_comm_that_nobody_serves_is_closed(kernel):
+    opening = {"comm_id": "7", "target_name": "jupyter.widget", "data": {}}
+    kernel.client.shell_channel.send(kernel.client.session.msg("comm_open", opening))
+    while (message := kernel.client.get_iopub_msg(timeout=PATIENCE))["msg_type"] != "comm_close":
+        pass
+    assert message["content"]["comm_id"] == "7"
