@@ -106,8 +106,11 @@ fn literal(text: &str) -> String {
     printable(text).replace('$', "\\$")
 }
 
+/// On one line, and cut short, since the picture widens to fit its legend.
 pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
+    const LONGEST: usize = 200;
+    let cut = text.char_indices().nth(LONGEST).map(|(end, _)| format!("{}…", &text[..end]));
+    cut.as_deref().unwrap_or(text).replace(char::is_control, " ")
 }
 
 /// Labels each tick with the value that its position stands for.

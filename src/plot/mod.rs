@@ -54,7 +54,7 @@ impl Picture {
         if series.len() > MOST_SERIES {
             return Err(Error::new(
                 ErrorKind::Shape,
-                format!("a plot has up to {MOST_SERIES} series, not {}", series.len()),
+                format!("a plot has up to {MOST_SERIES} series, and this has more"),
             )
             .note("each column of a matrix is a series: plot(m.T) draws its rows, and imshow(m) all of it"));
         }

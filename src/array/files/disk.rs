@@ -1,11 +1,14 @@
 //! Opening, finding and replacing files, with errors that name them.
 
+use crate::base::text::byte_size;
 use crate::base::{Environment, Error, ErrorKind, Result};
 use std::fmt::Display;
 use std::fs::{File, Permissions};
-use std::io::{BufWriter, Write};
+use std::io::{BufWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+
+const LONGEST_TEXT: u64 = 4 << 30;
 
 /// A path that a script named and may use.
 pub struct Place<'a> {
@@ -52,7 +55,26 @@ impl<'a> Place<'a> {
 
     /// Reads UTF-8 or, after a byte-order mark, UTF-16.
     pub fn read_text(&self) -> Result<String> {
-        Ok(encoding_rs::UTF_8.decode(&self.check(std::fs::read(self.path))?).0.into_owned())
+        self.read_text_up_to("a text file", LONGEST_TEXT)
+    }
+
+    /// Refuses more than `limit` bytes of `what`, be they in a file or in an endless stream.
+    pub fn read_text_up_to(&self, what: &str, limit: u64) -> Result<String> {
+        let file = self.check(File::open(self.path))?;
+        let (length, mut bytes) = (self.check(file.metadata())?.len(), Vec::new());
+        if length <= limit {
+            self.check(bytes.try_reserve_exact(length as usize))?;
+            self.check(file.take(limit + 1).read_to_end(&mut bytes))?;
+        }
+        if length.max(bytes.len() as u64) > limit {
+            return Err(self.error(format!("{what} may have at most {}", byte_size(limit))));
+        }
+        let decoded = |bytes: &[u8]| encoding_rs::UTF_8.decode(bytes).0.into_owned();
+        // Plain UTF-8 needs no copy.
+        Ok(match encoding_rs::Encoding::for_bom(&bytes) {
+            Some(_) => decoded(&bytes),
+            None => String::from_utf8(bytes).unwrap_or_else(|mixed| decoded(mixed.as_bytes())),
+        })
     }
 
     pub fn write(&self, bytes: &[u8]) -> Result<()> {

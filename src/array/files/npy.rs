@@ -13,6 +13,9 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 /// No header of a plain array is longer. NumPy draws the same line.
 const LONGEST_HEADER: u64 = 10_000;
+/// That of a plain array has two. The time that npyz takes grows exponentially with their depth.
+const MOST_BRACKETS: usize = 8;
+const PLAIN_TYPES: &str = "arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype";
 
 pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Array> {
     let (file, length) = place.open()?;
@@ -89,17 +92,19 @@ struct Header {
 impl Header {
     /// Reads the header of `subject`, which is `length` bytes long in all, and checks that the data is there.
     fn read(place: &Place, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
-        let mut limited = reader.take(LONGEST_HEADER);
-        let header = NpyHeader::from_reader(&mut limited).map_err(|cause| match cause.kind() {
-            io::ErrorKind::UnexpectedEof if length < LONGEST_HEADER => {
+        let bytes = header_bytes(place, subject, reader)?;
+        let header = NpyHeader::from_reader(&bytes[..]).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => {
                 place.error(format!("{subject} is cut off within its header, after {}", count(length, "byte")))
             }
-            _ => place.error(format!("{subject} does not start as an .npy file does ({cause})")),
+            _ => {
+                let cause = cause.to_string();
+                let cause = cause.lines().next().unwrap_or_default();
+                place.error(format!("{subject} does not start as an .npy file does ({cause})"))
+            }
         })?;
         let (dtype, big_endian) = element_type(&header.dtype()).ok_or_else(|| {
-            place
-                .error(format!("{subject} holds elements of type {}", header.dtype().descr()))
-                .note("arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype")
+            place.error(format!("{subject} holds elements of type {}", header.dtype().descr())).note(PLAIN_TYPES)
         })?;
         let mut shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
         let described = format!("{dtype}{shape:?}");
@@ -107,8 +112,8 @@ impl Header {
         if is_fortran {
             shape.reverse();
         }
-        let (stored, header_length) = (Stored { dtype, shape, big_endian }, LONGEST_HEADER - limited.limit());
-        let needed = stored.bytes().map_err(|cause| place.error(&cause.headline))?;
+        let (stored, header_length) = (Stored { dtype, shape, big_endian }, bytes.len() as u64);
+        let needed = stored.bytes(place)?;
         let present = length.saturating_sub(header_length);
         if present < needed {
             let needed = count(needed, "byte");
@@ -121,6 +126,33 @@ impl Header {
     fn arrange(&self, array: Array) -> Result<Array> {
         if self.is_fortran { array.transposed().copy() } else { Ok(array) }
     }
+}
+
+/// As much of the header as there is, unless npyz, which trusts it, would overflow, or run out of memory or time.
+fn header_bytes(place: &Place, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    place.check(reader.by_ref().take(12).read_to_end(&mut bytes))?;
+    let length = match bytes.strip_prefix(b"\x93NUMPY") {
+        Some(&[1, _, a, b, _, _]) => 10 + u64::from(u16::from_le_bytes([a, b])),
+        Some(&[_, _, a, b, c, d]) => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
+        _ => return Ok(bytes),
+    };
+    if length > LONGEST_HEADER {
+        return Err(
+            place.error(format!("{subject} claims a header of {length} bytes, and at most {LONGEST_HEADER} are read"))
+        );
+    }
+    place.check(reader.take(length.saturating_sub(12)).read_to_end(&mut bytes))?;
+    if bytes.iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
+        return Err(place.error(format!("{subject} holds structured elements")).note(PLAIN_TYPES));
+    }
+    let text = String::from_utf8_lossy(&bytes[10..]);
+    let shape = text.split(['(', ')']).nth(1).unwrap_or_default();
+    let mut lengths = shape.split(',').filter_map(|length| length.trim().parse::<u64>().ok());
+    if lengths.try_fold(1u64, |size, length| size.checked_mul(length.max(1))).is_none() {
+        return Err(place.error(format!("{subject} claims more elements than any memory holds")));
+    }
+    Ok(bytes)
 }
 
 /// The type, and whether it is big-endian.

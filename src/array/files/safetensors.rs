@@ -12,6 +12,9 @@ use std::sync::Arc;
 /// The key under which the header keeps its notes.
 const RESERVED_NAME: &str = "__metadata__";
 
+/// The format's own limit.
+const LONGEST_HEADER: u64 = 100_000_000;
+
 fn tensor_type(dtype: DType) -> Dtype {
     use Dtype::*;
     [BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64][dtype as usize]
@@ -24,6 +27,11 @@ pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String, Array)
     let Some(header_length) = header_length.filter(|header| *header <= length - 8) else {
         return Err(place.error("it is cut off within its header, or not a .safetensors file"));
     };
+    if header_length > LONGEST_HEADER {
+        return Err(
+            place.error(format!("it claims a header of {header_length} bytes, and at most {LONGEST_HEADER} are read"))
+        );
+    }
     let metadata: Metadata = serde_json::from_reader(reader.take(header_length))
         .map_err(|cause| place.error(format!("its header is not that of a .safetensors file ({cause})")))?;
     let (start, needed) = (8 + header_length, metadata.data_len() as u64);

@@ -19,8 +19,9 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn bytes(&self) -> Result<u64> {
-        Ok((shape::checked_size(&self.shape)? * self.dtype.size()) as u64)
+    pub fn bytes(&self, place: &Place) -> Result<u64> {
+        let size = shape::checked_size(&self.shape).map_err(|cause| place.error(&cause.headline))?;
+        Ok((size * self.dtype.size()) as u64)
     }
 
     /// Reads on several threads, straight into the memory that the device copies from.
@@ -32,7 +33,7 @@ impl Stored {
         start: u64,
         bar: &Progress,
     ) -> Result<Array> {
-        let (runtime, bytes) = (backend.runtime(), self.bytes()?);
+        let (runtime, bytes) = (backend.runtime(), self.bytes(place)?);
         let buffer = runtime.allocate(bytes)?;
         runtime.upload_with(&buffer, 0, bytes, &|at, piece| {
             place.check(file.read_exact_at(piece, start + at))?;
@@ -50,7 +51,7 @@ impl Stored {
         mut reader: impl Read,
         bar: &Progress,
     ) -> Result<Array> {
-        let (runtime, bytes) = (backend.runtime(), self.bytes()?);
+        let (runtime, bytes) = (backend.runtime(), self.bytes(place)?);
         let buffer = runtime.allocate(bytes)?;
         let mut chunk = Vec::new();
         for at in (0..bytes).step_by(CHUNK as usize) {

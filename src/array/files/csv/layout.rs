@@ -6,9 +6,11 @@ use super::{Column, Dialect, Mark};
 use crate::array::files::disk::Place;
 use crate::base::text::{count, listing};
 use crate::base::{Error, Result, Snippet};
+use std::collections::HashMap;
 
 /// How many rows are searched for the header.
 const LONGEST_PREAMBLE: usize = 1000;
+const NAMES_SHOWN: usize = 30;
 
 pub struct Layout<'a> {
     pub place: &'a Place<'a>,
@@ -54,6 +56,11 @@ impl<'a> Layout<'a> {
         rows(self.text, self.delimiter, self.skipped)
     }
 
+    /// How many cells a row needs to have all the columns that are read.
+    pub fn width(&self) -> usize {
+        self.columns.iter().max().map_or(0, |column| column + 1)
+    }
+
     /// An error that shows the row.
     pub fn error(&self, row: &Row, cause: impl std::fmt::Display) -> Error {
         let text =
@@ -65,16 +72,20 @@ impl<'a> Layout<'a> {
     /// Takes the user's columns. If any is named, returns the row that has the names.
     fn select(&mut self, wanted: &[Column]) -> Result<Option<Row<'a>>> {
         let find = |row: &Row| -> Option<Vec<usize>> {
+            let positions: HashMap<&str, usize> = (0..row.length()).rev().map(|at| (row.cell(at), at)).collect();
             let position = |column: &Column| match column {
                 Column::Index(index) => Some(*index),
-                Column::Name(name) => row.cells().position(|cell| cell == name.trim()),
+                Column::Name(name) => positions.get(name.trim()).copied(),
             };
             wanted.iter().map(position).collect()
         };
         let Some((columns, row)) = self.rows().find_map(|row| Some((find(&row)?, row))) else {
             let header = self.rows().find(|row| row.filled().count() > 1).or_else(|| self.rows().next());
-            let found = header
-                .map(|header| format!("line {} has {}", header.line, listing(&header.filled().collect::<Vec<_>>())));
+            let found = header.map(|header| {
+                let more = header.filled().nth(NAMES_SHOWN).map(|_| "more");
+                let names: Vec<&str> = header.filled().take(NAMES_SHOWN).chain(more).collect();
+                format!("line {} has {}", header.line, listing(&names))
+            });
             return Err(self.place.error("no row has all the names in `columns`").notes(found));
         };
         self.columns = columns;
@@ -86,9 +97,11 @@ impl<'a> Layout<'a> {
         let mut header = None;
         let is_one_column = self.columns.len() == 1 || self.rows().take(LONGEST_PREAMBLE).all(|row| row.length() == 1);
         for row in self.rows().take(LONGEST_PREAMBLE) {
-            let cells =
-                row.cells().enumerate().filter(|(column, _)| self.columns.is_empty() || self.columns.contains(column));
-            let cells: Vec<&str> = cells.map(|(_, cell)| cell).filter(|cell| !is_missing(cell)).collect();
+            let mut cells: Vec<&str> = match self.columns[..] {
+                [] => row.cells().collect(),
+                _ => self.columns.iter().map(|&column| row.cell(column)).collect(),
+            };
+            cells.retain(|cell| !is_missing(cell));
             match cells.iter().filter(|cell| is_number(cell)).count() {
                 numbers if numbers == cells.len() => return header,
                 // Above a single column, a damaged first value must not pass for its name.

@@ -8,6 +8,7 @@ use crate::array::files::disk::Place;
 use crate::array::{Array, Backend};
 use crate::base::text::count;
 use crate::base::{DType, Error, Result, Scalar};
+use crate::fail;
 use std::sync::Arc;
 
 /// Ctrl-C and the progress bar are seen to after about this many bytes.
@@ -29,6 +30,13 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Diale
     let (mut elements, mut rows, mut first) = (Vec::new(), 0, None);
     for row in layout.rows() {
         reader.check_length(&row, *first.get_or_insert((row.line, row.length())))?;
+        if elements.try_reserve(layout.columns.len() * dtype.size()).is_err() {
+            fail!(
+                OutOfMemory,
+                "the numbers of {} do not fit in host memory; .npy files need none",
+                place.path.display()
+            );
+        }
         for &column in &layout.columns {
             elements.extend(&reader.element(&row, column)?.to_le_bytes()[..dtype.size()]);
         }
@@ -44,8 +52,9 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Diale
 
 /// The first cell that is a number with only one of the marks decides.
 fn decimal_mark(layout: &Layout) -> Result<Mark> {
-    let mut doubtful = None;
-    for row in layout.rows() {
+    let (mut doubtful, needed) = (None, layout.width());
+    // A row that is too short will be refused, whatever the mark.
+    for row in layout.rows().take_while(|row| row.length() >= needed) {
         layout.place.environment.interrupt.check()?;
         for cell in layout.columns.iter().map(|&column| row.cell(column)).filter(|cell| cell.contains(['.', ','])) {
             match (parse(cell, Mark::Point), parse(cell, Mark::Comma)) {
@@ -82,7 +91,7 @@ impl Reader<'_> {
                 .layout
                 .error(row, format!("a quote on line {} is never closed: is the file cut off?", row.line)));
         }
-        let last_column = self.layout.columns.iter().max().map_or(0, |column| column + 1);
+        let last_column = self.layout.width();
         let allowed = if self.dialect.columns.is_some() { length } else { last_column };
         if row.length() < last_column.min(length) || row.width() > allowed {
             let cells = count(row.length() as u64, "cell");
@@ -117,7 +126,7 @@ impl Reader<'_> {
             None if is_missing(&cell) => {
                 error("has no value".into()).note("#{missing: 0} or #{missing: \"nan\"} gives such cells one")
             }
-            None if is_number(&cell) => {
+            None if is_number(row.cell(column)) => {
                 error(format!("holds {cell:?}, but the file's decimal mark is a {}", self.mark.name()))
             }
             None => error(format!("holds {cell:?}, which is not a number"))
