@@ -4,6 +4,7 @@ mod arguments;
 mod devices;
 mod doctor;
 mod script;
+mod watch;
 
 use crate::base::{Console, Environment};
 use crate::compile::Compiler;

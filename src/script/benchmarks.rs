@@ -2,7 +2,8 @@
 
 use super::argument::Options;
 use super::{Call, ScriptResult, Value};
-use crate::base::{Result, Table};
+use crate::base::{Error, Result, Table};
+use crate::fail;
 use crate::measure::{Bench, Effort, Measurement, Workload, comparison};
 use rhai::{Dynamic, FnPtr, Map};
 
@@ -30,7 +31,8 @@ functions!(
     /// It calls `work` once, with its checks, and then repeats what that launched until the time settles, each time
     /// from the same inputs. Afterwards the arrays hold the result of one run. Work that reads back to the host is
     /// called for each sample and timed by the clock. The options are `name`, and the `bytes` moved and `flops` done
-    /// by one run; for array expressions the bytes are worked out. A list of results prints as one table.
+    /// by one run; for array expressions the bytes are worked out. A list of results prints as one table, and
+    /// `save` and `plot` take it as rows.
     ///
     /// ```rhai
     /// let a = rand(1000);
@@ -52,13 +54,22 @@ functions!(
     /// `timer` is `"gpu"`, `"clock"` or `"emulator"`.
     #[script(".median", ".min", ".hot", ".noise", ".samples", ".gbps", ".gflops", ".timer", ".name")]
     fn figure(call: &Call, result: Measurement) -> Result<Dynamic> {
-        let name = &call.name()[1..];
-        Ok(if name == "name" { result.name.into() } else { figures(&result).remove(name).unwrap_or_default() })
+        Ok(fields(&result).remove(&call.name()[1..]).unwrap_or_default())
     }
 );
 
 pub fn workload(options: &mut Options) -> Result<Workload> {
-    Ok(Workload { name: None, bytes: options.take("bytes")?, flops: options.take("flops")? })
+    let mut amount = |name| match options.take::<f64>(name)? {
+        Some(amount) if !(0.0..f64::INFINITY).contains(&amount) => {
+            fail!(Argument, "{name} must be 0 or more, not {amount}")
+        }
+        amount => Ok::<_, Error>(amount),
+    };
+    Ok(Workload { name: None, bytes: amount("bytes")?, flops: amount("flops")? })
+}
+
+pub fn fields(result: &Measurement) -> Map {
+    figures(result).into_iter().chain([("name".into(), result.name.clone().into())]).collect()
 }
 
 pub fn figures(result: &Measurement) -> Map {

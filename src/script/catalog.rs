@@ -42,9 +42,10 @@ impl Catalog {
         self.all().flat_map(|function| function.names.iter().copied())
     }
 
-    /// The functions and properties that are made for values of one type, or that take any.
+    /// The functions and properties of one type. Those that take any are meant for arrays and lists.
     pub fn members(&self, owner: TypeId) -> impl Iterator<Item = &'static str> {
-        let takes = move |first: TypeId| first == owner || first == TypeId::of::<Dynamic>();
+        let is_array = owner == TypeId::of::<crate::array::Array>();
+        let takes = move |first: TypeId| first == owner || (is_array && first == TypeId::of::<Dynamic>());
         let members = self.all().filter(move |function| function.parameters.first().is_some_and(|p| takes(p.dispatch)));
         members.flat_map(|function| function.names.iter().copied())
     }
@@ -68,7 +69,9 @@ impl Catalog {
 
     /// The documentation of a function, property, operator or topic.
     pub fn help(&self, name: &str) -> Result<String> {
-        let bare = |name: &str| name.trim_start_matches('.').trim_end_matches("()").to_owned();
+        let name = if name.contains("<<<") { "launch" } else { name };
+        // `k.ptx`, `.ptx` and `ptx()` all mean the same.
+        let bare = |name: &str| name.rsplit('.').next().unwrap_or(name).trim_end_matches("()").to_owned();
         let pages = self.documented().filter_map(|function| {
             let own_name = function.names.iter().find(|own_name| bare(own_name) == bare(name))?;
             let lines = function.doc.lines().filter(|line| !line.trim_start().starts_with("```"));

@@ -1,10 +1,13 @@
 //! Our errors as Rhai carries them.
 
-use crate::base::{Dim3, Error, ErrorKind};
+use crate::base::{Dim3, Error};
 use rhai::{Dynamic, EvalAltResult, Map, Position};
 
 /// The kind of every error that is not ours.
 pub const RHAI_KIND: &str = "script";
+
+/// How the names that Rhai gives to closures start.
+pub const CLOSURE_PREFIX: &str = "anon$";
 
 /// The result of anything that runs script code. `?` turns a `base::Error` into its error.
 pub type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
@@ -12,12 +15,10 @@ pub type ScriptResult<T> = Result<T, Box<EvalAltResult>>;
 impl From<Error> for Box<EvalAltResult> {
     /// An interrupt or a time limit ends the script, whatever `catch` is in the way.
     fn from(error: Error) -> Self {
-        match error.kind {
-            ErrorKind::Interrupted | ErrorKind::Timeout => {
-                EvalAltResult::ErrorTerminated(Dynamic::from(error), Position::NONE).into()
-            }
-            _ => catchable(&error),
+        if error.kind.is_stop() {
+            return EvalAltResult::ErrorTerminated(Dynamic::from(error), Position::NONE).into();
         }
+        catchable(&error)
     }
 }
 
@@ -58,8 +59,12 @@ pub fn kind_and_message(error: &EvalAltResult) -> (String, String) {
     if let Some(reason) = stop_reason(error) {
         return (reason.kind.name().into(), reason.to_string());
     }
-    let EvalAltResult::ErrorRuntime(thrown, _) = error.unwrap_inner() else {
-        return (RHAI_KIND.into(), error.unwrap_inner().to_string());
+    let thrown = match error.unwrap_inner() {
+        EvalAltResult::ErrorRuntime(thrown, _) => thrown,
+        EvalAltResult::ErrorFunctionNotFound(signature, _) if signature.starts_with(CLOSURE_PREFIX) => {
+            return (RHAI_KIND.into(), "the closure has too many or too few parameters for this call".into());
+        }
+        other => return (RHAI_KIND.into(), other.to_string()),
     };
     let field = |name: &str| Some(thrown.as_map_ref().ok()?.get(name)?.to_string());
     field("kind").zip(field("message")).unwrap_or_else(|| (RHAI_KIND.into(), thrown.to_string()))

@@ -2,13 +2,12 @@
 
 use super::argument::{Options, expected};
 use super::arrays::convert::{ArrayLike, to_scalar};
-use super::{Call, FromScript};
+use super::{Call, FromScript, records};
 use crate::array::files::csv::{self, Cell, Column, Dialect, Mark};
 use crate::array::files::disk::{self, Place};
 use crate::array::files::{self, Contents, Format};
 use crate::base::{DType, Result};
 use rhai::{Dynamic, Map};
-use std::path::Path;
 
 functions!(
     /// Reads an array from a `.npy` or `.csv` file, or a map of arrays from a `.npz` or `.safetensors` file.
@@ -29,7 +28,7 @@ functions!(
         };
         let dtype = dtype.or(options.take("dtype")?);
         let dialect = dialect(options)?;
-        Ok(match files::load(&call.workspace.backend()?, Path::new(&path), dtype, &dialect)? {
+        Ok(match files::load(&call.workspace.backend()?, &call.file_to_read(&path)?, dtype, &dialect)? {
             Contents::One(array) => Dynamic::from(array),
             Contents::Named(arrays) => {
                 arrays.into_iter().map(|(name, array)| (name.into(), Dynamic::from(array))).collect::<Map>().into()
@@ -50,19 +49,7 @@ functions!(
     fn save(call: &Call, path: Dynamic, value: Dynamic) -> Result<()> {
         // As a method, `a.save(path)`, it gets them the other way round.
         let (path, value) = if value.is_string() && !path.is_string() { (value, path) } else { (path, value) };
-        let path = String::from_script(path)?;
-        let place = Place::to_write(call.workspace.environment(), Path::new(&path))?;
-        call.workspace.wait()?;
-        if let (Format::Csv(delimiter), Some(rows)) = (Format::of(&place)?, table(&value)?) {
-            return csv::save_rows(&place, delimiter, &rows);
-        }
-        let named =
-            |(name, value): (_, Dynamic)| Ok((String::from(name), ArrayLike::from_script(value)?.into_array(call)?));
-        let contents = match value.try_cast_result::<Map>() {
-            Ok(map) => Contents::Named(map.into_iter().map(named).collect::<Result<_>>()?),
-            Err(value) => Contents::One(ArrayLike::from_script(value)?.into_array(call)?),
-        };
-        files::save(&place, &contents)
+        call.write_file(&String::from_script(path)?, |place| write(call, place, value))
     }
 
     /// The sorted paths that match a pattern, in which `*`, `?`, `[a-z]` and `**` mean what they do in a shell.
@@ -83,7 +70,7 @@ functions!(
     /// assert_eq(read_text("note.txt"), "hello");
     /// ```
     fn read_text(call: &Call, path: String) -> Result<String> {
-        Place::to_read(call.workspace.environment(), Path::new(&path))?.read_text()
+        call.file_to_read(&path)?.read_text()
     }
 
     /// Writes text as UTF-8. The file is replaced only once the new one is whole.
@@ -92,9 +79,26 @@ functions!(
     /// write_text("sum.txt", `${sum(arange(4))}`);
     /// ```
     fn write_text(call: &Call, path: String, text: String) -> Result<()> {
-        Place::to_write(call.workspace.environment(), Path::new(&path))?.write(text.as_bytes())
+        call.write_file(&path, |place| place.write(text.as_bytes()))
     }
 );
+
+fn write(call: &Call, place: &Place, value: Dynamic) -> Result<()> {
+    call.workspace.wait()?;
+    if let Format::Csv(delimiter) = Format::of(place)?
+        && let Some(rows) = table(call, &value)?
+    {
+        return csv::save_rows(place, delimiter, &rows);
+    }
+    let array = |value| ArrayLike::from_script(value)?.into_array(call);
+    let contents = match value.try_cast_result::<Map>() {
+        Ok(map) => Contents::Named(
+            map.into_iter().map(|(name, value)| Ok((name.into(), array(value)?))).collect::<Result<_>>()?,
+        ),
+        Err(value) => Contents::One(array(value)?),
+    };
+    files::save(place, &contents)
+}
 
 fn dialect(mut options: Options) -> Result<Dialect> {
     let dialect = Dialect {
@@ -146,14 +150,18 @@ impl FromScript for Column {
     }
 }
 
-/// A list of maps, of lists or of plain values as rows, keeping every digit. `None` for anything else.
-fn table(value: &Dynamic) -> Result<Option<Vec<Vec<Cell>>>> {
+/// A list of records, of lists or of plain values as rows, keeping every digit. `None` for anything else.
+fn table(call: &Call, value: &Dynamic) -> Result<Option<Vec<Vec<Cell>>>> {
     let Ok(items) = value.as_array_ref() else { return Ok(None) };
     if items.iter().any(|item| item.is::<crate::array::Array>()) {
         return Ok(None);
     }
-    if items.first().is_some_and(Dynamic::is_map) {
-        return Vec::<Map>::from_script(value.clone()).and_then(|maps| records(&maps)).map(Some);
+    let cell = |value: &Dynamic| cell(call, value);
+    if let Some(records) = records::records(value)? {
+        let keys = records::keys(&records);
+        let header = Ok(keys.iter().map(|key| Cell::Text((*key).to_owned())).collect());
+        let row = |map: &Map| keys.iter().map(|key| cell(map.get(*key).unwrap_or(&Dynamic::UNIT))).collect();
+        return [header].into_iter().chain(records.iter().map(row)).collect::<Result<_>>().map(Some);
     }
     let row = |item: &Dynamic| match item.as_array_ref() {
         Ok(values) => values.iter().map(cell).collect(),
@@ -171,18 +179,10 @@ fn table(value: &Dynamic) -> Result<Option<Vec<Vec<Cell>>>> {
     Ok(Some(rows))
 }
 
-/// A header of all the maps' keys, then a row for each map.
-fn records(maps: &[Map]) -> Result<Vec<Vec<Cell>>> {
-    let keys: std::collections::BTreeSet<&str> = maps.iter().flat_map(Map::keys).map(|key| key.as_str()).collect();
-    let header = Ok(keys.iter().map(|key| Cell::Text((*key).to_owned())).collect());
-    let row = |map: &Map| keys.iter().map(|key| cell(map.get(*key).unwrap_or(&Dynamic::UNIT))).collect();
-    [header].into_iter().chain(maps.iter().map(row)).collect()
-}
-
-fn cell(value: &Dynamic) -> Result<Cell> {
+fn cell(call: &Call, value: &Dynamic) -> Result<Cell> {
     match to_scalar(value) {
         Some(number) => Ok(Cell::Number(number)),
         None if value.is_variant() => Err(expected("a number, a string or a list for a cell", value)),
-        None => Ok(Cell::Text(value.to_string())),
+        None => call.printer().text(value).map(Cell::Text),
     }
 }

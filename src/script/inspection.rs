@@ -5,7 +5,7 @@ use crate::base::{Result, Table};
 use crate::device::Checks;
 use crate::measure::{rows_by_line, traffic_listing};
 use crate::runtime::{Findings, TrafficLine};
-use rhai::{Dynamic, FnPtr};
+use rhai::{Dynamic, FnPtr, Map};
 
 impl Value for TrafficLine {
     const NAME: &'static str = "Traffic";
@@ -37,7 +37,8 @@ functions!(
 
     /// Runs `work` as `sanitize` does, and returns a row for each source line and kind of global or shared access.
     ///
-    /// The list prints beside the source lines, with uncoalesced accesses and bank conflicts marked.
+    /// The list prints beside the source lines, with uncoalesced accesses and bank conflicts marked, and `save`
+    /// writes it as CSV.
     ///
     /// ```rhai
     /// let k = kernel("__global__ void k(const float* x, float* y) { y[threadIdx.x] = x[32 * threadIdx.x]; }");
@@ -59,18 +60,24 @@ functions!(
     /// touched, and `bank_conflicts` the extra passes that shared memory needed.
     #[script(".line", ".space", ".op", ".requests", ".sectors", ".bank_conflicts", ".kernel", ".source")]
     fn column(call: &Call, row: TrafficLine) -> Result<Dynamic> {
-        Ok(match call.name() {
-            ".line" => row.row.line.map_or(Dynamic::UNIT, |line| i64::from(line.line).into()),
-            ".space" => row.space().into(),
-            ".op" => row.operation().into(),
-            ".requests" => (row.row.requests as i64).into(),
-            ".sectors" => (row.row.sectors as i64).into(),
-            ".bank_conflicts" => (row.row.bank_conflicts as i64).into(),
-            ".kernel" => row.kernel.name.clone().into(),
-            _ => row.source().into(),
-        })
+        Ok(fields(&row).remove(&call.name()[1..]).unwrap_or_default())
     }
 );
+
+pub fn fields(line: &TrafficLine) -> Map {
+    let row = &line.row;
+    let fields = [
+        ("line", row.line.as_ref().map_or(Dynamic::UNIT, |line| i64::from(line.line).into())),
+        ("space", line.space().into()),
+        ("op", line.operation().into()),
+        ("requests", (row.requests as i64).into()),
+        ("sectors", (row.sectors as i64).into()),
+        ("bank_conflicts", (row.bank_conflicts as i64).into()),
+        ("kernel", line.kernel.name.clone().into()),
+        ("source", line.source().into()),
+    ];
+    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
 
 fn on_emulator(call: &Call, work: &FnPtr, checks: Checks) -> ScriptResult<Findings> {
     let backend = call.workspace.backend()?;

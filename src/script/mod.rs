@@ -10,6 +10,7 @@ pub mod arrays;
 pub mod call;
 pub mod catalog;
 pub mod error;
+pub mod file_log;
 pub mod package;
 pub mod show;
 pub mod slices;
@@ -29,6 +30,7 @@ mod launching;
 #[cfg(feature = "plot")]
 mod pictures;
 mod recordings;
+mod records;
 mod tuning;
 mod waiting;
 

@@ -49,7 +49,7 @@ impl CudaPackage {
         syntax::install(engine);
         language::make_comparisons_exact(engine, &self.context.catalog);
         let interrupt = self.interrupt();
-        language::make_stoppable(engine, move || interrupt.check());
+        language::make_stoppable(engine, Arc::default(), move |_| interrupt.check());
         engine.register_global_module(self.language.clone());
         let (out, err) = (environment.console.clone(), environment.console.clone());
         engine.on_print(move |line| out.write(Stream::Out, &format!("{line}\n")));

@@ -2,15 +2,13 @@
 
 use super::argument::{Options, expected};
 use super::arrays::convert::ArrayLike;
-use super::{Call, FromScript, Image, Value};
-use crate::array::files::disk::Place;
+use super::{Call, FromScript, Image, Value, records};
 use crate::array::{Array, Subscript};
 use crate::base::text::listing;
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::fail;
 use crate::plot::{Axes, MOST_SERIES, Picture, Series};
 use rhai::{Dynamic, Map};
-use std::path::Path;
 use std::sync::Arc;
 
 impl Value for Arc<Picture> {
@@ -50,8 +48,8 @@ functions!(
             None => (None, x, options),
         };
         let mut axes = Axes { log_x: flag(&mut options, "log_x")?, log_y: flag(&mut options, "log_y")?, ..captions(&mut options)? };
-        let mut series = match y.as_array_ref().is_ok_and(|items| items.first().is_some_and(Dynamic::is_map)) {
-            true if x.is_none() => series_of_rows(call, &Vec::from_script(y)?, &mut options, &mut axes)?,
+        let mut series = match records::records(&y)? {
+            Some(rows) if x.is_none() => series_of_rows(call, &rows, &mut options, &mut axes)?,
             _ => series_of(call, x.map(|x| numbers(call, x)).transpose()?, y)?,
         };
         if let Some(labels) = options.take::<Vec<String>>("labels")? {
@@ -104,7 +102,7 @@ functions!(
     /// ```
     #[script("save")]
     fn save_picture(call: &Call, picture: Arc<Picture>, path: String) -> Result<()> {
-        picture.save(&Place::to_write(call.workspace.environment(), Path::new(&path))?)
+        call.write_file(&path, |place| picture.save(place))
     }
 
     #[script("save")]
@@ -174,7 +172,7 @@ fn series_of(call: &Call, x: Option<Array>, y: Dynamic) -> Result<Vec<Series>> {
 
 /// Rows that lack a value for `x` or `y`, as failed ones of `tune` do, are left out.
 fn series_of_rows(call: &Call, rows: &[Map], options: &mut Options, axes: &mut Axes) -> Result<Vec<Series>> {
-    let keys: std::collections::BTreeSet<&str> = rows.iter().flat_map(Map::keys).map(|key| key.as_str()).collect();
+    let keys = records::keys(rows);
     let refuse = |headline: String| {
         Error::new(ErrorKind::Argument, headline).note(format!("the rows have {}", listing(&Vec::from_iter(&keys))))
     };
@@ -198,6 +196,9 @@ fn series_of_rows(call: &Call, rows: &[Map], options: &mut Options, axes: &mut A
         match groups.iter_mut().find(|(known, _)| *known == label) {
             Some((_, points)) => points.push(point),
             None => groups.push((label, vec![point])),
+        }
+        if groups.len() > MOST_SERIES {
+            fail!(Shape, "a plot has up to {MOST_SERIES} series, and the key in `by` has more values than that");
         }
     }
     (axes.x_label, axes.y_label) = (axes.x_label.take().or(x), axes.y_label.take().or(Some(y)));

@@ -46,8 +46,9 @@ impl<'a> Printer<'a> {
             return self.own_list_table(&list).map_or_else(|| self.list(&list), |table| Ok(table.to_string()));
         }
         if let Ok(map) = value.as_map_ref() {
-            let fields = map.iter().map(|(key, field)| Ok(format!("{:?}: {}", key.as_str(), self.literal(field)?)));
-            return Ok(format!("#{{{}}}", fields.collect::<Result<Vec<_>>>()?.join(", ")));
+            let fields =
+                map.iter().map(|(key, field)| Ok(hanging(&format!("{:?}: ", key.as_str()), &self.literal(field)?)));
+            return Ok(format!("{}}}", joined("#{", fields.collect::<Result<_>>()?)));
         }
         Ok(match value.read_lock::<FnPtr>() {
             Some(function) if function.is_anonymous() => "a closure".into(),
@@ -76,14 +77,13 @@ impl<'a> Printer<'a> {
 
     fn list(&self, list: &[Dynamic]) -> Result<String> {
         const KEPT_AT_EACH_END: usize = 10;
-        let joined = |items: &[Dynamic]| -> Result<String> {
-            Ok(items.iter().map(|item| self.literal(item)).collect::<Result<Vec<_>>>()?.join(", "))
-        };
+        let literals = |items: &[Dynamic]| items.iter().map(|item| self.literal(item)).collect::<Result<Vec<_>>>();
         if list.len() <= self.longest_list {
-            return Ok(format!("[{}]", joined(list)?));
+            return Ok(format!("{}]", joined("[", literals(list)?)));
         }
         let (first, last) = (&list[..KEPT_AT_EACH_END], &list[list.len() - KEPT_AT_EACH_END..]);
-        Ok(format!("[{}, ..., {}]  {} items", joined(first)?, joined(last)?, list.len()))
+        let shown = [literals(first)?, vec!["...".into()], literals(last)?].concat();
+        Ok(format!("{}]  {} items", joined("[", shown), list.len()))
     }
 
     fn own_list_table(&self, list: &[Dynamic]) -> Option<Table> {
@@ -97,9 +97,7 @@ impl<'a> Printer<'a> {
             return Ok(None);
         }
         let records: Vec<Map> = list.iter().map(Dynamic::clone_cast).collect();
-        let mut keys: Vec<&str> = records.iter().flat_map(Map::keys).map(|key| key.as_str()).collect();
-        keys.sort_unstable();
-        keys.dedup();
+        let keys = Vec::from_iter(super::records::keys(&records));
         let cell = |record: &Map, key: &str| self.text(record.get(key).unwrap_or(&Dynamic::UNIT));
         let rows = records.iter().map(|record| keys.iter().map(|key| cell(record, key)).collect());
         Ok(Some(Table::new(&keys, rows.collect::<Result<_>>()?)))
@@ -110,6 +108,17 @@ impl<'a> Printer<'a> {
         let text = self.engine.eval_fn_call::<ImmutableString>(function, None, (value.clone(),));
         text.map_or_else(|_| value.to_string(), Into::into)
     }
+}
+
+/// Items of several lines, such as matrices, go one below the other.
+fn joined(opening: &str, items: Vec<String>) -> String {
+    let is_tall = items.iter().any(|item| item.contains('\n'));
+    hanging(opening, &items.join(if is_tall { ",\n" } else { ", " }))
+}
+
+/// `text` after `opening`, with its other lines moved as far.
+fn hanging(opening: &str, text: &str) -> String {
+    format!("{opening}{}", text.replace('\n', &format!("\n{}", " ".repeat(opening.chars().count()))))
 }
 
 impl Call<'_> {

@@ -17,6 +17,8 @@ use std::rc::{Rc, Weak};
 /// The operator that joins the block to the shared memory size. No script can spell it.
 const WITH: &str = "with smem";
 const LOWEST_PRECEDENCE: u8 = 2;
+/// The time that Rhai takes to parse a call grows with the square of their number.
+const MOST_ARGUMENTS: usize = 256;
 const END: char = '\0';
 const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments), or with <<<grid, block, smem>>>";
 const NEGATED_POWER: &str = "-x**2 is refused, because Rhai reads it as (-x)**2: write that, or -(x**2)";
@@ -75,6 +77,8 @@ enum Previous {
     Operand,
     LeftShift,
     RightShift,
+    /// Rhai reads `<<<-` as `<<` and `<-`, and the one token made of that must be the bracket.
+    LostMinus,
     #[default]
     Other,
 }
@@ -85,6 +89,8 @@ struct Level {
     part: Part,
     /// Whether the operand being read began with a minus sign.
     negated: bool,
+    /// How many commas have come, within parentheses.
+    commas: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -106,18 +112,28 @@ impl Rewriter {
         let token = match token {
             Token::Comment(_) => return token,
             Token::PowerOf if self.level.negated => return refusal(NEGATED_POWER),
+            Token::Comma if self.level.commas == Some(MOST_ARGUMENTS) => {
+                return refusal(&format!("a call takes at most {MOST_ARGUMENTS} arguments: pass a list"));
+            }
             Token::Reserved(word) if word.starts_with(char::is_alphabetic) && !MEANINGFUL.contains(&word.as_str()) => {
                 Token::Identifier(word)
             }
-            Token::LessThan if self.previous == Previous::LeftShift => {
-                self.follow(&Token::LeftBracket);
-                self.level.part = Part::Grid;
-                return Token::LeftBracket;
+            Token::LessThan if self.previous == Previous::LeftShift => return self.begin_launch(Previous::Other),
+            Token::LexError(error) if self.previous == Previous::LeftShift && is_arrow(&error) => {
+                return self.begin_launch(Previous::LostMinus);
             }
+            Token::IntegerConstant(number) if self.previous == Previous::LostMinus => Token::IntegerConstant(-number),
+            _ if self.previous == Previous::LostMinus => return refusal("put a space between <<< and -"),
             token => self.rewrite_launch(token),
         };
         self.follow(&token);
         token
+    }
+
+    fn begin_launch(&mut self, previous: Previous) -> Token {
+        self.follow(&Token::LeftBracket);
+        (self.level.part, self.previous) = (Part::Grid, previous);
+        Token::LeftBracket
     }
 
     fn rewrite_launch(&mut self, token: Token) -> Token {
@@ -149,7 +165,9 @@ impl Rewriter {
         match token {
             LeftParen | LeftBracket | LeftBrace | MapStart | QuestionBracket => {
                 self.outer_levels.push(std::mem::take(&mut self.level));
+                self.level.commas = (*token == LeftParen).then_some(0);
             }
+            Comma => self.level = Level { negated: false, commas: self.level.commas.map(|n| n + 1), ..self.level },
             RightParen | RightBracket | RightBrace => self.level = self.outer_levels.pop().unwrap_or_default(),
             Minus | UnaryMinus => self.level.negated = self.previous != Previous::Operand,
             IntegerConstant(number) => self.level.negated |= *number < 0,
@@ -165,6 +183,10 @@ impl Rewriter {
             _ => Previous::Other,
         };
     }
+}
+
+fn is_arrow(error: &LexError) -> bool {
+    matches!(error, LexError::ImproperSymbol(symbol, _) if symbol == "<-")
 }
 
 fn refusal(message: &str) -> Token {

@@ -7,8 +7,9 @@ use crate::base::{Error, ErrorKind, Result, Table};
 use crate::device::DeviceKind;
 use crate::fail;
 use crate::measure::{self, Candidates, Measurement, Setback, Verdict, comparison};
-use rhai::{Dynamic, EvalAltResult, FnPtr, Map};
+use rhai::{Dynamic, EvalAltResult, FnPtr, Map, Variant};
 use std::cell::Cell;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +36,8 @@ impl Setting {
         let setting = number.or_else(|_| value.as_bool().map(Self::Bool));
         let setting = setting.or_else(|_| value.clone().into_string().map(Self::Text));
         setting.map_err(|_| {
-            expected("a number, a string or a list as a setting", value).note("to try kernels, list their names")
+            expected("a number, a string or a list as a setting", value)
+                .note("to try kernels or arrays, list their names, and look each up in a map")
         })
     }
 
@@ -54,14 +56,26 @@ fn to_map(configuration: &Configuration) -> Map {
     configuration.iter().map(|(name, setting)| (name.into(), setting.to_dynamic())).collect()
 }
 
+/// A list, a range or one value. One more than can be tried is enough to be refused.
+fn settings(choices: &Dynamic) -> Result<Vec<Setting>> {
+    fn whole_numbers<R: Iterator<Item = i64> + Variant + Clone>(range: &Dynamic) -> Option<Vec<Setting>> {
+        Some(range.clone().try_cast::<R>()?.take(MOST_CONFIGURATIONS + 1).map(Setting::Int).collect())
+    }
+    if let Some(range) = whole_numbers::<Range<i64>>(choices).or_else(|| whole_numbers::<RangeInclusive<i64>>(choices))
+    {
+        return Ok(range);
+    }
+    Ok(match Setting::of(choices)? {
+        Setting::List(settings) => settings,
+        single => vec![single],
+    })
+}
+
 /// Every way to take one setting from each list.
 fn combinations(space: &Map) -> Result<Vec<Configuration>> {
     let mut all = vec![vec![]];
     for (name, choices) in space {
-        let settings = match Setting::of(choices)? {
-            Setting::List(settings) => settings,
-            single => vec![single],
-        };
+        let settings = settings(choices)?;
         if settings.is_empty() || all.len() * settings.len() > MOST_CONFIGURATIONS {
             fail!(
                 Argument,
@@ -197,7 +211,7 @@ impl Value for Tuning {
 functions!(
     types(Tuning);
 
-    /// Times `work(c)` for every combination `c` of the lists in `space`. Afterwards the arrays are as they were.
+    /// Times `work(c)` for every combination `c` of the lists or ranges in `space`, and leaves the arrays as they were.
     ///
     /// Each configuration starts from the same arrays and runs once with its checks. One that does not compile, faults,
     /// hangs or fails `verify` is listed with the reason. Kernels compile in parallel: `work` is stopped at a `kernel`

@@ -1,8 +1,7 @@
 //! `:help`, `:vars` and the other commands of the prompt and of notebooks.
 
-use super::lexer;
 use super::sources::{normalize, read_script};
-use super::{Outcome, Session, Shown, pasted};
+use super::{Outcome, Session, Shown, history, pasted};
 use crate::array::files::disk::Place;
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, Result, Table};
@@ -42,6 +41,9 @@ impl Session {
 
     fn help(&self, name: &str) -> Result<String> {
         let catalog = &self.package.context.catalog;
+        if let Some((command, argument, meaning)) = COMMANDS.iter().find(|(command, ..)| *command == name) {
+            return Ok(format!("{command} {argument}\n  {meaning}"));
+        }
         if !name.is_empty() {
             return catalog.help(name);
         }
@@ -90,34 +92,9 @@ impl Session {
     }
 
     fn save(&self, path: &Path) -> Result<String> {
-        let entries: Vec<&String> = (0..self.history.len())
-            .filter(|index| !self.is_replaced(*index))
-            .map(|index| &self.history[index])
-            .collect();
-        let script: String = entries.iter().map(|entry| terminated(entry)).collect();
+        let script = history::script_of(&self.history);
         Place::to_write(self.workspace().environment(), path)?.write(script.as_bytes())?;
         Ok(format!("saved {} to {}", count(script.lines().count() as u64, "line"), path.display()))
-    }
-
-    /// A script may define a function only once, so an entry of nothing but functions that came again is left out.
-    fn is_replaced(&self, index: usize) -> bool {
-        let functions = |entry: &str| {
-            let ast = self.interpreter.engine.compile(entry).unwrap_or_default();
-            let signatures = ast.iter_functions().map(|function| (function.name.to_owned(), function.params.len()));
-            (signatures.collect::<Vec<_>>(), ast.statements().is_empty())
-        };
-        let (own, only_functions) = functions(&self.history[index]);
-        let comes_again =
-            |signature| self.history[index + 1..].iter().any(|later| functions(later).0.contains(signature));
-        only_functions && !own.is_empty() && own.iter().all(comes_again)
-    }
-}
-
-/// An entry as a statement of a script.
-fn terminated(entry: &str) -> String {
-    match lexer::code(entry).last() {
-        Some(last) if last.text != ";" => format!("{};{}\n", &entry[..last.end()], entry[last.end()..].trim_end()),
-        _ => format!("{}\n", entry.trim_end()),
     }
 }
 

@@ -11,12 +11,12 @@ impl Session {
     pub(super) fn run_cuda_entry(&mut self, name: &str, text: &str) -> Outcome {
         let (cuda, rhai) = self.split_mixed(text);
         match self.supervise(name, |session| Ok(session.paste(&cuda)?)) {
-            Outcome::Done(_) if !rhai.is_empty() => self.run_entry(name, &rhai),
+            Outcome::Done(_) if !rhai.trim().is_empty() => self.run_entry(name, &rhai),
             outcome => outcome,
         }
     }
 
-    /// The CUDA C++ of an entry, and any Rhai that follows it, each on its own lines.
+    /// The CUDA C++ of an entry, and any Rhai before and after it, each on its own lines.
     pub(super) fn split_mixed(&self, text: &str) -> (String, String) {
         if text.trim_start().starts_with(pasted::MAGIC) {
             return (text.replacen(pasted::MAGIC, "", 1), String::new());
@@ -25,11 +25,13 @@ impl Session {
             !pasted::is_cuda(rest)
                 && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
         };
-        let after_kernels = text.rfind("__global__").unwrap_or(0);
-        match pasted::boundaries(text).into_iter().find(|end| *end > after_kernels && is_rhai(&text[*end..])) {
-            Some(end) => (text[..end].into(), "\n".repeat(text[..end].matches('\n').count()) + &text[end..]),
-            None => (text.into(), String::new()),
-        }
+        let start = Some(pasted::start(text)).filter(|start| self.interpreter.engine.compile(&text[..*start]).is_ok());
+        let (before, rest) = text.split_at(start.unwrap_or(0));
+        let after_kernels = rest.rfind("__global__").unwrap_or(0);
+        let end = pasted::boundaries(rest).into_iter().find(|end| *end > after_kernels && is_rhai(&rest[*end..]));
+        let (cuda, after) = rest.split_at(end.unwrap_or(rest.len()));
+        let line_ends = |text: &str| "\n".repeat(text.matches('\n').count());
+        (format!("{}{cuda}", line_ends(before)), format!("{before}{}{after}", line_ends(cuda)))
     }
 
     fn paste(&mut self, cuda: &str) -> Result<Option<Shown>> {

@@ -47,6 +47,10 @@ fn for_opening(words: &[&str]) -> Option<&'static str> {
     let is_name = |word: &str| word.starts_with(lexer::is_word_character);
     Some(match words {
         ["def", ..] => "define a function with fn name(x) { … }",
+        [">", ">", ">", ..] => "leave out the >>>, which is only the prompt",
+        ["#", "include" | "define" | "pragma", ..] | ["__global__" | "__device__", ..] => {
+            "a script is Rhai: load CUDA C++ with kernel(\"file.cu\"), or quote it as in kernel(`…`)"
+        }
         ["#", next, ..] if *next != "{" => "a comment starts with //",
         ["import" | "from", name, ..] if is_name(name) => {
             "our functions need no import; a script is imported with import \"file\" as name;"

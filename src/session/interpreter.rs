@@ -1,34 +1,45 @@
 //! A Rhai engine whose variables, functions and imports last from one piece of code to the next.
 
+use super::exit::Exit;
 use super::limits;
+use super::memory::MemoryWatch;
 use super::sources::{Importer, Sources};
 use crate::script::ScriptResult;
+use crate::script::error::CLOSURE_PREFIX;
 use crate::script::package::CudaPackage;
 use rhai::packages::Package;
 use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
-use rhai::{Scope, Stmt};
+use rhai::{Locked, Module, Scope, Shared, Stmt};
+use std::collections::HashMap;
 
 pub struct Interpreter {
     pub engine: Engine,
     pub scope: Scope<'static>,
     pub sources: Sources,
-    /// Holds the functions and imports.
+    pub exit: Exit,
+    pub memory: MemoryWatch,
+    /// Holds the functions, the imports, and the constants that functions reach as `global::NAME`.
     global: GlobalRuntimeState,
+    runs: u64,
+    /// For each variable, the run that last declared it.
+    declared: HashMap<String, u64>,
 }
 
 impl Interpreter {
     pub fn new(package: &CudaPackage) -> Self {
         let (mut engine, sources) = (Engine::new(), Sources::default());
         package.register_into_engine(&mut engine).configure(&mut engine);
-        limits::impose(&mut engine, package.interrupt());
+        let (exit, memory) = limits::impose(&mut engine, package.interrupt());
         engine.set_optimization_level(OptimizationLevel::None).set_module_resolver(Importer::new(sources.clone()));
-        Self { global: engine.new_global_runtime_state(), engine, scope: Scope::new(), sources }
+        let global = fresh_state(&engine);
+        Self { engine, scope: Scope::new(), sources, exit, memory, global, runs: 0, declared: HashMap::new() }
     }
 
     /// Forgets all variables, functions and imports.
     pub fn reset(&mut self) {
         self.scope.clear();
-        self.global = self.engine.new_global_runtime_state();
+        self.declared.clear();
+        self.global = fresh_state(&self.engine);
     }
 
     /// Runs `code`, which errors and launches will call `name`. What it defined before an error stays.
@@ -36,22 +47,37 @@ impl Interpreter {
         self.sources.add(name, code);
         let mut ast = self.engine.compile(code)?;
         ast.set_source(name);
-        if ast.has_functions() {
-            self.global.lib.push(ast.shared_lib().clone());
-        }
         self.global.source = Some(name.into());
-        self.share_constants();
-        let (mut caches, mut inherited) = (Caches::new(), self.scope.len());
-        let mut value = Dynamic::UNIT;
-        for statement in ast.statements() {
+        self.runs += 1;
+        if ast.has_functions() {
+            self.add_functions(ast.shared_lib().clone());
+        }
+        self.execute_all(ast.statements())
+    }
+
+    fn add_functions(&mut self, library: Shared<Module>) {
+        // Each call looks through all libraries, and a closure brings its own along.
+        let has_names = |library: &Module| library.iter_script_fn_info().any(|it| !it.2.starts_with(CLOSURE_PREFIX));
+        if self.global.lib.last().is_some_and(|last| !has_names(last)) {
+            self.global.lib.pop();
+        }
+        // Rhai binds a function that is passed by name to the version in the first library, however old that is.
+        if self.global.lib.len() == 1 {
+            self.global.lib.insert(0, Module::new().into());
+        }
+        self.global.lib.push(library);
+    }
+
+    fn execute_all(&mut self, statements: &[Stmt]) -> ScriptResult<Dynamic> {
+        let (mut caches, mut value) = (Caches::new(), Dynamic::UNIT);
+        for statement in statements {
             drop(value);
             value = match self.execute(statement, &mut caches).map_err(|error| *error) {
                 Err(EvalAltResult::Return(returned, _)) => return Ok(returned),
                 result => result?,
             };
-            // Rhai finds this code's variables by their distance from the scope's end, so older ones can go.
             if let Stmt::Var(definition, ..) = statement {
-                inherited -= self.forget(definition.0.as_str(), inherited);
+                self.note_declared(definition.0.as_str());
             }
         }
         Ok(value.flatten())
@@ -65,29 +91,28 @@ impl Interpreter {
         context.eval_expression_tree_raw(&(&block).into(), false)
     }
 
+    /// Declares a variable between two runs.
     pub fn define(&mut self, name: &str, value: Dynamic) {
-        self.forget(name, self.scope.len());
+        self.runs += 1;
         self.scope.push_dynamic(name, value);
+        self.note_declared(name);
     }
 
-    /// Drops the variables called `name` among the oldest `count`, and so frees their arrays. Returns how many.
-    fn forget(&mut self, name: &str, count: usize) -> usize {
-        let before = self.scope.len();
-        if count > 0 {
-            for (index, (own_name, value, _)) in std::mem::take(&mut self.scope).into_iter().enumerate() {
-                if index >= count || own_name != name {
-                    self.scope.push_dynamic(own_name, value);
-                }
-            }
+    /// Drops an earlier run's variable of that name, and so frees its arrays.
+    fn note_declared(&mut self, name: &str) {
+        // Rhai finds this run's variables by their distance from the scope's end, so older ones can go.
+        if self.declared.insert(name.into(), self.runs).is_some_and(|run| run != self.runs) {
+            let newest = self.scope.remove::<Dynamic>(name).unwrap_or_default();
+            while self.scope.remove::<Dynamic>(name).is_some() {}
+            self.scope.push_dynamic(name, newest);
         }
-        before - self.scope.len()
-    }
-
-    /// Lets functions reach earlier entries' constants as `global::NAME`.
-    fn share_constants(&mut self) {
-        let constants = self.scope.iter_raw().filter(|(_, is_constant, _)| *is_constant);
-        let constants = constants.map(|(name, _, value)| (name.into(), value.clone())).collect();
-        self.global.constants = Some(rhai::Shared::new(rhai::Locked::new(constants)));
+        let constant = self.scope.get(name).filter(|value| value.is_read_only());
+        if let Some(mut constants) = self.global.constants.as_deref().and_then(rhai::locked_write) {
+            match constant {
+                Some(value) => constants.insert(name.into(), value.clone()),
+                None => constants.remove(name),
+            };
+        }
     }
 
     /// The functions that scripts have defined, as (name, parameters).
@@ -116,4 +141,10 @@ impl Interpreter {
     pub fn variable_names(&self) -> impl Iterator<Item = &str> {
         self.scope.iter_raw().map(|(name, ..)| name)
     }
+}
+
+fn fresh_state(engine: &Engine) -> GlobalRuntimeState {
+    let mut global = engine.new_global_runtime_state();
+    global.constants = Some(Shared::new(Locked::default()));
+    global
 }

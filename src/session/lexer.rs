@@ -46,6 +46,18 @@ pub fn code(source: &str) -> Vec<Token<'_>> {
     tokens(source).filter(|token| token.kind != Kind::Comment).collect()
 }
 
+/// The first line end, at or after `from`, that is outside all brackets, strings and comments.
+pub fn next_open_line_end(source: &str, from: usize) -> Option<usize> {
+    let (mut depth, mut end) = (0, 0);
+    let end_of_text = Token { kind: Kind::Comment, text: "", start: source.len(), open: false };
+    tokens(source).chain([end_of_text]).find_map(|token| {
+        let gap = source.get(end.max(from)..token.start).filter(|_| depth <= 0);
+        let found = gap.and_then(|gap| gap.find('\n')).map(|at| end.max(from) + at);
+        (depth, end) = (depth + token.nesting(), token.end());
+        found
+    })
+}
+
 pub fn is_word_character(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }

@@ -1,9 +1,13 @@
 //! Keeps scripts from taking the session down by recursion or by sheer size.
 
+use super::exit::Exit;
+use super::memory::{self, MemoryWatch};
 use crate::base::Interrupt;
 use crate::fail;
 use crate::script::{ScriptResult, language};
-use rhai::{Dynamic, Engine, FuncRegistration, GlobalRuntimeState, Shared};
+use rhai::{Blob, Dynamic, Engine, FuncRegistration, GlobalRuntimeState, ImmutableString, Shared};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub const MAX_CALL_DEPTH: usize = 1000;
 pub const MAX_NESTING: usize = 500;
@@ -13,22 +17,29 @@ pub const STACK_BYTES: usize = 128 << 20;
 const SPARE_STACK_BYTES: usize = 16 << 20;
 
 /// Call it on the thread that will run the scripts.
-pub fn impose(engine: &mut Engine, interrupt: Interrupt) {
+pub fn impose(engine: &mut Engine, interrupt: Interrupt) -> (Exit, MemoryWatch) {
     engine.set_max_call_levels(MAX_CALL_DEPTH).set_max_expr_depths(MAX_NESTING, MAX_NESTING);
-    // Both limits may hold while their product is still too much.
-    let base = stack_address();
-    language::make_stoppable(engine, move || {
+    let alarm = Arc::new(AtomicBool::new(false));
+    let (exit, memory) = (Exit::default(), MemoryWatch::start(alarm.clone()));
+    exit.register(engine, &alarm);
+    bound_padding(engine, alarm.clone(), memory.clone());
+    // Both limits on depth may hold while their product is still too much.
+    let (base, own_exit, own_memory) = (stack_address(), exit.clone(), memory.clone());
+    language::make_stoppable(engine, alarm, move |is_alarmed| {
         if base.abs_diff(stack_address()) > STACK_BYTES - SPARE_STACK_BYTES {
             fail!(OutOfMemory, "the script ran out of stack; is a recursion endless?");
+        }
+        if is_alarmed {
+            own_exit.check().and_then(|()| own_memory.check())?;
         }
         interrupt.check()
     });
     #[allow(deprecated, reason = "Rhai marks its unstable hooks so")]
     engine.on_var(|_, _, mut context| {
-        drop_repeated_libraries(context.global_runtime_state_mut());
+        drop_repeated_environment(context.global_runtime_state_mut());
         Ok(None)
     });
-    FuncRegistration::new("pad").with_purity(false).register_into_engine(engine, pad);
+    (exit, memory)
 }
 
 fn stack_address() -> usize {
@@ -36,25 +47,60 @@ fn stack_address() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-/// A closure remembers the list of function libraries, and calling it appends that to the list. A recursion through
-/// closures so doubles the list at each level, and would fill the memory some thirty levels down.
-fn drop_repeated_libraries(global: &mut GlobalRuntimeState) {
-    const HARMLESS: usize = 16;
-    let (older, newer) = global.lib.split_at(global.lib.len() / 2);
-    if older.len() > HARMLESS
-        && older.len() == newer.len()
-        && older.iter().zip(newer).all(|(a, b)| Shared::ptr_eq(a, b))
-    {
-        global.lib.truncate(older.len());
+/// A closure remembers the lists of function libraries and of imports, and calling it appends them to those lists. A
+/// recursion through closures so doubles them at each level, and would fill the memory some thirty levels down.
+fn drop_repeated_environment(global: &mut GlobalRuntimeState) {
+    const HARMLESS: usize = 32;
+    if global.lib.len() > HARMLESS && is_doubled(&global.lib, Shared::ptr_eq) {
+        global.lib.truncate(global.lib.len() / 2);
+        let imports: Vec<_> = global.scan_imports_raw().collect();
+        if is_doubled(&imports, |a, b| a.0 == b.0 && Shared::ptr_eq(a.1, b.1)) {
+            global.truncate_imports(global.num_imports() / 2);
+        }
     }
 }
 
-/// Rhai's own aborts the process when the list cannot be allocated.
-fn pad(list: &mut rhai::Array, length: i64, item: Dynamic) -> ScriptResult<()> {
-    let length = usize::try_from(length).unwrap_or(0).max(list.len());
-    if list.try_reserve(length - list.len()).is_err() {
-        fail!(OutOfMemory, "a list of {length} items does not fit in memory; zeros(n) makes an array on the device");
-    }
-    list.resize(length, item);
+fn is_doubled<T>(items: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+    let (older, newer) = items.split_at(items.len() / 2);
+    older.len() == newer.len() && older.iter().zip(newer).all(|(a, b)| same(a, b))
+}
+
+/// Replaces those of Rhai's functions that take any amount of memory in one operation.
+fn bound_padding(engine: &mut Engine, alarm: Arc<AtomicBool>, memory: MemoryWatch) {
+    let pad_list = move |list: &mut rhai::Array, length: i64, item: Dynamic| -> ScriptResult<()> {
+        let length = allowed("a list", length, size_of::<Dynamic>())?;
+        list.reserve(length.saturating_sub(list.len()));
+        while list.len() < length {
+            // The item may be a long list itself.
+            if alarm.load(Relaxed) {
+                memory.check()?;
+            }
+            list.push(item.clone());
+        }
+        Ok(())
+    };
+    let pad = || FuncRegistration::new("pad").with_purity(false);
+    pad().register_into_engine(engine, pad_list);
+    pad().register_into_engine(engine, pad_text);
+    pad().register_into_engine(engine, |text: &mut ImmutableString, length, filler: char| {
+        pad_text(text, length, &filler.to_string())
+    });
+    engine.register_fn("blob", blob).register_fn("blob", |length| blob(length, 0));
+}
+
+fn allowed(what: &str, length: i64, each: usize) -> ScriptResult<usize> {
+    let length = usize::try_from(length).unwrap_or(0);
+    memory::check_size(what, length as u64, each)?;
+    Ok(length)
+}
+
+fn pad_text(text: &mut ImmutableString, length: i64, filler: &str) -> ScriptResult<()> {
+    let widest = filler.chars().map(char::len_utf8).max().unwrap_or(0);
+    let missing = allowed("a string", length, widest)?.saturating_sub(text.chars().count());
+    *text += filler.chars().cycle().take(missing).collect::<String>();
     Ok(())
+}
+
+fn blob(length: i64, byte: i64) -> ScriptResult<Blob> {
+    Ok(vec![byte as u8; allowed("a blob", length, 1)?])
 }

@@ -3,10 +3,13 @@
 mod commands;
 mod cuda_entries;
 mod editing;
+mod exit;
 mod habits;
+mod history;
 mod interpreter;
 pub mod lexer;
 mod limits;
+mod memory;
 mod pasted;
 mod report;
 mod shown;
@@ -18,15 +21,16 @@ pub use limits::STACK_BYTES;
 pub use pasted::is_cuda;
 pub use report::Failure;
 pub use shown::{Shown, Style};
-pub use sources::read_script;
+pub use sources::{MAX_SCRIPT_BYTES, read_script};
 
 use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::script::file_log::FileLog;
 use crate::script::package::CudaPackage;
 use crate::script::{Image, ScriptResult, Workspace, error};
 use interpreter::Interpreter;
 use pasted::Preamble;
 use report::Reporter;
-use rhai::{Dynamic, EvalAltResult};
+use rhai::Dynamic;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -75,7 +79,15 @@ impl Session {
         self.package.context.image_viewer.get_or_init(|| Box::new(viewer));
     }
 
-    /// The files that scripts have imported or loaded.
+    /// Starts to keep track of the data files that scripts use. Call it before any runs.
+    pub fn log_files(&mut self) -> FileLog {
+        let log = FileLog::default();
+        self.interpreter.engine.set_default_tag(Dynamic::from(log.clone()));
+        self.reset();
+        log
+    }
+
+    /// The scripts and CUDA files that scripts have imported or loaded.
     pub fn loaded_paths(&self) -> Vec<PathBuf> {
         [self.interpreter.sources.imported(), self.workspace().loaded_paths()].concat()
     }
@@ -111,6 +123,8 @@ impl Session {
     fn run_entry(&mut self, name: &str, code: &str) -> Outcome {
         self.supervise(name, |session| {
             let value = session.interpreter.run(name, code)?;
+            // Rhai may have swallowed either in the last statement.
+            session.interpreter.exit.check().and_then(|()| session.interpreter.memory.check())?;
             session.package.finish()?;
             let is_for_a_person = matches!(session.style, Style::Prompt | Style::Notebook);
             let is_hushed = is_for_a_person && lexer::code(code).last().is_some_and(|last| last.text == ";");
@@ -126,23 +140,25 @@ impl Session {
         self.workspace().begin_entry();
         self.interpreter.sources.begin_entry();
         let deadline = self.timeout.map(|allowed| interrupt.limit(allowed));
-        let result = catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|_| {
+        let memory = self.interpreter.memory.clone();
+        let result = memory.during(|| catch_unwind(AssertUnwindSafe(|| work(self)))).unwrap_or_else(|_| {
             Err(Error::new(ErrorKind::Device, "an internal error ended this code; the variables are kept").into())
         });
-        let error = match result {
-            Ok(shown) => return Outcome::Done(shown),
-            Err(error) => error,
+        let ending = match (self.interpreter.exit.take(), result) {
+            (None, Ok(shown)) => return Outcome::Done(shown),
+            (None, Err(error)) => Err(error),
+            (Some(status), _) => Ok(status),
         };
-        let is_stop = |error: &Error| matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Timeout);
-        let was_stopped = error::stop_reason(&error).is_some();
+        let was_stopped = ending.as_ref().is_err_and(|error| error::stop_reason(error).is_some());
         // Work that was launched before the error must not blame the next entry.
         let later = if was_stopped { None } else { self.package.finish().err() };
         drop(deadline);
-        let lost = if was_stopped || later.as_ref().is_some_and(is_stop) { self.package.recover() } else { Vec::new() };
-        let mut failure = match (error.unwrap_inner(), later) {
-            (EvalAltResult::Exit(status, _), None) => return exit_with(status),
-            (EvalAltResult::Exit(..), Some(fault)) => fault.into(),
-            (_, later) => {
+        let needs_recovery = was_stopped || later.as_ref().is_some_and(|error| error.kind.is_stop());
+        let lost = if needs_recovery { self.package.recover() } else { Vec::new() };
+        let mut failure = match (ending, later) {
+            (Ok(status), None) => return Outcome::Exit(Some(status)),
+            (Ok(_), Some(fault)) => fault.into(),
+            (Err(error), later) => {
                 let catalog = &self.package.context.catalog;
                 let mut failure = Reporter { interpreter: &self.interpreter, catalog, source: name }.explain(&error);
                 failure.report.extend(later.map(|fault| format!("\nalso, the work before it failed: {fault}")));
@@ -151,13 +167,5 @@ impl Session {
         };
         failure.report.extend(lost.iter().map(|note| format!("\n  = {note}")));
         Outcome::Failed(failure)
-    }
-}
-
-fn exit_with(status: &Dynamic) -> Outcome {
-    match status.as_int().map(u8::try_from) {
-        Ok(Ok(status)) => Outcome::Exit(Some(status)),
-        _ if status.is_unit() => Outcome::Exit(Some(0)),
-        _ => Err(crate::script::argument::expected("an exit status from 0 to 255", status)).into(),
     }
 }

@@ -20,7 +20,9 @@ const OPENING_WORDS: [&str; 12] = [
     "static",
     "inline",
 ];
-const RESULT_TYPES: [&str; 6] = ["void", "int", "bool", "float", "double", "cudaError_t"];
+const RESULT_TYPES: [&str; 10] =
+    ["void", "int", "bool", "float", "double", "char", "long", "unsigned", "size_t", "cudaError_t"];
+const RHAI_OPENERS: [&str; 5] = ["let", "const", "fn", "import", "print"];
 const DIRECTIVES: [&str; 8] = ["include", "define", "undef", "pragma", "if", "ifdef", "ifndef", "endif"];
 
 /// Whether an entry is CUDA C++ and not Rhai.
@@ -38,9 +40,27 @@ fn opens_as_cpp(tokens: &[Token]) -> bool {
             second.kind != Kind::Symbol || (first.text, second.text) == ("template", "<")
         }
         [first, kind, name, ..] if first.text == "const" => is_name(kind) && is_name(name),
-        [result, name, open, ..] => RESULT_TYPES.contains(&result.text) && is_name(name) && open.text == "(",
+        [first, ..] if RESULT_TYPES.contains(&first.text) => {
+            let result = tokens.iter().take_while(|token| RESULT_TYPES.contains(&token.text) || token.text == "*");
+            matches!(&tokens[result.count()..], [name, open, ..] if is_name(name) && open.text == "(")
+        }
         _ => false,
     }
+}
+
+/// Where the CUDA C++ starts, after any statements of Rhai that come before it.
+pub fn start(text: &str) -> usize {
+    let tokens = lexer::code(text);
+    if tokens.first().is_none_or(|first| !RHAI_OPENERS.contains(&first.text)) || opens_as_cpp(&tokens) {
+        return 0;
+    }
+    let mut depth = 0;
+    let follows_statement = |at: &usize| {
+        depth += tokens[at - 1].nesting();
+        depth == 0 && [";", "}"].contains(&tokens[at - 1].text)
+    };
+    let is_cpp = |at: &usize| QUALIFIERS.contains(&tokens[*at].text) || opens_as_cpp(&tokens[*at..]);
+    (1..tokens.len()).filter(follows_statement).find(is_cpp).map_or(0, |at| tokens[at].start)
 }
 
 /// Whether the text stops between two declarations.
@@ -150,12 +170,12 @@ pub struct Pasted {
 impl Pasted {
     pub fn new(text: &str) -> Self {
         let is_kernel = |tokens: &&Vec<Token>| tokens[0].text != "#" && tokens.iter().any(|t| t.text == "__global__");
-        let pieces = split(text).0;
+        let is_prototype =
+            |tokens: &[Token]| matches!(tokens, [.., close, end] if (close.text, end.text) == (")", ";"));
+        let (pieces, unfinished) = split(text);
+        let mut definitions = pieces.iter().filter(|tokens| !is_prototype(tokens)).flatten().chain(&unfinished);
         let declarations = pieces.iter().filter(|tokens| !is_kernel(tokens)).map(|t| Declaration::new(text, t));
-        Self {
-            declarations: declarations.collect(),
-            has_kernels: lexer::tokens(text).any(|token| token.text == "__global__"),
-        }
+        Self { declarations: declarations.collect(), has_kernels: definitions.any(|token| token.text == "__global__") }
     }
 
     pub fn names(&self) -> Vec<&str> {

@@ -115,6 +115,13 @@ impl<'a> Reporter<'a> {
             EvalAltResult::ErrorStackOverflow(_) => {
                 plain(format!("calls are nested more than {MAX_CALL_DEPTH} deep")).note("is a recursion endless?")
             }
+            EvalAltResult::ErrorFunctionNotFound(signature, _) if signature.starts_with(error::CLOSURE_PREFIX) => {
+                plain(message).note("bench and its kin take || work; tune takes |c| work")
+            }
+            EvalAltResult::ErrorFunctionNotFound(text, _) if text.ends_with("cannot be sorted") => {
+                plain("a list sorts by itself only if it holds numbers of one type, or strings".into())
+                    .note("say how to compare, as in list.sort(|a, b| a.size - b.size)")
+            }
             EvalAltResult::ErrorFunctionNotFound(signature, _) => self.unknown_function(signature),
             EvalAltResult::ErrorVariableNotFound(name, _) => self.unknown_variable(name, cause, line),
             EvalAltResult::ErrorDotExpr(text, _) if text.starts_with("Unknown property") => {
@@ -142,17 +149,18 @@ impl<'a> Reporter<'a> {
     fn unknown_function(&self, signature: &str) -> Error {
         let (name, types) = signature.split_once(" (").unwrap_or((signature, ")"));
         let types = types.strip_suffix(')').unwrap_or(types).split(", ").filter(|name| !name.is_empty());
-        let given: Vec<String> = types.map(kind_of).collect();
+        let given: Vec<String> =
+            types.map(|name| kind_of(if name.starts_with("&str") { "string" } else { name })).collect();
         if !name.starts_with(lexer::is_word_character) {
             return unknown_operator(name, &given);
         }
         let names = self.interpreter.function_names();
+        let is_property = self.catalog.names().any(|known| known.strip_prefix('.') == Some(name));
+        let as_property = is_property.then(|| format!(".{name} is a property, and takes no parentheses"));
         if names.iter().any(|known| known == name) {
             let own = self.interpreter.script_functions().into_iter().filter(|(own, _)| own == name);
             let forms = own.map(|(_, parameters)| format!("it is defined as {name}({})", parameters.join(", ")));
-            let as_property = self.catalog.names().any(|known| known.strip_prefix('.') == Some(name));
-            return (self.catalog.wrong_arguments(name, &given).notes(forms))
-                .notes(as_property.then(|| format!(".{name} is a property, and takes no parentheses")));
+            return self.catalog.wrong_arguments(name, &given).notes(forms).notes(as_property);
         }
         let variable = self.interpreter.scope.get(name);
         let advice = match variable {
@@ -160,10 +168,7 @@ impl<'a> Reporter<'a> {
             Some(value) if self.interpreter.engine.map_type_name(value.type_name()) == "Kernel" => {
                 Some(format!("launch a kernel with {name}<<<grid, block>>>(…)"))
             }
-            _ if self.catalog.names().any(|known| known.strip_prefix('.') == Some(name)) => {
-                Some(format!(".{name} is a property, and takes no parentheses"))
-            }
-            _ => habits::for_name(name).map(Into::into),
+            _ => as_property.or_else(|| habits::for_name(name).map(Into::into)),
         };
         let near = || suggestion(&near_names(name, names.iter().map(String::as_str)));
         plain(format!("there is no function `{name}`"))

@@ -1,32 +1,27 @@
 //! Scripts as people save them, and `import`.
 
 use super::lexer::{self, Kind};
-use crate::base::text::byte_size;
-use crate::base::{Result, Snippet};
+use crate::array::files::disk::Place;
+use crate::base::{Environment, Result, Snippet};
 use crate::fail;
 use crate::script::ScriptResult;
 use crate::script::call::folder_of;
 use parking_lot::Mutex;
 use rhai::{Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-const MAX_SCRIPT_BYTES: u64 = 64 << 20;
+pub const MAX_SCRIPT_BYTES: u64 = 64 << 20;
+const MAX_IMPORT_DEPTH: usize = 100;
 
 /// Reads UTF-8 or, after a byte-order mark, UTF-16. A `#!` line becomes a comment.
 pub fn read_script(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    if let Err(error) = File::open(path).and_then(|file| file.take(MAX_SCRIPT_BYTES + 1).read_to_end(&mut bytes)) {
-        fail!(File, "cannot read {}: {error}", path.display());
+    let mut text = Place::to_read(&Environment::default(), path)?.read_text_up_to("a script", MAX_SCRIPT_BYTES)?;
+    if text.starts_with("#!") {
+        text.replace_range(..2, "//");
     }
-    if bytes.len() as u64 > MAX_SCRIPT_BYTES {
-        fail!(File, "cannot read {}: a script may have at most {}", path.display(), byte_size(MAX_SCRIPT_BYTES));
-    }
-    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-    Ok(text.strip_prefix("#!").map_or_else(|| text.to_string(), |rest| format!("//{rest}")))
+    Ok(text)
 }
 
 /// Gives text plain line ends, and plain spaces outside its strings. Lines and columns stay as they are.
@@ -118,6 +113,11 @@ impl Importer {
         cache.modules.get(key).cloned()
     }
 
+    /// How many files are being loaded.
+    fn depth(&self) -> usize {
+        self.cache.lock().modules.values().filter(|module| module.is_none()).count()
+    }
+
     fn import(&self, engine: &Engine, global: &mut GlobalRuntimeState, name: &str) -> ScriptResult<Shared<Module>> {
         let mut path = folder_of(global.source()).join(name);
         if path.extension().is_none_or(|extension| extension != "rhai") {
@@ -127,6 +127,9 @@ impl Importer {
         match self.look_up(&path, &key) {
             Some(Some(module)) => return Ok(module),
             Some(None) => fail!(File, "{} imports itself, directly or through others", path.display()),
+            None if self.depth() >= MAX_IMPORT_DEPTH => {
+                fail!(File, "imports are nested more than {MAX_IMPORT_DEPTH} deep")
+            }
             None => self.cache.lock().modules.insert(key.clone(), None),
         };
         let module = self.load(engine, global, &path).inspect_err(|_| _ = self.cache.lock().modules.remove(&key))?;

@@ -23,6 +23,11 @@ fn e_shows_the_value() {
 fn exit_gives_its_status_from_anywhere() {
     run("print(1); exit(7); print(2);").exits_with(7).stdout_is(&["1"]);
     run("fn stop() { exit(3) } try { stop() } catch { }").exits_with(3);
+    run("try { [1].map(|x| exit(4)) } catch { print(1) } print(2);").exits_with(4).stdout_is(&[]);
+    let folder = Folder::new().file("stop.rhai", "print(1); exit(5); print(2);");
+    for script in ["import \"stop\";", "try { import \"stop\" as stop; } catch { print(3) } print(4);"] {
+        folder.run(script).exits_with(5).stdout_is(&["1"]);
+    }
     run("exit(); throw 1;").succeeds();
     run("exit(256)").fails_with(&["0 to 255"]);
     run("kernel(\"__global__ void k(int* x) { x[9] = 1; }\")<<<1, 1>>>(zeros(1, \"i32\")); exit(0);")
@@ -150,4 +155,25 @@ fn watch_reruns_when_the_script_a_kernel_or_an_import_changes() {
     running.stderr.expect("watching");
     running.interrupt();
     running.finish().exits_with(130);
+}
+
+#[test]
+fn watch_follows_data_but_not_what_the_script_itself_writes() {
+    let script = r#"let n = load("n.csv", "i32")[0];
+        write_text("made.cu", `__global__ void set(int* x) { *x = ${n}; }`);
+        let x = zeros(1, "i32");
+        kernel("made.cu")<<<1, 1>>>(x);
+        write_text("./runs.txt", read_text("runs.txt") + "+");
+        print(`got ${x[0]}${read_text("runs.txt")}.`);"#;
+    let folder = Folder::new().file("s.rhai", script).file("runs.txt", "").file("n.csv", "1");
+    let mut running = folder.spawn(&["--watch", "s.rhai"]);
+    for (name, content) in [("n.csv", "22"), ("runs.txt", "-"), ("n.csv", "333")] {
+        running.stderr.expect("watching 4 files");
+        // Time enough for a run that nothing asked for.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        folder.write(name, content);
+    }
+    running.stderr.expect("watching 4 files");
+    running.interrupt();
+    running.finish().exits_with(130).stdout_is(&["got 1+.", "got 22++.", "got 22-+.", "got 333-++."]);
 }

@@ -1,6 +1,10 @@
 //! Entries piped to the prompt.
 
 use crate::support::{Folder, repl};
+use proptest::prelude::*;
+use rhai_cuda::script::{DeviceChoice, Workspace};
+use rhai_cuda::session::{Session, Style};
+use std::io::Write;
 
 #[test]
 fn piped_entries_show_values_and_nothing_else() {
@@ -50,6 +54,30 @@ fn functions_closures_constants_and_imports_last() {
     let entries = "import \"lib\" as lib;\nconst N = 2;\nfn f(x) { lib::triple(x) * global::N }\nlet total = 0;\n\
                    let add = |x| total += f(x);\nadd.call(1);\nadd.call(10);\ntotal\nfn f(x) { -x }\nf(1)\nconst N = 5;\nN\n";
     folder.repl(entries).prints(&["66", "-1", "5"]);
+}
+
+#[test]
+fn a_function_that_is_passed_by_name_is_its_newest_version() {
+    repl("fn f(x) { 1 }\nfn f(x) { 2 }\nlet g = f; [g.call(0), [0].map(f)[0]]\n").prints(&["[2, 2]"]);
+}
+
+#[test]
+fn closures_outlive_later_entries_and_constants_are_replaced() {
+    let entries = "const N = 1;\nfn n() { global::N }\nlet a = 10; let f = |x| [x].map(|y| y + a + n())[0];\n\
+                   let g = || 5;\n[1].map(|x| x);\nconst N = 2;\n[f.call(100), [100].map(f)[0], g.call(), n()]\n\
+                   let N = 3;\nn()\n";
+    repl(entries).fails_with(&["global::N"]).stdout_is(&["[112, 112, 5, 2]"]);
+}
+
+#[test]
+fn piped_input_may_have_any_line_ends_or_be_utf16() {
+    let text = "\u{feff}// first\r1 + 1\r\nlet s = `é\r\n`;\ns.len";
+    for bytes in [text.into(), text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()] {
+        let folder = Folder::new();
+        let mut running = folder.spawn(&["repl"]);
+        running.child.stdin.as_mut().unwrap().write_all(&bytes).unwrap();
+        running.finish().prints(&["2", "2"]);
+    }
 }
 
 #[test]
@@ -108,6 +136,19 @@ fn an_entry_of_cuda_may_go_on_in_rhai() {
 }
 
 #[test]
+fn rhai_may_come_before_the_cuda_of_an_entry() {
+    let code = "let x = zeros(1, \"i32\");\nlet o = #{n: 2};\n#define N 3\n__global__ void set(int* x) { *x = N; }\n\
+                set<<<1, 1>>>(x);\nprint(x[0] * o.n);\nnope";
+    Folder::new().call(&["-e", code]).fails_with(&["7 | nope"]).stdout_is(&["6"]);
+}
+
+#[test]
+fn prototypes_may_come_before_a_kernel() {
+    repl("unsigned int** make(int n);\n__global__ void set(int* x);\n__global__ void set(int* x) { }\n")
+        .prints(&["kept make for the kernels that follow", "set(int* x)"]);
+}
+
+#[test]
 fn vars_lists_and_reset_forgets() {
     repl("let a = zeros(3);\nfn f(x, y) { }\n:vars\n:reset\n:vars\nf(1, 2)\n")
         .fails_with(&["no function `f`"])
@@ -117,7 +158,7 @@ fn vars_lists_and_reset_forgets() {
 #[test]
 fn a_saved_session_runs_as_a_script() {
     let folder = Folder::new();
-    let entries = "__global__ void set(int* x) { *x = sizeof(\"#\"); }\nfn f() { 1 }\nfn f() { 2 }\nnope\n\
+    let entries = "__global__ void set(int* x) { *x = sizeof(\"#\"); }\nfn f() { 1 } f();\nfn f() { 2 }\nnope\n\
                    let x = zeros(1, \"i32\") // no semicolon\nset<<<1, 1>>>(x)\nprint(x[0] * f())\n:save my session.rhai\n";
     folder.repl(entries).stdout_has(&["saved"]);
     folder.call(&["my session.rhai"]).prints(&["4"]);
@@ -137,6 +178,7 @@ fn loaded_kernels_follow_their_file() {
 
 #[test]
 fn help_and_bad_commands() {
+    repl(":help :reset\nhelp(\"k.ptx\")\nhelp(\"<<<\")\n").succeeds().stdout_has(&["Forgets", "kernel.ptx", "launch("]);
     repl(":help\n:help zeros\nhelp(\"shape\")\n").succeeds().stdout_has(&[
         ":save FILE",
         "gpu_add",
@@ -159,4 +201,59 @@ fn the_time_limit_is_for_each_entry() {
     running.send("let x = 1;\nloop { }\nloop { }\nx\n");
     let run = running.finish();
     assert_eq!(run.exits_with(1).stdout_is(&["1"]).stderr.matches("time limit").count(), 2);
+}
+
+#[test]
+fn half_typed_entries_get_answers_that_fit_them() {
+    let pieces = [
+        "let ",
+        "x",
+        "é",
+        ".",
+        "..",
+        " ",
+        "\n",
+        "\r",
+        "(",
+        ")",
+        "[",
+        "]",
+        "{",
+        "}",
+        "#{",
+        ";",
+        ",",
+        "\"",
+        "'",
+        "`",
+        "${",
+        "\\",
+        "/*",
+        "*/",
+        "//",
+        "#",
+        "#define ",
+        "#if ",
+        "__global__ ",
+        "void ",
+        "typedef ",
+        "template <",
+        "<<<",
+        ">>>",
+        ":",
+        ":load ",
+        "help(",
+        "1e",
+        "%%cuda",
+        "\u{a0}",
+    ];
+    let workspace = Workspace::new(Default::default(), DeviceChoice::Emulator, true);
+    let session = Session::new(workspace.into(), Style::Prompt, None);
+    let config = ProptestConfig { cases: 5000, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() };
+    proptest!(config, |(pieces in prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..12))| {
+        let entry = pieces.concat();
+        let _any = (session.completeness(&entry), session.inspect(&entry, entry.len()));
+        let completions = session.complete(&entry);
+        prop_assert!(completions.candidates.iter().all(|candidate| candidate.starts_with(&entry[completions.start..])));
+    });
 }

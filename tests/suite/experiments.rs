@@ -6,6 +6,12 @@ const BUMP: &str =
     r#"let bump = kernel("__global__ void bump(int* x) { x[threadIdx.x] += 1; }"); let x = zeros(2, "i32");"#;
 
 #[test]
+fn tune_takes_ranges() {
+    run("let a = ones(4); print(tune(#{m: 0..2, n: 5..=6}, |c| a + c.m).rows.map(|row| row.m * 10 + row.n));")
+        .prints(&["[5, 6, 15, 16]"]);
+}
+
+#[test]
 fn bench_calls_once_and_leaves_the_result_of_one_run() {
     run(&format!(
         "{BUMP} let calls = 0;

@@ -6,17 +6,21 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 /// A version 1 `.npy` file, put together from the format's description.
-fn npy(descr: &str, is_fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
+pub fn npy(descr: &str, is_fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
     let order = if is_fortran { "True" } else { "False" };
     let header = format!("{:<117}\n", format!("{{'descr': {descr}, 'fortran_order': {order}, 'shape': {shape}, }}"));
-    [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), data].concat()
+    [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
 
-fn npz(name: &str, member: &[u8], method: zip::CompressionMethod) -> Vec<u8> {
+pub fn npz(name: &str, member: &[u8], method: zip::CompressionMethod) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     archive.start_file(name, zip::write::SimpleFileOptions::default().compression_method(method)).unwrap();
     archive.write_all(member).unwrap();
     archive.finish().unwrap().into_inner()
+}
+
+pub fn tensors(header: &str, data: &[u8]) -> Vec<u8> {
+    [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
 }
 
 /// Loads each file with its options, and compares the values, or the start and some words of the error.
@@ -92,7 +96,6 @@ fn numpys_orders_load_and_damaged_files_are_refused() {
     let big_endian = npy("'>i2'", true, "(2, 3)", &[0, 1, 0, 2, 0, 3, 0, 4, 0, 5, 1, 0]);
     let mut flipped = npz("x.npy", &big_endian, zip::CompressionMethod::Stored);
     flipped[170] ^= 1;
-    let tensors = |header: &str, data: &[u8]| [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat();
     let header = r#"{"__metadata__":{"by":"a test"},"x":{"dtype":"BF16","shape":[2],"data_offsets":[0,4]}}"#;
     check_loads(&[
         ("npy", &big_endian, "", "[[1, 3, 5], [2, 4, 256]]"),
@@ -188,6 +191,18 @@ fn reports_keep_formulas_as_text() {
         r#"1,"a;=b, ""c""""#,
         "",
     ]);
+}
+
+#[test]
+fn benchmarks_and_traffic_save_as_rows() {
+    run(r#"let k = kernel("__global__ void k(int* x) { x[threadIdx.x] = 1; }");
+        let x = zeros(32, "i32");
+        save("t.csv", traffic(|| k<<<1, 32>>>(x)));
+        print(load("t.csv", "i32", #{columns: ["line", "sectors"]}).to_array());
+        let times = [bench(|| x + 1, #{name: "first"}), bench(|| x + 2)];
+        save("b.csv", times);
+        print(load("b.csv", #{columns: ["median"]}).to_array() == times.map(|it| it.median), "first" in read_text("b.csv"));"#)
+    .prints(&["[[1, 4]]", "true true"]);
 }
 
 #[test]

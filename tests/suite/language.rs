@@ -3,6 +3,7 @@
 use crate::support::{Folder, repl, run};
 use proptest::prelude::*;
 use rhai::packages::Package;
+use rhai_cuda::script::syntax::Launch;
 
 const BUMP: &str =
     r#"let k = kernel("__global__ void k(int* x, int by) { x[blockIdx.x * blockDim.x + threadIdx.x] += by; }");"#;
@@ -51,19 +52,72 @@ fn floats_compare_exactly() {
 
 #[test]
 fn comparisons_across_types_are_refused() {
-    for comparison in ["\"1\" == 1", "[3] != 3", "#{}.typo < 3", "true > 0", "[1] < [2]"] {
+    for comparison in ["\"1\" == 1", "[3] != 3", "#{}.typo < 3", "true > 0", "[1] < [2]", "(0..=3) == 3"] {
         run(&format!("print({comparison});")).fails_with(&["does not work on"]);
     }
-    run("let a = ones(2); print([a] == [a]);").fails_with(&["all(a == b)"]);
     run("print([1, [2.0]] == [1.0, [2]], [1] != [1, 2], [()] != [0]);").prints(&["true true true"]);
     run(r#"print(1 == (), "a" != (), 'a' == "a", [1, "a"].contains("a"), [1, "a"] == [1, 2], 2 in ["a", 2]);"#)
         .prints(&["false true true true false true"]);
 }
 
 #[test]
+fn no_comparison_within_a_list_or_a_map_is_silently_false() {
+    let refused = [
+        ("as wholes", &["a in [a]", "a !in [a]", "1 in [a]", "[a].index_of(a)", "[1, a].index_of(a, 1)"][..]),
+        ("as wholes", &["[a] == [a]", "#{x: a} != #{x: a}", "[#{x: a}] == [#{x: a}]", "[a, a].dedup()"]),
+        ("does not work on a Kernel", &["k in [k]", "[k, k].dedup()", "#{k: k} == #{k: k}"]),
+        ("list.sort(|a, b|", &["[a, a].sort()", "[k, k].sort()", "[1, 0.5].sort()"]),
+        ("closure of sort", &["[a, a].sort(|x, y| x < y)"]),
+        ("any(mask)", &["[a].some(|x| x == a)", "[a].all(|x| x == a)", "[a].find(|x| x == a)", "[1].filter(|x| x)"]),
+        ("any(mask)", &["[a].index_of(|x| x == a)", "[a].retain(|x| x == a)", "#{x: a}.drain(|key, x| x == a)"]),
+        ("any(mask)", &["[a, a].dedup(|x, y| x == y)"]),
+    ];
+    for (words, entries) in refused {
+        let run = repl(&format!("{BUMP} let a = gpu([1, 2]);\n{}\n", entries.join("\n")));
+        assert_eq!(run.exits_with(1).stdout_is(&[]).stderr.matches(words).count(), entries.len(), "{}", run.stderr);
+    }
+}
+
+#[test]
+fn lists_and_maps_are_searched_and_sorted_as_in_plain_rhai() {
+    let code = [
+        "[l.index_of(1), l.index_of(1, 2), l.index_of(1, -1), l.index_of(3, -9), l.index_of(7), 4 in l, \"4\" in l]",
+        "[l.index_of(|x| x > 3), l.index_of(|x, i| i > x, 2), l.find(|| this > 3), l.find(|x| x < 4, 2), l.find(|x| ())]",
+        "[l.some(|x| x > 4), l.some(|x| x > 5), l.all(|x| x > 0), l.all(|x| x > 1), [].all(|x| false)]",
+        "const C = l; [C.filter(|x, i| i < 2), C.contains(4), C.order(|a, b| b - a)]",
+        "[l.drain(|x| x == 1), l]",
+        "[l.retain(|x, i| i > 2), l]",
+        "[m.filter(|key, x| x > 1), m.drain(|key| this == 3), m.retain(|key, x| key == \"a\"), m]",
+        "[m == #{a: 1, b: 2.0, c: 3}, m == #{a: 1, b: 2, d: 3}, m != #{a: \"1\", b: 2, c: 3}, [m] == [m]]",
+        "l.sort(|a, b| a % 2 - b % 2); l",
+        "l.sort(|a, b| a > b); l.dedup(); l",
+        "l.dedup(|kept, next| next < kept); l",
+    ];
+    let script = |code| format!("{{ let l = [3, 1, 4, 1, 5]; let m = #{{a: 1, b: 2, c: 3}}; {code} }}");
+    let plain = code.map(|code| rhai::Engine::new().eval::<rhai::Dynamic>(&script(code)).unwrap().to_string());
+    repl(&code.map(|code| format!("print({})\n", script(code))).concat()).prints(&plain.each_ref().map(String::as_str));
+
+    run(r#"print([0.5, 0.25, 0.75].order(|a, b| a - b), ["sum", "max"].index_of("max"));"#)
+        .prints(&["[0.25, 0.5, 0.75] 1"]);
+}
+
+#[test]
+fn matrices_in_a_list_or_a_map_stay_aligned() {
+    run(r#"let m = gpu([[1], [2]]); print([m, m]); print(#{m: m, n: 1});"#).prints(&[
+        "[[[1],",
+        "  [2]]  i32[2, 1],",
+        " [[1],",
+        "  [2]]  i32[2, 1]]",
+        r#"#{"m": [[1],"#,
+        "        [2]]  i32[2, 1],",
+        r#"  "n": 1}"#,
+    ]);
+}
+
+#[test]
 fn plain_numbers_have_the_math_of_arrays() {
     run("print(sqrt(4), log(exp(2.0)), log10(1000), ceil(1.5), floor(3));").prints(&["2.0 2.0 3.0 2.0 3"]);
-    run("print(0..1e3); 0..2.5").fails_with(&["whole number"]).stdout_is(&["0..1000"]);
+    run("print(0..1e3, 1e1..=2e1); 0..2.5").fails_with(&["whole number"]).stdout_is(&["0..1000 10..=20"]);
 }
 
 #[test]
@@ -96,6 +150,9 @@ fn habits_of_c_and_python_get_a_hint() {
         ("let n = 4; fn f() { n } f()", "global::n"),
         ("let a = 1\nlet b = 2;", "ends with ;"),
         ("[1] * 2", "gpu(list)"),
+        (">>> 1 + 1", "only the prompt"),
+        ("__global__ void k() {}", "kernel(\"file.cu\")"),
+        ("bench(|x| x)", "too many or too few parameters"),
     ];
     for (script, hint) in habits {
         run(script).fails_with(&[hint, "test.rhai:1"]);
@@ -174,5 +231,26 @@ proptest! {
         let _either_way = engine.compile(pieces.concat());
         prop_assert_eq!(engine.eval::<i64>("[2**3, 64 >> 1][1] - 1").unwrap(), 31);
         prop_assert!(engine.compile("k<<<1, 2, 3>>>(4)").is_ok());
+    }
+
+    #[test]
+    fn a_launch_gets_the_values_that_were_written(
+        values in prop::collection::vec(prop::sample::select(&[
+            "7", "64 >> 2", "64>>1>>1", "1 << 2", "-3", "(2 + 3)", "[1, 2]", "max(1, 2)", "[4, 5][1]", "#{a: 1, b: 2}.b",
+            "if 2 > 1 { 3 } else { 4 }", "`${1 > 2}, ${3}`", "\">>>\"", "2 ** 3", "[1, 2].map(|x| x > 1)", "{ let n = 2; n }",
+        ][..]), 2..8),
+        has_smem: bool,
+        gap in prop::sample::select(&["", " ", "\n", " /* >>> */ "][..]),
+    ) {
+        let (mut engine, package) = (rhai::Engine::new(), rhai_cuda::CudaPackage::new());
+        package.register_into_engine(&mut engine).configure(&mut engine);
+        engine.register_fn("<<", |_: bool, written: rhai::Array| {
+            let Launch { grid, block, smem, arguments } = Launch::unpack(written).unwrap();
+            vec![[grid, block].into_iter().chain(smem).collect::<rhai::Dynamic>(), arguments.into()]
+        });
+        let (sizes, arguments) = values.split_at(values.len().min(2 + usize::from(has_smem)));
+        let [sizes, arguments] = [sizes, arguments].map(|part| part.join(&format!(",{gap}")));
+        let code = format!("let k = true; (k{gap}<<<{gap}{sizes}{gap}>>>{gap}({arguments})) == [[{sizes}], [{arguments}]]");
+        prop_assert!(engine.eval::<bool>(&code).unwrap(), "{}", code);
     }
 }

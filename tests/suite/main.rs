@@ -7,6 +7,7 @@ mod entries;
 mod files;
 mod guards;
 mod language;
+mod limits;
 #[cfg(feature = "plot")]
 mod pictures;
 mod prompt;

@@ -99,6 +99,8 @@ fn tab_completes_functions_variables_members_paths_and_commands() {
     assert_eq!(terminal.enter("gpu_ad\t([1], [2])"), "[3]  i32[1]");
     assert_eq!(terminal.enter("measur\t.dty\t"), "\"i32\"");
     assert_eq!(terminal.enter("opt\t.v\t"), "7");
+    terminal.enter("__global__ void k() {}");
+    assert_eq!(terminal.enter("k.n\t"), "\"k\"");
     assert_eq!(terminal.enter("read_text(\"scr\ta\t\")"), "\"42\"");
     assert_eq!(terminal.enter(":lo\t scr\t\t"), "42");
 }

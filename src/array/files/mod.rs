@@ -10,7 +10,6 @@ use super::{Array, Backend};
 use crate::base::{DType, Result};
 use crate::fail;
 use disk::Place;
-use std::path::Path;
 use std::sync::Arc;
 
 /// What a file holds.
@@ -42,17 +41,16 @@ impl Format {
 }
 
 /// Without a `dtype`, arrays keep the type that they were saved with, and a CSV is read as `f64`.
-pub fn load(backend: &Arc<Backend>, path: &Path, dtype: Option<DType>, dialect: &csv::Dialect) -> Result<Contents> {
-    let place = Place::to_read(backend.runtime().environment(), path)?;
+pub fn load(backend: &Arc<Backend>, place: &Place, dtype: Option<DType>, dialect: &csv::Dialect) -> Result<Contents> {
     let convert = |array: Array| dtype.map_or(Ok(array.clone()), |dtype| array.into_type(dtype));
-    let named = match Format::of(&place)? {
-        Format::Csv(_) => return csv::load(backend, &place, dtype.unwrap_or(DType::F64), dialect).map(Contents::One),
+    let named = match Format::of(place)? {
+        Format::Csv(_) => return csv::load(backend, place, dtype.unwrap_or(DType::F64), dialect).map(Contents::One),
         _ if *dialect != csv::Dialect::default() => {
-            fail!(Argument, "{} is not a CSV file, so its only option is dtype", path.display())
+            fail!(Argument, "{} is not a CSV file, so its only option is dtype", place.path.display())
         }
-        Format::Npy => return convert(npy::load(backend, &place)?).map(Contents::One),
-        Format::Npz => npy::load_archive(backend, &place)?,
-        Format::Safetensors => safetensors::load(backend, &place)?,
+        Format::Npy => return convert(npy::load(backend, place)?).map(Contents::One),
+        Format::Npz => npy::load_archive(backend, place)?,
+        Format::Safetensors => safetensors::load(backend, place)?,
     };
     named.into_iter().map(|(name, array)| Ok((name, convert(array)?))).collect::<Result<_>>().map(Contents::Named)
 }

@@ -1,12 +1,12 @@
 //! Rhai compares floats with a tolerance, and values of different types as always unequal and unordered.
 
-use crate::fail;
+use crate::base::{Error, ErrorKind};
 use crate::script::ScriptResult;
 use crate::script::catalog::Catalog;
 use rhai::{Dynamic, Engine, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Map, Module};
-use rhai::{NativeCallContext, Position, RhaiFunc, Shared};
+use rhai::{NativeCallContext, Position, RhaiFunc, Shared, Variant};
 use std::any::TypeId;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 macro_rules! exact {
     ($module:ident: $($operator:tt)*) => {$(
@@ -22,31 +22,47 @@ pub fn make_comparisons_exact(engine: &mut Engine, catalog: &Catalog) {
     refuse_mixed_types(&mut module, catalog);
     let exact = &mut module;
     exact!(exact: == != < <= > >=);
-    FuncRegistration::new("==").set_into_module(&mut module, lists_equal);
-    FuncRegistration::new("!=").set_into_module(&mut module, |context: NativeCallContext, left, right| {
-        lists_equal(context, left, right).map(|equal| !equal)
-    });
+    compare_by_items::<rhai::Array>(&mut module);
+    compare_by_items::<Map>(&mut module);
+    super::collections::register(&mut module);
     engine.set_fast_operators(false).register_global_module(module.into());
 }
 
+fn compare_by_items<T: Variant + Clone>(module: &mut Module) {
+    for (name, when_equal) in [("==", true), ("!=", false)] {
+        FuncRegistration::new(name).set_into_module(module, move |context: NativeCallContext, left: T, right: T| {
+            equal(&context, &Dynamic::from(left), &Dynamic::from(right)).map(|equal| equal == when_equal)
+        });
+    }
+}
+
+/// Equality of the items of lists and maps, where values of different types are simply unequal.
+///
 /// Rhai's own takes the mask that two arrays give for "unequal".
-fn lists_equal(context: NativeCallContext, left: rhai::Array, right: rhai::Array) -> ScriptResult<bool> {
-    if left.len() != right.len() {
-        return Ok(false);
+pub fn equal(context: &NativeCallContext, left: &Dynamic, right: &Dynamic) -> ScriptResult<bool> {
+    let all_equal = |pairs: &mut dyn Iterator<Item = (&Dynamic, &Dynamic)>| {
+        let mut answers = pairs.map(|(left, right)| equal(context, left, right));
+        answers.find(|answer| !matches!(answer, Ok(true))).unwrap_or(Ok(true))
+    };
+    if let (Ok(left), Ok(right)) = (left.as_array_ref(), right.as_array_ref()) {
+        return Ok(left.len() == right.len() && all_equal(&mut left.iter().zip(right.iter()))?);
     }
-    for (mut left, mut right) in left.into_iter().zip(right) {
-        let types_differ = left.type_id() != right.type_id();
-        match context.call_native_fn_raw("==", false, &mut [&mut left, &mut right]).map(|equal| equal.as_bool()) {
-            Ok(Ok(true)) => {}
-            Ok(Ok(false)) => return Ok(false),
-            Ok(Err(_)) => fail!(Argument, "lists that hold arrays cannot be compared: use all(a == b) on each pair"),
-            Err(error) if types_differ && matches!(*error, EvalAltResult::ErrorFunctionNotFound(..)) => {
-                return Ok(false);
-            }
-            Err(error) => return Err(error),
+    if let (Ok(left), Ok(right)) = (left.as_map_ref(), right.as_map_ref()) {
+        return Ok(left.keys().eq(right.keys()) && all_equal(&mut left.values().zip(right.values()))?);
+    }
+    let answer = context.call_native_fn_raw("==", false, &mut [&mut left.flatten_clone(), &mut right.flatten_clone()]);
+    match answer.map(|answer| answer.as_bool()) {
+        Ok(Ok(equal)) => Ok(equal),
+        Ok(Err(_)) => Err(Error::new(ErrorKind::Argument, "arrays in a list or a map cannot be compared as wholes")
+            .note("== gives a mask: write all(a == b) for each pair, as in list.some(|b| all(a == b))")
+            .into()),
+        Err(error)
+            if left.type_id() != right.type_id() && matches!(*error, EvalAltResult::ErrorFunctionNotFound(..)) =>
+        {
+            Ok(false)
         }
+        Err(error) => Err(error),
     }
-    Ok(true)
 }
 
 /// Only `x == ()` and `x != ()` keep their meaning across types.
@@ -55,6 +71,7 @@ fn refuse_mixed_types(module: &mut Module, catalog: &Catalog) {
     let mut families = vec![
         vec![TypeId::of::<i64>(), TypeId::of::<f64>()],
         vec![TypeId::of::<ImmutableString>(), TypeId::of::<char>()],
+        vec![TypeId::of::<Range<i64>>(), TypeId::of::<RangeInclusive<i64>>()],
     ];
     let rhai_types = [
         unit,
@@ -62,7 +79,7 @@ fn refuse_mixed_types(module: &mut Module, catalog: &Catalog) {
         TypeId::of::<rhai::Array>(),
         TypeId::of::<Map>(),
         TypeId::of::<FnPtr>(),
-        TypeId::of::<Range<i64>>(),
+        TypeId::of::<rhai::Blob>(),
         TypeId::of::<rhai::Instant>(),
     ];
     let own_types = catalog.types.iter().map(|own| own.id).filter(|id| !catalog.is_defined_for("==", *id));
@@ -80,7 +97,7 @@ fn refuse_mixed_types(module: &mut Module, catalog: &Catalog) {
     }
 }
 
-/// Rhai's `contains` and its kin read this very error as "unequal", so they go on working with mixed lists.
+/// [`equal`] reads this very error as "unequal", so that mixed lists can be searched.
 fn refuse(context: Option<NativeCallContext>, operands: &mut [&mut Dynamic]) -> ScriptResult<Dynamic> {
     let context = context.expect("the function is registered with a context");
     let name = |operand: &Dynamic| context.engine().map_type_name(operand.type_name());

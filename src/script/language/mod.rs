@@ -1,5 +1,6 @@
 //! Changes to Rhai's own functions, so that none of its traps reaches a user. `configure` opts into them.
 
+mod collections;
 mod comparisons;
 mod numbers;
 mod printing;
@@ -8,6 +9,7 @@ mod time;
 use super::Register;
 use crate::base::Result;
 use rhai::{Dynamic, Engine};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use comparisons::make_comparisons_exact;
@@ -16,16 +18,24 @@ pub const TOPICS: &[(&str, Register)] =
     &[("Printing", printing::register), ("Time", time::register), ("Plain numbers", numbers::register)];
 
 /// Ends any script, whatever `catch` is in the way, soon after `check` starts to fail.
-pub fn make_stoppable(engine: &mut Engine, check: impl Fn() -> Result<()> + Send + Sync + 'static) {
+///
+/// Setting `alarm` has the very next operation check, and `check` is told whether that is why it runs.
+pub fn make_stoppable(
+    engine: &mut Engine,
+    alarm: Arc<AtomicBool>,
+    check: impl Fn(bool) -> Result<()> + Send + Sync + 'static,
+) {
     const OPERATIONS_PER_CHECK: u64 = 64;
-    // Rhai's `map` and its kin make even these errors catchable, so once one is raised, every operation checks.
-    let stopping = AtomicBool::new(false);
     engine.on_progress(move |operations| {
-        if operations % OPERATIONS_PER_CHECK != 0 && !stopping.load(Relaxed) {
+        let is_alarmed = alarm.load(Relaxed);
+        if operations % OPERATIONS_PER_CHECK != 0 && !is_alarmed {
             return None;
         }
-        let reason = check().err();
-        stopping.store(reason.is_some(), Relaxed);
+        let reason = check(is_alarmed).err();
+        // Rhai's `map` and its kin make even these errors catchable, so once one is raised, every operation checks.
+        if reason.is_some() != is_alarmed {
+            alarm.store(reason.is_some(), Relaxed);
+        }
         reason.map(Dynamic::from)
     });
 }

@@ -2,8 +2,8 @@
 
 use crate::base::Result;
 use crate::script::argument::Exactly;
-use crate::script::{Call, FromScript};
-use std::ops::Range;
+use crate::script::{Call, FromScript, Registry, ScriptResult};
+use rhai::{Dynamic, FuncRegistration, Module, Variant};
 
 fn apply(name: &str, x: f64) -> f64 {
     let function = match name {
@@ -34,6 +34,8 @@ fn apply(name: &str, x: f64) -> f64 {
 }
 
 functions!(
+    also(register_ranges);
+
     /// Math takes whole numbers as well as floats. `log` is the natural logarithm, as it is for arrays.
     ///
     /// ```rhai
@@ -57,9 +59,18 @@ functions!(
     fn round_integer(_: &Call, number: Exactly<i64>) -> Result<i64> {
         Ok(number.0)
     }
-
-    #[script("..")]
-    fn range_to_whole_float(_: &Call, start: Exactly<i64>, end: Exactly<f64>) -> Result<Range<i64>> {
-        Ok(start.0..i64::from_script(end.0.into())?)
-    }
 );
+
+/// The ends of a range may be floats such as `1e6`, if they are whole.
+fn register_ranges(registry: &mut Registry) {
+    fn between<Start: Variant + Clone, End: Variant + Clone>(module: &mut Module) {
+        let ends = |start: Start, end: End| -> ScriptResult<_> {
+            Ok((i64::from_script(Dynamic::from(start))?, i64::from_script(Dynamic::from(end))?))
+        };
+        FuncRegistration::new("..").set_into_module(module, move |a: Start, b: End| ends(a, b).map(|(a, b)| a..b));
+        FuncRegistration::new("..=").set_into_module(module, move |a: Start, b: End| ends(a, b).map(|(a, b)| a..=b));
+    }
+    between::<i64, f64>(registry.module());
+    between::<f64, i64>(registry.module());
+    between::<f64, f64>(registry.module());
+}

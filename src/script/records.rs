@@ -1,0 +1,31 @@
+//! Lists of maps, of benchmarks or of `traffic` rows, as the rows of a report or a plot.
+
+use super::argument::expected;
+use super::{benchmarks, inspection};
+use crate::base::Result;
+use crate::measure::Measurement;
+use crate::runtime::TrafficLine;
+use rhai::{Dynamic, Map};
+use std::collections::BTreeSet;
+
+fn fields(value: &Dynamic) -> Option<Map> {
+    let of_benchmark = || value.read_lock::<Measurement>().map(|result| benchmarks::fields(&result));
+    let of_traffic = || value.read_lock::<TrafficLine>().map(|row| inspection::fields(&row));
+    value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic)
+}
+
+/// The fields of each item, if `value` is a list that starts with a record.
+pub fn records(value: &Dynamic) -> Result<Option<Vec<Map>>> {
+    let Some(items) = value.as_array_ref().ok().filter(|items| items.first().and_then(fields).is_some()) else {
+        return Ok(None);
+    };
+    let record = |item| fields(item).ok_or_else(|| expected("a map, as the first row is", item));
+    items.iter().map(record).collect::<Result<_>>().map(Some)
+}
+
+/// The keys that any of them has.
+pub fn keys(records: &[Map]) -> BTreeSet<&str> {
+    let mut keys = BTreeSet::new();
+    keys.extend(records.iter().flat_map(Map::keys).map(|key| key.as_str()));
+    keys
+}
