@@ -1,7 +1,7 @@
 //! Elementwise operations on arrays and numbers.
 
-use super::functions::{self, Rule};
-use super::promote::{self, Category, category, fit, floating, widened};
+use super::functions::{self, Rule, Typed};
+use super::promote::{self, Category, category, fit, widened};
 use super::recipe::{Op, Operand, Operands};
 use super::{Array, Backend};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -32,7 +32,6 @@ impl Term {
     }
 
     /// As [`Term::into_operand`], but a number beside 16-bit floats keeps the digits that they are computed with.
-    #[inline]
     fn into_factor(self, dtype: DType) -> Result<Operand> {
         match self {
             Self::Scalar(value) if widened(dtype) != dtype => {
@@ -99,41 +98,25 @@ impl Backend {
     pub fn call<const N: usize>(self: &Arc<Self>, name: &str, terms: [Term; N]) -> Result<Array> {
         let Some(rule) = functions::rule(name, N) else { fail!(Argument, "there is no elementwise function {name}") };
         if let Rule::Logical(op) = rule {
-            return self.apply(op, DType::Bool, terms.into_iter().map(Term::into_truth).collect());
+            return self.apply(op.clone(), DType::Bool, terms.into_iter().map(Term::into_truth).collect());
         }
-        let dtype = promote::result_type(&terms.each_ref())?;
-        let refusal =
-            |hint| Err(Error::new(ErrorKind::DType, format!("{name} does not work on {dtype} elements")).note(hint));
-        let operands = |terms: [Term; N], dtype| -> Result<Operands> {
-            let mut operands = Operands::new();
-            for term in terms {
-                operands.push(term.into_factor(dtype)?);
+        let promoted = promote::result_type(&terms.each_ref())?;
+        let typed = rule.typed(promoted).filter(|_| widened(promoted) == promoted || name != "nextafter");
+        let Some(Typed { op, operands: dtype, result }) = typed else { return Err(refusal(name, promoted)) };
+        if let Rule::Test(_) = rule {
+            return self.test(op.clone(), dtype, terms);
+        }
+        let mut operands = Operands::new();
+        for term in terms {
+            match term {
+                Term::Array(array) if array.dtype == dtype => operands.push(Operand::Array(array)),
+                other => operands.push(other.into_factor(dtype)?),
             }
-            Ok(operands)
-        };
-        match (rule, category(dtype)) {
-            (Rule::Numeric { .. } | Rule::Dividing { .. }, Category::Bool) => {
-                refusal("use ! & | ^ on masks, or convert with .astype(\"i32\")")
-            }
-            (Rule::Bitwise(_), Category::Float) => {
-                refusal("compare first, as in (a > 0) & (b > 0), or use logical_and and its kin")
-            }
-            (Rule::Floating(_), _) if name == "nextafter" && dtype.size() == 2 && dtype.is_float() => {
-                refusal("it needs f32 or f64")
-            }
-            (Rule::Test(op), _) => self.test(op, dtype, terms),
-            (Rule::Floating(op), _) => self.apply(op, floating(dtype), operands(terms, floating(dtype))?),
-            (Rule::Dividing { integer, .. }, Category::Integer) => self.divide(integer, dtype, operands(terms, dtype)?),
-            (Rule::Numeric { float, integer }, _) if matches!(name, "**" | "pow") => {
-                self.power(if dtype.is_float() { float } else { integer }, dtype, operands(terms, dtype)?)
-            }
-            (Rule::Same(op) | Rule::Bitwise(op) | Rule::Logical(op), _) => {
-                self.apply(op, dtype, operands(terms, dtype)?)
-            }
-            (
-                Rule::Split { float, integer } | Rule::Numeric { float, integer } | Rule::Dividing { float, integer },
-                _,
-            ) => self.apply(if dtype.is_float() { float } else { integer }, dtype, operands(terms, dtype)?),
+        }
+        match rule {
+            Rule::Dividing { .. } if dtype.is_integer() => self.divide(op.clone(), result, operands),
+            Rule::Power { .. } => self.power(op.clone(), result, operands),
+            _ => self.apply(op.clone(), result, operands),
         }
     }
 
@@ -168,15 +151,24 @@ impl Backend {
                 Error::new(ErrorKind::DType, headline).note(format!("write {exponent:?} for a result in floats"))
             );
         }
-        let simple = functions::simple_power(exponent).filter(|_| dtype.is_float());
+        let simple = functions::SIMPLE_POWERS.iter().find(|(power, _)| *power == exponent && dtype.is_float());
         operands.truncate(if simple.is_some() { 1 } else { 2 });
-        self.apply(simple.unwrap_or(op), dtype, operands)
+        self.apply(simple.map_or(op, |(_, op)| op.clone()), dtype, operands)
     }
 
     /// `chosen` where `condition` holds, and `other` elsewhere.
     pub fn select(self: &Arc<Self>, condition: Term, chosen: Term, other: Term) -> Result<Array> {
         let dtype = promote::result_type(&[&chosen, &other])?;
         let operands = smallvec![condition.into_truth(), chosen.into_operand(dtype)?, other.into_operand(dtype)?];
-        self.apply(Op::Code("$0 ? $1 : $2"), dtype, operands)
+        self.apply(functions::SELECT, dtype, operands)
     }
+}
+
+fn refusal(name: &str, dtype: DType) -> Error {
+    let hint = match (category(dtype), name) {
+        (Category::Bool, _) => "use ! & | ^ on masks, or convert with .astype(\"i32\")",
+        (_, "nextafter") => "it needs f32 or f64",
+        _ => "compare first, as in (a > 0) & (b > 0), or use logical_and and its kin",
+    };
+    Error::new(ErrorKind::DType, format!("{name} does not work on {dtype} elements")).note(hint)
 }

@@ -1,7 +1,7 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
 use super::checks::Checks;
-use super::fuse::Kernels;
+use super::fuse::{Evaluators, Kernels};
 use super::standalone::Variant;
 use super::storage::Storage;
 use crate::base::{DType, Result};
@@ -17,6 +17,7 @@ pub struct Backend {
     /// In order of creation, among entries that have since been computed or dropped.
     pending: Mutex<Vec<Weak<Storage>>>,
     pub(super) fused: Kernels,
+    pub(super) evaluators: Evaluators,
     pub(super) standalone: Cache<Variant, Function>,
     /// Of the users' expressions, by their C++ function.
     pub(super) expression_types: Cache<Arc<str>, DType>,
@@ -33,6 +34,7 @@ impl Backend {
     pub fn new(runtime: Arc<Runtime>) -> Arc<Self> {
         Arc::new(Self {
             heavy_bytes_log2: (runtime.info().total_memory / 64).max(1).ilog2(),
+            evaluators: Evaluators::new(runtime.info().kind),
             runtime,
             pending: Mutex::default(),
             fused: Kernels::default(),
@@ -117,9 +119,11 @@ impl Backend {
 
 /// Drops stale entries whenever the list is full, so that it stays in proportion to the live ones.
 pub(super) fn push_pruning(list: &mut Vec<Weak<Storage>>, storage: &Arc<Storage>, is_live: fn(&Weak<Storage>) -> bool) {
+    // Enough for the steps of several expressions, so that most are gone before they are looked at.
+    const LEAST_ROOM: usize = 64;
     if list.len() == list.capacity() {
         list.retain(is_live);
-        list.reserve(list.len().max(4));
+        list.reserve(list.len().max(LEAST_ROOM));
     }
     list.push(Arc::downgrade(storage));
 }

@@ -32,6 +32,12 @@ pub fn wrapping(dtype: DType) -> &'static str {
     }
 }
 
+/// The code of an operation whose result is of `dtype`, with its `$` signs filled in.
+pub fn expression(code: &str, dtype: DType, operands: impl Iterator<Item = String>) -> String {
+    let typed = code.replace("$T", computed(dtype)).replace("$U", wrapping(dtype));
+    operands.enumerate().fold(typed, |code, (number, operand)| code.replace(&format!("${number}"), &operand))
+}
+
 /// `code`, after the headers that it needs. Each of the others would add about a millisecond to its compile time.
 pub fn with_headers(code: &str) -> String {
     const NEEDED_FOR: [(&str, &str); 5] = [

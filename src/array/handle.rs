@@ -97,15 +97,17 @@ impl Array {
 impl Backend {
     /// Refuses an array of another device.
     pub fn check_owns(&self, array: &Array) -> Result<()> {
-        if std::ptr::eq(self, &**array.backend()) {
-            return Ok(());
-        }
+        if std::ptr::eq(self, &**array.backend()) { Ok(()) } else { Err(self.foreign(array)) }
+    }
+
+    #[cold]
+    fn foreign(&self, array: &Array) -> Error {
         let [here, there] = [self, array.backend()].map(|backend| {
             let info = backend.runtime().info();
             format!("{} (device {})", info.name, info.index)
         });
-        Err(Error::new(ErrorKind::Argument, format!("an array on {there} cannot be used on {here}"))
-            .note("copy it over first, with a.to(0) or a.to(\"emulator\")"))
+        Error::new(ErrorKind::Argument, format!("an array on {there} cannot be used on {here}"))
+            .note("copy it over first, with a.to(0) or a.to(\"emulator\")")
     }
 
     /// The bytes that such an array takes, unless that is more than the device has.
@@ -127,6 +129,8 @@ impl Backend {
     }
 
     /// The pending result of an elementwise operation, in the shape that its operands broadcast to.
+    ///
+    /// Its steps are inlined, since on small arrays moving a recipe from call to call takes longer than the kernel.
     pub(super) fn apply(self: &Arc<Self>, op: Op, dtype: DType, operands: Operands) -> Result<Array> {
         let mut layouts = operands.iter().filter_map(Operand::layout);
         let layout = match layouts.clone().next() {
@@ -139,6 +143,7 @@ impl Backend {
     }
 
     /// An elementwise operation on operands that broadcast to the shape of the dense `layout`.
+    #[inline(always)]
     pub(super) fn recipe(&self, op: Op, dtype: DType, layout: Layout, mut operands: Operands) -> Result<Recipe> {
         for operand in &mut operands {
             if let Operand::Array(array) | Operand::Table(array) | Operand::Target(array) = operand {
@@ -150,6 +155,7 @@ impl Backend {
         Recipe::new(op, dtype, layout, operands)
     }
 
+    #[inline(always)]
     pub(super) fn defer(self: &Arc<Self>, recipe: Recipe) -> Result<Array> {
         let (dtype, layout) = (recipe.dtype, recipe.layout.clone());
         let array = Array { storage: Storage::pending(self, recipe), dtype, layout };

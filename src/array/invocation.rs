@@ -43,6 +43,10 @@ impl Invocation {
         self.params.extend_from_slice(&(value as u32).to_le_bytes());
     }
 
+    pub fn structure(&mut self, value: &impl bytemuck::NoUninit) {
+        self.params.extend_from_slice(bytemuck::bytes_of(value));
+    }
+
     /// A pointer to a whole buffer, or null.
     pub fn buffer(&mut self, buffer: Option<&Buffer>, role: Role) {
         self.u64(buffer.map_or(0, Buffer::address));

@@ -110,15 +110,21 @@ const MOST: Cost = Cost { weight: 80, paths: 4096 };
 
 impl Recipe {
     /// Computes operands as need be, to keep the formula small.
+    #[inline(always)]
     pub fn new(op: Op, dtype: DType, layout: Layout, operands: Operands) -> Result<Self> {
         operands.iter().filter_map(Operand::storage).for_each(|storage| storage.add_reader());
         let mut recipe = Self { op, dtype, layout, operands, cost: Cost::ONE, repeats: 0 };
-        while !recipe.weigh() {
-            let pending = recipe.storages().filter(|storage| storage.is_pending());
+        recipe.keep_small()?;
+        Ok(recipe)
+    }
+
+    fn keep_small(&mut self) -> Result<()> {
+        while !self.weigh() {
+            let pending = self.storages().filter(|storage| storage.is_pending());
             let Some(heaviest) = pending.max_by_key(|storage| storage.cost().weight) else { break };
             heaviest.compute()?;
         }
-        Ok(recipe)
+        Ok(())
     }
 
     /// Works out the cost, and says whether it is within the bounds.

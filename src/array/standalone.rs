@@ -49,7 +49,6 @@ impl Variant {
             Self::SortCount(radix) => ("array_sort_count", radix.source(), builtin_file!("sort_count.cu")),
             Self::SortScatter { radix, position, carries_places } => {
                 let carries = u8::from(carries_places);
-
                 let settings =
                     format!("{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}", radix.source());
                 ("array_sort_scatter", settings, builtin_file!("sort_scatter.cu"))

@@ -2,7 +2,7 @@
 
 use super::recipe::{Cost, Recipe};
 use super::{Backend, fuse};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, Result};
 use crate::runtime::Buffer;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -14,6 +14,8 @@ pub struct Storage {
     outcome: OnceLock<Result<Buffer>>,
     /// Locks are taken from a result towards its operands, so they cannot form a circle.
     recipe: Mutex<Option<Recipe>>,
+    /// The recipe's, kept where reading it takes no lock.
+    pending_cost: Cost,
     /// How many operands of recipes refer to it.
     readers: AtomicUsize,
     /// The checks that its values depend on and that nobody has looked at yet. See [`super::checks`].
@@ -23,10 +25,12 @@ pub struct Storage {
 }
 
 impl Storage {
+    #[inline(always)]
     fn new(backend: &Arc<Backend>, outcome: OnceLock<Result<Buffer>>, recipe: Option<Recipe>) -> Arc<Self> {
         Arc::new(Self {
             backend: backend.clone(),
             outcome,
+            pending_cost: recipe.as_ref().map_or(Cost::ONE, |recipe| recipe.cost),
             recipe: Mutex::new(recipe),
             readers: 0.into(),
             doubts: 0.into(),
@@ -38,6 +42,7 @@ impl Storage {
         Self::new(backend, Ok(buffer).into(), None)
     }
 
+    #[inline(always)]
     pub fn pending(backend: &Arc<Backend>, recipe: Recipe) -> Arc<Self> {
         let storage = Self::new(backend, OnceLock::new(), Some(recipe));
         backend.add_pending(&storage);
@@ -61,7 +66,7 @@ impl Storage {
     pub fn cost(&self) -> Cost {
         match self.buffer() {
             Some(buffer) => Cost { weight: 1 + (buffer.bytes() >> self.backend.heavy_bytes_log2) as usize, paths: 1 },
-            None => self.with_recipe(|recipe| recipe.cost).unwrap_or(Cost::ONE),
+            None => self.pending_cost,
         }
     }
 
@@ -71,8 +76,7 @@ impl Storage {
             let mut slot = self.recipe.lock();
             if let Some(recipe) = slot.as_ref() {
                 let outcome = fuse::run(self, recipe);
-                let was_stopped = |error: &Error| matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Timeout);
-                if let Some(error) = outcome.as_ref().err().filter(|error| was_stopped(error)) {
+                if let Some(error) = outcome.as_ref().err().filter(|error| error.kind.is_stop()) {
                     return Err(error.clone());
                 }
                 self.outcome.get_or_init(|| outcome);

@@ -51,7 +51,8 @@ pub struct Formula<'a> {
     pub doubts: u64,
     /// Whether the kernel can hold a row, and so take in reductions of it.
     holds_rows: bool,
-    inlined: SmallVec<[(*const Storage, Layout, StepId); 12]>,
+    /// The shared values that it has taken in, each through one view.
+    inlined: Vec<(*const Storage, Layout, StepId)>,
 }
 
 /// After this many kernels have computed a shared value on their way, the next one keeps it.
@@ -72,7 +73,7 @@ impl<'a> Formula<'a> {
             tables: Vec::new(),
             doubts: 0,
             holds_rows: false,
-            inlined: SmallVec::new(),
+            inlined: Vec::new(),
         }
     }
 
@@ -131,6 +132,7 @@ impl<'a> Formula<'a> {
         self.inputs.iter().filter(|input| input.buffer.is_some())
     }
 
+    #[inline(always)]
     fn push(&mut self, dtype: DType, kind: StepKind) -> StepId {
         self.steps.push(Step { dtype, kind });
         (self.steps.len() - 1) as StepId
@@ -199,7 +201,9 @@ impl<'a> Formula<'a> {
             }
             if let Some(step) = storage.with_recipe(|recipe| self.inline(storage, recipe, layout)).flatten() {
                 let step = step?;
-                self.inlined.push((address, layout.clone(), step));
+                if Arc::strong_count(storage) > 1 {
+                    self.inlined.push((address, layout.clone(), step));
+                }
                 return Ok(step);
             }
         }

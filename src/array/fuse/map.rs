@@ -5,7 +5,6 @@ use super::formula::Formula;
 use super::space::{Output, Space};
 use crate::array::invocation::Geometry;
 use crate::array::layout::Shape;
-
 use crate::base::Result;
 use crate::runtime::{Buffer, Role};
 use std::cmp::Reverse;
@@ -28,13 +27,14 @@ impl Formula<'_> {
         if !is_guarded && let Some(result) = self.store_without_kernel(buffer, output) {
             return result;
         }
+        let mut order: Shape = (0..self.shape.len()).collect();
+        order.sort_by_key(|axis| Reverse(output.layout.strides[*axis].unsigned_abs()));
+        if !is_guarded && let Some(result) = self.evaluate(buffer, output, role, &order) {
+            return result;
+        }
         let choice = match self.has_reductions() {
             true => self.by_rows(output),
-            false => {
-                let mut order: Shape = (0..self.shape.len()).collect();
-                order.sort_by_key(|axis| Reverse(output.layout.strides[*axis].unsigned_abs()));
-                self.by_tiles(output, &order).unwrap_or_else(|| self.by_packs(output, &order))
-            }
+            false => self.by_tiles(output, &order).unwrap_or_else(|| self.by_packs(output, &order)),
         };
         let mut call = self.invocation(&choice.space, Method { is_guarded, ..choice.method })?;
         call.view(buffer, output.dtype, output.layout, role);
@@ -69,7 +69,6 @@ impl Formula<'_> {
 
     fn by_packs(&self, output: Output, order: &[usize]) -> Choice {
         let space = Space::new(self, Some(output), order.iter().copied(), 0);
-
         let (mut width, mut unroll) = (1, 1);
         if !self.is_small() {
             width = space.widest_pack(self, Some(output));

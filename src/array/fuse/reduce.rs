@@ -6,7 +6,6 @@ use super::space::Space;
 use crate::array::invocation::{Geometry, Invocation};
 use crate::array::layout::Shape;
 use crate::array::reduce::Reduction;
-
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Mailbox, Role};
 use std::cmp::Reverse;

@@ -227,9 +227,7 @@ impl Blueprint<'_> {
                 cast(format!("custom{id}({})", operands.iter().map(operand).collect::<Vec<_>>().join(", ")))
             }
             StepKind::Apply(Op::Code(code) | Op::Costly(code), operands) => {
-                let typed = code.replace("$T", cpp::computed(*dtype)).replace("$U", cpp::wrapping(*dtype));
-                let fill = |code: String, (number, id)| code.replace(format!("${number}").as_str(), &operand(id));
-                cast(operands.iter().enumerate().fold(typed, fill))
+                cast(cpp::expression(code, *dtype, operands.iter().map(operand)))
             }
         };
         format!("    const auto v{id} = {value};\n")

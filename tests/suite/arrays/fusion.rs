@@ -33,20 +33,72 @@ fn a_value_that_is_used_again_and_again_is_kept() {
     .prints(&["a recording of 2 steps", "a recording of 4 steps", "a recording of 10 steps"]);
 }
 
-#[test]
-fn new_numbers_and_lengths_compile_nothing() {
+/// Runs the scripts in turn with one new cache, and counts its entries after each.
+fn cached_after<const N: usize>(scripts: [String; N]) -> [usize; N] {
     let folder = Folder::new();
     let cache = folder.path().join("cache");
     let folder = folder.env("XDG_CACHE_HOME", cache.to_str().unwrap());
-    let cached_after = |lengths: &str| {
-        folder
-            .run(&format!("for n in {lengths} {{ let a = (arange(n) * 0.5 + n).compute(); sum(a[1..] * n); }}"))
-            .succeeds();
+    scripts.map(|script| {
+        folder.run(&script).succeeds();
         glob::glob(&format!("{}/**/*", cache.display())).unwrap().count()
-    };
-    let first = cached_after("[10]");
+    })
+}
+
+#[test]
+fn new_numbers_and_lengths_compile_nothing() {
+    let [first, then] =
+        cached_after(["[10]", "2..200"].map(|lengths| {
+            format!("for n in {lengths} {{ let a = (arange(n) * 0.5 + n).compute(); sum(a[1..] * n); }}")
+        }));
     assert!(first > 0);
-    assert_eq!(cached_after("2..200"), first);
+    assert_eq!(then, first);
+}
+
+#[test]
+fn new_expressions_of_small_arrays_compile_nothing() {
+    let expressions = "[exp(a) * b - 2, where(a > b, a.T, b[0]), atan2(a[1..], b[..-1]) ** 2, (a < 1) & !(b == a)]";
+    let [first, then] = cached_after(["a + b", expressions].map(|work| {
+        format!("let a = gpu([[0.5, 1.0], [2.0, 3.0]]); let b = a.copy().compute(); let results = {work};")
+    }));
+    assert!(first > 0);
+    assert_eq!(then, first);
+}
+
+/// Recorded work is always compiled.
+#[test]
+fn small_formulas_give_the_bits_of_their_compiled_kernels() {
+    run(r#"
+        fn compare(work, a, b) {
+            let compiled = [];
+            record(|| compiled.push(work.call(a, b).compute())).replay();
+            let evaluated = work.call(a, b);
+            assert_eq(evaluated.to_array().to_string(), compiled[0].to_array().to_string());
+        }
+        let for_all = [
+            |a, b| (a + b) * (a - b) - abs(-a) + sign(b) * square(a) + 3,
+            |a, b| maximum(a, b.T) - minimum(a[1], b[[.., 2..3]]) + a / 3 + a % 4 + floor_divide(a, 3) + remainder(b, -3),
+            |a, b| where((a < b) & !(a == 1) | (a >= 5) ^ (b != 2), a, -b) + (a <= b) + logical_or(a > 2, signbit(b)),
+            |a, b| logical_xor(isnan(a), logical_not(isfinite(b) | isinf(a))) & gpu([true, false, true, true]),
+            |a, b| a.every(-1, 1)[1..] ** 2 + b[..-1].astype("bool"),
+        ];
+        let for_floats = [
+            |a, b| floor(a) + ceil(b) * trunc(a) - round(b) + reciprocal(a) + copysign(a, b) + nextafter(a, b),
+            |a, b| sqrt(a) + rsqrt(b) + cbrt(a) + a ** 3 + b ** 0.5 + a ** -0.5 + b ** -1 + a ** b,
+            |a, b| exp(a) + exp2(b) + expm1(a) + log(b) + log1p(a) + log2(b) + log10(a) + erf(b) + sigmoid(a),
+            |a, b| sin(a) + cos(b) + tan(a) + sinh(b) + cosh(a) + tanh(b) + asinh(a) + atan(b) + atan2(a, b),
+            |a, b| asin(a / 8) + acos(b / 8) + acosh(a + 1) + atanh(b / 8) + hypot(a, b) + logaddexp(a, b),
+        ];
+        let for_integers = [|a, b| (a & b | 8) ^ !a + (a << b) - (b >> a) + a ** abs(b)];
+        let whole = [[0, 1, -2, 7], [5, -1, 2, 2], [3, 3, 6, -7], [1, 4, 0, 5]];
+        let real = [[0.0, 1.0, -2.5, 7.0], [0.3, 1e30, 2.0, 0.0 / 0.0], [3.5, -0.0, 6.1, 1.0 / 0.0], [1.7, 4.2, 0.9, 5.0]];
+        for dtype in ["f32", "f64", "i32", "i64"] {
+            let a = gpu(if dtype[0] == 'f' { real } else { whole }, dtype);
+            let b = a.T.every(-1, 0).copy().compute();
+            for work in for_all + if dtype[0] == 'f' { for_floats } else { for_integers } { compare(work, a, b); }
+        }
+        print("same");
+    "#)
+    .prints(&["same"]);
 }
 
 #[test]

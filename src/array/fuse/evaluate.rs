@@ -1,0 +1,151 @@
+//! Runs a small formula without compiling it, as a program for `kernels/builtin/evaluate.cu`.
+
+use super::formula::{Formula, StepKind};
+use super::space::{Output, Space};
+use super::vocabulary::{Vocabulary, Word};
+use crate::array::invocation::{Geometry, Invocation, use_of};
+use crate::array::layout::Layout;
+use crate::base::{DType, Result};
+use crate::device::DeviceKind;
+use crate::runtime::{Buffer, Function, Role, Runtime};
+use bytemuck::{Pod, Zeroable};
+use std::sync::OnceLock;
+
+pub const MOST_OPERANDS: usize = 10;
+pub const MOST_STEPS: usize = 24;
+const THREADS: usize = 128;
+
+/// The first also serves formulas of nothing but `bool`.
+const TYPES: [DType; 4] = [DType::I32, DType::I64, DType::F32, DType::F64];
+
+/// One device's evaluating kernels, each made on first need.
+pub struct Evaluators {
+    most_elements: usize,
+    by_type: [Evaluator; TYPES.len()],
+}
+
+#[derive(Default)]
+struct Evaluator {
+    vocabulary: OnceLock<Vocabulary>,
+    function: OnceLock<Function>,
+}
+
+impl Evaluators {
+    pub fn new(kind: DeviceKind) -> Self {
+        // The emulator has no idle cores to hide the extra instructions in.
+        let most_elements = if kind == DeviceKind::Gpu { 1 << 15 } else { 64 };
+        Self { most_elements, by_type: Default::default() }
+    }
+}
+
+impl Evaluator {
+    fn function(&self, vocabulary: &Vocabulary, runtime: &Runtime) -> Result<Function> {
+        if let Some(function) = self.function.get() {
+            return Ok(function.clone());
+        }
+        let function = runtime.builtin(&vocabulary.source(), "array_evaluate")?;
+        Ok(self.function.get_or_init(|| function).clone())
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Operand {
+    address_or_bits: u64,
+    strides: [i32; 2],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Program {
+    out: Operand,
+    operands: [Operand; MOST_OPERANDS],
+    size: u32,
+    columns: u32,
+    are_views: u16,
+    are_bools: u16,
+    length: u32,
+    steps: [[u8; 4]; MOST_STEPS],
+}
+
+impl Formula<'_> {
+    /// As [`Formula::store`], unless the formula needs a kernel of its own. `order` lists the axes from the outermost.
+    pub fn evaluate(&self, buffer: &Buffer, output: Output, role: Role, order: &[usize]) -> Option<Result<()>> {
+        let (evaluators, runtime) = (&self.backend.evaluators, self.backend.runtime());
+        // What is replayed or timed is worth compiling, and steps that run one at a time are the reference in tests.
+        if self.size() > evaluators.most_elements || !self.backend.fuses() || runtime.keeps_commands() {
+            return None;
+        }
+        let dtype = self.steps.iter().map(|step| step.dtype).find(|dtype| *dtype != DType::Bool).unwrap_or(TYPES[0]);
+        let evaluator = &evaluators.by_type[TYPES.iter().position(|known| *known == dtype)?];
+        let vocabulary = evaluator.vocabulary.get_or_init(|| Vocabulary::new(dtype));
+        let mut program = Program::zeroed();
+        self.encode_steps(&mut program, dtype, vocabulary)?;
+        self.encode_views(&mut program, buffer, output, order)?;
+        Some(evaluator.function(vocabulary, runtime).and_then(|function| {
+            let mut call = Invocation::new(function);
+            call.structure(&program);
+            for (input, buffer) in self.inputs.iter().filter_map(|input| Some((input, input.buffer.as_ref()?))) {
+                call.uses.push(use_of(buffer, input.dtype, &input.layout, Role::Read));
+            }
+            call.uses.push(use_of(buffer, output.dtype, output.layout, role));
+            call.run(self.backend, Geometry::flat(self.size().div_ceil(THREADS), THREADS))
+        }))
+    }
+
+    /// The inputs are the first operands, and the constants follow.
+    fn encode_steps(&self, program: &mut Program, dtype: DType, vocabulary: &Vocabulary) -> Option<()> {
+        let operands = self.inputs.len() + self.constants.len();
+        let length = self.steps.len() - operands;
+        if operands > MOST_OPERANDS || !(1..=MOST_STEPS).contains(&length) {
+            return None;
+        }
+        let mut places = [0; MOST_OPERANDS + MOST_STEPS];
+        let (mut inputs, mut constants, mut results) = (0.., self.inputs.len().., MOST_OPERANDS..);
+        for (id, step) in self.steps.iter().enumerate() {
+            let place = match &step.kind {
+                _ if step.dtype != dtype && step.dtype != DType::Bool => None,
+                StepKind::Position | StepKind::Pointer => None,
+                StepKind::Load => inputs.next(),
+                StepKind::Constant => constants.next(),
+                StepKind::Apply(op, arguments) => {
+                    let types = arguments.iter().take(3).map(|id| self.steps[usize::from(*id)].dtype);
+                    let number = vocabulary.number(Word::new(op, step.dtype, types)?)?;
+                    // A missing argument repeats the first, so that the kernel reads nothing unwritten.
+                    let [a, b, c] = [0, 1, 2].map(|n| places[usize::from(*arguments.get(n).unwrap_or(&arguments[0]))]);
+                    results.next().inspect(|place| program.steps[place - MOST_OPERANDS] = [number, a, b, c])
+                }
+            }?;
+            places[id] = place as u8;
+            // Every result but the last stays in the kernel, where a bool is held as any other value.
+            if step.dtype == DType::Bool && (place < MOST_OPERANDS || id == usize::from(self.result)) {
+                program.are_bools |= 1 << place.min(MOST_OPERANDS);
+            }
+        }
+        for (operand, bits) in program.operands[self.inputs.len()..].iter_mut().zip(&self.constants) {
+            operand.address_or_bits = *bits;
+        }
+        program.length = length as u32;
+        Some(())
+    }
+
+    /// The views must all be matrices, once their axes are merged.
+    fn encode_views(&self, program: &mut Program, buffer: &Buffer, output: Output, order: &[usize]) -> Option<()> {
+        let space = Space::new(self, Some(output), order.iter().copied(), 0);
+        if space.lengths.len() > 2 || space.is_wide() {
+            return None;
+        }
+        let view = |buffer: &Buffer, dtype: DType, layout: &Layout, member: usize| {
+            let strides = &space.groups[usize::from(space.members[member])];
+            let strides = [strides[0], strides[strides.len() - 1]].map(|stride| stride as i32);
+            Operand { address_or_bits: buffer.address() + (layout.offset * dtype.size()) as u64, strides }
+        };
+        program.out = view(buffer, output.dtype, output.layout, 0);
+        for (number, input) in self.inputs.iter().enumerate() {
+            program.operands[number] = view(input.buffer.as_ref()?, input.dtype, &input.layout, number + 1);
+        }
+        program.are_views = (1 << self.inputs.len()) - 1;
+        (program.size, program.columns) = (space.columns as u32, *space.lengths.last()? as u32);
+        Some(())
+    }
+}
