@@ -1,5 +1,6 @@
 //! Many small launches for the price of one. A launch costs the driver nearly 4 µs, and changing a node of a graph a
 //! tenth of that, so a backlog of launches goes through a graph that is kept for that run of kernels.
+//! A graph of one launch is quicker too, from the call to the kernel's start.
 #![allow(unsafe_code)]
 
 use super::context::{Context, Graph};

@@ -36,6 +36,8 @@ pub struct Gpu {
     graphs: FxHashMap<u32, Graph>,
     /// By their kernels. A run of kernels gets a batch when it comes a second time.
     batches: FxHashMap<[u32; BATCH], Option<Batch>>,
+    /// By kernel: how often it was launched without one, and its graph.
+    single_graphs: FxHashMap<u32, (u32, Option<Batch>)>,
     functions: FxHashMap<u32, Function>,
     modules: FxHashMap<u32, Module>,
     blas: Option<Blas>,
@@ -59,6 +61,7 @@ impl Gpu {
         Ok(Self {
             graphs: FxHashMap::default(),
             batches: FxHashMap::default(),
+            single_graphs: FxHashMap::default(),
             functions: FxHashMap::default(),
             modules: FxHashMap::default(),
             blas: None,
@@ -142,6 +145,7 @@ impl Device for Gpu {
 
     fn unload(&mut self, module: u32) -> Result<()> {
         self.batches.clear();
+        self.single_graphs.retain(|function, _| self.functions[function].module != module);
         self.functions.retain(|_, function| function.module != module);
         self.guards.forget(module);
         self.modules.remove(&module);

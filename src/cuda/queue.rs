@@ -21,6 +21,9 @@ const STALL: Duration = Duration::from_millis(150);
 const MOST_BATCHED_THREADS: u64 = 1 << 19;
 const MOST_BATCHES: usize = 64;
 
+/// A kernel gets a graph of its own once it has been launched this often, which pays for making one.
+const LAUNCHES_WITHOUT_GRAPH: u32 = 16;
+
 fn threads(launch: &Launch) -> u64 {
     launch.grid.volume().saturating_mul(launch.block.volume())
 }
@@ -43,7 +46,9 @@ impl Gpu {
         if stamps_before && self.unstamped_weight > 0 {
             self.stamp(step.id - 1)?;
         }
-        self.enqueue(step, true)?;
+        if !self.queue_as_graph(step)? {
+            self.enqueue(step, true)?;
+        }
         self.note_queued(step.id, weight.max(LAUNCH_WEIGHT))?;
         // Each launch gets the whole `printf` buffer, which the driver would otherwise overwrite.
         if self.has_printed && self.drain()? {
@@ -75,15 +80,37 @@ impl Gpu {
         }
         let kernels = std::array::from_fn(|index| launches[index].function);
         let Some(known) = self.batches.insert(kernels, None) else { return Ok(false) };
+        let batch = self.run_batch(known, steps.iter().zip(launches))?;
+        self.batches.insert(kernels, Some(batch));
+        self.note_queued(steps[BATCH - 1].id, BATCH as u64 * LAUNCH_WEIGHT).map(|()| true)
+    }
+
+    /// Even by itself, a launch reaches the GPU a microsecond sooner as a graph. Says whether it went that way.
+    fn queue_as_graph(&mut self, step: &Step) -> Result<bool> {
+        let Some(launch) = self.batchable(step) else { return Ok(false) };
+        let (launches, known) = self.single_graphs.entry(launch.function).or_default();
+        if *launches < LAUNCHES_WITHOUT_GRAPH {
+            *launches += 1;
+            return Ok(false);
+        }
+        let known = known.take();
+        let batch = self.run_batch(known, [(step, launch)].into_iter())?;
+        self.single_graphs.insert(launch.function, (LAUNCHES_WITHOUT_GRAPH, Some(batch)));
+        Ok(true)
+    }
+
+    fn run_batch<'a>(
+        &mut self,
+        known: Option<Batch>,
+        launches: impl Iterator<Item = (&'a Step, &'a Launch)>,
+    ) -> Result<Batch> {
         let mut batch = known.map_or_else(Batch::new, Ok)?;
-        for (index, (step, launch)) in steps.iter().zip(launches).enumerate() {
+        for (index, (step, launch)) in launches.enumerate() {
             let function = self.functions.get_mut(&launch.function).expect("a batchable launch's function is bound");
             let params = self.guards.parameters(self.attachments.board.board(), step.id, launch, true)?;
             batch.set(index, function, launch, params)?;
         }
-        batch.run(&self.context)?;
-        self.batches.insert(kernels, Some(batch));
-        self.note_queued(steps[BATCH - 1].id, BATCH as u64 * LAUNCH_WEIGHT).map(|()| true)
+        batch.run(&self.context).map(|()| batch)
     }
 
     /// Queues a note on the board that every step up to `id` has finished.
