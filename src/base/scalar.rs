@@ -1,4 +1,5 @@
 use super::DType;
+use bytemuck::pod_read_unaligned;
 use half::{bf16, f16};
 use std::fmt;
 
@@ -44,6 +45,7 @@ impl Scalar {
         (Self::from_bits(bits, dtype).to_f64().is_finite() == value.is_finite()).then_some(bits)
     }
 
+    #[inline]
     pub fn from_bits(bits: u64, dtype: DType) -> Self {
         let unused = 64 - 8 * dtype.size();
         match dtype {
@@ -58,10 +60,15 @@ impl Scalar {
     }
 
     /// Reads the element that `bytes` starts with.
+    #[inline]
     pub fn from_bytes(bytes: &[u8], dtype: DType) -> Self {
-        let mut word = [0; 8];
-        word[..dtype.size()].copy_from_slice(&bytes[..dtype.size()]);
-        Self::from_bits(u64::from_le_bytes(word), dtype)
+        let bits = match dtype.size() {
+            1 => bytes[0].into(),
+            2 => pod_read_unaligned::<u16>(&bytes[..2]).into(),
+            4 => pod_read_unaligned::<u32>(&bytes[..4]).into(),
+            _ => pod_read_unaligned(&bytes[..8]),
+        };
+        Self::from_bits(bits, dtype)
     }
 }
 

@@ -50,8 +50,13 @@ pub struct Image {
 
 impl Image {
     pub fn prints(&self) -> bool {
-        self.ptx.contains("vprintf")
+        prints(&self.ptx)
     }
+}
+
+/// Whether any kernel of a PTX module calls `printf`.
+pub fn prints(ptx: &str) -> bool {
+    ptx.contains("vprintf")
 }
 
 /// What happened since the last wait.

@@ -28,6 +28,7 @@ pub enum Action {
     },
     Write {
         to: u64,
+        #[serde(with = "as_bytes")]
         data: Vec<u8>,
     },
     /// Repeats the low `width` (1, 2 or 4) bytes of `pattern`. With `unwritten`, the memory counts as never written.
@@ -64,6 +65,7 @@ pub struct Launch {
     pub block: Dim3,
     pub dynamic_smem: u32,
     /// The parameters, laid out as the kernel declares them.
+    #[serde(with = "as_bytes")]
     pub params: SmallVec<[u8; 128]>,
     /// All memory that the kernel may reach, beside its module's variables and what it allocates. They may overlap.
     pub regions: SmallVec<[Region; 4]>,
@@ -113,4 +115,17 @@ pub struct GemmOperand {
     pub transposed: bool,
     pub leading_stride: u64,
     pub batch_stride: u64,
+}
+
+/// Serde would otherwise take the bytes one by one.
+mod as_bytes {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(bytes)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: From<&'de [u8]>>(deserializer: D) -> Result<T, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(T::from)
+    }
 }

@@ -4,7 +4,7 @@ use super::command::Command;
 use super::stream::Stream;
 use super::{Buffer, Runtime, Use};
 use crate::base::Result;
-use crate::device::{Action, FunctionInfo, Image, Span};
+use crate::device::{self, Action, FunctionInfo, Image, Span};
 use crate::fail;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -64,7 +64,7 @@ impl Module {
     pub(super) fn new(ptx: Arc<str>, variables: Vec<String>, has_variants: bool, retired: Arc<Retired>) -> Arc<Self> {
         Arc::new(Self {
             id: new_id(),
-            prints: ptx.contains("vprintf"),
+            prints: device::prints(&ptx),
             ptx,
             variables,
             has_variants,

@@ -264,6 +264,11 @@ impl Runtime {
         self.state.lock().recorder.as_ref().is_some_and(|recorder| !recorder.runs)
     }
 
+    /// Whether commands are being kept, to be replayed or timed.
+    pub fn keeps_commands(&self) -> bool {
+        self.state.lock().recorder.is_some()
+    }
+
     /// Runs `work` for real, and leaves it out of any recording: for set-up that must outlast the recording.
     pub fn unrecorded<T>(&self, work: impl FnOnce() -> T) -> T {
         let recorder = self.state.lock().recorder.take();

@@ -11,6 +11,11 @@ use std::time::Duration;
 pub trait FromScript: Sized {
     fn from_script(value: Dynamic) -> Result<Self>;
 
+    /// For a first argument, which must stay where it is.
+    fn from_receiver(value: &Dynamic) -> Result<Self> {
+        Self::from_script(value.flatten_clone())
+    }
+
     /// The type by which Rhai selects the overload. `Dynamic` matches any.
     fn dispatch() -> TypeId {
         TypeId::of::<Dynamic>()
@@ -55,7 +60,12 @@ pub fn kind_of(type_name: &str) -> String {
 }
 
 fn cast<T: Variant + Clone>(value: Dynamic, wanted: impl FnOnce() -> String) -> Result<T> {
-    value.flatten().try_cast_result().map_err(|value| expected(&wanted(), &value))
+    value.try_cast_result().map_err(|value| expected(&wanted(), &value))
+}
+
+/// A copy of a handle, without the boxes that copying its `Dynamic` would make.
+pub fn borrowed<T: Value>(value: &Dynamic) -> Option<T> {
+    value.read_lock::<T>().as_deref().cloned()
 }
 
 /// A parameter of one of Rhai's own types that selects the overload, as a [`Value`] does.
@@ -74,6 +84,10 @@ impl<T: Variant + Clone> FromScript for Exactly<T> {
 impl<T: Value> FromScript for T {
     fn from_script(value: Dynamic) -> Result<Self> {
         cast(value, || kind_of(T::NAME))
+    }
+
+    fn from_receiver(value: &Dynamic) -> Result<Self> {
+        borrowed(value).ok_or_else(|| expected(&kind_of(T::NAME), value))
     }
 
     fn dispatch() -> TypeId {

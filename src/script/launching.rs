@@ -39,7 +39,7 @@ fn to_value(value: Dynamic, depth: usize) -> Result<Value> {
     if depth > DEEPEST {
         fail!(Argument, "a kernel's argument cannot nest lists and maps more than {DEEPEST} deep");
     }
-    let value = match value.flatten().try_cast_result::<Array>() {
+    let value = match value.try_cast_result::<Array>() {
         Ok(array) => return Ok(Value::Array(array)),
         Err(other) => other,
     };

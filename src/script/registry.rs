@@ -112,6 +112,8 @@ pub struct Arguments<'a, 'b> {
     function: &'a Function,
     values: &'a mut [&'b mut Dynamic],
     next: usize,
+    /// Rhai may write a receiver back, as in `m[i][j] = v`, so it must still be there afterwards.
+    has_receiver: bool,
 }
 
 impl Arguments<'_, '_> {
@@ -125,10 +127,11 @@ impl Arguments<'_, '_> {
         let Some(value) = self.values.get_mut(index) else {
             return Ok(T::missing().expect("only optional parameters are registered as left out"));
         };
-        // Rhai may write the receiver back, as in `m[i][j] = v`, so it must still be there afterwards.
-        let is_receiver = index == 0 && !matches!(call.name(), "+" | "-" | "*" | "/");
-        let value = if is_receiver && value.is_variant() { value.flatten_clone() } else { value.take().flatten() };
-        T::from_script(value).map_err(|error| {
+        let converted = match index == 0 && self.has_receiver && value.is_variant() {
+            true => T::from_receiver(value),
+            false => T::from_script(value.take().flatten()),
+        };
+        converted.map_err(|error| {
             let parameter = self.function.parameters[index].name.trim_matches('_');
             error.note(format!("that is `{parameter}` in {}", self.function.usage(call.name())))
         })
@@ -229,10 +232,11 @@ fn registration(name: &str) -> FuncRegistration {
 
 /// Rhai gives a `Pure` function copies of its arguments, and writes nothing back: our values are shared handles.
 fn native(name: &'static str, function: Arc<Function>, context: Arc<Context>) -> RhaiFunc {
+    let has_receiver = !matches!(name, "+" | "-" | "*" | "/" | "%" | "**" | "<<");
     let func = Shared::new(move |rhai: Option<rhai::NativeCallContext>, values: &mut [&mut Dynamic]| {
         let call = Call::new(&context, name, rhai.expect("the function is registered with a context"));
         context.raise_deferred()?;
-        (function.body)(&call, &mut Arguments { function: &function, values, next: 0 })
+        (function.body)(&call, &mut Arguments { function: &function, values, next: 0, has_receiver })
     });
     RhaiFunc::Pure { func, has_context: true, is_pure: true, is_volatile: true }
 }

@@ -15,6 +15,7 @@ pub fn to_scalar(value: &Dynamic) -> Option<Scalar> {
 }
 
 /// An integer beyond Rhai's own stays exact, as a `u64`.
+#[inline]
 pub fn from_scalar(value: Scalar) -> Dynamic {
     match value {
         Scalar::Bool(value) => value.into(),
@@ -30,13 +31,28 @@ pub fn number_or_array(array: Array) -> Result<Dynamic> {
 
 /// Nested lists, or a number if there are no axes.
 pub fn to_lists(host: &HostArray) -> Dynamic {
-    fn nest(shape: &[usize], elements: &mut impl Iterator<Item = Dynamic>) -> Dynamic {
+    fn nest(shape: &[usize], bytes: &[u8], dtype: DType) -> Dynamic {
         match shape {
-            [] => elements.next().unwrap_or_default(),
-            [length, inner @ ..] => Dynamic::from_array((0..*length).map(|_| nest(inner, elements)).collect()),
+            [] => from_scalar(Scalar::from_bytes(bytes, dtype)),
+            // With the type as a constant, the commonest get a loop of their own.
+            [_] if dtype == DType::F32 => row(bytes, DType::F32),
+            [_] if dtype == DType::I32 => row(bytes, DType::I32),
+            [_] => row(bytes, dtype),
+            [length, inner @ ..] => {
+                let part = |index| &bytes[index * (bytes.len() / length)..][..bytes.len() / length];
+                Dynamic::from_array((0..*length).map(|index| nest(inner, part(index), dtype)).collect())
+            }
         }
     }
-    nest(&host.shape, &mut host.scalars().map(from_scalar))
+    #[inline(always)]
+    fn row(bytes: &[u8], dtype: DType) -> Dynamic {
+        let mut list = rhai::Array::with_capacity(bytes.len() / dtype.size());
+        for element in bytes.chunks_exact(dtype.size()) {
+            list.push(from_scalar(Scalar::from_bytes(element, dtype)));
+        }
+        Dynamic::from_array(list)
+    }
+    nest(&host.shape, &host.bytes, host.dtype)
 }
 
 /// The shape and the elements of a number, or of nested lists of numbers.
@@ -116,6 +132,11 @@ impl FromScript for ArrayLike {
                 to_scalar(&value).map(Self::Number).ok_or_else(|| expected("an array, a list or a number", &value))
             }
         }
+    }
+
+    fn from_receiver(value: &Dynamic) -> Result<Self> {
+        argument::borrowed(value)
+            .map_or_else(|| Self::from_script(value.flatten_clone()), |array| Ok(Self::Array(array)))
     }
 }
 
