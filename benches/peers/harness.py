@@ -113,8 +113,12 @@ class Product:
         return done.stdout
 
     def numbers(self, script: str, under: Sequence[str] = ()) -> list[float]:
-        """The numbers that the script prints, each alone on a line."""
-        return [float(line) for line in self.run(script, under).splitlines() if re.fullmatch(r"[-+.\de]+", line)]
+        return numbers_in(self.run(script, under))
+
+
+def numbers_in(output: str) -> list[float]:
+    """The numbers that stand alone on a line."""
+    return [float(line) for line in output.splitlines() if re.fullmatch(r"[-+.\de]+", line)]
 
 
 def unique() -> int:

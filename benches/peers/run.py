@@ -4,6 +4,7 @@
 Usage: run.py BINARY [GROUP...] [--only TEXT]
 
 It needs CuPy, PyTorch and JAX; the groups `checks` and `profiler` need compute-sanitizer and ncu.
+The group `interfaces` needs jupyter_client, and the example `run_script` built beside BINARY.
 """
 
 import argparse
@@ -20,7 +21,9 @@ os.environ.setdefault("JAX_ENABLE_X64", "1")
 import arrays
 import checks
 import experiments
+import interfaces
 import overhead
+import scaling
 from harness import Product, Row
 
 GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
@@ -30,6 +33,8 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
     "tuning": experiments.tuning_rows,
     "profiler": experiments.profiler_rows,
     "wide": arrays.wide_rows,
+    "scaling": scaling.rows,
+    "interfaces": interfaces.rows,
 }
 
 
@@ -46,12 +51,12 @@ def summarise(rows: list[Row]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)} (default: all but wide)")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)} (default: all)")
     parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     arguments = parser.parse_args()
     product = Product(arguments.binary.resolve(), arguments.only)
     all_hold = True
-    for group in arguments.groups or list(GROUPS)[:-1]:
+    for group in arguments.groups or GROUPS:
         print(f"\n## {group}\n\n{Row.HEADER}")
         rows = []
         try:

@@ -135,18 +135,27 @@ fn no_worker_outlives_a_killed_parent() {
     eventually("the workers end", || !workers.iter().any(|&worker| processes::is_running(worker)));
 }
 
+/// Memory is compared after a first 40,000, which fill every buffer that is kept.
+fn memory_stays_flat_over(launches: u32) {
+    let mut session = Session::start();
+    let mut resident_after = |count: u32| {
+        let work = format!("let x = arange(1); for i in 0..{count} / 2 {{ all.bump<<<1, 1>>>(x); x += 1; }}");
+        assert_eq!(session.enter(&format!("{{ {work} print(x[0]); }}")), (2 * count).to_string());
+        [session.id(), processes::device_worker(session.id())].map(processes::resident_bytes).iter().sum::<u64>()
+    };
+    let (before, after) = (resident_after(40_000), resident_after(launches));
+    assert!(after < before + (4 << 20), "{before} bytes grew to {after}");
+}
+
 #[test]
 fn many_launches_leave_memory_flat() {
-    let mut session = Session::start();
-    let launches = "{ let x = arange(1); for i in 0..40000 { all.bump<<<1, 1>>>(x); } print(x[0]); }";
-    assert_eq!(session.enter(launches), "120000");
-    let resident =
-        || processes::resident_bytes(session.id()) + processes::resident_bytes(processes::device_worker(session.id()));
-    let before = resident();
-    session.enter(launches);
-    let after =
-        processes::resident_bytes(session.id()) + processes::resident_bytes(processes::device_worker(session.id()));
-    assert!(after < before + (4 << 20), "{before} bytes grew to {after}");
+    memory_stays_flat_over(40_000);
+}
+
+#[test]
+#[ignore = "slow on the emulator"]
+fn a_million_launches_leave_memory_flat() {
+    memory_stays_flat_over(1_000_000);
 }
 
 const ARRAYS: usize = 4;
