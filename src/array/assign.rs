@@ -33,6 +33,17 @@ impl Array {
         Formula::of(&detour)?.store(buffer, self.as_output(), Role::Update)
     }
 
+    /// As [`Array::assign`], for a view of new memory that has the shape of `source`.
+    pub(super) fn initialize(&self, source: Self) -> Result<()> {
+        if self.size() > 0 {
+            let source = source.into_type(self.dtype)?;
+            let formula = Formula::of(&source)?;
+            formula.store(self.storage.compute()?, self.as_output(), Role::Fresh)?;
+            self.backend().checks.doubt(&self.storage, formula.doubts);
+        }
+        Ok(())
+    }
+
     /// As [`Array::assign`]. A number must fit the type.
     pub fn fill(&self, value: Term) -> Result<()> {
         self.assign(self.as_values(value)?)
@@ -100,12 +111,7 @@ impl Array {
             let mut slot = whole.clone();
             slot.layout.slice(axis, start, part.shape()[axis], 1);
             start += part.shape()[axis];
-            if part.size() > 0 {
-                let part = part.into_type(dtype)?;
-                let formula = Formula::of(&part)?;
-                formula.store(whole.storage.compute()?, slot.as_output(), Role::Fresh)?;
-                whole.backend().checks.doubt(&whole.storage, formula.doubts);
-            }
+            slot.initialize(part)?;
         }
         Ok(whole)
     }

@@ -74,6 +74,7 @@ impl Invocation {
             dynamic_smem: shared as u32,
             params,
             uses,
+            textures: Vec::new(),
             checks,
             caller: None,
         })

@@ -31,6 +31,7 @@ mod shape;
 mod sort;
 mod standalone;
 mod storage;
+mod texture;
 mod views;
 
 pub use arithmetic::Term;
@@ -45,3 +46,4 @@ pub use promote::list_type;
 pub use random::{Distribution, Generator};
 pub use reduce::Reduction;
 pub use shape::{MOST_AXES, checked_size};
+pub use texture::Texture;

@@ -76,7 +76,8 @@ pub enum CType {
         align: u32,
         fields: Vec<Field>,
     },
-    /// What a script cannot supply, described for a message: `a texture object`.
+    Texture,
+    /// What a script cannot supply, described for a message: `a surface object`.
     Opaque {
         what: String,
         bytes: u32,

@@ -9,6 +9,7 @@ mod guards;
 mod memory;
 mod module;
 mod queue;
+mod textures;
 mod timing;
 
 pub use discovery::{Discovery, describe, discover};
@@ -27,6 +28,7 @@ use rustc_hash::FxHashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use textures::Textures;
 
 /// Room for [`crate::device::PRINTF_CALL_LIMIT`] calls.
 const PRINTF_BUFFER: usize = 128 << 20;
@@ -40,6 +42,7 @@ pub struct Gpu {
     single_graphs: FxHashMap<u32, (u32, Option<Batch>)>,
     functions: FxHashMap<u32, Function>,
     modules: FxHashMap<u32, Module>,
+    textures: Textures,
     blas: Option<Blas>,
     guards: Guards,
     memory: Memory,
@@ -64,6 +67,7 @@ impl Gpu {
             single_graphs: FxHashMap::default(),
             functions: FxHashMap::default(),
             modules: FxHashMap::default(),
+            textures: Textures::default(),
             blas: None,
             guards: Guards::new(board_address),
             memory,
@@ -111,6 +115,7 @@ impl Device for Gpu {
 
     fn release_memory(&mut self, span: Span) -> Result<()> {
         self.drain()?;
+        self.textures.forget_within(span);
         self.memory.release(span)
     }
 
@@ -189,6 +194,9 @@ impl Device for Gpu {
         match finished {
             Ok(true) => {
                 self.unstamped_weight = 0;
+                if self.graphs.is_empty() {
+                    self.textures.trim();
+                }
                 board.finished.store(self.last_step, Release);
             }
             Ok(false) => {}

@@ -68,7 +68,7 @@ impl Gpu {
         let Action::Launch(launch) = &step.action else { return None };
         let function = self.functions.get(&launch.function)?;
         let is_plain = launch.checks != Checks::Off && !function.prints && !function.info.cooperative;
-        (is_plain && threads(launch) <= MOST_BATCHED_THREADS).then_some(launch)
+        (is_plain && launch.textures.is_empty() && threads(launch) <= MOST_BATCHED_THREADS).then_some(launch)
     }
 
     pub(super) fn queue_batch(&mut self, steps: &[Step; BATCH]) -> Result<bool> {
@@ -145,6 +145,7 @@ impl Gpu {
         let Some(function) = self.functions.get_mut(&launch.function) else {
             fail!(Device, "function {} was never bound", launch.function)
         };
+        let launch = &*self.textures.bind(launch)?;
         self.has_printed |= function.prints;
         let overlaps = !live && self.can_overlap_in_graphs && self.guards.awaits_predecessor(launch.function);
         let params = self.guards.parameters(self.attachments.board.board(), id, launch, live)?;

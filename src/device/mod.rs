@@ -4,11 +4,13 @@ pub mod guarded;
 mod host_memory;
 mod info;
 mod step;
+mod texture;
 mod trial;
 
 pub use host_memory::{Board, HostMemory};
 pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
 pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
+pub use texture::{Edge, PITCH_ALIGNMENT, Sampling, TEXTURE_ALIGNMENT, Texture, TextureArgument};
 pub use trial::{Segment, Trial};
 
 use crate::base::{AccessKind, Fault, Result, SourceLine, Space};

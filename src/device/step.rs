@@ -1,5 +1,6 @@
 //! The work that goes into a device's stream.
 
+use super::TextureArgument;
 use crate::base::{DType, Dim3};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -69,6 +70,7 @@ pub struct Launch {
     pub params: SmallVec<[u8; 128]>,
     /// All memory that the kernel may reach, beside its module's variables and what it allocates. They may overlap.
     pub regions: SmallVec<[Region; 4]>,
+    pub textures: Vec<TextureArgument>,
     pub checks: Checks,
 }
 

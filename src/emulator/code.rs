@@ -3,6 +3,7 @@
 use super::lanes::{Registers, Row, Slot, WARP};
 use crate::base::{AccessKind, SourceLine, Space};
 use crate::device::Launch;
+use crate::ptx::TextureRead;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -95,6 +96,8 @@ pub enum Op {
     Fence(Scope),
     /// Sources: the arguments, two rows each.
     Service(Service),
+    /// Sources: the handle in two rows, then the coordinates.
+    Texture(TextureRead),
     /// A hint that the thread waits for another.
     Pause,
     Trap,

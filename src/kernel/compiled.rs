@@ -1,10 +1,11 @@
 //! One kernel, compiled for one device.
 
-use super::Occupancy;
 use super::limits::{Fitted, Geometry};
+use super::{Occupancy, textures};
 use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use crate::compile::{Program, Resources, Signature};
-use crate::device::{Checks, FunctionInfo};
+use crate::device::{Checks, FunctionInfo, TextureArgument};
+use crate::ptx::TextureRead;
 use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant};
 use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
@@ -19,6 +20,7 @@ pub struct Compiled {
     guarded: Function,
     /// Guarded, in no more registers than the plain kernel has.
     squeezed: OnceLock<Function>,
+    texture_reads: OnceLock<Result<Vec<TextureRead>>>,
 }
 
 /// A launch's arguments as the device takes them.
@@ -28,6 +30,7 @@ pub struct Packed {
     pub uses: SmallVec<[Use; 4]>,
     /// One for each use.
     pub arguments: SmallVec<[Argument; 4]>,
+    pub textures: Vec<TextureArgument>,
 }
 
 /// A launch that is known to fit.
@@ -62,12 +65,24 @@ impl Compiled {
             plain: module.function(&signature.entry, Variant::PLAIN),
             guarded: module.function(&signature.entry, Variant::GUARDED),
             squeezed: OnceLock::new(),
+            texture_reads: OnceLock::new(),
             signature: signature.clone(),
         }
     }
 
     pub fn program(&self) -> &Program {
         &self.label.program
+    }
+
+    /// Refuses textures that the kernel cannot read.
+    pub fn check_textures(&self, given: &[TextureArgument]) -> Result<()> {
+        if given.is_empty() {
+            return Ok(());
+        }
+        let Signature { name, entry, .. } = &self.signature;
+        let reads = self.texture_reads.get_or_init(|| textures::reads_of(&self.program().ptx, entry, name));
+        let given: Vec<_> = given.iter().map(|argument| argument.texture.read()).collect();
+        textures::check(name, reads.as_ref().map_err(Error::clone)?, &given)
     }
 
     pub fn sass(&self) -> Result<String> {
@@ -116,7 +131,7 @@ impl Compiled {
 }
 
 impl Plan<'_> {
-    pub fn launch(self, Packed { params, uses, arguments }: Packed, line: ScriptLine) -> Result<()> {
+    pub fn launch(self, Packed { params, uses, arguments, textures }: Packed, line: ScriptLine) -> Result<()> {
         let Fitted { grid, block, threads, dynamic_smem } = self.fitted;
         let threads = grid.volume().saturating_mul(threads.into());
         self.kernel.runtime.launch(Dispatch {
@@ -126,6 +141,7 @@ impl Plan<'_> {
             dynamic_smem: dynamic_smem as u32,
             params,
             uses,
+            textures,
             checks: self.checks,
             caller: Some(Caller { kernel: self.kernel.label.clone(), line, arguments, threads }),
         })

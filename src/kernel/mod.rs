@@ -6,6 +6,7 @@ mod library;
 mod limits;
 mod loader;
 mod occupancy;
+mod textures;
 
 pub use compiled::{Compiled, Packed, describe};
 pub use handle::Kernel;

@@ -6,6 +6,7 @@ use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::compile::{CType, Field};
+use crate::device::TextureArgument;
 use crate::kernel::{Compiled, describe};
 use smallvec::SmallVec;
 use std::{fmt, sync::Arc};
@@ -15,6 +16,7 @@ use std::{fmt, sync::Arc};
 pub struct Converted<'a> {
     pub bytes: SmallVec<[u8; 128]>,
     pub pointers: SmallVec<[(u32, Pointer<'a>); 4]>,
+    pub textures: Vec<TextureArgument>,
     /// How far numbers are from the types that they would have in C++, for choosing among overloads.
     pub distance: u32,
 }
@@ -36,6 +38,11 @@ pub enum Target<'a> {
     Matrix(&'a Array),
     /// A table of these pointers.
     Table(Vec<Pointer<'a>>),
+    /// What a texture object reads. The parameter holds its number in the launch, and no address.
+    Texels {
+        texels: &'a Array,
+        number: usize,
+    },
 }
 
 /// What a value is given for: `p`, `p.out`, `rows[2]`.
@@ -121,6 +128,17 @@ impl<'a> Converted<'a> {
                 Err(path.refuse(format!("a list of {}", count(*length, "item")), value))
             }
             (CType::Struct { name, fields, .. }, _) => self.put_struct(name, fields, value, at, path),
+            (CType::Texture, Value::Texture(texture)) => {
+                self.textures.push(TextureArgument { param_offset: at, texture: texture.description });
+                let target = Target::Texels { texels: &texture.texels, number: self.textures.len() };
+                let item_bytes = texture.texels.dtype().size() as u32;
+                self.pointers
+                    .push((at, Pointer { name: path.shared(), target, item_bytes, align: 1, is_constant: true }));
+                Ok(())
+            }
+            (CType::Texture, _) => {
+                Err(path.refuse("a texture object", value).note("texture(a) makes one from an array"))
+            }
             (CType::Opaque { what, .. }, _) => {
                 Err(path.complain(format!("is {what}, which a script cannot supply yet")))
             }
@@ -190,6 +208,9 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
     };
     match (to, value) {
         (_, Value::Null) => made(Target::Null, to, is_constant),
+        (CType::Texture, _) => {
+            Err(path.complain("points to texture objects, and a script can pass those only by value"))
+        }
         (CType::Opaque { what, .. }, _) => {
             Err(path.complain(format!("points to {what}, which a script cannot supply yet")))
         }
@@ -266,6 +287,9 @@ impl Converted<'_> {
     /// Only a launch's own parameters can hold arrays, since the launch must know all memory that its kernel reaches.
     pub fn without_pointers(self) -> Result<Vec<u8>> {
         match self.pointers.iter().find(|(_, pointer)| !matches!(pointer.target, Target::Null)) {
+            Some((_, Pointer { name, target: Target::Texels { .. }, .. })) => {
+                Err(Path::Root(name).complain("is a texture object, which only a kernel's parameters can hold"))
+            }
             Some((_, pointer)) => Err(Path::Root(&pointer.name)
                 .complain("is a pointer, and here a script can only make it null, with ()")
                 .note("pass the array to the kernel as a parameter")),

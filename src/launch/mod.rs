@@ -28,6 +28,7 @@ pub fn launch(kernel: &Kernel, request: Request, current: impl FnOnce() -> Resul
     let backend = value::common_backend(request.arguments)?.map_or_else(current, |backend| Ok(backend.clone()))?;
     let candidates = kernel.candidates(backend.runtime(), || request.arguments.iter().map(Value::kind).collect())?;
     let (compiled, converted) = choose(&candidates, request.arguments)?;
+    compiled.check_textures(&converted.textures)?;
     let plan = compiled.plan(&request.geometry, request.checked)?;
     let (packed, copies) = pack::pack(converted, &backend)?;
     plan.launch(packed, request.line)?;

@@ -27,7 +27,7 @@ struct Packer<'a> {
 }
 
 pub fn pack<'a>(converted: Converted<'a>, backend: &'a Arc<Backend>) -> Result<(Packed, Copies)> {
-    let packed = Packed { params: converted.bytes, ..Packed::default() };
+    let packed = Packed { params: converted.bytes, textures: converted.textures, ..Packed::default() };
     let mut packer = Packer { backend, packed, copies: Copies::default(), written: Default::default() };
     for (offset, pointer) in converted.pointers {
         let address = packer.place(pointer, Some(offset))?;
@@ -52,6 +52,10 @@ impl<'a> Packer<'a> {
         let usage = match target {
             Target::Null => Use::whole(&Buffer::null(), Role::Read),
             Target::Array(array) => self.array(array, is_constant, &name, align)?,
+            Target::Texels { texels, number } => {
+                self.add(texels.for_reading()?, Argument { name, item_bytes, row_length: None });
+                return Ok(number as u64);
+            }
             Target::Bytes(bytes) => self.upload(&bytes)?,
             Target::Table(rows) => {
                 let addresses = rows.into_iter().map(|row| self.place(row, None)).collect::<Result<Vec<u64>>>()?;

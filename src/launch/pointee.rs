@@ -13,7 +13,7 @@ pub fn dtype_of(ty: &CType) -> Option<DType> {
             let first = dtype_of(&fields.first()?.ty)?;
             fields.iter().all(|field| dtype_of(&field.ty) == Some(first)).then_some(first)
         }
-        CType::Void | CType::Pointer { .. } | CType::Opaque { .. } => None,
+        CType::Void | CType::Pointer { .. } | CType::Texture | CType::Opaque { .. } => None,
     }
 }
 
@@ -35,7 +35,7 @@ pub fn size_of(ty: &CType) -> u32 {
     match ty {
         CType::Void | CType::Char => 1,
         CType::Number(dtype) | CType::Enum { dtype, .. } => dtype.size() as u32,
-        CType::Pointer { .. } => 8,
+        CType::Pointer { .. } | CType::Texture => 8,
         CType::Array { of, length } => size_of(of).saturating_mul(*length),
         CType::Struct { bytes, .. } | CType::Opaque { bytes, .. } => *bytes,
     }

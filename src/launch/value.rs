@@ -1,6 +1,6 @@
 //! What a script can pass to a kernel.
 
-use crate::array::{Array, Backend, list_type};
+use crate::array::{Array, Backend, Texture, list_type};
 use crate::base::text::count;
 use crate::base::{Result, Scalar};
 use crate::compile::ArgumentKind;
@@ -11,6 +11,7 @@ pub enum Value {
     Null,
     Number(Scalar),
     Array(Array),
+    Texture(Box<Texture>),
     Text(String),
     List(Vec<Value>),
     Map(Vec<(String, Value)>),
@@ -25,6 +26,7 @@ impl Value {
             Self::Number(Scalar::Bool(value)) => value.to_string(),
             Self::Number(number) => format!("the number {number}"),
             Self::Array(array) => format!("an array of {}", array.dtype()),
+            Self::Texture(_) => "a texture".into(),
             Self::Text(_) => "a string".into(),
             Self::List(items) => format!("a list of {}", count(items.len() as u64, "item")),
             Self::Map(_) => "a map".into(),
@@ -63,6 +65,7 @@ impl Value {
     fn for_each_array<'a>(&'a self, visit: &mut impl FnMut(&'a Array) -> Result<()>) -> Result<()> {
         match self {
             Self::Array(array) => visit(array),
+            Self::Texture(texture) => visit(&texture.texels),
             Self::List(items) => items.iter().try_for_each(|item| item.for_each_array(visit)),
             Self::Map(fields) => fields.iter().try_for_each(|(_, field)| field.for_each_array(visit)),
             _ => Ok(()),

@@ -32,6 +32,7 @@ impl Probes {
             dynamic_smem: 0,
             params: words.flat_map(u64::to_le_bytes).collect(),
             uses: buffers.iter().map(|&(buffer, role)| Use::whole(buffer, role)).collect(),
+            textures: Vec::new(),
             checks: Checks::Builtin,
             caller: None,
         })

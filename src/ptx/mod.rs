@@ -4,7 +4,9 @@ pub mod guard;
 mod module;
 mod parse;
 mod provenance;
+mod texture;
 
 pub use module::*;
 pub use parse::{mark_library_files, parse};
 pub use provenance::{MAX_ROOTS, Provenance, Root};
+pub use texture::TextureRead;

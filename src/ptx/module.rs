@@ -42,7 +42,7 @@ impl Module {
     }
 
     /// The functions that `caller` calls by name, directly or through others.
-    fn called_by<'a>(&'a self, caller: &'a Function) -> Vec<&'a Function> {
+    pub(super) fn called_by<'a>(&'a self, caller: &'a Function) -> Vec<&'a Function> {
         let (mut found, mut pending) = (Vec::<&Function>::new(), vec![caller]);
         while let Some(function) = pending.pop() {
             for callee in function.instructions().filter_map(|instruction| self.callee(instruction)) {

@@ -4,7 +4,7 @@ use super::buffer::{Buffer, Condition, WeakBuffer, Writer, lost};
 use super::module::Function;
 use crate::base::{Dim3, Result, ScriptLine};
 use crate::compile::Program;
-use crate::device::{Action, Checks, Launch, Region, Span};
+use crate::device::{Action, Checks, Launch, Region, Span, TextureArgument};
 use smallvec::SmallVec;
 use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
 
@@ -60,6 +60,8 @@ pub struct Dispatch {
     pub params: SmallVec<[u8; 128]>,
     /// All memory that the kernel may reach.
     pub uses: SmallVec<[Use; 4]>,
+    /// Their memory is among the uses.
+    pub textures: Vec<TextureArgument>,
     pub checks: Checks,
     /// `None` for a built-in kernel.
     pub caller: Option<Caller>,
@@ -137,9 +139,9 @@ impl Command {
     }
 
     pub fn launch(dispatch: Dispatch) -> (Self, SmallVec<[Use; 4]>) {
-        let Dispatch { function, grid, block, dynamic_smem, params, uses, checks, caller } = dispatch;
+        let Dispatch { function, grid, block, dynamic_smem, params, uses, textures, checks, caller } = dispatch;
         let regions = uses.iter().map(|usage| Region { span: usage.span, param_offset: usage.param_offset }).collect();
-        let launch = Launch { function: function.id(), grid, block, dynamic_smem, params, regions, checks };
+        let launch = Launch { function: function.id(), grid, block, dynamic_smem, params, regions, textures, checks };
         let entry = Entry { caller, ..Entry::default() };
         (Self { action: Action::Launch(launch), function: Some(function), library: None, entry }, uses)
     }

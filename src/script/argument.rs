@@ -48,13 +48,16 @@ pub fn describe(value: &Dynamic) -> String {
 
 /// A type, as Rhai or Rust names it, with its article: `a map`, `an Array`.
 pub fn kind_of(type_name: &str) -> String {
-    let name = match type_name {
+    let name = match type_name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(type_name) {
         "()" => return "()".into(),
         "i64" => "whole number",
         "f64" => "float",
         "array" => "list",
         "Fn" => "closure",
-        _ => type_name.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(type_name),
+        "BoundKernel" => "Kernel",
+        "TrafficLine" => "row of Traffic",
+        "StepRange" => "range",
+        other => other,
     };
     format!("{} {name}", if name.starts_with(['a', 'e', 'i', 'o', 'A', 'E', 'I', 'O']) { "an" } else { "a" })
 }

@@ -5,7 +5,7 @@ use super::argument::{Exactly, Options, describe, expected, scalar};
 use super::arrays::convert::to_scalar;
 use super::kernels::BoundKernel;
 use super::{Call, FromScript, syntax};
-use crate::array::Array;
+use crate::array::{Array, Texture};
 use crate::base::{Result, Scalar};
 use crate::fail;
 use crate::kernel::Geometry;
@@ -56,6 +56,7 @@ fn to_value(value: Dynamic, depth: usize) -> Result<Value> {
                 value.cast::<rhai::Map>().into_iter().map(|(name, field)| Ok((name.to_string(), inner(field)?)));
             Value::Map(fields.collect::<Result<_>>()?)
         }
+        None if value.is::<Texture>() => Value::Texture(Box::new(value.cast())),
         None => Value::Other(describe(&value)),
     })
 }

@@ -29,6 +29,7 @@ mod launching;
 #[cfg(feature = "plot")]
 mod pictures;
 mod recordings;
+mod textures;
 mod tuning;
 mod waiting;
 
@@ -46,6 +47,7 @@ type Register = fn(&mut Registry);
 const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
+    ("Launching", textures::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),
     ("Arithmetic", arrays::operators::register),

@@ -21,3 +21,4 @@ mod recovery;
 mod reference;
 mod scripts;
 mod sources;
+mod textures;

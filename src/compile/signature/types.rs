@@ -18,7 +18,7 @@ fn special(name: &str, bytes: u32) -> Option<CType> {
     match name {
         "__half" => Some(CType::Number(DType::F16)),
         "__nv_bfloat16" => Some(CType::Number(DType::BF16)),
-        "cudaTextureObject_t" | "CUtexObject" => opaque("a texture object"),
+        "cudaTextureObject_t" | "CUtexObject" => Some(CType::Texture),
         "cudaSurfaceObject_t" | "CUsurfObject" => opaque("a surface object"),
         "CUtensorMap" | "CUtensorMap_st" => opaque("a tensor map"),
         "cudaStream_t" => opaque("a stream"),
@@ -215,7 +215,7 @@ fn alignment(ty: &CType) -> u32 {
     match ty {
         CType::Void | CType::Char => 1,
         CType::Number(dtype) | CType::Enum { dtype, .. } => dtype.size() as u32,
-        CType::Pointer { .. } => 8,
+        CType::Pointer { .. } | CType::Texture => 8,
         CType::Array { of, .. } => alignment(of),
         CType::Struct { align, .. } => *align,
         CType::Opaque { bytes, .. } => (*bytes).clamp(1, 8),

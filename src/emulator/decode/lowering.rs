@@ -134,6 +134,7 @@ impl<'module> Lowering<'_, 'module> {
             "isspacep" => self.test_space(),
             "ld" | "ldu" => self.load(),
             "st" => self.store(),
+            "tex" => self.read_texture(),
             "atom" | "red" => self.atomic(opcode == "atom"),
             "membar" | "fence" => self.fence(),
             "cp" => self.copy_async(),

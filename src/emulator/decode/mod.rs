@@ -19,6 +19,7 @@ mod order;
 mod pipeline;
 mod real;
 mod rows;
+mod texture;
 mod types;
 mod warp;
 

@@ -161,6 +161,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
                 self.observers.iter_mut().for_each(|observer| observer.fence(&mut self.scene, lanes, *scope))
             }
             Op::Service(service) => self.serve(*service, instruction, lanes),
+            Op::Texture(read) => self.read_texture(*read, instruction, lanes),
             Op::Pause => self.spin.poll(0),
             Op::Trap => self.fail(ErrorKind::DeviceFault, lanes, "the kernel trapped".into()),
             Op::Unsupported(index) => {

@@ -12,6 +12,7 @@ mod printf;
 mod requests;
 mod services;
 mod state;
+mod textures;
 
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;

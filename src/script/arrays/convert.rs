@@ -7,6 +7,7 @@ use crate::fail;
 use crate::script::argument::{self, describe, expected};
 use crate::script::{Call, FromScript};
 use rhai::Dynamic;
+use std::collections::TryReserveError;
 use std::sync::Arc;
 
 /// A number or a `bool`, including the `u64` that [`from_scalar`] gives.
@@ -30,29 +31,39 @@ pub fn number_or_array(array: Array) -> Result<Dynamic> {
 }
 
 /// Nested lists, or a number if there are no axes.
-pub fn to_lists(host: &HostArray) -> Dynamic {
-    fn nest(shape: &[usize], bytes: &[u8], dtype: DType) -> Dynamic {
-        match shape {
-            [] => from_scalar(Scalar::from_bytes(bytes, dtype)),
-            // With the type as a constant, the commonest get a loop of their own.
-            [_] if dtype == DType::F32 => row(bytes, DType::F32),
-            [_] if dtype == DType::I32 => row(bytes, DType::I32),
-            [_] => row(bytes, dtype),
-            [length, inner @ ..] => {
-                let part = |index| &bytes[index * (bytes.len() / length)..][..bytes.len() / length];
-                Dynamic::from_array((0..*length).map(|index| nest(inner, part(index), dtype)).collect())
+pub fn to_lists(host: &HostArray) -> Result<Dynamic> {
+    nest(&host.shape, &host.bytes, host.dtype).map_err(|_| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("the host has no room for {}{:?} as lists", host.dtype, &host.shape[..]),
+        )
+    })
+}
+
+fn nest(shape: &[usize], bytes: &[u8], dtype: DType) -> Result<Dynamic, TryReserveError> {
+    let Some((&length, inner)) = shape.split_first() else { return Ok(from_scalar(Scalar::from_bytes(bytes, dtype))) };
+    let mut list = rhai::Array::new();
+    list.try_reserve_exact(length)?;
+    match dtype {
+        _ if !inner.is_empty() => {
+            let part = bytes.len() / length.max(1);
+            for index in 0..length {
+                list.push(nest(inner, &bytes[index * part..][..part], dtype)?);
             }
         }
+        // With the type as a constant, the commonest get a loop of their own.
+        DType::F32 => append(&mut list, bytes, DType::F32),
+        DType::I32 => append(&mut list, bytes, DType::I32),
+        _ => append(&mut list, bytes, dtype),
     }
-    #[inline(always)]
-    fn row(bytes: &[u8], dtype: DType) -> Dynamic {
-        let mut list = rhai::Array::with_capacity(bytes.len() / dtype.size());
-        for element in bytes.chunks_exact(dtype.size()) {
-            list.push(from_scalar(Scalar::from_bytes(element, dtype)));
-        }
-        Dynamic::from_array(list)
+    Ok(Dynamic::from_array(list))
+}
+
+#[inline(always)]
+fn append(list: &mut rhai::Array, bytes: &[u8], dtype: DType) {
+    for element in bytes.chunks_exact(dtype.size()) {
+        list.push(from_scalar(Scalar::from_bytes(element, dtype)));
     }
-    nest(&host.shape, &host.bytes, host.dtype)
 }
 
 /// The shape and the elements of a number, or of nested lists of numbers.

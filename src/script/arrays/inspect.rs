@@ -143,7 +143,7 @@ functions!(
             let summary = array.summary();
             fail!(OutOfMemory, "{summary} is too large for lists, which can have {MOST_LIST_ITEMS} items in all");
         }
-        Ok(to_lists(&array.to_host()?))
+        to_lists(&array.to_host()?)
     }
 
     /// The only element of an array, as a Rhai value.

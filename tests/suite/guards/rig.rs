@@ -83,7 +83,16 @@ impl Rig {
         let board_address = device.attach(board.clone()).unwrap();
         let (grid, block, params, regions) =
             (Dim3::linear(1), Dim3::linear(threads), [].into_iter().collect(), vec![].into());
-        let launch = Launch { function: 0, grid, block, dynamic_smem: 0, params, regions, checks: Checks::Off };
+        let launch = Launch {
+            function: 0,
+            grid,
+            block,
+            dynamic_smem: 0,
+            params,
+            regions,
+            textures: vec![],
+            checks: Checks::Off,
+        };
         let (guarded, allocates) = ((!on_gpu).then_some(guarded), program.ptx.contains("malloc"));
         let mut rig =
             Self { device, board, board_address, output, arena, guarded, allocates, launch, initial: vec![], step: 0 };

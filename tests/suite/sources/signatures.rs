@@ -103,9 +103,9 @@ fn a_class_keeps_its_layout_around_the_members_of_its_host_side() {
 
 #[test]
 fn what_a_script_cannot_supply_is_named() {
-    let source = "__global__ void read(cudaTextureObject_t image, float* o) { *o = tex2D<float>(image, 0, 0); }
+    let source = "__global__ void read(cudaSurfaceObject_t image, float* o) { *o = surf2Dread<float>(image, 0, 0); }
         __global__ void call(float (*f)(float)) { f(1); }";
-    run_with(source, "launch(kernel(SOURCE, \"read\"), 1, 1, [0, ones(1)])").fails_with(&["image", "a texture object"]);
+    run_with(source, "launch(kernel(SOURCE, \"read\"), 1, 1, [0, ones(1)])").fails_with(&["image", "a surface object"]);
     run_with(source, "launch(kernel(SOURCE, \"call\"), 1, 1, [0])").fails_with(&["a function pointer"]);
 }
 

@@ -1,0 +1,64 @@
+//! Textures, for kernels that take a `cudaTextureObject_t`.
+
+use super::argument::Options;
+use super::arrays::convert::ArrayLike;
+use super::{Call, Value};
+use crate::array::Texture;
+use crate::base::Result;
+use crate::base::text::listing;
+use crate::device::{Edge, Sampling};
+use crate::fail;
+
+impl Value for Texture {
+    const NAME: &'static str = "Texture";
+
+    fn text(&self) -> Result<String> {
+        Ok(format!("{}, for {}", self.summary(), self.description.read()))
+    }
+
+    fn summary(&self) -> String {
+        format!("a texture of {}", self.texels.summary())
+    }
+}
+
+/// An option that is one of some words. The first is the default.
+fn choice<T: Copy>(options: &mut Options, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
+    let given: Option<String> = options.take(name)?;
+    let Some((_, chosen)) = choices.iter().find(|(word, _)| given.as_ref().is_none_or(|given| given == word)) else {
+        let words: Vec<String> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+        fail!(Argument, "{name} cannot be {:?}: the choices are {}", given.unwrap_or_default(), listing(&words));
+    };
+    Ok(*chosen)
+}
+
+functions!(
+    types(Texture);
+
+    /// A copy of an array, for a `cudaTextureObject_t` parameter. A kernel reads a matrix with `tex2D`, and a vector
+    /// with `tex1Dfetch`.
+    ///
+    /// The options are `filter` (`"point"` or `"linear"`), `address` (`"clamp"`, `"border"`, `"wrap"` or `"mirror"`),
+    /// `normalized` (coordinates from 0 to 1), `as_float` (8-bit and 16-bit integers read as fractions of their largest
+    /// value) and `channels` (2 or 4, as the last axis; a third axis always holds them).
+    ///
+    /// ```rhai
+    /// let look = kernel("__global__ void look(cudaTextureObject_t t, float* x) { *x = tex2D<float>(t, 1.0, 0.5); }");
+    /// let x = zeros(1);
+    /// look<<<1, 1>>>(texture([[1.0, 2.0], [3.0, 4.0]], #{filter: "linear"}), x);
+    /// assert_eq(x, [1.5]);
+    /// ```
+    fn texture(call: &Call, array: ArrayLike, options: Options) -> Result<Texture> {
+        const EDGES: [(&str, Edge); 4] =
+            [("clamp", Edge::Clamp), ("border", Edge::Border), ("wrap", Edge::Wrap), ("mirror", Edge::Mirror)];
+        let mut options = options;
+        let sampling = Sampling {
+            is_linear: choice(&mut options, "filter", &[("point", false), ("linear", true)])?,
+            edge: choice(&mut options, "address", &EDGES)?,
+            is_normalized: options.take("normalized")?.unwrap_or(false),
+            as_float: options.take("as_float")?.unwrap_or(false),
+        };
+        let channels = options.take("channels")?;
+        options.finish()?;
+        Texture::of(array.into_array(call)?, channels, sampling)
+    }
+);
