@@ -24,9 +24,9 @@ def synchronize(_: object = None) -> None:
     cupy.cuda.Device().synchronize()
 
 
-def median_of(work: Callable[[], object]) -> float:
+def median_of(work: Callable[[], object], runs: int = REPEATS + 1) -> float:
     """The first run warms up."""
-    return statistics.median([once(work) for _ in range(REPEATS + 1)][1:])
+    return statistics.median([once(work) for _ in range(runs)][1:])
 
 
 def our_median(product: Product, setup: str, works: list[str]) -> float:

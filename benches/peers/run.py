@@ -3,7 +3,7 @@
 
 Usage: run.py BINARY [GROUP...] [--only TEXT]
 
-It needs CuPy, PyTorch and JAX; the groups `checks` and `profiler` need compute-sanitizer and ncu.
+It needs CuPy, PyTorch, JAX and pandas; the groups `checks` and `profiler` need compute-sanitizer and ncu.
 The group `interfaces` needs jupyter_client, and the example `run_script` built beside BINARY.
 """
 
@@ -21,6 +21,7 @@ os.environ.setdefault("JAX_ENABLE_X64", "1")
 import arrays
 import checks
 import experiments
+import files
 import interfaces
 import overhead
 import scaling
@@ -33,6 +34,7 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
     "tuning": experiments.tuning_rows,
     "profiler": experiments.profiler_rows,
     "wide": arrays.wide_rows,
+    "files": files.rows,
     "scaling": scaling.rows,
     "interfaces": interfaces.rows,
 }
