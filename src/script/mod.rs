@@ -31,6 +31,7 @@ mod launching;
 mod pictures;
 mod recordings;
 mod records;
+mod textures;
 mod tuning;
 mod waiting;
 
@@ -48,6 +49,7 @@ type Register = fn(&mut Registry);
 const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
+    ("Launching", textures::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),
     ("Arithmetic", arrays::operators::register),

@@ -22,3 +22,4 @@ mod recovery;
 mod reference;
 mod scripts;
 mod sources;
+mod textures;
