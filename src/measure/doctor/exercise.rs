@@ -3,7 +3,7 @@
 use super::{Check, Finding, Status, one_line};
 use crate::array::Backend;
 use crate::base::text::{byte_size, count};
-use crate::base::{Environment, Error, ErrorKind, Result};
+use crate::base::{Environment, ErrorKind, Result};
 use crate::compile::{Compiler, Target};
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::measure::probes::{Probes, WORD};
@@ -159,16 +159,11 @@ fn by_clock(work: impl Fn() -> Result<()>) -> Result<f64> {
 fn host_bandwidth(Patient { backend, link_bandwidth, .. }: &Patient) -> Result<Finding> {
     let runtime = backend.runtime();
     let buffer = runtime.allocate(TRANSFER)?;
-    // There is nothing to fill in, and waking a pool of threads for each piece would take longer than the link does.
-    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build();
-    let one_thread =
-        one_thread.map_err(|cause| Error::new(ErrorKind::Device, format!("cannot start a thread: {cause}")))?;
-    let upload = || runtime.upload_with(&buffer, 0, TRANSFER, &|_, _| Ok(())).and_then(|()| runtime.wait());
-    let up = one_thread.install(|| by_clock(upload))?;
+    let up = by_clock(|| runtime.upload_with(&buffer, 0, TRANSFER, &|_, _| Ok(())).and_then(|()| runtime.wait()))?;
     let down = by_clock(|| runtime.download_with(&buffer, 0, TRANSFER, &mut |_, _| Ok(())))?;
     let [(up, up_is_low), (down, down_is_low)] =
         [up, down].map(|time| against_peak(TRANSFER as f64 / time, *link_bandwidth, LOW_LINK_SHARE));
-    // A poor link slows both ways, where a busy host may slow just one.
+    // A poor link slows both ways, and a busy host only the way up.
     let advice = "compare the link's width and generation with their maximums in nvidia-smi -q, and reseat the card";
     Ok((format!("up {up}; down {down}"), (up_is_low && down_is_low).then_some((Status::Warn, advice))))
 }
