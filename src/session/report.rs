@@ -123,6 +123,8 @@ impl<'a> Reporter<'a> {
                     .note("say how to compare, as in list.sort(|a, b| a.size - b.size)")
             }
             EvalAltResult::ErrorFunctionNotFound(signature, _) => self.unknown_function(signature),
+            EvalAltResult::ErrorDataRace(..) => plain("a closure uses the variable whose method is calling it".into())
+                .note("give the closure a copy: let all = list; list.map(|x| x / all[0])"),
             EvalAltResult::ErrorVariableNotFound(name, _) => self.unknown_variable(name, cause, line),
             EvalAltResult::ErrorDotExpr(text, _) if text.starts_with("Unknown property") => {
                 self.unknown_property(text, line)

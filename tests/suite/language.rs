@@ -152,6 +152,8 @@ fn habits_of_c_and_python_get_a_hint() {
         ("[1] * 2", "gpu(list)"),
         (">>> 1 + 1", "only the prompt"),
         ("__global__ void k() {}", "kernel(\"file.cu\")"),
+        ("let l = [1]; l.map(|x| x / l[0])", "give the closure a copy"),
+        ("k<<<-n, 1>>>()", "put a space"),
         ("bench(|x| x)", "too many or too few parameters"),
     ];
     for (script, hint) in habits {
