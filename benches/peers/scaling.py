@@ -1,6 +1,7 @@
 """Time and device memory at ten times the size, against ten times those at the usual size."""
 
 import math
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -15,13 +16,19 @@ NAMES = {"chain", "sum", "variance", "cumsum", "sort", "argsort", "histogram", "
 ALLOWANCE = 1.15
 
 
+def free_bytes() -> int:
+    return int(cupy.cuda.runtime.memGetInfo()[0])
+
+
 def time_and_memory(product: Product, script: str) -> tuple[float, int]:
     """Memory is the most that the device lacked at any time."""
-    free = least_free = cupy.cuda.runtime.memGetInfo()[0]
+    # The last script's worker gives its memory back a moment after the script has ended.
+    time.sleep(0.7)
+    free = least_free = free_bytes()
     with ThreadPoolExecutor() as threads:
         numbers = threads.submit(product.numbers, script)
-        while wait([numbers], timeout=0.02).not_done:
-            least_free = min(least_free, cupy.cuda.runtime.memGetInfo()[0])
+        while wait([numbers], timeout=0.005).not_done:
+            least_free = min(least_free, free_bytes())
     return numbers.result()[0], free - least_free
 
 
