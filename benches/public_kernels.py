@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-# By "file:kernel", the first that matches. They are the repositories' own; where those vary, one of them.
+# By "file:kernel", the first that matches. They are the repositories' own, or `float` where any number type will do.
 TEMPLATE_ARGUMENTS = {
     r":(sgemmWarptiling|runSgemmDoubleBuffering2)$": "128, 128, 16, 64, 64, 4, 8, 4, 128",
     r":sgemmDoubleBuffering$": "128, 256, 16, 128, 32, 1, 8, 8, 256",
@@ -42,7 +42,8 @@ TEMPLATE_ARGUMENTS = {
     r":layernorm_backward_kernel": "floatX, floatX, floatX, floatX",
     r":matmul_backward_bias_kernel": "floatX, false",
     r":trimul_global": "matmul_tri3",
-    r":(adamw_kernel3|copy_and_cast_kernel)": "floatX, floatX",
+    r":adamw_kernel3": "floatX, floatX",
+    r":copy_and_cast_kernel": "float, floatX",
     r"": "float",
 }
 
@@ -52,12 +53,13 @@ for request in parse_json(read_text(ARGS[0])).requests {
     let answer = #{signatures: [], ptx: ""};
     try {
         let options = #{include: request.include};
-        let whole = request.instance == "";
-        let all = if whole { kernels(request.path, options).values() } else { [kernel(request.path, request.instance, options)] };
-        for k in all {
+        let names = [request.instance];
+        if request.instance == "" { names = kernels(request.path, options).values().map(|k| k.name); }
+        for name in names {
+            let k = kernel(request.path, name, options);
             let overloads = k.to_string().split("\\n");
             answer.signatures += overloads;
-            if answer.ptx == "" && overloads.len() == 1 && !overloads[0].starts_with("template <") { answer.ptx = k.ptx; }
+            if overloads.len() == 1 && !overloads[0].starts_with("template <") { answer.ptx = k.ptx; }
         }
     } catch (error) { answer.error = error.message; }
     write_text(request.answer, answer.to_json());
@@ -93,7 +95,9 @@ def load(binary: str, wanted: list[tuple[Path, str]], checkouts: Path, out: Path
 def instances(path: Path, signatures: list[str]) -> list[str]:
     names = (match[1] for it in signatures if (match := re.match(r"template <.*?> ([\w:]+)\(", it)))
     return [
-        next(f"{name}<{given}>" for pattern, given in TEMPLATE_ARGUMENTS.items() if re.search(pattern, f"{path}:{name}"))
+        next(
+            f"{name}<{given}>" for pattern, given in TEMPLATE_ARGUMENTS.items() if re.search(pattern, f"{path}:{name}")
+        )
         for name in names
     ]
 

@@ -1,7 +1,7 @@
 //! From a unit to a program: the real compile, the debug compile beside it, and more tries while they help.
 
 use super::blank::{Role, Selection};
-use super::diagnostic::{self, Diagnostic};
+use super::diagnostic::{self, Diagnostic, MAX_WARNINGS};
 use super::job::{Job, Outcome};
 use super::pool::Pool;
 use super::program::{Program, Signature};
@@ -15,7 +15,6 @@ use crate::base::{Error, Result};
 use crate::ptx::{self, Module};
 
 const MAX_TRIES: usize = 12;
-const MAX_WARNINGS: usize = 20;
 
 /// NVRTC's numbers for "declared but never referenced", "set but never used" and "redefinition of macro".
 const UNUSED: [u32; 2] = [177, 550];

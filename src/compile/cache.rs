@@ -15,7 +15,7 @@ const MAX_FOLDER_ENTRIES: usize = 128;
 const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 
 /// Raise this when the same input comes to give another entry.
-const FORMAT: u32 = 4;
+const FORMAT: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(blake3::Hash);

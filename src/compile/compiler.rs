@@ -2,18 +2,18 @@
 
 use super::build::Build;
 use super::cache::{Cache, Key};
-use super::install::Part;
 use super::job::Job;
 use super::memo::Memo;
+use super::options::Options;
 use super::pool::Pool;
 use super::program::Program;
-use super::source::{Options, Source};
-use super::target::{Target, Version};
-use super::toolkit::{self, Toolkit};
+use super::setup::required_headers;
+use super::source::Source;
+use super::target::Target;
+use super::toolkit::Toolkit;
 use super::unit::Unit;
-use crate::base::{Environment, Error, ErrorKind, Result, text};
+use crate::base::{Environment, Result};
 use parking_lot::Mutex;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
@@ -26,7 +26,7 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub cache: Cache,
     memo: Memo,
-    toolkits: Mutex<Vec<(Target, Arc<Toolkit>)>>,
+    pub toolkits: Mutex<Vec<(Target, Arc<Toolkit>)>>,
 }
 
 impl Compiler {
@@ -61,7 +61,12 @@ impl Compiler {
     pub fn compile(&self, unit: &Unit, instances: &[String], target: Target) -> Result<Arc<Program>> {
         check_instances(instances)?;
         let toolkit = self.toolkit(target, &required_headers(unit, instances))?;
-        self.compile_with(&toolkit, unit, instances, target)
+        let Shared { environment, pool, cache, memo, .. } = &*self.0;
+        let key = program_key(&toolkit, unit, instances, target);
+        memo.get_or_make(key, &environment.interrupt, || {
+            let build = Build { unit, instances, target, toolkit: &toolkit, pool };
+            cache.get(key).map_or_else(|| build.run().inspect(|program| cache.put(key, program)), Ok)
+        })
     }
 
     /// Whether [`Compiler::compile`] would return at once.
@@ -78,21 +83,6 @@ impl Compiler {
         let _ = thread::Builder::new().spawn(move || compiler.compile(&unit, &instances, target));
     }
 
-    fn compile_with(
-        &self,
-        toolkit: &Toolkit,
-        unit: &Unit,
-        instances: &[String],
-        target: Target,
-    ) -> Result<Arc<Program>> {
-        let Shared { environment, pool, cache, memo, .. } = &*self.0;
-        let key = program_key(toolkit, unit, instances, target);
-        memo.get_or_make(key, &environment.interrupt, || {
-            let build = Build { unit, instances, target, toolkit, pool };
-            cache.get(key).map_or_else(|| build.run().inspect(|program| cache.put(key, program)), Ok)
-        })
-    }
-
     /// Starts the compiler in the background, so that the first kernel need not wait for it. Installs nothing.
     pub fn warm_up(&self, target: Target) {
         let compiler = self.clone();
@@ -104,81 +94,6 @@ impl Compiler {
             pool.run(&toolkit.library, &builtin_job(source, target)).ok()
         });
     }
-
-    /// The version of the NVRTC that the target gets, which is installed if need be.
-    pub fn version(&self, target: Target) -> Result<Version> {
-        Ok(self.toolkit(target, &[])?.library.version)
-    }
-
-    /// The cuBLAS library, if it is installed.
-    pub fn cublas(&self, target: Target) -> Option<PathBuf> {
-        toolkit::find_cublas(target)
-    }
-
-    /// Installs NVRTC and the named extras where they are missing. Returns a line for each, saying where it is.
-    pub fn setup(&self, extras: &[impl AsRef<str>], target: Target) -> Result<Vec<String>> {
-        let extras = extras.iter().map(|name| part_named(name.as_ref()));
-        let parts: Vec<_> = [Ok(Part::Nvrtc)].into_iter().chain(extras).collect::<Result<_>>()?;
-        let describe = |part: Part| Ok(format!("{}: {}", part.name(), self.locate(part, target)?.display()));
-        parts.into_iter().map(describe).collect()
-    }
-
-    /// Where a part is, after installing it if need be.
-    pub(super) fn locate(&self, part: Part, target: Target) -> Result<PathBuf> {
-        let find = match part {
-            Part::Nvrtc => return Ok(self.toolkit(target, &USUAL_HEADERS)?.library.path.clone()),
-            Part::Curand => {
-                return self.toolkit(target, &[CURAND])?.header(CURAND).ok_or_else(|| incomplete(part, target));
-            }
-            Part::Cublas => toolkit::find_cublas,
-            Part::Disassembler => toolkit::find_disassembler,
-        };
-        if find(target).is_none() {
-            part.install(target, &self.0.environment)?;
-        }
-        find(target).ok_or_else(|| incomplete(part, target))
-    }
-
-    /// A toolkit with the given headers, installed if there is none.
-    pub(super) fn toolkit(&self, target: Target, headers: &[&str]) -> Result<Arc<Toolkit>> {
-        if let Some(toolkit) = self.installed_toolkit(target, headers)?.filter(|toolkit| toolkit.has_all(headers)) {
-            return Ok(toolkit);
-        }
-        let general: Vec<_> = headers.iter().copied().filter(|header| *header != CURAND).collect();
-        if self.installed_toolkit(target, &general)?.is_none() {
-            Part::Nvrtc.install(target, &self.0.environment)?;
-        }
-        if let Some(toolkit) = self.installed_toolkit(target, &general)?.filter(|_| headers.contains(&CURAND)) {
-            Part::Curand.install(target.with_driver(toolkit.library.version), &self.0.environment)?;
-        }
-        self.installed_toolkit(target, headers)?.ok_or_else(|| incomplete(Part::Nvrtc, target))
-    }
-
-    pub(super) fn installed_toolkit(&self, target: Target, headers: &[&str]) -> Result<Option<Arc<Toolkit>>> {
-        let mut known = self.0.toolkits.lock();
-        if let Some((_, toolkit)) = known.iter().find(|(suits, toolkit)| *suits == target && toolkit.has_all(headers)) {
-            return Ok(Some(toolkit.clone()));
-        }
-        let found = Toolkit::find(target, headers)?.map(Arc::new);
-        known.extend(found.iter().filter(|toolkit| toolkit.has_all(headers)).map(|toolkit| (target, toolkit.clone())));
-        Ok(found)
-    }
-}
-
-/// One from each package that is installed with NVRTC.
-const USUAL_HEADERS: [&str; 3] = ["cuda_fp16.h", "cuda/std/type_traits", "crt/mma.h"];
-const CURAND: &str = "curand_kernel.h";
-
-/// A header for each package that the unit needs.
-fn required_headers(unit: &Unit, instances: &[String]) -> Vec<&'static str> {
-    let [runtime, cccl, crt] = USUAL_HEADERS;
-    let package = |header: &str| match header {
-        CURAND => vec![runtime, cccl, CURAND],
-        "mma.h" => vec![runtime, cccl, crt],
-        _ if header.contains('/') || header.starts_with("cooperative_groups") => vec![runtime, cccl],
-        _ => vec![runtime],
-    };
-    unit.headers(instances).iter().flat_map(|header| package(header)).collect()
 }
 
 fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {
@@ -203,18 +118,4 @@ fn builtin_job(source: &str, target: Target) -> Job {
         "-minimal",
         "-default-device",
     ])
-}
-
-fn part_named(name: &str) -> Result<Part> {
-    Part::ALL.into_iter().find(|part| part.name() == name).ok_or_else(|| {
-        let extras: Vec<_> = Part::ALL[1..].iter().map(|part| part.name()).collect();
-        Error::new(ErrorKind::Argument, format!("there is no extra named {name:?}"))
-            .note(format!("the extras are {}", text::listing(&extras)))
-    })
-}
-
-fn incomplete(part: Part, target: Target) -> Error {
-    let folder = part.folder(target).unwrap_or_default();
-    Error::new(ErrorKind::Device, format!("the installation in {} lacks some of its files", folder.display()))
-        .note("remove that folder and run `rhai-cuda setup`")
 }

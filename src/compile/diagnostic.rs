@@ -5,6 +5,7 @@ use super::preprocess::File;
 use super::signature::mangling::last_name;
 use crate::base::{Error, ErrorKind, text};
 
+pub const MAX_WARNINGS: usize = 20;
 const MAX_SHOWN: usize = 4;
 const MAX_NOTES: usize = 4;
 
@@ -41,10 +42,14 @@ impl Diagnostic {
         ["has already been", "invalid redeclaration", "is incompatible with"].iter().any(|it| self.message.contains(it))
     }
 
+    /// The message does not say which.
+    pub fn misses_scope(&self) -> bool {
+        self.message.ends_with("must be a class or namespace name")
+    }
+
     /// The name that the compiler missed, or found no fitting declaration of.
     pub fn missing_name(&self) -> Option<&str> {
         let signs = ["is undefined", "has no member", "no instance of", "not defined", "is not a template"];
-
         let name = if self.message.contains("has no member") { self.names().last() } else { self.names().next() };
         let name = name.filter(|_| signs.iter().any(|sign| self.message.contains(sign)))?;
         name.split('<').next()
@@ -131,7 +136,8 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
 fn one_for_each_line(diagnostics: &[Diagnostic]) -> Vec<&Diagnostic> {
     let line = |diagnostic: &Diagnostic| diagnostic.places.first().map(|place| (place.file, place.line));
     let lines = diagnostics.chunk_by(|a, b| line(a).is_some() && line(a) == line(b));
-    lines.map(|same| same.iter().find(|it| it.message.ends_with("is undefined")).unwrap_or(&same[0])).collect()
+    let misses_name = |it: &&Diagnostic| it.message.ends_with("is undefined") || it.misses_scope();
+    lines.map(|same| same.iter().find(misses_name).unwrap_or(&same[0])).collect()
 }
 
 /// One error that shows the first few.

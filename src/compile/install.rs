@@ -53,7 +53,10 @@ impl Part {
         match self {
             Self::Nvrtc => {
                 let compiler_headers = if major == 12 { "cuda-nvcc" } else { "cuda-crt" };
-                ["cuda-nvrtc", "cuda-runtime", "cuda-cccl", compiler_headers].map(pinned).into()
+                // NVRTC cannot compile an older CUB, and an old NVRTC fails on the atomics of a much newer libcu++.
+                let (_, cccl_minor) = (major, minor).max((12, 5));
+                let cccl = format!("nvidia-cuda-cccl{suffix}=={major}.{cccl_minor}.*");
+                vec![pinned("cuda-nvrtc"), pinned("cuda-runtime"), cccl, pinned(compiler_headers)]
             }
             Self::Cublas => vec![pinned("cublas")],
             Self::Curand => vec![format!("nvidia-curand{suffix}=={}.*", if major == 12 { "10.3" } else { "10.4.0" })],

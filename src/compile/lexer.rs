@@ -3,6 +3,12 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+/// The marks of several characters, the longest first.
+const PUNCTUATION: [&str; 28] = [
+    "<<<", ">>>", "<<=", ">>=", "...", "->*", "::", "->", "##", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||", "++",
+    "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", ".*",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// Keywords too.
@@ -84,36 +90,77 @@ pub fn is_identifier(text: &str) -> bool {
 }
 
 pub fn tokenize(text: &str) -> Vec<Token> {
-    tokenize_file(&text.into(), 0)
+    Lexer::new(text.into(), 0).collect()
 }
 
-pub fn tokenize_file(source: &Arc<str>, file: usize) -> Vec<Token> {
-    let last_comment_end = source.rfind("*/");
-    let mut tokens = Vec::new();
-    let (mut start, mut line_start, mut follows_space) = (0, Some(0), false);
-    while let Some(first) = source[start..].chars().next() {
-        let rest = &source[start..];
-        if let Some(length) = gap_length(rest, first, last_comment_end.is_some_and(|end| end >= start + 2)) {
+/// Gives the tokens of a file one by one, so that a reader can stop at its limit.
+pub struct Lexer {
+    source: Arc<str>,
+    file: usize,
+    at: usize,
+    last_comment_end: Option<usize>,
+    /// For `"` and for `'`: the end of the last line that left one open. No later one on that line closes either.
+    unclosed_until: [usize; 2],
+}
+
+impl Lexer {
+    pub fn new(source: Arc<str>, file: usize) -> Self {
+        Self { last_comment_end: source.rfind("*/"), source, file, at: 0, unclosed_until: [0; 2] }
+    }
+
+    /// The kind and the length of the token at `start`.
+    fn token_at(&mut self, start: usize, first: char) -> (Kind, usize) {
+        let rest = &self.source[start..];
+        if rest.strip_prefix('.').unwrap_or(rest).starts_with(|digit: char| digit.is_ascii_digit()) {
+            return (Kind::Number, number_length(rest));
+        }
+        let (name, after) = rest.split_at(rest.find(|character| !is_name_character(character)).unwrap_or(rest.len()));
+        let unclosed_until = &mut self.unclosed_until[usize::from(after.starts_with('"'))];
+        let quoted = match name {
+            "" | "L" | "u" | "U" | "u8" if after.starts_with(['"', '\'']) && start >= *unclosed_until => {
+                quoted_length(after).map_err(|searched| *unclosed_until = start + name.len() + searched).ok()
+            }
+            "R" | "LR" | "uR" | "UR" | "u8R" => raw_length(after),
+            _ => None,
+        };
+        match quoted {
+            Some(length) => (Kind::Quoted, name.len() + length),
+            None if !name.is_empty() => (Kind::Name, name.len()),
+            None => {
+                let longest = PUNCTUATION.iter().find(|mark| rest.starts_with(**mark));
+                (Kind::Other, longest.map_or(first.len_utf8(), |mark| mark.len()))
+            }
+        }
+    }
+}
+
+impl Iterator for Lexer {
+    type Item = Token;
+
+    fn next(&mut self) -> Option<Token> {
+        let (mut start, mut line_start) = (self.at, (self.at == 0).then_some(0));
+        let first = loop {
+            let rest = &self.source[start..];
+            let first = rest.chars().next()?;
+            let comments_end = self.last_comment_end.is_some_and(|end| end >= start + 2);
+            let Some(length) = gap_length(rest, first, comments_end) else { break first };
             start += length;
             line_start = if first == '\n' { Some(start) } else { line_start };
-            follows_space = true;
-            continue;
-        }
-        let (kind, length) = token_at(rest, first);
-        let end = start + length;
-        tokens.push(Token {
-            source: source.clone(),
+        };
+        let (kind, length) = self.token_at(start, first);
+        let (end, follows_space) = (start + length, start > self.at);
+        self.at = end;
+        Some(Token {
+            source: self.source.clone(),
             spelling: start as u32..end as u32,
             kind,
-            site: Site { file, start, end },
+            site: Site { file: self.file, start, end },
             origin: Origin::Written,
-            indent: line_start.take().map(|line| u16::try_from(start - line).unwrap_or(u16::MAX)),
+            indent: line_start.map(|line| u16::try_from(start - line).unwrap_or(u16::MAX)),
             follows_space,
             is_final: false,
-        });
-        (start, follows_space) = (end, false);
+        })
     }
-    tokens
 }
 
 /// Web pages space code with characters that the compiler refuses, some of them invisible.
@@ -138,30 +185,6 @@ fn gap_length(rest: &str, first: char, comments_end: bool) -> Option<usize> {
     }
 }
 
-fn token_at(rest: &str, first: char) -> (Kind, usize) {
-    const PUNCTUATION: [&str; 26] = [
-        "<<<", ">>>", "<<=", ">>=", "...", "->*", "::", "->", "##", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||",
-        "++", "--", "+=", "-=", "*=", "/=", "%=", "&=", "|=",
-    ];
-    if rest.strip_prefix('.').unwrap_or(rest).starts_with(|digit: char| digit.is_ascii_digit()) {
-        return (Kind::Number, number_length(rest));
-    }
-    let name = rest.find(|character| !is_name_character(character)).unwrap_or(rest.len());
-    let quoted = match &rest[..name] {
-        "" | "L" | "u" | "U" | "u8" => quoted_length(&rest[name..]),
-        "R" | "LR" | "uR" | "UR" | "u8R" => raw_length(&rest[name..]),
-        _ => None,
-    };
-    match quoted {
-        Some(length) => (Kind::Quoted, name + length),
-        None if name > 0 => (Kind::Name, name),
-        None => {
-            let longest = PUNCTUATION.iter().chain(&["^=", ".*"]).find(|mark| rest.starts_with(**mark));
-            (Kind::Other, longest.map_or(first.len_utf8(), |mark| mark.len()))
-        }
-    }
-}
-
 fn number_length(rest: &str) -> usize {
     let bytes = rest.as_bytes();
     let continues = |at: usize| match bytes[at] {
@@ -172,15 +195,14 @@ fn number_length(rest: &str) -> usize {
     (1..bytes.len()).find(|&at| !continues(at)).unwrap_or(bytes.len())
 }
 
-/// `None` for a quote that its line does not close, such as an apostrophe.
-fn quoted_length(rest: &str) -> Option<usize> {
-    let mut bytes = rest.bytes().enumerate();
-    let (_, quote) = bytes.next().filter(|(_, quote)| matches!(quote, b'"' | b'\''))?;
+/// For a quote that its line does not close, such as an apostrophe, the error is how far that line goes.
+fn quoted_length(rest: &str) -> Result<usize, usize> {
+    let (quote, mut bytes) = (rest.as_bytes()[0], rest.bytes().enumerate().skip(1));
     loop {
-        match bytes.next()? {
-            (_, b'\n') => return None,
+        match bytes.next().ok_or(rest.len())? {
+            (at, b'\n') => return Err(at),
             (_, b'\\') => drop(bytes.next()),
-            (at, byte) if byte == quote => return Some(at + 1),
+            (at, byte) if byte == quote => return Ok(at + 1),
             _ => {}
         }
     }
@@ -199,7 +221,7 @@ pub fn with_plain_spaces(text: &Arc<str>) -> Arc<str> {
         return text.clone();
     }
     let (mut plain, mut done) = (String::new(), 0);
-    for Site { start, end, .. } in tokenize_file(text, 0).iter().map(|token| token.site) {
+    for Site { start, end, .. } in Lexer::new(text.clone(), 0).map(|token| token.site) {
         plain.extend(text[done..start].chars().map(|character| if character.is_ascii() { character } else { ' ' }));
         plain.push_str(&text[start..end]);
         done = end;

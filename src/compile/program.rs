@@ -83,6 +83,27 @@ pub enum CType {
     },
 }
 
+impl CType {
+    /// In bytes.
+    pub fn size(&self) -> u32 {
+        match self {
+            Self::Void | Self::Char => 1,
+            Self::Number(dtype) | Self::Enum { dtype, .. } => dtype.size() as u32,
+            Self::Pointer { .. } => 8,
+            Self::Array { of, length } => of.size().saturating_mul(*length),
+            Self::Struct { bytes, .. } | Self::Opaque { bytes, .. } => *bytes,
+        }
+    }
+
+    pub fn align(&self) -> u32 {
+        match self {
+            Self::Array { of, .. } => of.align(),
+            Self::Struct { align, .. } => (*align).max(1),
+            _ => self.size().clamp(1, 8),
+        }
+    }
+}
+
 /// A `__device__` or `__constant__` variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SymbolInfo {

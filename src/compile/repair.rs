@@ -28,7 +28,7 @@ struct Located {
 
 impl<'a> Repair<'a> {
     pub fn new(outline: &'a Outline, instances: &'a [String]) -> Self {
-        let (mut choices, broken, tried, causes) = <(Choices, _, _, _)>::default();
+        let (mut choices, (broken, tried, causes)) = (Choices::for_instances(instances), Default::default());
         // Of overloaded templates, the compiler gets only the one that is asked for.
         for instance in instances {
             let (name, suffix) = (Template::split_name(instance).0, Template::split_suffix(instance).1);
@@ -168,10 +168,16 @@ impl<'a> Repair<'a> {
             return Some(format!("{odd} is not ASCII: web pages and word processors change quotes and dashes"));
         }
         if error.message.contains("open source file") {
+            if error.notes.iter().any(|note| note.starts_with("reported in cub/")) {
+                return Some("NVRTC needs the CUB of CUDA 12.5 or later: unset RHAI_CUDA_NVRTC to get it".into());
+            }
             return Some("check the header's name; `rhai-cuda setup` installs CUDA's own headers".into());
         }
-        let name = error.missing_name()?;
-
+        if error.message.starts_with("namespace \"thrust\"") {
+            return Some("of Thrust, kernels get only tuple, pair, complex, min, max, swap and the functors".into());
+        }
+        let is_nameless = error.misses_scope() || error.message.starts_with("no operator");
+        let name = error.missing_name().or(is_nameless.then_some("that"))?;
         let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {
             Role::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
             Role::HostVariable if self.outline.head(&self.outline.items[item]).any(|it| it.is("texture")) => {

@@ -1,15 +1,17 @@
 //! A source that has been read with all its includes, ready to be compiled for any target.
 
-use super::blank::{Choices, Outline, Selection};
+use super::blank::{Choices, Outline, Selection, words};
 use super::cache::Key;
 use super::job::Job;
-use super::lexer::Kind;
-use super::library::Prelude;
+use super::lexer::{Kind, Token};
+use super::library::{self, Prelude};
+use super::options::Options;
 use super::preprocess::Preprocessed;
-use super::source::{self, Options, Source};
+use super::source::{self, Source};
 use super::target::Target;
 use super::template::Template;
 use crate::base::{Environment, Result};
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -34,16 +36,27 @@ struct Contents {
     outline: Outline,
     options: Options,
     key: Key,
-    /// The first selection, with no exceptions.
+    /// The first selection for the plain kernels, with no exceptions.
     selection: Selection,
 }
 
 impl Unit {
     pub(super) fn new(source: &Source, options: Options, environment: &Environment) -> Result<Self> {
         let (options, preprocessed) = preprocess(source, options.normalised(environment)?, environment)?;
+        Self::of(preprocessed, options)
+    }
+
+    pub(super) fn of(preprocessed: Preprocessed, options: Options) -> Result<Self> {
         let outline = Outline::new(preprocessed)?;
         let files: Vec<_> = outline.source.files.iter().map(|file| &file.original).collect();
-        let key = Key::of(&(files, &options.define, options.fast_math, options.debug, &options.flags));
+        let key = Key::of(&(
+            files,
+            &outline.source.warnings,
+            &options.define,
+            options.fast_math,
+            options.debug,
+            &options.flags,
+        ));
         let selection = outline.select(&Choices::default());
         Ok(Self(Arc::new(Contents { outline, options, key, selection })))
     }
@@ -77,18 +90,30 @@ impl Unit {
 
     /// Covers the files as they are and as the compiler gets them.
     pub(super) fn key(&self, instances: &[String], target: Target) -> Key {
-        Key::of(&(self.0.key, instances, self.job(&self.0.selection, &Choices::default(), instances, target)))
+        Key::of(&(
+            self.0.key,
+            instances,
+            self.job(&self.first_selection(instances), &Choices::default(), instances, target),
+        ))
     }
 
     /// The CUDA headers that the toolkit must have.
     pub(super) fn headers(&self, instances: &[String]) -> Vec<String> {
-        Prelude::new(&self.0.outline, &self.0.selection, &self.0.options, instances).headers
+        Prelude::new(&self.0.outline, &self.first_selection(instances), &self.0.options).headers
+    }
+
+    fn first_selection(&self, instances: &[String]) -> Cow<'_, Selection> {
+        match instances {
+            [] => Cow::Borrowed(&self.0.selection),
+            _ => Cow::Owned(self.0.outline.select(&Choices::for_instances(instances))),
+        }
     }
 
     pub(super) fn job(&self, selection: &Selection, choices: &Choices, instances: &[String], target: Target) -> Job {
         let Contents { outline, options, .. } = &*self.0;
-        let prelude = Prelude::new(outline, selection, options, instances);
-        let main = &outline.source.files[0].original.ptx_name;
+        let prelude = Prelude::new(outline, selection, options);
+        let include = |&file: &usize| format!("#include \"{}\"\n", outline.source.files[file].original.ptx_name);
+        let includes: String = outline.source.pre_included.iter().chain(&[0]).map(include).collect();
         let wanted = [
             ("-default-device", true),
             ("-device-int128", true),
@@ -96,13 +121,13 @@ impl Unit {
             ("-use_fast_math", options.fast_math),
         ];
         let flags = wanted.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(flag, _)| flag.to_string());
-        let flags: Vec<_> = flags.chain(options.flags.iter().cloned()).collect();
+        let flags: Vec<_> = flags.chain(options.flags_for_nvrtc().cloned()).collect();
         let specific = self.first_specific_architecture(selection);
         // The emulator takes any PTX, and names the instructions that it lacks when it meets them.
         let at_least = specific.filter(|_| target.driver_version.is_none()).unwrap_or(0);
         Job {
             name: MAIN_NAME.into(),
-            source: format!("{}\n#pragma nv_hdrstop\n{}\n#include \"{main}\"\n", prelude.stable, prelude.rest),
+            source: format!("{}\n#pragma nv_hdrstop\n{}\n{includes}", prelude.stable, prelude.rest),
             headers: outline.render(selection, choices),
             precompiled: Some(Key::of(&(&prelude.stable, &flags)).short()),
             options: flags,
@@ -124,7 +149,7 @@ impl Unit {
     }
 }
 
-/// Unless the flags choose a standard, it is C++17, or C++20 for a source that has its keywords or `{.x = 1}`.
+/// Unless the flags choose a standard, it is C++17, or C++20 for a source that needs it.
 fn preprocess(source: &Source, options: Options, environment: &Environment) -> Result<(Options, Preprocessed)> {
     let read_as = |standard: Option<&str>| {
         let mut options = options.clone();
@@ -135,8 +160,15 @@ fn preprocess(source: &Source, options: Options, environment: &Environment) -> R
         return read_as(None);
     }
     let first = read_as(Some("c++17"))?;
-    let is_modern = first.1.tokens.windows(2).any(|pair| {
-        matches!((&*pair[0], &*pair[1]), ("concept" | "consteval" | "constinit" | "requires", _) | ("{", "."))
-    });
-    if is_modern { read_as(Some("c++20")) } else { Ok(first) }
+    if first.1.tokens.windows(3).any(needs_cpp20) { read_as(Some("c++20")) } else { Ok(first) }
+}
+
+fn needs_cpp20(run: &[Token]) -> bool {
+    match [&*run[0], &*run[1], &*run[2]] {
+        ["concept" | "consteval" | "constinit" | "requires", ..] | ["{", ".", _] => true,
+        ["]", "<", "class" | "typename"] => true,
+        ["std", "::", name] => library::is_concept(name),
+        [_, "(", "auto"] => words::is_free_name(&run[0]),
+        _ => false,
+    }
 }

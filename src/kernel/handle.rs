@@ -170,7 +170,7 @@ impl Kernel {
     pub fn signatures(&self, runtime: &Arc<Runtime>) -> Result<Vec<String>> {
         let template = |it: Template| match &self.0.given {
             Some(_) => format!("{}({})", self.name(), it.parameters),
-            None => format!("template <{}> {}({})", it.template_parameters, it.name, it.parameters),
+            None => it.to_string(),
         };
         let plain = self.overloads(runtime)?.into_iter().map(|kernel| describe(&kernel.signature));
         Ok(plain.chain(self.templates()?.into_iter().map(template)).collect())

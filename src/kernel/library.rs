@@ -110,7 +110,7 @@ impl Library {
             self.context.deferred.lock().push(self.this.clone());
             crate::fail!(Compile, "the kernel is still compiling");
         }
-        let program = self.context.compiler.compile(&state.unit, &instances, runtime.target())?;
+        let program = self.context.compile(&mut state.unit, &instances, runtime)?;
         for warning in &program.warnings {
             if !state.warned.contains(warning) {
                 runtime.environment().console.notice(format!("warning: {}", state.warned.push_mut(warning.clone())));

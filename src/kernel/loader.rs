@@ -2,7 +2,7 @@
 
 use super::Library;
 use crate::base::Result;
-use crate::compile::{Compiler, Options, Source, Unit};
+use crate::compile::{Compiler, Options, Program, Source, Unit};
 use crate::runtime::Runtime;
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, VecDeque};
@@ -88,6 +88,19 @@ impl Context {
         let unit = self.compiler.prepare(source.clone(), options.clone())?;
         self.paths.lock().extend(unit.paths());
         Ok(unit)
+    }
+
+    /// A unit that compiles only as part of the file that includes it is replaced by that.
+    pub fn compile(&self, unit: &mut Unit, instances: &[String], runtime: &Runtime) -> Result<Arc<Program>> {
+        let alone = self.compiler.compile(unit, instances, runtime.target());
+        let whole = match &alone {
+            Ok(program) => program.broken.iter().find_map(|(_, error)| self.compiler.with_includer(unit, error)),
+            Err(error) => self.compiler.with_includer(unit, error),
+        };
+        let Some(whole) = whole else { return alone };
+        self.paths.lock().extend(whole.paths());
+        *unit = whole;
+        self.compiler.compile(unit, instances, runtime.target())
     }
 
     /// Whether the compile is left to the background.

@@ -1,7 +1,7 @@
 //! Values as the C++ types that they are given for. Nothing here touches the device, so a refusal costs nothing.
 
 use super::Value;
-use super::pointee::{accepts, align_of, dtype_of, size_of, wanted_dtype};
+use super::pointee::{accepts, dtype_of, has_padding, wanted_dtype};
 use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -129,7 +129,7 @@ impl<'a> Converted<'a> {
     }
 
     pub fn put_items(&mut self, ty: &CType, items: &'a [Value], at: u32, path: Path) -> Result<()> {
-        let place = |index: usize| at + index as u32 * size_of(ty);
+        let place = |index: usize| at + index as u32 * ty.size();
         items
             .iter()
             .enumerate()
@@ -184,9 +184,9 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
     let made = |target, to: &CType, is_constant| {
         let item_bytes = match (&target, to) {
             (Target::Array(array), CType::Void) => array.dtype().size() as u32,
-            _ => size_of(to),
+            _ => to.size(),
         };
-        Ok(Pointer { name: path.shared(), target, item_bytes, align: align_of(to), is_constant })
+        Ok(Pointer { name: path.shared(), target, item_bytes, align: to.align(), is_constant })
     };
     match (to, value) {
         (_, Value::Null) => made(Target::Null, to, is_constant),
@@ -235,7 +235,7 @@ fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> 
         };
         return Err(path.refuse(format!("an array of {wanted}"), &Value::Array(array.clone())).note(cure));
     }
-    let size = (size_of(to) as usize).max(1);
+    let size = (to.size() as usize).max(1);
     if !(row * dtype.size()).is_multiple_of(size) {
         let each = count((size / dtype.size()) as u64, "element");
         return Err(path.complain(format!("points to items of {each} each, and {row} is not a multiple of that")));
@@ -245,8 +245,11 @@ fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> 
 
 /// A list as consecutive values of `ty`: its numbers in order, or one struct for each item.
 pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
-    let converted = match (dtype_of(ty).zip(list.numbers()), list) {
-        (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(size_of(ty) as usize) => {
+    // Numbers that are grouped by struct have none for its padding.
+    let is_grouped = matches!(list, Value::List(items) if matches!(items.first(), Some(Value::List(_))));
+    let numbers = list.numbers().filter(|_| !(is_grouped && has_padding(ty)));
+    let converted = match (dtype_of(ty).zip(numbers), list) {
+        (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(ty.size() as usize) => {
             let mut converted = Converted::of_size(numbers.len() * dtype.size());
             for (index, number) in numbers.into_iter().enumerate() {
                 converted.put_number(dtype, number, (index * dtype.size()) as u32, Path::Item(&path, index))?;
@@ -254,7 +257,7 @@ pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
             converted
         }
         (_, Value::List(items)) => {
-            let mut converted = Converted::of_size(items.len() * size_of(ty) as usize);
+            let mut converted = Converted::of_size(items.len() * ty.size() as usize);
             converted.put_items(ty, items, 0, path).map(|()| converted)?
         }
         _ => return Err(path.refuse("a list", list)),

@@ -31,21 +31,14 @@ pub fn accepts(ty: &CType, dtype: DType) -> bool {
     }
 }
 
-pub fn size_of(ty: &CType) -> u32 {
+/// Whether `ty` has bytes that are none of its members'.
+pub fn has_padding(ty: &CType) -> bool {
     match ty {
-        CType::Void | CType::Char => 1,
-        CType::Number(dtype) | CType::Enum { dtype, .. } => dtype.size() as u32,
-        CType::Pointer { .. } => 8,
-        CType::Array { of, length } => size_of(of).saturating_mul(*length),
-        CType::Struct { bytes, .. } | CType::Opaque { bytes, .. } => *bytes,
-    }
-}
-
-pub fn align_of(ty: &CType) -> u32 {
-    match ty {
-        CType::Array { of, .. } => align_of(of),
-        CType::Struct { align, .. } => (*align).max(1),
-        CType::Opaque { .. } => 1,
-        _ => size_of(ty),
+        CType::Array { of, .. } => has_padding(of),
+        CType::Struct { bytes, fields, .. } => {
+            let used: u64 = fields.iter().map(|field| u64::from(field.ty.size())).sum();
+            used < u64::from(*bytes) || fields.iter().any(|field| has_padding(&field.ty))
+        }
+        _ => false,
     }
 }

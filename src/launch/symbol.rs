@@ -2,7 +2,7 @@
 
 use super::Value;
 use super::convert::{Converted, Path, elements};
-use super::pointee::{accepts, dtype_of, size_of, wanted_dtype};
+use super::pointee::{accepts, dtype_of, wanted_dtype};
 use crate::array::{Array, Backend};
 use crate::base::text::count;
 use crate::base::{Result, Scalar};
@@ -34,7 +34,7 @@ pub fn symbol(library: &Library, backend: &Arc<Backend>, name: &str) -> Result<V
     match dtype_of(item).filter(|_| !shape.is_empty()) {
         Some(dtype) => {
             // An array of float4 gets a last axis of 4.
-            shape.extend(Some(size_of(item) as usize / dtype.size()).filter(|&parts| parts > 1));
+            shape.extend(Some(item.size() as usize / dtype.size()).filter(|&parts| parts > 1));
             Ok(Value::Array(Array::from_buffer(backend, copy, dtype, &shape)))
         }
         None => Ok(decode(&symbol.ty, &download(backend, &copy)?)),
@@ -47,7 +47,7 @@ fn decode(ty: &CType, bytes: &[u8]) -> Value {
             fields.iter().map(|it| (it.name.clone(), decode(&it.ty, &bytes[it.offset as usize..]))).collect(),
         ),
         CType::Array { of, length } => {
-            Value::List((0..*length).map(|index| decode(of, &bytes[(index * size_of(of)) as usize..])).collect())
+            Value::List((0..*length).map(|index| decode(of, &bytes[(index * of.size()) as usize..])).collect())
         }
         _ => dtype_of(ty).map_or(Value::Null, |dtype| Value::Number(Scalar::from_bytes(bytes, dtype))),
     }
@@ -58,7 +58,7 @@ pub fn set_symbol(library: &Library, backend: &Arc<Backend>, name: &str, value: 
     let symbol = library.symbol_info(runtime, name)?;
     let mut bytes = encode(&symbol.ty, value, &name.into())?;
     if bytes.len() as u64 > symbol.bytes {
-        let item_bytes = u64::from(size_of(unnest(&symbol.ty).1)).max(1);
+        let item_bytes = u64::from(unnest(&symbol.ty).1.size()).max(1);
         let (room, given) = (count(symbol.bytes / item_bytes, "element"), (bytes.len() as u64).div_ceil(item_bytes));
         fail!(Argument, "{name} has {room}, but got {given}");
     }
@@ -83,7 +83,7 @@ fn encode(ty: &CType, value: &Value, name: &Arc<str>) -> Result<Vec<u8>> {
             elements(item, value, Path::Root(name))
         }
         _ => {
-            let mut converted = Converted::of_size(size_of(ty) as usize);
+            let mut converted = Converted::of_size(ty.size() as usize);
             converted.put(ty, value, 0, Path::Root(name))?;
             converted.without_pointers()
         }

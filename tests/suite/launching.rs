@@ -87,6 +87,18 @@ fn vector_pointers_need_whole_aligned_items() {
 }
 
 #[test]
+fn a_list_of_padded_structs_keeps_each_in_its_place() {
+    run(r#"let k = kernel(`struct __align__(16) P { float x, y, z; }; __constant__ P c[4];
+            __global__ void k(float* o, const P* p) { o[threadIdx.x] = p[threadIdx.x].x + 100 * c[threadIdx.x].z; }`);
+        let points = [[1, 2, 3], [4, 5, 6], [7, 8, 9], [10, 11, 12]];
+        let o = zeros(3);
+        k.set_symbol("c", points);
+        k<<<1, 3>>>(o, points);
+        print(o.to_array());"#)
+    .prints(&["[301.0, 604.0, 907.0]"]);
+}
+
+#[test]
 fn a_struct_needs_each_of_its_fields() {
     attempts(
         "struct P { int n; float w[2]; }; __global__ void k(P p) {}",

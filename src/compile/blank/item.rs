@@ -5,6 +5,7 @@ use super::declaration::{Declaration, Function, Scanner};
 use super::words::{self, is_free_name};
 use crate::base::Result;
 use crate::compile::lexer::{Kind, Token, text_at};
+use crate::compile::preprocess::{File, Preprocessed};
 use crate::compile::template::Template;
 use std::ops::Range;
 
@@ -56,15 +57,16 @@ pub struct Item {
 }
 
 /// Classes come before their members.
-pub fn split(tokens: &[Token]) -> Result<(Vec<Item>, Vec<Template>)> {
+pub fn split(Preprocessed { files, tokens, .. }: &Preprocessed) -> Result<(Vec<Item>, Vec<Template>)> {
     let brackets = Brackets::new(tokens);
-    let mut splitter = Splitter { brackets: &brackets, tokens, items: Vec::new(), templates: Vec::new() };
+    let mut splitter = Splitter { files, brackets: &brackets, tokens, items: Vec::new(), templates: Vec::new() };
     splitter.namespace(0..tokens.len(), "", 0)?;
     Template::tell_overloads_apart(&mut splitter.templates);
     Ok((splitter.items, splitter.templates))
 }
 
 struct Splitter<'a> {
+    files: &'a [File],
     brackets: &'a Brackets<'a>,
     tokens: &'a [Token],
     items: Vec<Item>,
@@ -124,7 +126,10 @@ impl Splitter<'_> {
     }
 
     fn describe(&mut self, start: usize, found: &Declaration, prefix: &str) -> Item {
-        let role = self.role(start, found);
+        let role = match self.role(start, found) {
+            Role::Kernel if self.files[self.tokens[start].site.file].is_context => Role::Junk,
+            role => role,
+        };
         let names = self.names(found, role);
         let mut qualified_name = String::new();
         if let Some(function) = found.function.as_ref().filter(|_| role == Role::Kernel) {

@@ -5,15 +5,13 @@ mod declaration;
 mod item;
 mod reach;
 mod render;
-#[cfg(test)]
-mod tests;
 pub mod words;
 
 pub use brackets::Brackets;
 pub use item::{Item, Role};
 pub use reach::Selection;
 
-use super::lexer::Token;
+use super::lexer::{Token, tokenize};
 use super::place::Place;
 use super::preprocess::Preprocessed;
 use super::template::Template;
@@ -32,18 +30,27 @@ pub struct Outline {
     uses_std: bool,
 }
 
-/// Exceptions to the rules, learnt from a compile that failed. The numbers index the items.
+/// What is asked for, and exceptions to the rules, learnt from a compile that failed. The numbers index the items.
 #[derive(Clone, Default)]
 pub struct Choices {
+    /// The template arguments of the instances, which may name what no kernel does.
+    pub arguments: Vec<Token>,
     /// Host functions that device code calls.
     pub admitted: FxHashSet<usize>,
     pub left_out: FxHashSet<usize>,
 }
 
+impl Choices {
+    pub fn for_instances(instances: &[String]) -> Self {
+        let lists = instances.iter().filter_map(|instance| Template::split_suffix(instance).0.split_once('<'));
+        Self { arguments: lists.flat_map(|(_, list)| tokenize(list)).collect(), ..Self::default() }
+    }
+}
+
 impl Outline {
     pub fn new(source: Preprocessed) -> Result<Self> {
         let tokens = &source.tokens;
-        let (items, templates) = item::split(tokens)?;
+        let (items, templates) = item::split(&source)?;
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         for (index, item) in items.iter().enumerate() {
             item.names.iter().for_each(|&name| by_name.entry(tokens[name].to_string()).or_default().push(index));
@@ -62,6 +69,11 @@ impl Outline {
 
     pub fn items_named(&self, name: &str) -> impl Iterator<Item = usize> + use<'_> {
         self.by_name.get(name).into_iter().flatten().copied()
+    }
+
+    /// As a macro, or outside any function.
+    pub fn declares(&self, name: &str) -> bool {
+        self.by_name.contains_key(name) || self.source.macro_bodies.contains_key(name)
     }
 
     pub fn has_role(&self, name: &str, role: Role) -> bool {

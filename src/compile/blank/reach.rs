@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 /// The language and its library call these without the source naming them.
 const IMPLICIT_CALLS: [&str; 4] = ["begin", "end", "get", "swap"];
 
+#[derive(Clone)]
 pub struct Selection {
     /// For each item.
     pub kept: Vec<bool>,
@@ -20,6 +21,7 @@ impl Outline {
     pub fn select(&self, choices: &Choices) -> Selection {
         let mut search = Search::new(self, choices);
         search.mention_all(&self.source.tested);
+        search.mention_all(&choices.arguments);
         IMPLICIT_CALLS.into_iter().for_each(|name| search.pending.extend(self.items_named(name)));
         search.pending.extend((0..self.items.len()).filter(|&index| self.is_root(&self.items[index])));
         search.run();
@@ -125,13 +127,16 @@ impl<'a> Search<'a> {
     /// `std::name` for a use of that, and `std::` for a use of the whole namespace.
     fn library_name(&self, tokens: &[Token], at: usize) -> Option<String> {
         let name = &*tokens[at];
-        let is_class =
-            || (name == "string" || text_at(tokens, at + 1) == "<") && self.outline.items_named(name).next().is_none();
+        let is_from_std = || {
+            let next = text_at(tokens, at + 1);
+            let fits = name == "string" || next == "<" || (next == "(" && library::is_only_in_std(name));
+            fits && self.outline.items_named(name).next().is_none()
+        };
         match [4, 3, 2, 1].map(|back| text_at(tokens, at.wrapping_sub(back))) {
             ["cuda", "::", "std", "::"] => None,
             [.., scope, "::"] => library::is_namespace(scope).then(|| format!("{scope}::{name}")),
             [.., "namespace"] | [_, "namespace", _, "="] => library::is_namespace(name).then(|| format!("{name}::")),
-            _ => (self.outline.uses_std && is_class()).then(|| format!("std::{name}")),
+            _ => (self.outline.uses_std && is_from_std()).then(|| format!("std::{name}")),
         }
     }
 

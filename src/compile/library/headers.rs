@@ -29,12 +29,13 @@ const FOR_DEVICES: [(&str, &[&str]); 19] = [
 const THRUST: &[&str] = &["thrust::"];
 
 /// Headers that nvcc's users get through others that we leave out, such as `cublas_v2.h`, by how their names begin.
-const IMPLIED: [(&str, &[&str]); 9] = [
+const IMPLIED: [(&str, &[&str]); 10] = [
     ("cuda_fp16.h", &["__half", "__float2half", "__floats2half", "__h2", "__hadd", "__hmul", "__hfma", "nv_half"]),
     ("cuda_bf16.h", &["__nv_bfloat16", "nv_bfloat16", "__bfloat16", "__float2bfloat16"]),
     ("cuda_fp8.h", &["__nv_fp8"]),
     ("cuComplex.h", &["cuComplex", "cuFloatComplex", "cuDoubleComplex", "make_cu", "cuCadd", "cuCmul", "cuCabs"]),
     ("math_constants.h", &["CUDART_PI", "CUDART_INF", "CUDART_NAN"]),
+    ("curand_kernel.h", &["curandState"]),
     ("thrust/tuple.h", &["thrust::tuple", "thrust::make_tuple", "thrust::get", "thrust::tie"]),
     ("thrust/pair.h", &["thrust::pair", "thrust::make_pair"]),
     ("thrust/swap.h", &["thrust::swap"]),
@@ -100,7 +101,8 @@ pub fn is_for_devices(header: &str) -> bool {
 
 /// Whether it is a well-known header that NVRTC or the stand-ins make needless.
 pub fn is_standard(header: &str) -> bool {
-    !header.contains(['.', '/']) || header.starts_with("sys/") || STANDARD.split_whitespace().any(|it| it == header)
+    let is_in_known_folder = header.starts_with("sys/") || header.starts_with("thrust/");
+    !header.contains(['.', '/']) || is_in_known_folder || STANDARD.split_whitespace().any(|it| it == header)
 }
 
 pub fn is_heavy(header: &str) -> bool {

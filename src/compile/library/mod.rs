@@ -4,11 +4,11 @@ mod headers;
 mod names;
 
 pub use headers::{include_in_place, is_for_devices, is_standard};
-pub use names::{could_be_users, is_namespace, is_predefined, is_setting, standard_date};
+pub use names::{could_be_users, is_concept, is_namespace, is_only_in_std, is_predefined, is_setting, standard_date};
 
 use super::blank::{Outline, Role, Selection};
 use super::lexer::tokenize;
-use super::source::Options;
+use super::options::Options;
 use std::collections::BTreeSet;
 
 type Words = BTreeSet<String>;
@@ -24,15 +24,14 @@ pub struct Prelude {
 }
 
 impl Prelude {
-    pub fn new(outline: &Outline, selection: &Selection, options: &Options, instances: &[String]) -> Self {
+    pub fn new(outline: &Outline, selection: &Selection, options: &Options) -> Self {
         let source = &outline.source;
-        let mut words = selection.words.clone();
-        words.extend(instances.iter().flat_map(|name| tokenize(name)).map(|token| token.to_string()));
+        let words = &selection.words;
         let declares =
             |name: &str| outline.items_named(name).any(|it| selection.kept[it] && outline.items[it].parent.is_none());
         let is_free = |name: &str| !declares(name) && !source.macro_bodies.contains_key(name);
-        let (borrowed_headers, aliases) = names::borrow_from_libcudacxx(&words);
-        let mut headers = headers::needed(&source.libraries, &words, is_free);
+        let (borrowed_headers, aliases) = names::borrow_from_libcudacxx(words);
+        let mut headers = headers::needed(&source.libraries, words, is_free);
         headers.extend(borrowed_headers);
 
         let definitions = options.define.iter().map(|(name, value)| format!("{name} {value}"));
@@ -45,9 +44,9 @@ impl Prelude {
         let mut rest: Vec<_> = settings.iter().map(|line| format!("#undef {}", &*tokenize(line)[0])).collect();
         // Static variables are named after the first external definition, or after the process if there is none.
         rest.push("__device__ void __rhai_cuda_anchor() {}".into());
-        rest.push("namespace std {}".into());
-        rest.extend(words.contains("thrust::").then(|| "namespace thrust {}".into()));
-        rest.extend(names::stand_ins(&words, |name| is_free(name) || outline.has_role(name, Role::HostFunction)));
+        rest.push("namespace std { using ::size_t; using ::ptrdiff_t; }".into());
+        rest.extend(words.iter().any(|word| word.starts_with("thrust::")).then(|| "namespace thrust {}".into()));
+        rest.extend(names::stand_ins(words, |name| is_free(name) || outline.has_role(name, Role::HostFunction)));
         rest.extend(aliases);
         if source.disables_assert {
             rest.push("#undef assert\n#define assert(...) ((void)0)".into());
@@ -55,7 +54,7 @@ impl Prelude {
         rest.extend(definitions.iter().map(|line| format!("#define {line}")));
 
         let in_place =
-            source.libraries.iter().filter(|(header, is_certain)| !is_certain && headers::is_used(header, &words));
+            source.libraries.iter().filter(|(header, is_certain)| !is_certain && headers::is_used(header, words));
         headers.extend(in_place.map(|(header, _)| header.clone()));
         let is_minimal =
             !headers.iter().any(|header| headers::is_heavy(header)) && !words.iter().any(|it| needs_runtime(it));

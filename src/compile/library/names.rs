@@ -13,16 +13,21 @@ const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copy
     fabs fdim floor fma fmax fmin fmod frexp hypot ilogb ldexp lgamma llrint llround log log10 log1p log2 logb lrint \
     lround modf nan nearbyint nextafter pow remainder remquo rint round scalbn sin sinh sqrt tan tanh tgamma trunc";
 const OTHER_GLOBALS: &str =
-    "abs labs llabs isfinite isinf isnan signbit size_t ptrdiff_t clock clock_t printf malloc free memcpy memset";
+    "abs labs llabs isfinite isinf isnan signbit clock clock_t printf malloc free memcpy memset";
+
+const CONCEPTS: &str = "integral signed_integral unsigned_integral floating_point same_as convertible_to invocable";
+
+/// Functions that `using namespace std` brings in, and that the global namespace has no form of.
+const ONLY_IN_STD: &str = "swap clamp gcd make_pair make_tuple tie";
 
 /// Names of `std` or `thrust` that libcu++ has too, under its headers. The forms that end in `_t` and `_v` are implied.
-const IN_LIBCUDACXX: [(&str, &str); 11] = [
+const IN_LIBCUDACXX: [(&str, &str); 12] = [
     ("limits", "numeric_limits"),
     (
         "type_traits",
         "is_same is_void is_integral is_floating_point is_arithmetic is_signed is_unsigned is_pointer is_reference \
          is_array is_enum is_class is_const is_empty is_scalar is_fundamental is_base_of is_convertible \
-         is_constructible is_default_constructible is_invocable is_trivial is_trivially_copyable is_standard_layout \
+         is_constructible is_default_constructible is_invocable is_pod is_trivial is_trivially_copyable is_standard_layout \
          is_lvalue_reference is_rvalue_reference add_const add_pointer add_lvalue_reference remove_const \
          remove_volatile remove_cv remove_cvref remove_reference remove_pointer remove_extent make_signed make_unsigned conditional enable_if decay common_type underlying_type void_t \
          integral_constant bool_constant true_type false_type conjunction disjunction negation alignment_of \
@@ -40,6 +45,7 @@ const IN_LIBCUDACXX: [(&str, &str); 11] = [
     ("bit", "bit_cast popcount countl_zero countr_zero has_single_bit bit_ceil bit_floor bit_width rotl rotr"),
     ("optional", "optional nullopt"),
     ("span", "span"),
+    ("concepts", CONCEPTS),
 ];
 
 fn declared_by(line: &str) -> Option<String> {
@@ -92,6 +98,14 @@ pub fn is_setting(name: &str) -> bool {
 
 pub fn is_namespace(name: &str) -> bool {
     matches!(name, "std" | "cuda" | "cub" | "thrust" | "nvcuda" | "cooperative_groups")
+}
+
+pub fn is_concept(name: &str) -> bool {
+    lists(CONCEPTS, name)
+}
+
+pub fn is_only_in_std(name: &str) -> bool {
+    lists(ONLY_IN_STD, name)
 }
 
 fn lists(list: &str, name: &str) -> bool {

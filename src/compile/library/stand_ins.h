@@ -11,14 +11,10 @@ typedef short int16_t;
 typedef unsigned short uint16_t;
 typedef short int_least16_t;
 typedef unsigned short uint_least16_t;
-typedef short int_fast16_t;
-typedef unsigned short uint_fast16_t;
 typedef int int32_t;
 typedef unsigned int uint32_t;
 typedef int int_least32_t;
 typedef unsigned int uint_least32_t;
-typedef int int_fast32_t;
-typedef unsigned int uint_fast32_t;
 typedef long long int64_t;
 typedef unsigned long long uint64_t;
 typedef long long int_least64_t;
@@ -47,6 +43,12 @@ typedef unsigned long long u_int64_t;
 typedef float float_t;
 typedef double double_t;
 typedef decltype(nullptr) nullptr_t;
+
+// These have 64 bits in glibc, but fewer in libcu++, which may have declared them already.
+#define int_fast16_t ptrdiff_t
+#define uint_fast16_t size_t
+#define int_fast32_t ptrdiff_t
+#define uint_fast32_t size_t
 
 // From cuda.h and the host libraries.
 typedef unsigned int cuuint32_t;
@@ -99,23 +101,43 @@ typedef double2 cufftDoubleComplex;
 #define SIZE_MAX 18446744073709551615UL
 #define PTRDIFF_MAX 9223372036854775807L
 #define UINTPTR_MAX 18446744073709551615ULL
+#define PTRDIFF_MIN (-9223372036854775807L - 1)
+#define INTPTR_MIN (-9223372036854775807LL - 1)
+#define INTPTR_MAX 9223372036854775807LL
+#define INT8_C(x) x
+#define UINT8_C(x) x
+#define INT16_C(x) x
+#define UINT16_C(x) x
 #define INT32_C(x) x
 #define UINT32_C(x) x##U
 #define INT64_C(x) x##LL
 #define UINT64_C(x) x##ULL
+#define PRId8 "d"
+#define PRIu8 "u"
+#define PRIx8 "x"
+#define PRId16 "d"
+#define PRIu16 "u"
+#define PRIx16 "x"
 #define PRId32 "d"
 #define PRIi32 "i"
 #define PRIu32 "u"
 #define PRIx32 "x"
+#define PRIX32 "X"
 #define PRId64 "lld"
 #define PRIi64 "lli"
 #define PRIu64 "llu"
 #define PRIx64 "llx"
+#define PRIX64 "llX"
+#define PRIdPTR "lld"
+#define PRIuPTR "llu"
+#define PRIxPTR "llx"
 #define FLT_RADIX 2
 #define FLT_DIG 6
 #define FLT_MANT_DIG 24
 #define FLT_MIN_EXP (-125)
 #define FLT_MAX_EXP 128
+#define FLT_MIN_10_EXP (-37)
+#define FLT_MAX_10_EXP 38
 #define FLT_MIN 1.17549435082228750797e-38F
 #define FLT_MAX 3.40282346638528859812e+38F
 #define FLT_EPSILON 1.1920928955078125e-7F
@@ -124,13 +146,17 @@ typedef double2 cufftDoubleComplex;
 #define DBL_MANT_DIG 53
 #define DBL_MIN_EXP (-1021)
 #define DBL_MAX_EXP 1024
+#define DBL_MIN_10_EXP (-307)
+#define DBL_MAX_10_EXP 308
 #define DBL_MIN 2.22507385850720138309e-308
 #define DBL_MAX 1.79769313486231570815e+308
 #define DBL_EPSILON 2.22044604925031308085e-16
+#define DBL_TRUE_MIN 4.94065645841246544177e-324
 #define MAXFLOAT 3.40282346638528859812e+38F
 #define __FLT_MAX__ 3.40282346638528859812e+38F
 #define __FLT_MIN__ 1.17549435082228750797e-38F
 #define __FLT_EPSILON__ 1.1920928955078125e-7F
+#define __DBL_MAX__ 1.79769313486231570815e+308
 #define __INT_MAX__ 2147483647
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
@@ -171,12 +197,17 @@ typedef double2 cufftDoubleComplex;
 namespace cub { namespace dropped { struct Sum { template <class T> T operator()(const T& a, const T& b) const { return a + b; } }; } using namespace dropped; }
 namespace cub { namespace dropped { struct Min { template <class T> T operator()(const T& a, const T& b) const { return b < a ? b : a; } }; } using namespace dropped; }
 namespace cub { namespace dropped { struct Max { template <class T> T operator()(const T& a, const T& b) const { return b > a ? b : a; } }; } using namespace dropped; }
+namespace cub { namespace dropped { inline unsigned LaneId() { unsigned lane; asm("mov.u32 %0, %%laneid;" : "=r"(lane)); return lane; } } using namespace dropped; }
 
 // These are constexpr functions of the host's library, which nvcc lets kernels call.
-namespace std { template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; } template <class T> constexpr T min(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = x < m ? x : m; return m; } }
-namespace std { template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; } template <class T> constexpr T max(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = m < x ? x : m; return m; } }
+namespace std { template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; } template <class T, class Less> constexpr const T& min(const T& a, const T& b, Less less) { return less(b, a) ? b : a; } template <class T> constexpr T min(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = x < m ? x : m; return m; } }
+namespace std { template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; } template <class T, class Less> constexpr const T& max(const T& a, const T& b, Less less) { return less(a, b) ? b : a; } template <class T> constexpr T max(initializer_list<T> all) { T m = *all.begin(); for (const T& x : all) m = m < x ? x : m; return m; } }
 namespace std { template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) { return x < low ? low : high < x ? high : x; } }
 namespace std { template <class T> constexpr void swap(T& a, T& b) { T old = static_cast<T&&>(a); a = static_cast<T&&>(b); b = static_cast<T&&>(old); } }
+namespace std { template <class A, class B> constexpr auto gcd(A a, B b) { decltype(true ? A() : B()) x = a < 0 ? -a : a, y = b < 0 ? -b : b; while (y) { auto rest = x % y; x = y; y = rest; } return x; } }
+namespace std { template <class T, size_t N> constexpr size_t size(const T (&)[N]) { return N; } template <class C> constexpr auto size(const C& all) -> decltype(all.size()) { return all.size(); } }
+namespace std { template <class T, size_t N> constexpr T* begin(T (&all)[N]) { return all; } template <class C> constexpr auto begin(C& all) -> decltype(all.begin()) { return all.begin(); } }
+namespace std { template <class T, size_t N> constexpr T* end(T (&all)[N]) { return all + N; } template <class C> constexpr auto end(C& all) -> decltype(all.end()) { return all.end(); } }
 namespace thrust { template <class T> constexpr T min(const T& a, const T& b) { return b < a ? b : a; } }
 namespace thrust { template <class T> constexpr T max(const T& a, const T& b) { return a < b ? b : a; } }
 

@@ -1,7 +1,7 @@
 //! Following `#include` into the user's own files.
 
 use super::{Action, File, Reader};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, text::byte_size};
 use crate::compile::lexer::{self, Token, spell, text_at, tokenize};
 use crate::compile::{library, program::SourceFile, source};
 use std::path::{Path, PathBuf};
@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 const MAX_INCLUDE_DEPTH: usize = 64;
 const MAX_FILES: usize = 4096;
+const MAX_BYTES: usize = 64 << 20;
 
 /// What `__FILE__` is in text that was typed in.
 const TYPED_NAME: &str = "/source.cu";
@@ -30,7 +31,12 @@ impl HeaderName {
 impl Reader<'_> {
     pub(super) fn open(&mut self, path: &Path) -> Result<usize> {
         let folder = path.parent().unwrap_or(path).to_owned();
-        Ok(self.add(source::read(path)?, Some(path.to_owned()), folder))
+        let text = source::read(path)?;
+        self.progress.bytes += text.len();
+        if self.progress.bytes > MAX_BYTES {
+            crate::fail!(Compile, "with its includes, the source passes the limit of {}", byte_size(MAX_BYTES as u64));
+        }
+        Ok(self.add(text, Some(path.to_owned()), folder))
     }
 
     /// The compiler gets each file from memory, by a name that is absolute, unique and easy to quote.
@@ -38,14 +44,33 @@ impl Reader<'_> {
         let absolute = path.as_ref().and_then(|path| path.canonicalize().ok()).unwrap_or(TYPED_NAME.into());
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "/.-+_".contains(character);
         let mut ptx_name = absolute.to_string_lossy().replace(|character| !is_plain(character), "_");
-        while !self.names_in_use.insert(ptx_name.clone()) {
+        while !self.progress.names_in_use.insert(ptx_name.clone()) {
             ptx_name = format!("{ptx_name}.{}", self.result.files.len());
         }
         let display_name = path.as_ref().map(|path| path.strip_prefix(".").unwrap_or(path).display().to_string());
         let plain = lexer::with_plain_spaces(&text);
         let original = SourceFile { ptx_name, display_name, text };
-        self.result.files.push(File { original, path, text: plain, directives: Vec::new(), folder });
+        self.result.files.push(File { original, path, text: plain, directives: Vec::new(), is_context: false, folder });
         self.result.files.len() - 1
+    }
+
+    /// As if the main file began by including it.
+    pub(super) fn pre_include(&mut self, name: &str) -> Result<()> {
+        match self.find(&HeaderName { name: name.into(), is_quoted: true }, 0)? {
+            Some(path) => {
+                let file = self.open(&path)?;
+                self.result.pre_included.push(file);
+                self.read(file)
+            }
+            None if library::is_for_devices(name) => {
+                self.result.libraries.push((name.into(), true));
+                Ok(())
+            }
+            None if library::is_standard(name) => Ok(()),
+            None => {
+                crate::fail!(File, "cannot include {name}: it is neither beside the source nor in an include folder")
+            }
+        }
     }
 
     pub(super) fn include(&mut self, operands: &[Token]) -> Result<Action> {
@@ -53,6 +78,10 @@ impl Reader<'_> {
         let Some(first) = operands.first().filter(|_| self.is_live() != Some(false)) else { return nothing };
         let operands = if first.is_name() { self.macros.expand(operands)? } else { operands.to_vec() };
         let Some(header) = HeaderName::parse(&operands) else { return nothing };
+        if self.result.files.len() + self.result.missing.len() > MAX_FILES {
+            let limit = Error::new(ErrorKind::Compile, format!("includes pass the limit of {MAX_FILES} files"));
+            return Err(self.result.point_at(limit, first.site));
+        }
         if let Some(path) = self.find(&header, first.site.file)? {
             let file = self.follow(&path, first)?;
             return Ok(Action::Replace(format!("#include \"{}\"", self.result.files[file].original.ptx_name)));
@@ -62,12 +91,13 @@ impl Reader<'_> {
             self.result.libraries.push((header.name.clone(), is_certain));
             return if is_certain { nothing } else { Ok(Action::Library(header.name)) };
         }
-        self.includes_float_limits |= matches!(&*header.name, "float.h" | "cfloat");
+        self.progress.includes_float_limits |= matches!(&*header.name, "float.h" | "cfloat");
         if matches!(&*header.name, "assert.h" | "cassert") {
             self.result.disables_assert = self.macros.has("NDEBUG");
         } else if !library::is_standard(&header.name) && !self.result.missing.contains(&header.name) {
             let is_own = header.is_quoted && !matches!(&*header.name, "stdafx.h" | "pch.h");
-            self.missing_own_header = is_own.then(|| header.name.clone()).or(self.missing_own_header.take());
+            self.progress.missing_own_header =
+                is_own.then(|| header.name.clone()).or(self.progress.missing_own_header.take());
             self.result.missing.push(header.name);
         }
         nothing
@@ -77,11 +107,10 @@ impl Reader<'_> {
     pub(super) fn warn_of_missing_definition(&mut self, condition: &[Token]) {
         let is_unset = |name: &&Token| name.is_name() && !self.macros.has(name) && library::could_be_users(name);
         let Some(name) = condition.iter().find(is_unset) else { return };
-        if let Some(header) = self.missing_own_header.take() {
+        if let Some(header) = self.progress.missing_own_header.take() {
             let headline = format!("{header} was not found, so {} counts as undefined", &**name);
             let advice = "if that header defines it, name its folder, as in #{include: [\"inc\"]}";
-            let warning = Error::new(ErrorKind::Compile, headline).note(advice);
-            self.result.warnings.push(self.result.point_at(warning, name.site));
+            self.warn(Error::new(ErrorKind::Compile, headline).note(advice), name.site);
         }
     }
 
@@ -108,27 +137,27 @@ impl Reader<'_> {
     }
 
     fn follow(&mut self, path: &Path, directive: &Token) -> Result<usize> {
-        let earlier = path.canonicalize().ok().and_then(|path| self.guarded.get(&path));
+        let earlier = path.canonicalize().ok().and_then(|path| self.progress.guarded.get(&path));
         if let Some((file, _)) = earlier.filter(|(_, guard)| guard.as_ref().is_none_or(|guard| self.macros.has(guard)))
         {
             return Ok(*file);
         }
-        if self.include_depth >= MAX_INCLUDE_DEPTH || self.result.files.len() >= MAX_FILES {
-            let limit = format!("includes pass the limit of {MAX_INCLUDE_DEPTH} levels or {MAX_FILES} files");
+        if self.progress.include_depth >= MAX_INCLUDE_DEPTH {
+            let limit = format!("includes pass the limit of {MAX_INCLUDE_DEPTH} levels");
             let error =
                 Error::new(ErrorKind::Compile, limit).note("a header that includes itself needs `#pragma once`");
             return Err(self.result.point_at(error, directive.site));
         }
         let file = self.open(path).map_err(|error| self.result.point_at(error, directive.site))?;
-        self.include_depth += 1;
+        self.progress.include_depth += 1;
         self.read(file)?;
-        self.include_depth -= 1;
+        self.progress.include_depth -= 1;
         Ok(file)
     }
 
     pub(super) fn read_only_once(&mut self, file: usize, guard: Option<String>) {
         if let Some(path) = self.result.files[file].path.as_ref().and_then(|path| path.canonicalize().ok()) {
-            self.guarded.insert(path, (file, guard));
+            self.progress.guarded.insert(path, (file, guard));
         }
     }
 
@@ -149,13 +178,14 @@ impl Reader<'_> {
 
     /// The compiler cannot see the user's folders, so it gets a 1 for each of their files that is asked about.
     pub(super) fn answer_has_include(&mut self, condition: &[Token]) -> Result<Option<Vec<Token>>> {
-        let mut answered = condition.to_vec();
-        for start in (0..condition.len()).rev().filter(|&at| condition[at].is("__has_include")) {
-            let Some(length) = answered[start..].iter().position(|token| token.is(")")) else { continue };
-            let Some(header) = answered.get(start + 2..start + length).and_then(HeaderName::parse) else { continue };
-            if library::is_standard(&header.name) || self.find(&header, condition[start].site.file)?.is_some() {
-                answered.splice(start..=start + length, tokenize(" 1"));
-            }
+        let mut answered = Vec::new();
+        for piece in condition.split_inclusive(|token| token.is(")")) {
+            let start = piece.iter().rposition(|token| token.is("__has_include")).unwrap_or(piece.len());
+            let is_found = match piece.get(start + 2..).and_then(HeaderName::parse) {
+                Some(header) => library::is_standard(&header.name) || self.find(&header, piece[0].site.file)?.is_some(),
+                None => false,
+            };
+            answered.extend(if is_found { [&piece[..start], &tokenize(" 1")].concat() } else { piece.to_vec() });
         }
         Ok((answered.len() != condition.len()).then_some(answered))
     }

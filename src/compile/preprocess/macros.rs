@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::Cell;
 use std::rc::Rc;
 
-const MAX_TOKENS: usize = 5_000_000;
+pub const MAX_TOKENS: usize = 5_000_000;
 const MAX_ARGUMENT_DEPTH: usize = 200;
 
 #[derive(Clone, Debug)]
@@ -94,8 +94,9 @@ impl Macros {
                 output.push(token);
                 continue;
             };
+            let parameters = definition.parameters.as_ref().map_or(0, Vec::len);
+            self.count(open.len() + definition.body.len() * (1 + parameters / 16))?;
             let mut body = self.substitute(definition, &arguments, &open, depth)?;
-            self.count(body.len() + open.len())?;
             self.place(&mut body, &token, end);
             pending.push(Pending::EndOfMacro);
             pending.extend(body.into_iter().rev().map(Pending::Token));
@@ -178,11 +179,15 @@ impl Macros {
     /// Macros can grow exponentially, so all work is counted.
     fn count(&self, tokens: usize) -> Result<()> {
         self.tokens_handled.update(|handled| handled + tokens);
-        if self.tokens_handled.get() > MAX_TOKENS {
-            crate::fail!(Compile, "with its includes and macros, the source passes the limit of {MAX_TOKENS} tokens");
-        }
-        Ok(())
+        check_tokens(self.tokens_handled.get())
     }
+}
+
+pub fn check_tokens(count: usize) -> Result<()> {
+    if count > MAX_TOKENS {
+        crate::fail!(Compile, "with its includes and macros, the source passes the limit of {MAX_TOKENS} tokens");
+    }
+    Ok(())
 }
 
 impl Macro {

@@ -1,17 +1,20 @@
 //! Reads the user's files as the compiler will, to learn what is in them. The compiler gets their own text, not
 //! what is made here. Where only it can decide an `#if`, every branch is read.
 
+mod branch;
 mod condition;
 mod include;
 mod macros;
 
 use super::blank::words;
-use super::lexer::{self, Site, Token, text_at, tokenize};
+use super::lexer::{self, Lexer, Site, Token, text_at, tokenize};
+use super::options::Options;
 use super::program::SourceFile;
-use super::source::{self, MAX_SOURCE_BYTES, Options, Source};
-use super::{library, place::Place};
+use super::source::{self, MAX_SOURCE_BYTES, Source};
+use super::{diagnostic::MAX_WARNINGS, library, place::Place};
 use crate::base::{Environment, Error, ErrorKind, Result, text::byte_size};
-use macros::Macros;
+use branch::Conditional;
+use macros::{MAX_TOKENS, Macros, check_tokens};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
 use std::path::PathBuf;
@@ -21,6 +24,8 @@ use std::sync::Arc;
 pub struct Preprocessed {
     /// One for each time that a file is read, the main one first.
     pub files: Vec<File>,
+    /// The files that the flags put before the main one.
+    pub pre_included: Vec<usize>,
     /// The code of all the files, with macros expanded.
     pub tokens: Vec<Token>,
     /// The bodies of all the definitions of each macro.
@@ -45,6 +50,8 @@ pub struct File {
     /// What the tokens' sites refer to: the original with plain spaces.
     pub text: Arc<str>,
     pub directives: Vec<Directive>,
+    /// Whether it is read only for what it declares, and its kernels are not wanted.
+    pub is_context: bool,
     folder: PathBuf,
 }
 
@@ -77,6 +84,7 @@ impl Preprocessed {
             }
             Source::Text { text, folder } => reader.add(source::with_plain_line_ends(text), None, folder.clone()),
         };
+        options.pre_included().try_for_each(|name| reader.pre_include(name))?;
         reader.read(main)?;
         Ok(Self { macro_bodies: reader.macros.bodies, ..reader.result })
     }
@@ -90,28 +98,24 @@ impl Preprocessed {
     }
 }
 
-/// An `#if` that has not ended yet.
-struct Conditional {
-    /// Whether the present branch is compiled.
-    is_live: Option<bool>,
-    /// Whether this or an earlier branch is.
-    is_settled: Option<bool>,
-    /// How many tokens come before the present branch.
-    start: usize,
-    /// Whether an earlier branch opened or closed a brace that the code around it shares.
-    shares_braces: bool,
-}
-
 struct Reader<'a> {
     options: &'a Options,
     environment: &'a Environment,
     result: Preprocessed,
     macros: Macros,
     conditionals: Vec<Conditional>,
-    /// The files to be read only once, by their canonical path: their number, and the macro that guards them.
+    progress: Progress,
+}
+
+/// What is known of the files that were read so far.
+#[derive(Default)]
+struct Progress {
+    /// Those to be read only once, by their canonical path: their number, and the macro that guards them.
     guarded: FxHashMap<PathBuf, (usize, Option<String>)>,
     names_in_use: FxHashSet<String>,
     include_depth: usize,
+    bytes: usize,
+    tokens: usize,
     includes_float_limits: bool,
     /// The last of the user's own headers that was not found, until a warning has named it.
     missing_own_header: Option<String>,
@@ -125,24 +129,20 @@ impl<'a> Reader<'a> {
             macros.define(&tokenize(&format!("__cplusplus {date}")), true);
         }
         let result = Preprocessed { disables_assert: macros.has("NDEBUG"), ..Preprocessed::default() };
-        let (conditionals, guarded, names_in_use, include_depth, includes_float_limits, missing_own_header) =
-            Default::default();
-        Self {
-            options,
-            environment,
-            result,
-            macros,
-            conditionals,
-            guarded,
-            names_in_use,
-            include_depth,
-            includes_float_limits,
-            missing_own_header,
+        Self { options, environment, result, macros, conditionals: Vec::new(), progress: Progress::default() }
+    }
+
+    fn warn(&mut self, warning: Error, site: Site) {
+        if self.result.warnings.len() < MAX_WARNINGS {
+            self.result.warnings.push(self.result.point_at(warning, site));
         }
     }
 
     fn read(&mut self, file: usize) -> Result<()> {
-        let tokens = lexer::tokenize_file(&self.result.files[file].text, file);
+        let lexer = Lexer::new(self.result.files[file].text.clone(), file);
+        let tokens: Vec<_> = lexer.take(MAX_TOKENS + 1 - self.progress.tokens).collect();
+        self.progress.tokens += tokens.len();
+        check_tokens(self.progress.tokens)?;
         let is_directive = |token: &Token| token.indent.is_some() && token.is("#");
         self.note_guard(file, &tokens);
         let outer_conditionals = self.conditionals.len();
@@ -163,10 +163,6 @@ impl<'a> Reader<'a> {
         }
         self.conditionals.truncate(outer_conditionals);
         Ok(())
-    }
-
-    fn is_live(&self) -> Option<bool> {
-        self.conditionals.last().map_or(Some(true), |innermost| innermost.is_live)
     }
 
     fn directive(&mut self, line: &[Token], after: &[Token], outer_conditionals: usize) -> Result<Action> {
@@ -191,69 +187,13 @@ impl<'a> Reader<'a> {
         Ok(Action::Keep)
     }
 
-    fn begin_branch(&mut self, directive: &str, operands: &[Token], after: &[Token]) -> Result<Action> {
-        let earlier = if directive.starts_with("el") { self.end_branch() } else { None };
-        let (is_settled, shares_braces) = earlier.map_or((Some(false), false), |it| (it.is_settled, it.shares_braces));
-        let is_reached = and(self.is_live(), not(is_settled));
-        let answered = if is_reached == Some(false) { None } else { self.answer_has_include(operands)? };
-        let holds = match is_reached {
-            Some(false) => Some(false),
-            _ => self.decide(directive, answered.as_deref().unwrap_or(operands), after)?,
-        };
-        self.result.tested.extend(operands.iter().filter(|token| token.is_name()).cloned());
-        self.conditionals.push(Conditional {
-            is_live: and(is_reached, holds),
-            is_settled: not(and(not(is_settled), not(holds))),
-            start: self.result.tokens.len(),
-            shares_braces,
-        });
-        Ok(answered
-            .map_or(Action::Keep, |condition| Action::Replace(format!("#{directive} {}", lexer::spell(&condition)))))
-    }
-
-    fn decide(&mut self, directive: &str, condition: &[Token], after: &[Token]) -> Result<Option<bool>> {
-        let is_unset = |name: &&str| !self.macros.has(name) && !self.macros.is_doubtful(name);
-        let defines_next = |name: &&str| [text_at(after, 1), text_at(after, 2)] == ["define", name];
-        if let Some(name) = include::guard_name(directive, condition).filter(is_unset).filter(defines_next) {
-            // An include guard may well look like one of the compiler's own macros.
-            let has_no_value = after.get(3).is_none_or(|next| next.indent.is_some());
-            let is_guard = has_no_value && library::is_predefined(name) != Some(true);
-            // Of our stand-ins, these are the ones that nvcc has only if they are asked for.
-            let is_own_limit = (name.starts_with("FLT_") || name.starts_with("DBL_")) && !self.includes_float_limits;
-            if is_guard || is_own_limit {
-                return Ok(Some(true));
-            }
-        }
-        self.warn_of_missing_definition(condition);
-        Ok(match directive {
-            "else" => Some(true),
-            "ifdef" => condition::is_defined(text_at(condition, 0), &self.macros),
-            "ifndef" => not(condition::is_defined(text_at(condition, 0), &self.macros)),
-            _ => condition::evaluate(condition, &self.macros)?,
-        })
-    }
-
-    /// Where each branch begins the same function or loop, only the first one's braces count.
-    fn end_branch(&mut self) -> Option<Conditional> {
-        let mut conditional = self.conditionals.pop()?;
-        if conditional.is_live.is_none() {
-            let mut branch = self.result.tokens.split_off(conditional.start);
-            let count = |brace| branch.iter().filter(|token| token.is(brace)).count();
-            if count("{") != count("}") && std::mem::replace(&mut conditional.shares_braces, true) {
-                branch.iter_mut().filter(|token| !token.is_name() || token.is("__global__")).for_each(Token::silence);
-            }
-            self.result.tokens.extend(branch);
-        }
-        Some(conditional)
-    }
-
     fn define(&mut self, line: &[Token], is_certain: bool) {
         let name = &*line[0];
         let given = self.options.define.iter().rfind(|(given, _)| given == name).filter(|_| is_certain);
         if let Some((_, value)) = given.filter(|(_, value)| *value != lexer::spell(&line[1..])) {
             let warning = Error::new(ErrorKind::Compile, format!("the source overrides the define {name} = {value}"));
             let advice = format!("to let the define take effect, put this line between `#ifndef {name}` and `#endif`");
-            self.result.warnings.push(self.result.point_at(warning.note(advice), line[0].site));
+            self.warn(warning.note(advice), line[0].site);
         }
         if is_certain && library::is_setting(name) {
             self.result.settings.push(lexer::spell(line));
@@ -275,12 +215,4 @@ impl<'a> Reader<'a> {
         }
         Action::Keep
     }
-}
-
-fn not(truth: Option<bool>) -> Option<bool> {
-    truth.map(|truth| !truth)
-}
-
-fn and(left: Option<bool>, right: Option<bool>) -> Option<bool> {
-    if left == Some(false) || right == Some(false) { Some(false) } else { left.and(right) }
 }

@@ -9,6 +9,9 @@ use gimli::constants as dw;
 /// How deeply types are followed. It also ends the cycles that damaged input could have.
 const MAX_DEPTH: usize = 64;
 
+/// How many types one parameter or variable may be made of. Structs of structs can double that with each line.
+const MAX_PARTS: usize = 100_000;
+
 /// Structs behind more pointers than this have no fields, or a web of them would be copied exponentially often.
 const MAX_POINTERS: usize = 3;
 
@@ -31,11 +34,12 @@ pub struct Types<'a> {
     dwarf: &'a Dwarf,
     /// The entries being described, outermost first.
     path: Vec<&'a Entry>,
+    parts: usize,
 }
 
 impl<'a> Types<'a> {
     pub fn new(dwarf: &'a Dwarf) -> Self {
-        Self { dwarf, path: Vec::new() }
+        Self { dwarf, path: Vec::new(), parts: 0 }
     }
 
     /// Of a parameter, a member or a variable.
@@ -51,8 +55,10 @@ impl<'a> Types<'a> {
 
     fn describe(&mut self, entry: Option<&'a Entry>) -> CType {
         let Some(entry) = entry else { return CType::Void };
-        if self.path.len() > MAX_DEPTH {
-            return CType::Opaque { what: "a type that is nested too deeply".into(), bytes: 0 };
+        self.parts += 1;
+        if self.path.len() > MAX_DEPTH || self.parts > MAX_PARTS {
+            let what = format!("of a type past the limit of {MAX_DEPTH} levels or {MAX_PARTS} parts");
+            return CType::Opaque { what, bytes: 0 };
         }
         self.path.push(entry);
         let inner = self.dwarf.type_of(entry);
@@ -122,7 +128,7 @@ impl<'a> Types<'a> {
         let fields = if is_repeated || pointers > MAX_POINTERS { Vec::new() } else { self.members(entry) };
         let bytes = entry.bytes.unwrap_or(0) as u32;
         let align = entry.align.map(|align| align as u32).or(vector_alignment(&name, bytes, fields.len()));
-        let natural = fields.iter().map(|field| alignment(&field.ty)).max().unwrap_or(1);
+        let natural = fields.iter().map(|field| field.ty.align()).max().unwrap_or(1);
         // A packed struct is the only kind whose size is no multiple of its members' alignment.
         let align = align.unwrap_or(if bytes.is_multiple_of(natural) { natural } else { 1 });
         CType::Struct { name, bytes, align, fields }
@@ -209,15 +215,4 @@ fn vector_alignment(name: &str, bytes: u32, fields: usize) -> Option<u32> {
     let (name, most) = name.strip_suffix("_32a").map_or((name.trim_end_matches("_16a"), 16), |name| (name, 32));
     let scalar = name.strip_suffix(['2', '4'])?.trim_start_matches('u');
     (SCALARS.contains(&scalar) && fields > 1).then_some(bytes.min(most))
-}
-
-fn alignment(ty: &CType) -> u32 {
-    match ty {
-        CType::Void | CType::Char => 1,
-        CType::Number(dtype) | CType::Enum { dtype, .. } => dtype.size() as u32,
-        CType::Pointer { .. } => 8,
-        CType::Array { of, .. } => alignment(of),
-        CType::Struct { align, .. } => *align,
-        CType::Opaque { bytes, .. } => (*bytes).clamp(1, 8),
-    }
 }

@@ -57,6 +57,9 @@ fn a_missing_header_is_named_only_where_it_may_matter() {
     let unneeded = result_of("#include \"timer.h\"\n__global__ void k(int* o) { *o = 1; }");
     assert!(!unneeded.prints(&["1"]).stderr.contains("timer.h"));
     result_of("#include \"sizes.h\"\n__global__ void k(int* o) { *o = N; }").fails_with(&["sizes.h was not found"]);
+    result_of("#include <vectors.h>\n__global__ void k(int2* o) { *o = *o + *o; }").fails_with(&["vectors.h was not"]);
+    result_of("#include <cells.h>\n__global__ void k(cells::Cell* o) { *o = 1; }")
+        .fails_with(&["must be a class or namespace", "cells.h was not found"]);
     result_of("#include \"sizes.h\"\n#ifndef N\n#define N 2\n#endif\n__global__ void k(int* o) { *o = N; }")
         .prints(&["2"])
         .stderr_has(&["sizes.h was not found, so N counts as undefined"]);
@@ -103,11 +106,29 @@ fn a_define_cannot_reach_past_its_line() {
 }
 
 #[test]
-fn sources_past_the_limits_are_refused() {
-    let doubling: String = (0..40).map(|n| format!("#define M{} M{n} M{n}\n", n + 1)).collect();
-    result_of(format!("{doubling}M40")).fails_with(&["limit of 5000000 tokens"]);
-    result_of("#include \"k.cu\"").fails_with(&["limit of 64 levels", "#pragma once"]);
-    result_of("namespace a {".repeat(100)).fails_with(&["limit of 64"]);
-    result_of(format!("#define F(x) x\n{}1{}", "F(".repeat(300), ")".repeat(300))).fails_with(&["limit of 200"]);
-    result_of(" ".repeat(17 << 20)).fails_with(&["limit of 16 MiB"]);
+fn flags_may_be_written_as_for_nvcc() {
+    let options = r#""k.cu", #{flags: ["-O0", "-Xcompiler", "-Wall", "-maxrregcount 32", "-include", "n.h"]}"#;
+    let folder = Folder::new().file("k.cu", "#ifdef N\n__global__ void k(int* o) { *o = N; }\n#endif");
+    let script = PRINT_RESULT.replace(r#""k.cu""#, options);
+    folder.run(&script).fails_with(&["cannot include n.h"]);
+    for n in ["1", "2"] {
+        folder.write("n.h", format!("#include <vector>\n#define N {n}\nstd::vector<int> on_host;"));
+        folder.run(&script).prints(&[n]);
+    }
+}
+
+#[test]
+fn a_header_gets_what_it_lacks_from_the_file_that_includes_it() {
+    let includer = "#define SCALE 10\ntypedef int cell;\n__global__ void other(int* o) { nope; }
+        #include \"parts/plain.cuh\"\n#include \"parts/generic.cuh\"\nint main() { std::cout; }";
+    let folder = Folder::new()
+        .file("main.cu", includer)
+        .file("a_stranger.cu", "#define SCALE 99\ntypedef int cell; // Unlike plain.cuh and generic.cuh.")
+        .file("parts/plain.cuh", "__global__ void plain(cell* o) { *o = SCALE; }")
+        .file("parts/generic.cuh", "template <class T> __global__ void generic(T* o) { *o = 2 * SCALE; }");
+    let run = |header: &str| folder.run(&PRINT_RESULT.replace("k.cu", header));
+    run("parts/plain.cuh").prints(&["10"]).stderr_has(&["plain.cuh lacks cell", "main.cu"]);
+    run("parts/generic.cuh").prints(&["20"]);
+    folder.write("parts/plain.cuh", "__global__ void plain(cell* o) {\n*o = SCALE + typo; }");
+    run("parts/plain.cuh").fails_with(&["\"typo\" is undefined", "plain.cuh:2"]);
 }

@@ -3,6 +3,7 @@
 mod edits;
 mod errors;
 mod files;
+mod limits;
 mod programs;
 mod setup;
 mod signatures;

@@ -167,3 +167,31 @@ fn conditions_are_decided_as_the_compiler_decides_them() {
     let calls: Vec<_> = (0..300).map(|n| format!("f{n}()")).collect();
     result_of(format!("{source}__global__ void k(int* o) {{ *o = {}; }}", calls.join(" + "))).prints(&["300"]);
 }
+
+#[test]
+fn the_fast_integer_types_are_as_wide_as_with_nvcc() {
+    let source = "__global__ void k(int* o) { *o = 10 * sizeof(int_fast16_t) + sizeof(std::uint_fast32_t); }";
+    result_of(source).prints(&["88"]);
+    result_of(source.replace("*o =", "*o = std::numeric_limits<unsigned>::min() +")).prints(&["88"]);
+}
+
+#[test]
+fn the_small_functions_of_std_work_with_and_without_its_name() {
+    let source = "using namespace std;
+        __global__ void k(int* o) {
+            int a[] = {12, 18, 70};
+            swap(a[0], a[2]);
+            int least = std::max(a[0], a[1], [](int x, int y) { return x > y; });
+            printf(\"%d %d %d %\" PRIu8 \"\\n\", *std::begin(a), std::end(a)[-1], least, UINT8_C(7));
+            *o = 100 * gcd(a[1], -a[2]) + 10 * std::size(a) + clamp(a[0], 0, 9);
+        }";
+    result_of(source).prints(&["70 12 18 7", "639"]);
+}
+
+#[test]
+fn cpp20_is_chosen_without_its_keywords_too() {
+    let with = |helper: &str| result_of(format!("{helper}\n__global__ void k(int* o) {{ *o = f(2); }}"));
+    with("__device__ int f(auto x) { return x; }").prints(&["2"]);
+    with("__device__ int f(int x) { return []<class T>(T y) { return y; }(x); }").prints(&["2"]);
+    with("template <std::integral T> __device__ T f(T x) { return x; }").prints(&["2"]);
+}

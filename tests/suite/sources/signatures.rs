@@ -40,6 +40,18 @@ fn what_cannot_be_deduced_is_explained() {
 }
 
 #[test]
+fn template_arguments_may_name_what_no_kernel_does() {
+    let source = "typedef short cell; enum Step { ONE = 1, TEN = 10 }; const int MANY = 300;
+        struct Twice { __device__ int operator()(int x) { return 2 * x; } };
+        __device__ int next(int x) { return x + 1; }
+        template <class Op, int (*F)(int), int N, class T> __global__ void k(int* o) { *o = Op()(F(N)) + sizeof(T); }";
+    let script = r#"let o = zeros(1, "i32");
+        kernel("k.cu", "k<Twice, next, TEN, cell>")<<<1, 1>>>(o); print(o[0]);
+        kernel("k.cu").instance("Twice", "next", "MANY", "std::array<char, 5>")<<<1, 1>>>(o); print(o[0]);"#;
+    Folder::new().file("k.cu", source).run(script).prints(&["24", "607"]);
+}
+
+#[test]
 fn a_specialization_is_used() {
     let source = "template <class T> __global__ void k(T* o) { *o = 1; }
         template <> __global__ void k<double>(double* o) { *o = 2; }

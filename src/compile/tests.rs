@@ -1,12 +1,11 @@
-//! Properties of blanking that hold for any text, checked without the compiler.
+//! Properties of our parsers that hold for any text, checked without the compiler.
 
-use super::{Choices, Outline};
-use crate::base::Environment;
-
-use crate::compile::library::Prelude;
-use crate::compile::preprocess::Preprocessed;
-use crate::compile::signature::{DebugInfo, mangling};
-use crate::compile::{ArgumentKind, Options, Source, Template, diagnostic};
+use super::blank::{Choices, Outline};
+use super::library::Prelude;
+use super::preprocess::Preprocessed;
+use super::signature::{DebugInfo, mangling};
+use super::{ArgumentKind, Options, Source, Template, diagnostic};
+use crate::base::{DType, Environment};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -57,6 +56,14 @@ const OTHER_TEXT: [&str; 12] = [
     "MODULE(name, m) { m.def(\"k\", &k); }",
 ];
 
+const KINDS: [ArgumentKind; 5] = [
+    ArgumentKind::Array(DType::F32),
+    ArgumentKind::Rows(DType::I32),
+    ArgumentKind::Integer(1),
+    ArgumentKind::Float,
+    ArgumentKind::Other,
+];
+
 fn outline(text: &str) -> Option<Outline> {
     let environment = Environment { files_forbidden: true, ..Environment::default() };
     Outline::new(Preprocessed::new(&Source::from_text(text, ""), &Options::default(), &environment).ok()?).ok()
@@ -79,7 +86,7 @@ proptest! {
     fn any_text_keeps_its_lines(text in soup()) {
         let Some(outline) = outline(&text) else { return Ok(()) };
         let selection = outline.select(&Choices::default());
-        Prelude::new(&outline, &selection, &Options::default(), &[]);
+        Prelude::new(&outline, &selection, &Options::default());
         let lines = |text: &str| text.matches('\n').count();
         prop_assert_eq!(lines(&blanked(&outline)), lines(&outline.source.files[0].text) + 1);
         for template in &outline.templates {
@@ -100,6 +107,22 @@ proptest! {
         }
         let lines = |text: &str| text.trim_end().lines().map(|line| line.trim_end().to_string()).collect::<Vec<_>>();
         prop_assert_eq!(lines(&blanked(&outline(&text).unwrap())), lines(&expected), "in\n{}", text);
+    }
+
+    #[test]
+    fn any_template_header_gives_an_instance_or_an_error(
+        header in "(class|typename|int|T|N|[ ,=<>()*]|::|\\.\\.\\.|1| ){0,14}",
+        parameters in "(const|T|N|x|[ ,=<>()*&\\[\\]]|::|\\.\\.\\.| ){0,14}",
+        given in prop::collection::vec("f32|4|[a<>,]{0,3}", 0..4),
+        arguments in prop::collection::vec(select(&KINDS[..]), 0..5),
+    ) {
+        let outline = outline(&format!("template <{header}> __global__ void k({parameters}) {{}}")).unwrap();
+        for template in outline.templates.iter().map(|template| template.with(&given)) {
+            match template.deduce(&arguments) {
+                Ok(instance) => prop_assert_eq!(Template::split_name(&instance).0, &template.name),
+                Err(error) => prop_assert!(error.headline.contains(&template.name)),
+            }
+        }
     }
 
     #[test]
