@@ -76,7 +76,8 @@ pub enum CType {
         align: u32,
         fields: Vec<Field>,
     },
-    /// What a script cannot supply, described for a message: `a texture object`.
+    Texture,
+    /// What a script cannot supply, described for a message: `a surface object`.
     Opaque {
         what: String,
         bytes: u32,
@@ -89,7 +90,7 @@ impl CType {
         match self {
             Self::Void | Self::Char => 1,
             Self::Number(dtype) | Self::Enum { dtype, .. } => dtype.size() as u32,
-            Self::Pointer { .. } => 8,
+            Self::Pointer { .. } | Self::Texture => 8,
             Self::Array { of, length } => of.size().saturating_mul(*length),
             Self::Struct { bytes, .. } | Self::Opaque { bytes, .. } => *bytes,
         }

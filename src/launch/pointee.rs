@@ -13,7 +13,7 @@ pub fn dtype_of(ty: &CType) -> Option<DType> {
             let first = dtype_of(&fields.first()?.ty)?;
             fields.iter().all(|field| dtype_of(&field.ty) == Some(first)).then_some(first)
         }
-        CType::Void | CType::Pointer { .. } | CType::Opaque { .. } => None,
+        CType::Void | CType::Pointer { .. } | CType::Texture | CType::Opaque { .. } => None,
     }
 }
 

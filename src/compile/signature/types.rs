@@ -21,7 +21,7 @@ fn special(name: &str, bytes: u32) -> Option<CType> {
     match name {
         "__half" => Some(CType::Number(DType::F16)),
         "__nv_bfloat16" => Some(CType::Number(DType::BF16)),
-        "cudaTextureObject_t" | "CUtexObject" => opaque("a texture object"),
+        "cudaTextureObject_t" | "CUtexObject" => Some(CType::Texture),
         "cudaSurfaceObject_t" | "CUsurfObject" => opaque("a surface object"),
         "CUtensorMap" | "CUtensorMap_st" => opaque("a tensor map"),
         "cudaStream_t" => opaque("a stream"),
