@@ -92,6 +92,14 @@ impl Build<'_> {
         let outline = self.unit.outline();
         let describe = |function: &ptx::Function| {
             let name = mangling::qualified_name(&function.name);
+            if name.starts_with("__cudaCDP") {
+                // NVRTC refuses these by itself only from 12.3 on.
+                let launch = outline.source.tokens.iter().enumerate().find(|(at, token)| {
+                    token.is("<<<") && outline.item_of(*at).is_some_and(|item| selection.kept[item])
+                });
+                let place = launch.map(|(_, token)| outline.source.place(token.site));
+                return Some(Diagnostic::error("a kernel launch or a runtime call is in device code".into(), place));
+            }
             let declaration =
                 outline.items_named(mangling::last_name(&name)).filter(|&it| selection.kept[it]).last()?;
             let message = format!("function \"{name}\" is declared but not defined");

@@ -90,7 +90,7 @@ impl Outline {
     }
 
     /// The innermost item that has the token.
-    fn item_of(&self, token: usize) -> Option<usize> {
+    pub fn item_of(&self, token: usize) -> Option<usize> {
         let last = self.items.partition_point(|item| item.tokens.start <= token).checked_sub(1)?;
         [Some(last), self.items[last].parent].into_iter().flatten().find(|&it| self.items[it].tokens.contains(&token))
     }

@@ -158,10 +158,10 @@ typedef double2 cufftDoubleComplex;
 #define __FLT_EPSILON__ 1.1920928955078125e-7F
 #define __DBL_MAX__ 1.79769313486231570815e+308
 #define __INT_MAX__ 2147483647
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
-#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
-#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
+#define INFINITY __INFINITY__
+#define HUGE_VALF __INFINITY__
+#define HUGE_VAL ((double)__INFINITY__)
+#define NAN __NAN__
 #define M_E 2.7182818284590452354
 #define M_LOG2E 1.4426950408889634074
 #define M_LOG10E 0.43429448190325182765
