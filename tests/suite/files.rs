@@ -235,3 +235,16 @@ proptest! {
         prop_assert!(std::fs::read(folder.path().join("out.npy")).unwrap().ends_with(&data));
     }
 }
+
+#[test]
+fn a_csv_that_several_threads_share_keeps_its_order_and_its_line_numbers() {
+    let folder = Folder::new();
+    let round_trip = r#"let a = arange(600003).reshape([200001, 3]);
+        save("a.csv", a);
+        assert_eq(load("a.csv", "i32"), a);"#;
+    folder.run(round_trip).succeeds();
+    let text = std::fs::read_to_string(folder.path().join("a.csv")).unwrap();
+    assert!(text.starts_with("0,1,2\n3,4,5\n") && text.len() > 3 << 20);
+    folder.write("b.csv", format!("x,y,z\n\n{}", text.replace("\n450000,", "\nbad,").replace("\n599997,", "\n")));
+    folder.run(r#"load("b.csv")"#).fails_with(&["line 150003, column 1 holds \"bad\""]);
+}

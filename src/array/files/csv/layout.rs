@@ -1,7 +1,7 @@
 //! Where in a file the table of numbers is.
 
 use super::number::{is_missing, is_number};
-use super::rows::{BLANKS, Row, likeliest_delimiter, rows};
+use super::rows::{BLANKS, Lines, Row, likeliest_delimiter, rows};
 use super::{Column, Dialect, Mark};
 use crate::array::files::disk::Place;
 use crate::base::text::{count, listing};
@@ -28,7 +28,7 @@ impl<'a> Layout<'a> {
         let hinted = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
         let skipped = dialect.skip_rows.unwrap_or(hinted.is_some().into());
         let delimiter = dialect.delimiter.or(hinted.filter(u8::is_ascii_punctuation)).unwrap_or_else(|| {
-            let likeliest = likeliest_delimiter(text, skipped);
+            let likeliest = likeliest_delimiter(Lines::after(text, skipped));
             let commas_are_decimal = dialect.decimal == Some(Mark::Comma) && !text.contains('"');
             if likeliest == b',' && commas_are_decimal { b';' } else { likeliest }
         });
@@ -53,7 +53,11 @@ impl<'a> Layout<'a> {
 
     /// The rows of data.
     pub fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
-        rows(self.text, self.delimiter, self.skipped)
+        rows(self.lines(), self.delimiter)
+    }
+
+    pub fn lines(&self) -> Lines<'a> {
+        Lines::after(self.text, self.skipped)
     }
 
     /// How many cells a row needs to have all the columns that are read.

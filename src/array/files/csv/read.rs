@@ -2,16 +2,17 @@
 
 use super::layout::Layout;
 use super::number::{is_missing, is_number, parse};
-use super::rows::Row;
+use super::rows::{Lines, Row, rows};
 use super::{Dialect, Mark};
 use crate::array::files::disk::Place;
 use crate::array::{Array, Backend};
 use crate::base::text::count;
-use crate::base::{DType, Error, Result, Scalar};
+use crate::base::{DType, Error, Progress, Result, Scalar};
 use crate::fail;
+use rayon::prelude::*;
 use std::sync::Arc;
 
-/// Ctrl-C and the progress bar are seen to after about this many bytes.
+/// A thread takes about this many bytes at a time. Ctrl-C and the progress bar are seen to as often.
 const STRIDE: usize = 1 << 20;
 
 /// One column gives an array with one axis.
@@ -25,29 +26,20 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Diale
     }
     let layout = Layout::find(place, &text, dialect)?;
     let mark = dialect.decimal.map_or_else(|| decimal_mark(&layout), Ok)?;
-    let reader = Reader { layout: &layout, dialect, dtype, mark };
-    let (bar, mut unreported) = (place.progress(text.len() as u64), 0);
-    let (mut elements, mut rows, mut first) = (Vec::new(), 0, None);
-    for row in layout.rows() {
-        reader.check_length(&row, *first.get_or_insert((row.line, row.length())))?;
-        if elements.try_reserve(layout.columns.len() * dtype.size()).is_err() {
-            fail!(
-                OutOfMemory,
-                "the numbers of {} do not fit in host memory; .npy files need none",
-                place.path.display()
-            );
-        }
-        for &column in &layout.columns {
-            elements.extend(&reader.element(&row, column)?.to_le_bytes()[..dtype.size()]);
-        }
-        (rows, unreported) = (rows + 1, unreported + row.text.len());
-        if unreported > STRIDE {
-            bar.advance(std::mem::take(&mut unreported) as u64);
-            place.environment.interrupt.check()?;
-        }
+    let first = layout.rows().next().map_or((0, 0), |row| (row.line, row.length()));
+    let reader = Reader { layout: &layout, dialect, dtype, mark, first, bar: place.progress(text.len() as u64) };
+    let parts: Vec<Result<Vec<u8>>> =
+        layout.lines().parts(STRIDE).into_par_iter().map(|part| reader.elements(part)).collect();
+    // In order, so that the error is the file's first.
+    let parts = parts.into_iter().collect::<Result<Vec<_>>>()?;
+    let (bytes, columns) = (parts.iter().map(Vec::len).sum::<usize>(), layout.columns.len());
+    let (buffer, mut offset) = (backend.allocate(bytes)?, 0);
+    for part in parts {
+        backend.runtime().upload(&buffer, offset, &part)?;
+        offset += part.len() as u64;
     }
-    let shape = [rows, layout.columns.len()];
-    Array::from_bytes(backend, dtype, if shape[1] == 1 { &shape[..1] } else { &shape }, &elements)
+    let shape = [bytes / dtype.size() / columns.max(1), columns];
+    Ok(Array::from_buffer(backend, buffer, dtype, if columns == 1 { &shape[..1] } else { &shape }))
 }
 
 /// The first cell that is a number with only one of the marks decides.
@@ -81,11 +73,36 @@ struct Reader<'a> {
     dialect: &'a Dialect,
     dtype: DType,
     mark: Mark,
+    /// The line and the length of the first row.
+    first: (u64, usize),
+    bar: Progress,
 }
 
 impl Reader<'_> {
-    /// Compares a row with the first, whose line and length are given.
-    fn check_length(&self, row: &Row, (line, length): (u64, usize)) -> Result<()> {
+    fn elements(&self, lines: Lines) -> Result<Vec<u8>> {
+        let Layout { place, columns, delimiter, .. } = self.layout;
+        let (mut elements, mut unreported, size) = (Vec::new(), 0, self.dtype.size());
+        place.environment.interrupt.check()?;
+        for row in rows(lines, *delimiter) {
+            self.check_length(&row)?;
+            if elements.try_reserve(columns.len() * size).is_err() {
+                let path = place.path.display();
+                fail!(OutOfMemory, "the numbers of {path} do not fit in host memory; .npy files need none");
+            }
+            for &column in columns {
+                elements.extend(&self.element(&row, column)?.to_le_bytes()[..size]);
+            }
+            unreported += row.text.len();
+            if unreported > STRIDE {
+                self.bar.advance(std::mem::take(&mut unreported) as u64);
+                place.environment.interrupt.check()?;
+            }
+        }
+        Ok(elements)
+    }
+
+    fn check_length(&self, row: &Row) -> Result<()> {
+        let (line, length) = self.first;
         if row.is_last && row.text.matches('"').count() % 2 == 1 {
             return Err(self
                 .layout

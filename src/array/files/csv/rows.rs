@@ -47,10 +47,36 @@ impl Row<'_> {
     }
 }
 
-/// The rows after the first `skipped` lines of text whose lines end in `\n`.
-pub fn rows(text: &str, delimiter: u8, skipped: u64) -> impl Iterator<Item = Row<'_>> {
-    let start: usize = text.split_inclusive('\n').take(skipped as usize).map(str::len).sum();
-    let text = &text[start..];
+/// Text whose lines end in `\n`, from the start of one of them.
+#[derive(Clone, Copy)]
+pub struct Lines<'a> {
+    pub text: &'a str,
+    /// How many lines of the file come before it.
+    skipped: u64,
+    ends_file: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn after(file: &'a str, skipped: u64) -> Self {
+        let start: usize = file.split_inclusive('\n').take(skipped as usize).map(str::len).sum();
+        Self { text: &file[start..], skipped, ends_file: true }
+    }
+
+    /// Parts of about `bytes` that can be read side by side. Quotes may hold line ends, so with any it stays whole.
+    pub fn parts(mut self, bytes: usize) -> Vec<Self> {
+        let (mut parts, has_quotes) = (Vec::new(), self.text.contains('"'));
+        let cut = |text: &str| Some(bytes + 1 + text.as_bytes().get(bytes..)?.iter().position(|byte| *byte == b'\n')?);
+        while let Some(end) = cut(self.text).filter(|end| !has_quotes && *end < self.text.len()) {
+            let (text, rest) = self.text.split_at(end);
+            parts.push(Self { text, ends_file: false, ..self });
+            self = Self { text: rest, skipped: self.skipped + text.matches('\n').count() as u64, ..self };
+        }
+        parts.push(self);
+        parts
+    }
+}
+
+pub fn rows(Lines { text, skipped, ends_file }: Lines<'_>, delimiter: u8) -> impl Iterator<Item = Row<'_>> {
     let mut reader =
         ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
     let mut capacity = (0, 0);
@@ -62,7 +88,7 @@ pub fn rows(text: &str, delimiter: u8, skipped: u64) -> impl Iterator<Item = Row
         capacity = (record.as_slice().len() + 16, record.len() + 1);
         let read = &text[before.byte() as usize..reader.position().byte() as usize];
         let own = read.trim_start_matches('\n');
-        let is_last = reader.position().byte() as usize == text.len();
+        let is_last = ends_file && reader.position().byte() as usize == text.len();
         if delimiter == BLANKS {
             record = record.iter().flat_map(str::split_whitespace).collect();
         }
@@ -72,15 +98,21 @@ pub fn rows(text: &str, delimiter: u8, skipped: u64) -> impl Iterator<Item = Row
 }
 
 /// The delimiter that cuts the most rows into several cells with a number among them.
-pub fn likeliest_delimiter(text: &str, skipped: u64) -> u8 {
+pub fn likeliest_delimiter(lines: Lines) -> u8 {
     let score = |&delimiter: &u8| {
         let is_table_row = |row: &Row| row.length() > 1 && row.filled().any(is_number);
-        let sample: Vec<Row> = rows(text, delimiter, skipped).take(SAMPLE).filter(is_table_row).collect();
+        let sample: Vec<Row> = rows(lines, delimiter).take(SAMPLE).filter(is_table_row).collect();
         let numbers_only = sample.iter().filter(|row| row.filled().all(is_number)).count();
         // Only rows of numbers speak for blanks, which titles and names are full of. Commas are the default.
         let rows = if delimiter == BLANKS { numbers_only } else { sample.len() };
         (rows + numbers_only, rows > 0 || delimiter == b',')
     };
     // The last wins a tie, since a blank or a comma may also stand within a number.
-    b" ,|\t;".iter().copied().max_by_key(score).unwrap_or(b',')
+    let mut candidates = b" ,|\t;".to_vec();
+    let occurs = |delimiter: u8| lines.text.contains(char::from(delimiter));
+    candidates.retain(|&delimiter| delimiter == b',' || occurs(delimiter) || delimiter == BLANKS && occurs(b'\t'));
+    match candidates[..] {
+        [only] => only,
+        _ => candidates.into_iter().max_by_key(score).unwrap_or(b','),
+    }
 }

@@ -6,6 +6,11 @@ use crate::array::files::stream::{bytes_of, for_each_chunk};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;
 use csv::WriterBuilder;
+use rayon::prelude::*;
+use std::{fmt::Write as _, io::Write as _};
+
+/// The bytes of elements that one thread spells at a time.
+const PIECE: usize = 128 << 10;
 
 pub enum Cell {
     Number(Scalar),
@@ -50,29 +55,33 @@ pub fn save_array(place: &Place, delimiter: u8, array: &Array) -> Result<()> {
         [_, columns] => columns,
         ref shape => fail!(Shape, "a CSV file holds two axes, not the shape {shape:?}: reshape it, or save it as .npy"),
     };
-    let (dtype, bar, mut written) = (array.dtype(), place.progress(bytes_of(array)), 0);
+    let (dtype, bar) = (array.dtype(), place.progress(bytes_of(array)));
+    // Numbers need no quotes, so any run of them can be spelt by itself.
+    let spell = |first: usize, elements: &[u8]| {
+        let mut text = String::new();
+        for (position, element) in (first + 1..).zip(elements.chunks_exact(dtype.size())) {
+            push_shortest(&mut text, Scalar::from_bytes(element, dtype), dtype);
+            text.push(if position % columns == 0 { '\n' } else { delimiter.into() });
+        }
+        text
+    };
     place.replace(|file| {
-        let mut writer = WriterBuilder::new().delimiter(delimiter).from_writer(file);
-        for_each_chunk(array, &mut |_, chunk| {
-            for element in chunk.chunks_exact(dtype.size()) {
-                place.check(writer.write_field(shortest(Scalar::from_bytes(element, dtype), dtype)))?;
-                written += 1;
-                if written % columns == 0 {
-                    place.check(writer.write_record(None::<&[u8]>))?;
-                }
-            }
+        for_each_chunk(array, &mut |at, chunk| {
+            let pieces = chunk.par_chunks(PIECE).enumerate();
+            let texts: Vec<String> =
+                pieces.map(|(number, piece)| spell((at as usize + number * PIECE) / dtype.size(), piece)).collect();
             bar.advance(chunk.len() as u64);
-            Ok(())
-        })?;
-        place.check(writer.flush())
+            texts.iter().try_for_each(|text| place.check(file.write_all(text.as_bytes())))
+        })
     })
 }
 
 /// The fewest digits that read back as the same element.
-fn shortest(value: Scalar, dtype: DType) -> String {
-    match value {
-        Scalar::Bool(truth) => u8::from(truth).to_string(),
-        Scalar::Float(value) if dtype != DType::F64 => format!("{:?}", value as f32),
-        _ => value.to_string(),
-    }
+fn push_shortest(text: &mut String, value: Scalar, dtype: DType) {
+    let written = match value {
+        Scalar::Bool(truth) => write!(text, "{}", u8::from(truth)),
+        Scalar::Float(value) if dtype != DType::F64 => write!(text, "{:?}", value as f32),
+        _ => write!(text, "{value}"),
+    };
+    written.expect("a string takes any text");
 }
