@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 /// In the order in which they are tried.
 const EXTENSIONS: [&str; 5] = ["cu", "cuh", "h", "hpp", "cpp"];
 const MAX_CANDIDATES: usize = 1000;
+const MAX_LEVELS: usize = 3;
 
 impl Compiler {
     /// The same kernels as part of a file nearby that includes theirs and declares the name that `error` misses.
@@ -41,7 +42,8 @@ fn real_path(file: &File) -> Option<PathBuf> {
     file.path.as_ref()?.canonicalize().ok()
 }
 
-/// The sources that mention the header: beside it, one folder up, or in an include folder.
+/// The sources that mention the header, and then those that mention them: beside it, one folder up, or in an include
+/// folder.
 fn candidates<'a>(header: &'a Path, include: &'a [PathBuf]) -> impl Iterator<Item = PathBuf> {
     let folders = header.ancestors().skip(1).take(2).chain(include.iter().map(PathBuf::as_path));
     let sources_in = |folder: &Path| {
@@ -51,7 +53,11 @@ fn candidates<'a>(header: &'a Path, include: &'a [PathBuf]) -> impl Iterator<Ite
         ranked.sort();
         ranked.into_iter().map(|(_, path)| path)
     };
-    let name = header.file_name().unwrap_or_default().to_string_lossy();
-    let mentions_it = move |path: &PathBuf| source::read(path).is_ok_and(|text| text.contains(&*name));
-    folders.flat_map(sources_in).take(MAX_CANDIDATES).filter(mentions_it)
+    let mut unseen: Vec<_> = folders.flat_map(sources_in).take(MAX_CANDIDATES).collect();
+    let next_level = move |included: &Vec<PathBuf>| {
+        let names: Vec<_> = included.iter().filter_map(|path| path.file_name()?.to_str()).collect();
+        let mentions = |text: &str| names.iter().any(|name| text.contains(name));
+        Some(unseen.extract_if(.., |path| source::read(path).is_ok_and(|text| mentions(&text))).collect())
+    };
+    std::iter::successors(Some(vec![header.to_owned()]), next_level).skip(1).take(MAX_LEVELS).flatten()
 }

@@ -120,10 +120,11 @@ fn flags_may_be_written_as_for_nvcc() {
 #[test]
 fn a_header_gets_what_it_lacks_from_the_file_that_includes_it() {
     let includer = "#define SCALE 10\ntypedef int cell;\n__global__ void other(int* o) { nope; }
-        #include \"parts/plain.cuh\"\n#include \"parts/generic.cuh\"\nint main() { std::cout; }";
+        #include \"parts/plain.cuh\"\n#include \"between.h\"\nint main() { std::cout; }";
     let folder = Folder::new()
         .file("main.cu", includer)
-        .file("a_stranger.cu", "#define SCALE 99\ntypedef int cell; // Unlike plain.cuh and generic.cuh.")
+        .file("between.h", "#include \"parts/generic.cuh\"")
+        .file("a_stranger.cu", "#define SCALE 99\ntypedef int cell; // Unlike plain.cuh.")
         .file("parts/plain.cuh", "__global__ void plain(cell* o) { *o = SCALE; }")
         .file("parts/generic.cuh", "template <class T> __global__ void generic(T* o) { *o = 2 * SCALE; }");
     let run = |header: &str| folder.run(&PRINT_RESULT.replace("k.cu", header));
