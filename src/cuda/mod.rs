@@ -9,6 +9,7 @@ mod guards;
 mod memory;
 mod module;
 mod queue;
+mod textures;
 mod timing;
 
 pub use discovery::{Discovery, describe, discover};
@@ -27,6 +28,7 @@ use rustc_hash::FxHashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use textures::Textures;
 
 /// Room for [`crate::device::PRINTF_CALL_LIMIT`] calls.
 const PRINTF_BUFFER: usize = 128 << 20;
@@ -36,8 +38,11 @@ pub struct Gpu {
     graphs: FxHashMap<u32, Graph>,
     /// By their kernels. A run of kernels gets a batch when it comes a second time.
     batches: FxHashMap<[u32; BATCH], Option<Batch>>,
+    /// By kernel: how often it was launched without one, and its graph.
+    single_graphs: FxHashMap<u32, (u32, Option<Batch>)>,
     functions: FxHashMap<u32, Function>,
     modules: FxHashMap<u32, Module>,
+    textures: Textures,
     blas: Option<Blas>,
     guards: Guards,
     memory: Memory,
@@ -59,8 +64,10 @@ impl Gpu {
         Ok(Self {
             graphs: FxHashMap::default(),
             batches: FxHashMap::default(),
+            single_graphs: FxHashMap::default(),
             functions: FxHashMap::default(),
             modules: FxHashMap::default(),
+            textures: Textures::default(),
             blas: None,
             guards: Guards::new(board_address),
             memory,
@@ -108,6 +115,7 @@ impl Device for Gpu {
 
     fn release_memory(&mut self, span: Span) -> Result<()> {
         self.drain()?;
+        self.textures.forget_within(span);
         self.memory.release(span)
     }
 
@@ -142,6 +150,7 @@ impl Device for Gpu {
 
     fn unload(&mut self, module: u32) -> Result<()> {
         self.batches.clear();
+        self.single_graphs.retain(|function, _| self.functions[function].module != module);
         self.functions.retain(|_, function| function.module != module);
         self.guards.forget(module);
         self.modules.remove(&module);
@@ -185,6 +194,9 @@ impl Device for Gpu {
         match finished {
             Ok(true) => {
                 self.unstamped_weight = 0;
+                if self.graphs.is_empty() {
+                    self.textures.trim();
+                }
                 board.finished.store(self.last_step, Release);
             }
             Ok(false) => {}

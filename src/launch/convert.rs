@@ -1,11 +1,12 @@
 //! Values as the C++ types that they are given for. Nothing here touches the device, so a refusal costs nothing.
 
 use super::Value;
-use super::pointee::{accepts, align_of, dtype_of, size_of, wanted_dtype};
+use super::pointee::{accepts, dtype_of, has_padding, wanted_dtype};
 use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::compile::{CType, Field};
+use crate::device::TextureArgument;
 use crate::kernel::{Compiled, describe};
 use smallvec::SmallVec;
 use std::{fmt, sync::Arc};
@@ -15,6 +16,7 @@ use std::{fmt, sync::Arc};
 pub struct Converted<'a> {
     pub bytes: SmallVec<[u8; 128]>,
     pub pointers: SmallVec<[(u32, Pointer<'a>); 4]>,
+    pub textures: Vec<TextureArgument>,
     /// How far numbers are from the types that they would have in C++, for choosing among overloads.
     pub distance: u32,
 }
@@ -36,6 +38,11 @@ pub enum Target<'a> {
     Matrix(&'a Array),
     /// A table of these pointers.
     Table(Vec<Pointer<'a>>),
+    /// What a texture object reads. The parameter holds its number in the launch, and no address.
+    Texels {
+        texels: &'a Array,
+        number: usize,
+    },
 }
 
 /// What a value is given for: `p`, `p.out`, `rows[2]`.
@@ -121,6 +128,17 @@ impl<'a> Converted<'a> {
                 Err(path.refuse(format!("a list of {}", count(*length, "item")), value))
             }
             (CType::Struct { name, fields, .. }, _) => self.put_struct(name, fields, value, at, path),
+            (CType::Texture, Value::Texture(texture)) => {
+                self.textures.push(TextureArgument { param_offset: at, texture: texture.description });
+                let target = Target::Texels { texels: &texture.texels, number: self.textures.len() };
+                let item_bytes = texture.texels.dtype().size() as u32;
+                self.pointers
+                    .push((at, Pointer { name: path.shared(), target, item_bytes, align: 1, is_constant: true }));
+                Ok(())
+            }
+            (CType::Texture, _) => {
+                Err(path.refuse("a texture object", value).note("texture(a) makes one from an array"))
+            }
             (CType::Opaque { what, .. }, _) => {
                 Err(path.complain(format!("is {what}, which a script cannot supply yet")))
             }
@@ -129,7 +147,7 @@ impl<'a> Converted<'a> {
     }
 
     pub fn put_items(&mut self, ty: &CType, items: &'a [Value], at: u32, path: Path) -> Result<()> {
-        let place = |index: usize| at + index as u32 * size_of(ty);
+        let place = |index: usize| at + index as u32 * ty.size();
         items
             .iter()
             .enumerate()
@@ -184,12 +202,15 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
     let made = |target, to: &CType, is_constant| {
         let item_bytes = match (&target, to) {
             (Target::Array(array), CType::Void) => array.dtype().size() as u32,
-            _ => size_of(to),
+            _ => to.size(),
         };
-        Ok(Pointer { name: path.shared(), target, item_bytes, align: align_of(to), is_constant })
+        Ok(Pointer { name: path.shared(), target, item_bytes, align: to.align(), is_constant })
     };
     match (to, value) {
         (_, Value::Null) => made(Target::Null, to, is_constant),
+        (CType::Texture, _) => {
+            Err(path.complain("points to texture objects, and a script can pass those only by value"))
+        }
         (CType::Opaque { what, .. }, _) => {
             Err(path.complain(format!("points to {what}, which a script cannot supply yet")))
         }
@@ -235,7 +256,7 @@ fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> 
         };
         return Err(path.refuse(format!("an array of {wanted}"), &Value::Array(array.clone())).note(cure));
     }
-    let size = (size_of(to) as usize).max(1);
+    let size = (to.size() as usize).max(1);
     if !(row * dtype.size()).is_multiple_of(size) {
         let each = count((size / dtype.size()) as u64, "element");
         return Err(path.complain(format!("points to items of {each} each, and {row} is not a multiple of that")));
@@ -245,8 +266,11 @@ fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> 
 
 /// A list as consecutive values of `ty`: its numbers in order, or one struct for each item.
 pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
-    let converted = match (dtype_of(ty).zip(list.numbers()), list) {
-        (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(size_of(ty) as usize) => {
+    // Numbers that are grouped by struct have none for its padding.
+    let is_grouped = matches!(list, Value::List(items) if matches!(items.first(), Some(Value::List(_))));
+    let numbers = list.numbers().filter(|_| !(is_grouped && has_padding(ty)));
+    let converted = match (dtype_of(ty).zip(numbers), list) {
+        (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(ty.size() as usize) => {
             let mut converted = Converted::of_size(numbers.len() * dtype.size());
             for (index, number) in numbers.into_iter().enumerate() {
                 converted.put_number(dtype, number, (index * dtype.size()) as u32, Path::Item(&path, index))?;
@@ -254,7 +278,7 @@ pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
             converted
         }
         (_, Value::List(items)) => {
-            let mut converted = Converted::of_size(items.len() * size_of(ty) as usize);
+            let mut converted = Converted::of_size(items.len() * ty.size() as usize);
             converted.put_items(ty, items, 0, path).map(|()| converted)?
         }
         _ => return Err(path.refuse("a list", list)),
@@ -266,6 +290,9 @@ impl Converted<'_> {
     /// Only a launch's own parameters can hold arrays, since the launch must know all memory that its kernel reaches.
     pub fn without_pointers(self) -> Result<Vec<u8>> {
         match self.pointers.iter().find(|(_, pointer)| !matches!(pointer.target, Target::Null)) {
+            Some((_, Pointer { name, target: Target::Texels { .. }, .. })) => {
+                Err(Path::Root(name).complain("is a texture object, which only a kernel's parameters can hold"))
+            }
             Some((_, pointer)) => Err(Path::Root(&pointer.name)
                 .complain("is a pointer, and here a script can only make it null, with ()")
                 .note("pass the array to the kernel as a parameter")),

@@ -10,6 +10,7 @@ pub mod arrays;
 pub mod call;
 pub mod catalog;
 pub mod error;
+pub mod file_log;
 pub mod package;
 pub mod show;
 pub mod slices;
@@ -29,6 +30,8 @@ mod launching;
 #[cfg(feature = "plot")]
 mod pictures;
 mod recordings;
+mod records;
+mod textures;
 mod tuning;
 mod waiting;
 
@@ -46,6 +49,7 @@ type Register = fn(&mut Registry);
 const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
+    ("Launching", textures::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),
     ("Arithmetic", arrays::operators::register),

@@ -7,6 +7,7 @@ mod entries;
 mod files;
 mod guards;
 mod language;
+mod limits;
 #[cfg(feature = "plot")]
 mod pictures;
 mod prompt;
@@ -21,3 +22,4 @@ mod recovery;
 mod reference;
 mod scripts;
 mod sources;
+mod textures;

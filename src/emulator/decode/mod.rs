@@ -23,6 +23,7 @@ mod order;
 mod pipeline;
 mod real;
 mod rows;
+mod texture;
 mod types;
 mod uses;
 mod warp;

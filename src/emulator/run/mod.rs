@@ -12,6 +12,7 @@ mod printf;
 mod requests;
 mod services;
 mod state;
+mod textures;
 mod transfer;
 
 pub use findings::Findings;

@@ -21,7 +21,8 @@ fn run(ptx: &str, threads: u32) -> Result<(Outcome, Vec<u8>)> {
     device.load(0, Image { ptx: ptx.into(), guarded: false, max_registers: None })?;
     device.bind(0, "k", 0)?;
     let (grid, block, params, regions) = (Dim3::linear(1), Dim3::linear(threads), vec![0; 16].into(), vec![].into());
-    let launch = Launch { function: 0, grid, block, dynamic_smem: 0, params, regions, checks: Checks::On };
+    let launch =
+        Launch { function: 0, grid, block, dynamic_smem: 0, params, regions, textures: vec![], checks: Checks::On };
     device.submit(&Step { id: 1, action: Action::Launch(launch) })?;
     let mut printed = vec![];
     output.rewind().and_then(|()| std::io::copy(&mut output, &mut printed)).unwrap();

@@ -1,14 +1,16 @@
 //! Where in a file the table of numbers is.
 
 use super::number::{is_missing, is_number};
-use super::rows::{BLANKS, Row, likeliest_delimiter, rows};
+use super::rows::{BLANKS, Lines, Row, likeliest_delimiter, rows};
 use super::{Column, Dialect, Mark};
 use crate::array::files::disk::Place;
 use crate::base::text::{count, listing};
 use crate::base::{Error, Result, Snippet};
+use std::collections::HashMap;
 
 /// How many rows are searched for the header.
 const LONGEST_PREAMBLE: usize = 1000;
+const NAMES_SHOWN: usize = 30;
 
 pub struct Layout<'a> {
     pub place: &'a Place<'a>,
@@ -26,7 +28,7 @@ impl<'a> Layout<'a> {
         let hinted = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
         let skipped = dialect.skip_rows.unwrap_or(hinted.is_some().into());
         let delimiter = dialect.delimiter.or(hinted.filter(u8::is_ascii_punctuation)).unwrap_or_else(|| {
-            let likeliest = likeliest_delimiter(text, skipped);
+            let likeliest = likeliest_delimiter(Lines::after(text, skipped));
             let commas_are_decimal = dialect.decimal == Some(Mark::Comma) && !text.contains('"');
             if likeliest == b',' && commas_are_decimal { b';' } else { likeliest }
         });
@@ -51,7 +53,16 @@ impl<'a> Layout<'a> {
 
     /// The rows of data.
     pub fn rows(&self) -> impl Iterator<Item = Row<'a>> + use<'a> {
-        rows(self.text, self.delimiter, self.skipped)
+        rows(self.lines(), self.delimiter)
+    }
+
+    pub fn lines(&self) -> Lines<'a> {
+        Lines::after(self.text, self.skipped)
+    }
+
+    /// How many cells a row needs to have all the columns that are read.
+    pub fn width(&self) -> usize {
+        self.columns.iter().max().map_or(0, |column| column + 1)
     }
 
     /// An error that shows the row.
@@ -65,16 +76,20 @@ impl<'a> Layout<'a> {
     /// Takes the user's columns. If any is named, returns the row that has the names.
     fn select(&mut self, wanted: &[Column]) -> Result<Option<Row<'a>>> {
         let find = |row: &Row| -> Option<Vec<usize>> {
+            let positions: HashMap<&str, usize> = (0..row.length()).rev().map(|at| (row.cell(at), at)).collect();
             let position = |column: &Column| match column {
                 Column::Index(index) => Some(*index),
-                Column::Name(name) => row.cells().position(|cell| cell == name.trim()),
+                Column::Name(name) => positions.get(name.trim()).copied(),
             };
             wanted.iter().map(position).collect()
         };
         let Some((columns, row)) = self.rows().find_map(|row| Some((find(&row)?, row))) else {
             let header = self.rows().find(|row| row.filled().count() > 1).or_else(|| self.rows().next());
-            let found = header
-                .map(|header| format!("line {} has {}", header.line, listing(&header.filled().collect::<Vec<_>>())));
+            let found = header.map(|header| {
+                let more = header.filled().nth(NAMES_SHOWN).map(|_| "more");
+                let names: Vec<&str> = header.filled().take(NAMES_SHOWN).chain(more).collect();
+                format!("line {} has {}", header.line, listing(&names))
+            });
             return Err(self.place.error("no row has all the names in `columns`").notes(found));
         };
         self.columns = columns;
@@ -86,9 +101,11 @@ impl<'a> Layout<'a> {
         let mut header = None;
         let is_one_column = self.columns.len() == 1 || self.rows().take(LONGEST_PREAMBLE).all(|row| row.length() == 1);
         for row in self.rows().take(LONGEST_PREAMBLE) {
-            let cells =
-                row.cells().enumerate().filter(|(column, _)| self.columns.is_empty() || self.columns.contains(column));
-            let cells: Vec<&str> = cells.map(|(_, cell)| cell).filter(|cell| !is_missing(cell)).collect();
+            let mut cells: Vec<&str> = match self.columns[..] {
+                [] => row.cells().collect(),
+                _ => self.columns.iter().map(|&column| row.cell(column)).collect(),
+            };
+            cells.retain(|cell| !is_missing(cell));
             match cells.iter().filter(|cell| is_number(cell)).count() {
                 numbers if numbers == cells.len() => return header,
                 // Above a single column, a damaged first value must not pass for its name.
