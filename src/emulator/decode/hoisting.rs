@@ -9,7 +9,7 @@ use crate::ptx::{Instruction, Operand};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// How many instructions after a load its uses may stand, through how many it is followed, and how many uses it may have.
+/// How far after a load its uses may stand, through how many instructions it is followed, and how many it may have.
 const FURTHEST: usize = 256;
 const MOST_FOLLOWED: u32 = 24;
 const MOST_CLAIMS: usize = 32;

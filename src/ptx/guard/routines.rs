@@ -95,7 +95,7 @@ st.global.v4.u32 [%guard_d0+{offset}], {{%guard_r0, %guard_r1, %guard_r2, {fourt
     let store = |k| format!("st.global.u64 [%guard_d0+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
     let offsets: String = (0..offsets).map(store).collect();
     let text = if has_text { copy_text() } else { String::new() };
-    // The driver makes one atomic of a warp's. That takes 0.5 ms to load, but a grid that faults ends 30 times sooner.
+    // The driver merges a warp's atomics into one, so that a whole grid which faults ends 30 times sooner.
     format!(
         "$guard_report:
 {state}atom.global.inc.u32 %guard_r4, [%guard_d0+{faults}], 0xFFFFFFFF;
