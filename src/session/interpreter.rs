@@ -74,7 +74,12 @@ impl Interpreter {
             drop(value);
             value = match self.execute(statement, &mut caches).map_err(|error| *error) {
                 Err(EvalAltResult::Return(returned, _)) => return Ok(returned),
-                result => result?,
+                Err(mut error) => {
+                    // Rhai gives some errors no place, such as that of a data race.
+                    error.set_position(error.position().or_else(statement.position()));
+                    return Err(error.into());
+                }
+                Ok(value) => value,
             };
             if let Stmt::Var(definition, ..) = statement {
                 self.note_declared(definition.0.as_str());
