@@ -16,8 +16,8 @@ use std::time::Duration;
 const QUIET: Duration = Duration::from_secs(1);
 const SLAB_WORTH_RETURNING: u64 = 16 << 20;
 
-/// Free slabs are kept for reuse up to the size of what is in use, or this if it is more.
-const CACHE_ALLOWANCE: u64 = 1 << 30;
+/// Free slabs are kept for reuse up to the size of what is in use, or this part of the device's memory if that is more.
+const CACHE_SHARE: u64 = 4;
 
 /// Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ impl Heap {
     /// Whether a slab for `bytes` could be added.
     fn grow(&mut self, stream: &mut Stream, bytes: u64) -> Result<bool> {
         let pool = self.shared.pool.lock();
-        let is_hoarding = pool.idle() > pool.used().max(CACHE_ALLOWANCE);
+        let is_hoarding = pool.idle() > pool.used().max(self.total / CACHE_SHARE);
         drop(pool);
         if !is_hoarding && self.add_slab(stream, bytes, false)? {
             return Ok(true);
