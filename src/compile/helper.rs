@@ -23,6 +23,9 @@ const MARKER: &str = "--rhai-cuda-compiler";
 const KEEP_MEMORY: &str =
     "glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=67108864:glibc.malloc.mmap_threshold=33554432";
 
+/// Our allocator has little to do here, and the 1 GiB that it would reserve could be NVRTC's share of a `ulimit`.
+const LITTLE_RESERVE: (&str, &str) = ("MIMALLOC_ARENA_RESERVE", "32MiB");
+
 const MAX_PRECOMPILED: usize = 8;
 
 /// How often a wait looks for Ctrl-C.
@@ -75,7 +78,7 @@ impl Helper {
             let (socket, theirs) = UnixStream::pair()?;
             let mut command = Command::new(program);
             command.arg(MARKER).stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-            command.env("GLIBC_TUNABLES", KEEP_MEMORY);
+            command.envs([("GLIBC_TUNABLES", KEEP_MEMORY), LITTLE_RESERVE]);
             // In a group of its own, Ctrl-C does not reach it and cost us a warm compiler.
             let child = command.process_group(0).spawn()?;
             Ok(Self { socket, child: Some(child), precompiled: Vec::new() })

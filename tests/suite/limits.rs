@@ -1,7 +1,7 @@
 //! Input past every stated limit is refused, within a cap on memory and time, and the session goes on.
 
 use crate::files::{npy, npz, tensors};
-use crate::support::{Folder, Run};
+use crate::support::{Folder, Run, binary};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -39,6 +39,18 @@ fn refuses(folder: &Folder, cases: &[(impl AsRef<str>, &str)]) {
 fn hollow(folder: &Folder, name: &str, start: &[u8], length: u64) {
     folder.write(name, start);
     std::fs::File::options().write(true).open(folder.path().join(name)).unwrap().set_len(length).unwrap();
+}
+
+#[test]
+fn the_compiler_works_under_a_cap_on_memory() {
+    let cache = Folder::new();
+    let output = std::process::Command::new("sh")
+        .args(["-c", r#"ulimit -d 1500000 && exec "$0" --device emulator -e 'sum(arange(100) * 2)'"#])
+        .arg(binary())
+        .env("XDG_CACHE_HOME", cache.path())
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, b"9900\n", "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 #[test]
