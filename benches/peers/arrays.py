@@ -147,7 +147,7 @@ MATRIX_OPERATIONS = [
     Case("cumsum down", "cumsum(a, 0)", peers=EAGER),
     Case("cumsum along", "cumsum(a, 1)", peers=EAGER),
 ]
-SHAPES = {"3 × 10⁷": (3, 10**7), "10⁷ × 3": (10**7, 3), "1001 × 999": (1001, 999)}
+SHAPES = {"3 × 10⁷": (3, 10**7), "10⁷ × 3": (10**7, 3), "1001 × 999": (1001, 999), "2000 × 50257": (2000, 50257)}
 
 
 def wide_cases() -> Iterator[Case]:

@@ -33,8 +33,10 @@ def time_and_memory(product: Product, script: str) -> tuple[float, int]:
 
 
 def sized(case: Case, size: int) -> Case:
+    """A matrix gets more rows, unless it must be square."""
     side = math.isqrt(size) // 64 * 64
-    return replace(case, shape=(size,) if len(case.shape) == 1 else (side, side))
+    row = case.shape[1:]
+    return replace(case, shape=(side, side) if case is TRANSPOSED else (size // math.prod(row), *row))
 
 
 def rows(product: Product) -> Iterator[Row]:
