@@ -31,10 +31,11 @@ type Exercise = fn(&Patient) -> Result<Finding>;
 /// Each with whether it means anything on the emulator.
 const EXERCISES: [(&str, bool, Exercise); 5] = [
     ("kernel", true, verified_kernel),
-    ("memory", true, memory_test),
     ("device bandwidth", false, device_bandwidth),
     ("host bandwidth", false, host_bandwidth),
     ("launch latency", false, launch_latency),
+    // Last, since the driver is busy for a while with all the memory that it gets back.
+    ("memory", true, memory_test),
 ];
 
 pub fn compiler_check(compiler: &Compiler, target: Target) -> Check {
