@@ -1,7 +1,7 @@
 //! Arrays in the host's memory, and the way there and back.
 
 use super::layout::Shape;
-use super::promote::{fit, list_type};
+use super::promote::fit;
 use super::{Array, Backend};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;
@@ -17,16 +17,23 @@ pub struct HostArray {
 }
 
 impl HostArray {
-    /// Each value must fit the type. Without one, it is the type that such a list gets.
-    pub fn from_scalars(shape: &[usize], values: &[Scalar], dtype: Option<DType>) -> Result<Self> {
-        let dtype = dtype.unwrap_or_else(|| list_type(values));
-        // Each element is written as a whole word, whose excess the next one overwrites.
-        let mut bytes = vec![0; values.len() * dtype.size() + 8];
-        for (place, value) in values.iter().enumerate() {
-            bytes[place * dtype.size()..][..8].copy_from_slice(&fit(*value, dtype)?.to_le_bytes());
+    /// With room for the elements, which [`HostArray::push`] then gives one by one.
+    pub fn with_room(dtype: DType, shape: Shape) -> Result<Self> {
+        let mut bytes = Vec::new();
+        if bytes.try_reserve_exact(shape.iter().product::<usize>() * dtype.size() + size_of::<u64>()).is_err() {
+            fail!(OutOfMemory, "the host has no room for {dtype}{:?}", &shape[..]);
         }
-        bytes.truncate(values.len() * dtype.size());
-        Ok(Self { dtype, shape: shape.into(), bytes })
+        Ok(Self { dtype, shape, bytes })
+    }
+
+    /// The value must fit the type.
+    #[inline]
+    pub fn push(&mut self, value: Scalar) -> Result<()> {
+        // A whole word is quicker to copy than a part of one.
+        let end = self.bytes.len() + self.dtype.size();
+        self.bytes.extend_from_slice(&fit(value, self.dtype)?.to_le_bytes());
+        self.bytes.truncate(end);
+        Ok(())
     }
 
     pub fn scalars(&self) -> impl ExactSizeIterator<Item = Scalar> + Clone + '_ {

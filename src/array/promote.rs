@@ -88,6 +88,7 @@ pub fn accumulated(dtype: DType) -> DType {
 }
 
 /// The bits of `value` as an element, if it fits.
+#[inline]
 pub fn fit(value: Scalar, dtype: DType) -> Result<u64> {
     value.to_bits(dtype).ok_or_else(|| {
         let holds = dtype

@@ -30,6 +30,7 @@ impl Scalar {
     }
 
     /// The element's bits, in the low bytes, or `None` if the value does not fit. Floats round, but never to infinity.
+    #[inline]
     pub fn to_bits(self, dtype: DType) -> Option<u64> {
         if let Some(range) = dtype.integer_range() {
             let whole = self.whole().filter(|whole| range.contains(whole))?;

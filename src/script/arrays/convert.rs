@@ -70,8 +70,33 @@ fn append(list: &mut rhai::Array, bytes: &[u8], dtype: DType) {
 pub fn flatten(value: &Dynamic) -> Result<(Shape, Vec<Scalar>)> {
     let (mut shape, mut values) = (Shape::new(), Vec::new());
     measure(value, &mut shape)?;
-    gather(value, &shape, &mut Vec::new(), &mut values)?;
+    for_each_number(value, &shape, &mut Vec::new(), &mut |number| {
+        values.push(number);
+        Ok(())
+    })?;
     Ok((shape, values))
+}
+
+/// Nested lists in the type that `choose` picks. It sees only the values that decide a list's type.
+fn to_host(list: &Dynamic, choose: impl Fn(&[Scalar]) -> DType) -> Result<HostArray> {
+    let mut shape = Shape::new();
+    measure(list, &mut shape)?;
+    let (mut truth, mut float, mut integers) = (None, None, None::<[i128; 2]>);
+    for_each_number(list, &shape, &mut Vec::new(), &mut |number| {
+        match number {
+            Scalar::Bool(_) => truth = Some(number),
+            Scalar::Float(value) => float = Some(value),
+            Scalar::Int(value) => {
+                integers = Some(integers.map_or([value; 2], |[low, high]| [low.min(value), high.max(value)]))
+            }
+        }
+        Ok(())
+    })?;
+    let deciding =
+        truth.into_iter().chain(float.map(Scalar::Float)).chain(integers.into_iter().flatten().map(Scalar::Int));
+    let mut host = HostArray::with_room(choose(&deciding.collect::<Vec<_>>()), shape.clone())?;
+    for_each_number(list, &shape, &mut Vec::new(), &mut |number| host.push(number))?;
+    Ok(host)
 }
 
 /// The shape that the first item of each list implies.
@@ -84,25 +109,35 @@ fn measure(value: &Dynamic, shape: &mut Shape) -> Result<()> {
     list.first().map_or(Ok(()), |first| measure(first, shape))
 }
 
-fn gather(value: &Dynamic, shape: &[usize], path: &mut Vec<usize>, values: &mut Vec<Scalar>) -> Result<()> {
+fn for_each_number(
+    value: &Dynamic,
+    shape: &[usize],
+    path: &mut Vec<usize>,
+    visit: &mut impl FnMut(Scalar) -> Result<()>,
+) -> Result<()> {
     match (shape, value.as_array_ref()) {
-        ([], Err(_)) if let Some(number) = to_scalar(value) => values.push(number),
+        ([], Err(_)) if let Some(number) = to_scalar(value) => visit(number),
         ([length, inner @ ..], Ok(list)) if list.len() == *length => {
-            values.reserve(if inner.is_empty() { *length } else { 0 });
-            for (index, item) in list.iter().enumerate() {
-                // Long lists are mostly of floats.
-                if let ([], Ok(number)) = (inner, item.as_float()) {
-                    values.push(Scalar::Float(number));
-                    continue;
+            list.iter().enumerate().try_for_each(|(index, item)| {
+                // The commonest items are spared a call.
+                match inner {
+                    [] if item.is_float()
+                        && let Ok(number) = item.as_float() =>
+                    {
+                        visit(Scalar::Float(number))
+                    }
+                    [] if let Ok(number) = item.as_int() => visit(Scalar::Int(number.into())),
+                    _ => {
+                        path.push(index);
+                        for_each_number(item, inner, path, visit)?;
+                        path.pop();
+                        Ok(())
+                    }
                 }
-                path.push(index);
-                gather(item, inner, path, values)?;
-                path.pop();
-            }
+            })
         }
-        _ => return Err(misfit(value, shape, path)),
+        _ => Err(misfit(value, shape, path)),
     }
-    Ok(())
 }
 
 fn misfit(value: &Dynamic, shape: &[usize], path: &[usize]) -> Error {
@@ -117,12 +152,6 @@ fn misfit(value: &Dynamic, shape: &[usize], path: &[usize]) -> Error {
         ErrorKind::Shape,
         format!("the lists are ragged: item {place} is {}, but the first is {first}", describe(value)),
     )
-}
-
-/// A number or nested lists, whose values must fit `dtype` if that is given.
-pub fn to_host(value: &Dynamic, dtype: Option<DType>) -> Result<HostArray> {
-    let (shape, values) = flatten(value)?;
-    HostArray::from_scalars(&shape, &values, dtype)
 }
 
 /// A parameter that takes an array, a list or a number.
@@ -175,10 +204,7 @@ impl ArrayLike {
                 let parts = Vec::<Self>::from_script(list)?.into_iter().map(|part| part.upload(backend, choose));
                 Array::stack(parts.collect::<Result<_>>()?, 0)
             }
-            Self::List(list) => {
-                let (shape, values) = flatten(&list)?;
-                HostArray::from_scalars(&shape, &values, Some(choose(&values)))?.upload(backend)
-            }
+            Self::List(list) => to_host(&list, choose)?.upload(backend),
         }
     }
 }
