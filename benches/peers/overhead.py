@@ -89,7 +89,9 @@ def replay(product: Product) -> Row:
     return Row("Launch, recorded and replayed", ours / GRAPH_LAUNCHES, {"bare graph": bare / GRAPH_LAUNCHES}, 1.1)
 
 
-def new_expression(product: Product) -> Row:
+def new_expression(
+    product: Product, size: int = 1024, name: str = "First run of a new expression", target: float = 0.5
+) -> Row:
     def fresh() -> str:
         """Three terms in a random form: a new constant alone would not make us compile."""
         terms = ["a", "b", "sqrt(a)", "sqrt(b)", "exp(a)", "exp(b)", "abs(a)", "abs(b)", "floor(a)", "ceil(b)"]
@@ -102,10 +104,14 @@ def new_expression(product: Product) -> Row:
         jax.jit(function)(a, a).block_until_ready()
 
     expressions = [fresh() for _ in range(REPEATS + 1)]
-    pending, a = iter(expressions), jax.numpy.ones(1024, "float32")
+    pending, a = iter(expressions), jax.numpy.ones(size, "float32")
     works = [f"({expression}).compute()" for expression in expressions]
-    ours = our_median(product, "let a = rand(1024); let b = rand(1024);", works)
-    return Row("First run of a new expression", ours, {"JAX": median_of(with_jax)}, 0.5)
+    ours = our_median(product, f"let a = rand({size}); let b = rand({size});", works)
+    return Row(name, ours, {"JAX": median_of(with_jax)}, target)
+
+
+def new_large_expression(product: Product) -> Row:
+    return new_expression(product, 1 << 20, "The same at 1Mi, where it is compiled", 1.5)
 
 
 def load_npy(product: Product) -> Row:
@@ -120,5 +126,5 @@ def load_npy(product: Product) -> Row:
 
 
 def rows(product: Product) -> Iterator[Row]:
-    measures = (process_start, new_kernel, launch_loop, replay, new_expression, load_npy)
+    measures = (process_start, new_kernel, launch_loop, replay, new_expression, new_large_expression, load_npy)
     return (measure(product) for measure in measures if product.wants(measure.__name__))
