@@ -10,8 +10,8 @@ import pandas
 from harness import Product, Row
 from overhead import median_of, our_median, synchronize
 
-RUNS = 4
-SHAPES = {"1Ki": (256, 4), "1Mi": (1 << 18, 4)}
+# Each with its number of runs. A small file's time is the file system's, which varies severalfold from run to run.
+SHAPES = {"1Ki": ((256, 4), 102), "1Mi": ((1 << 18, 4), 4)}
 
 
 def peers_of(path: Path, array: cupy.ndarray) -> dict[str, dict[str, Callable[[], object]]]:
@@ -31,13 +31,13 @@ def peers_of(path: Path, array: cupy.ndarray) -> dict[str, dict[str, Callable[[]
 
 def rows(product: Product) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        for label, shape in SHAPES.items():
+        for label, (shape, runs) in SHAPES.items():
             source = Path(folder, "source.npy")
             numpy.save(source, numpy.random.default_rng(0).standard_normal(shape))
             for path in (Path(folder, "a.npy"), Path(folder, "a.csv")):
                 setup = f'let a = load("{source}"); save("{path}", a); assert_eq(load("{path}"), a);'
                 ours = {"save": f'save("{path}", a)', "load": f'load("{path}")'}
                 for action, peers in peers_of(path, cupy.load(source)).items():
-                    seconds = our_median(product, setup, [ours[action]] * RUNS)
-                    theirs = {peer: median_of(work, RUNS) for peer, work in peers.items()}
+                    seconds = our_median(product, setup, [ours[action]] * runs)
+                    theirs = {peer: median_of(work, runs) for peer, work in peers.items()}
                     yield Row(f"{action} {path.suffix}, {label} f64", seconds, theirs, 1.5)
