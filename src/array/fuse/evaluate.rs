@@ -1,6 +1,6 @@
 //! Runs a small formula without compiling it, as a program for `kernels/builtin/evaluate.cu`.
 
-use super::formula::{Formula, StepKind};
+use super::formula::{Formula, LARGEST_SMALL, StepKind};
 use super::space::{Output, Space};
 use super::vocabulary::{Vocabulary, Word};
 use crate::array::invocation::{Geometry, Invocation, use_of};
@@ -33,7 +33,7 @@ struct Evaluator {
 impl Evaluators {
     pub fn new(kind: DeviceKind) -> Self {
         // The emulator has no idle cores to hide the extra instructions in.
-        let most_elements = if kind == DeviceKind::Gpu { 1 << 15 } else { 64 };
+        let most_elements = if kind == DeviceKind::Gpu { LARGEST_SMALL } else { 64 };
         Self { most_elements, by_type: Default::default() }
     }
 }

@@ -55,6 +55,8 @@ pub struct Formula<'a> {
     inlined: Vec<(*const Storage, Layout, StepId)>,
 }
 
+/// The most elements of a formula that [is small](Formula::is_small).
+pub const LARGEST_SMALL: usize = 1 << 15;
 /// After this many kernels have computed a shared value on their way, the next one keeps it.
 const MOST_REPEATS: u8 = 2;
 
@@ -97,7 +99,7 @@ impl<'a> Formula<'a> {
 
     /// Small work takes no longer than its launch, so it gets the kernel that is quickest to compile.
     pub fn is_small(&self) -> bool {
-        self.size() <= 1 << 15
+        self.size() <= LARGEST_SMALL
     }
 
     pub fn has_reductions(&self) -> bool {
