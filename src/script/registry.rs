@@ -224,7 +224,6 @@ fn registration(name: &str) -> FuncRegistration {
     let registration = match name {
         "[]" => FuncRegistration::new("index$get$"),
         "[]=" => FuncRegistration::new("index$set$"),
-        ".." => FuncRegistration::new(name),
         _ => name.strip_prefix('.').map_or_else(|| FuncRegistration::new(name), FuncRegistration::new_getter),
     };
     registration.in_global_namespace()
