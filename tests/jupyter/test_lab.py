@@ -13,7 +13,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 240_000
+PATIENCE_MS = 120_000
 KERNELS = """__global__ void wave(float* y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = expf(-i / 150.0f) * cosf(i / 12.0f);
@@ -59,7 +59,8 @@ def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1000, "height": 1450})
         page.set_default_timeout(PATIENCE_MS)
         page.goto(lab)
-        page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for()
+        # A cell that runs before there is a kernel is dropped. The toolbar says "idle" even then; this does not.
+        page.get_by_role("button", name="Rhai CUDA | Idle").wait_for()
 
         def run(index):
             cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)
