@@ -89,9 +89,7 @@ def replay(product: Product) -> Row:
     return Row("Launch, recorded and replayed", ours / GRAPH_LAUNCHES, {"bare graph": bare / GRAPH_LAUNCHES}, 1.1)
 
 
-def new_expression(
-    product: Product, size: int = 1024, name: str = "First run of a new expression", target: float = 0.5
-) -> Row:
+def new_expression(product: Product, size: int, runs: int, name: str, target: float) -> Row:
     def fresh() -> str:
         """Three terms in a random form: a new constant alone would not make us compile."""
         terms = ["a", "b", "sqrt(a)", "sqrt(b)", "exp(a)", "exp(b)", "abs(a)", "abs(b)", "floor(a)", "ceil(b)"]
@@ -101,17 +99,21 @@ def new_expression(
 
     def with_jax() -> None:
         function: Any = eval(f"lambda a, b: {next(pending)}", vars(jax.numpy))
-        jax.jit(function)(a, a).block_until_ready()
+        compiled = jax.jit(function)
+        for _ in range(runs):
+            compiled(a, a).block_until_ready()
 
     expressions = [fresh() for _ in range(REPEATS + 1)]
     pending, a = iter(expressions), jax.numpy.ones(size, "float32")
-    works = [f"({expression}).compute()" for expression in expressions]
+    works = [f"for run in 0..{runs} {{ ({expression}).compute(); }}" for expression in expressions]
     ours = our_median(product, f"let a = rand({size}); let b = rand({size});", works)
     return Row(name, ours, {"JAX": median_of(with_jax)}, target)
 
 
-def new_large_expression(product: Product) -> Row:
-    return new_expression(product, 1 << 20, "The same at 1Mi, where it is compiled", 1.5)
+def new_expressions(product: Product) -> Iterator[Row]:
+    for size, spelled in ((1 << 10, "1Ki"), (1 << 20, "1Mi"), (1 << 26, "64Mi")):
+        yield new_expression(product, size, 1, f"First run of a new expression, {spelled}", 0.5)
+    yield new_expression(product, 1 << 20, 2, "First two runs, with the compile, 1Mi", 1.5)
 
 
 def load_npy(product: Product) -> Row:
@@ -126,5 +128,7 @@ def load_npy(product: Product) -> Row:
 
 
 def rows(product: Product) -> Iterator[Row]:
-    measures = (process_start, new_kernel, launch_loop, replay, new_expression, new_large_expression, load_npy)
-    return (measure(product) for measure in measures if product.wants(measure.__name__))
+    measures = (process_start, new_kernel, launch_loop, replay, load_npy)
+    yield from (measure(product) for measure in measures if product.wants(measure.__name__))
+    if product.wants(new_expressions.__name__):
+        yield from new_expressions(product)

@@ -28,19 +28,21 @@ impl Array {
             return formula.store(buffer, self.as_output(), Role::Update);
         }
         let detour = self.backend().uninitialized(self.dtype, self.shape())?;
-        formula.store(detour.storage.compute()?, detour.as_output(), Role::Fresh)?;
-        self.backend().checks.doubt(&detour.storage, formula.doubts);
+        detour.initialize_with(&formula)?;
         Formula::of(&detour)?.store(buffer, self.as_output(), Role::Update)
     }
 
     /// As [`Array::assign`], for a view of new memory that has the shape of `source`.
     pub(super) fn initialize(&self, source: Self) -> Result<()> {
         if self.size() > 0 {
-            let source = source.into_type(self.dtype)?;
-            let formula = Formula::of(&source)?;
-            formula.store(self.storage.compute()?, self.as_output(), Role::Fresh)?;
-            self.backend().checks.doubt(&self.storage, formula.doubts);
+            self.initialize_with(&Formula::of(&source.into_type(self.dtype)?)?)?;
         }
+        Ok(())
+    }
+
+    fn initialize_with(&self, formula: &Formula) -> Result<()> {
+        formula.store(self.storage.compute()?, self.as_output(), Role::Fresh)?;
+        self.backend().checks.doubt(&self.storage, formula.doubts);
         Ok(())
     }
 

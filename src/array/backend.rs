@@ -34,7 +34,7 @@ impl Backend {
     pub fn new(runtime: Arc<Runtime>) -> Arc<Self> {
         Arc::new(Self {
             heavy_bytes_log2: (runtime.info().total_memory / 64).max(1).ilog2(),
-            evaluators: Evaluators::new(runtime.info().kind),
+            evaluators: Evaluators::new(runtime.info()),
             runtime,
             pending: Mutex::default(),
             fused: Kernels::default(),
@@ -74,6 +74,11 @@ impl Backend {
     pub fn compute_pending(&self) -> Result<()> {
         self.epoch.fetch_add(1, Relaxed);
         self.compute_where(|_| true)
+    }
+
+    /// Compiles the formulas that have run once without a kernel, so that their next run compiles nothing.
+    pub fn compile_put_off(&self) -> Result<()> {
+        self.fused.catch_up(&self.runtime)
     }
 
     /// Called before recorded steps run.

@@ -55,7 +55,7 @@ impl Invocation {
 
     /// A pointer to a view's first element.
     pub fn view(&mut self, buffer: &Buffer, dtype: DType, layout: &Layout, role: Role) {
-        self.u64(buffer.address() + (layout.offset * dtype.size()) as u64);
+        self.u64(address_of(buffer, dtype, layout));
         self.uses.push(use_of(buffer, dtype, layout, role));
     }
 
@@ -79,6 +79,11 @@ impl Invocation {
             caller: None,
         })
     }
+}
+
+/// Where a view's first element lies.
+pub fn address_of(buffer: &Buffer, dtype: DType, layout: &Layout) -> u64 {
+    buffer.address() + (layout.offset * dtype.size()) as u64
 }
 
 /// The bytes from a view's lowest element to its highest.

@@ -1,6 +1,6 @@
 //! Matrix products: by cuBLAS where it is installed, and by `matmul.cu` elsewhere and for integers.
 
-use super::invocation::Geometry;
+use super::invocation::{Geometry, address_of};
 use super::layout::Shape;
 use super::promote::promote;
 use super::standalone::Variant;
@@ -55,7 +55,7 @@ impl Array {
     /// How cuBLAS can read a stack of matrices as it lies.
     fn as_gemm_operand(&self) -> Result<Option<GemmOperand>> {
         let (shape, strides) = (self.shape(), &self.layout.strides);
-        let address = self.storage.compute()?.address() + (self.layout.offset * self.dtype.size()) as u64;
+        let address = address_of(self.storage.compute()?, self.dtype, &self.layout);
         let along = |dense: usize, other: usize| {
             let leading = if shape[other] == 1 { shape[dense] } else { usize::try_from(strides[other]).ok()? };
             let batch_stride = u64::try_from(strides[0]).ok()?;

@@ -63,6 +63,12 @@ impl Workspace {
         })
     }
 
+    /// As [`Workspace::finish`]. Work that has run once then runs again at full speed, with nothing to compile.
+    pub(super) fn prepare_timing(&self) -> Result<()> {
+        self.finish()?;
+        self.on_each_device(Backend::compile_put_off)
+    }
+
     /// From here on, kernels follow the edits made to their files so far.
     pub fn begin_entry(&self) {
         self.loader.begin_entry();

@@ -6,9 +6,7 @@ use crate::array::invocation::Invocation;
 use crate::array::reduce::Reduction;
 use crate::base::{DType, Result};
 use crate::device::Checks;
-use crate::runtime::{Function, Role, Runtime};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use crate::runtime::{Function, Role};
 use smallvec::SmallVec;
 use std::{borrow::Cow, fmt};
 
@@ -106,6 +104,11 @@ impl fmt::Display for Field {
 }
 
 impl Blueprint<'_> {
+    pub fn into_owned(self) -> Blueprint<'static> {
+        let Self { method, steps, result, is_wide, rank, row_rank, members, last_strides } = self;
+        Blueprint { method, steps: steps.into_owned().into(), result, is_wide, rank, row_rank, members, last_strides }
+    }
+
     /// Whether finding the position along an axis takes a division: all but the outermost of the rows and the columns.
     pub fn divides(&self, axis: usize) -> bool {
         axis != 0 && axis != self.row_rank
@@ -128,26 +131,6 @@ impl Blueprint<'_> {
     }
 }
 
-/// The fused kernels that one device has loaded.
-#[derive(Default)]
-pub struct Kernels(Mutex<FxHashMap<Blueprint<'static>, Function>>);
-
-impl Kernels {
-    fn get(&self, blueprint: &Blueprint, runtime: &Runtime) -> Result<Function> {
-        let known = FxHashMap::<Blueprint, _>::get(&self.0.lock(), blueprint).cloned();
-        if let Some(function) = known {
-            return Ok(function);
-        }
-        let function = runtime.builtin(&blueprint.source(), blueprint.entry())?;
-        let Blueprint { steps, members, last_strides, .. } = blueprint.clone();
-        let Blueprint { method, result, is_wide, rank, row_rank, .. } = *blueprint;
-        let steps = steps.into_owned().into();
-        let owned = Blueprint { method, steps, result, is_wide, rank, row_rank, members, last_strides };
-        self.0.lock().insert(owned, function.clone());
-        Ok(function)
-    }
-}
-
 impl Space {
     fn value_of(&self, field: Field) -> u64 {
         let shift = |axis: usize| self.lengths[axis].next_power_of_two().ilog2();
@@ -166,10 +149,9 @@ impl Space {
 }
 
 impl Formula<'_> {
-    /// Finds or compiles the kernel, and fills in its first parameter.
-    pub fn invocation(&self, space: &Space, method: Method) -> Result<Invocation> {
+    pub fn blueprint(&self, space: &Space, method: Method) -> Blueprint<'_> {
         let fixed = |stride: isize| u8::try_from(stride).ok().filter(|stride| *stride < 2);
-        let blueprint = Blueprint {
+        Blueprint {
             method,
             steps: Cow::Borrowed(&self.steps),
             result: self.result,
@@ -178,9 +160,18 @@ impl Formula<'_> {
             row_rank: space.row_rank,
             members: SmallVec::from_slice(&space.members),
             last_strides: space.groups.iter().map(|strides| fixed(strides[strides.len() - 1])).collect(),
-        };
-        let runtime = self.backend.runtime();
-        let mut call = Invocation::new(self.backend.fused.get(&blueprint, runtime)?);
+        }
+    }
+
+    /// Finds or compiles the kernel, and fills in its first parameter.
+    pub fn invocation(&self, space: &Space, method: Method) -> Result<Invocation> {
+        let blueprint = self.blueprint(space, method);
+        self.invocation_of(self.backend.fused.get(&blueprint, self.backend.runtime())?, &blueprint, space)
+    }
+
+    /// As [`Formula::invocation`], with the blueprint's kernel at hand.
+    pub fn invocation_of(&self, function: Function, blueprint: &Blueprint, space: &Space) -> Result<Invocation> {
+        let (mut call, method) = (Invocation::new(function), blueprint.method);
         if self.as_copy().is_some() && matches!(method.algorithm, Algorithm::Map | Algorithm::MapTiled { .. }) {
             call.checks = Checks::BuiltinCopy;
         }
@@ -194,7 +185,7 @@ impl Formula<'_> {
         self.constants.iter().for_each(|bits| call.u64(*bits));
         call.uses.extend(self.tables.iter().cloned());
         if method.is_guarded {
-            call.buffer(Some(&self.backend.checks.word(runtime)?), Role::Read);
+            call.buffer(Some(&self.backend.checks.word(self.backend.runtime())?), Role::Read);
             call.u64(self.doubts);
         }
         Ok(call)

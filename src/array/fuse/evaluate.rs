@@ -1,12 +1,12 @@
-//! Runs a small formula without compiling it, as a program for `kernels/builtin/evaluate.cu`.
+//! Runs a formula without compiling it, as a program for `kernels/builtin/evaluate.cu`.
 
 use super::formula::{Formula, LARGEST_SMALL, StepKind};
 use super::space::{Output, Space};
 use super::vocabulary::{Vocabulary, Word};
-use crate::array::invocation::{Geometry, Invocation, use_of};
+use crate::array::invocation::{Geometry, Invocation, address_of, use_of};
 use crate::array::layout::Layout;
 use crate::base::{DType, Result};
-use crate::device::DeviceKind;
+use crate::device::{DeviceInfo, DeviceKind};
 use crate::runtime::{Buffer, Function, Role, Runtime};
 use bytemuck::{Pod, Zeroable};
 use std::sync::OnceLock;
@@ -20,8 +20,17 @@ const TYPES: [DType; 4] = [DType::I32, DType::I64, DType::F32, DType::F64];
 
 /// One device's evaluating kernels, each made on first need.
 pub struct Evaluators {
-    most_elements: usize,
+    pub(super) limits: Limits,
     by_type: [Evaluator; TYPES.len()],
+}
+
+/// The most elements of a formula that is evaluated.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Up to here, that is about as fast as its own kernel.
+    pub always: usize,
+    /// Up to here, one run takes far less time than a compile.
+    pub once: usize,
 }
 
 #[derive(Default)]
@@ -31,10 +40,13 @@ struct Evaluator {
 }
 
 impl Evaluators {
-    pub fn new(kind: DeviceKind) -> Self {
-        // The emulator has no idle cores to hide the extra instructions in.
-        let most_elements = if kind == DeviceKind::Gpu { LARGEST_SMALL } else { 64 };
-        Self { most_elements, by_type: Default::default() }
+    pub fn new(device: &DeviceInfo) -> Self {
+        let limits = match device.kind {
+            DeviceKind::Gpu => Limits { always: LARGEST_SMALL, once: (device.sm_count as usize) << 19 },
+            // It has no idle cores to hide the extra instructions in.
+            DeviceKind::Emulator => Limits { always: 64, once: 1 << 10 },
+        };
+        Self { limits, by_type: Default::default() }
     }
 }
 
@@ -73,7 +85,7 @@ impl Formula<'_> {
     pub fn evaluate(&self, buffer: &Buffer, output: Output, role: Role, order: &[usize]) -> Option<Result<()>> {
         let (evaluators, runtime) = (&self.backend.evaluators, self.backend.runtime());
         // What is replayed or timed is worth compiling, and steps that run one at a time are the reference in tests.
-        if self.size() > evaluators.most_elements || !self.backend.fuses() || runtime.keeps_commands() {
+        if !self.backend.fuses() || runtime.keeps_commands() {
             return None;
         }
         let dtype = self.steps.iter().map(|step| step.dtype).find(|dtype| *dtype != DType::Bool).unwrap_or(TYPES[0]);
@@ -138,7 +150,7 @@ impl Formula<'_> {
         let view = |buffer: &Buffer, dtype: DType, layout: &Layout, member: usize| {
             let strides = &space.groups[usize::from(space.members[member])];
             let strides = [strides[0], strides[strides.len() - 1]].map(|stride| stride as i32);
-            Operand { address_or_bits: buffer.address() + (layout.offset * dtype.size()) as u64, strides }
+            Operand { address_or_bits: address_of(buffer, dtype, layout), strides }
         };
         program.out = view(buffer, output.dtype, output.layout, 0);
         for (number, input) in self.inputs.iter().enumerate() {

@@ -29,17 +29,32 @@ impl Formula<'_> {
         }
         let mut order: Shape = (0..self.shape.len()).collect();
         order.sort_by_key(|axis| Reverse(output.layout.strides[*axis].unsigned_abs()));
-        if !is_guarded && let Some(result) = self.evaluate(buffer, output, role, &order) {
+        let (backend, limits) = (self.backend, self.backend.evaluators.limits);
+        let evaluate_up_to = |most| match !is_guarded && self.size() <= most {
+            true => self.evaluate(buffer, output, role, &order),
+            false => None,
+        };
+        if let Some(result) = evaluate_up_to(limits.always) {
             return result;
         }
         let choice = match self.has_reductions() {
             true => self.by_rows(output),
             false => self.by_tiles(output, &order).unwrap_or_else(|| self.by_packs(output, &order)),
         };
-        let mut call = self.invocation(&choice.space, Method { is_guarded, ..choice.method })?;
+        let blueprint = self.blueprint(&choice.space, Method { is_guarded, ..choice.method });
+        let compiled = backend.fused.find(&blueprint);
+        if compiled.is_none()
+            && !backend.fused.is_put_off(&blueprint)
+            && let Some(result) = evaluate_up_to(limits.once)
+        {
+            backend.fused.put_off(blueprint);
+            return result;
+        }
+        let function = compiled.map_or_else(|| backend.fused.get(&blueprint, backend.runtime()), Ok)?;
+        let mut call = self.invocation_of(function, &blueprint, &choice.space)?;
         call.view(buffer, output.dtype, output.layout, role);
         choice.extra.into_iter().flatten().for_each(|value| call.u32(value));
-        call.run(self.backend, choice.geometry)
+        call.run(backend, choice.geometry)
     }
 
     /// Dense copies and fills need nothing compiled.

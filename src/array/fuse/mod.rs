@@ -3,12 +3,13 @@
 //! A [`Formula`] is the part of the graph that one kernel computes. A `Space` arranges its elements as rows and
 //! columns. Together with an algorithm from `kernels/builtin/` they give a `Blueprint`, which is both the key of
 //! the kernel cache and all that the source is written from. A small formula of the usual functions needs none: it
-//! goes as data to a kernel that can evaluate them all.
+//! goes as data to a kernel that can evaluate them all. So does a larger one, the first time that it runs.
 
 mod blueprint;
 mod evaluate;
 mod formula;
 mod histogram;
+mod kernels;
 mod map;
 mod reduce;
 mod scan;
@@ -16,9 +17,9 @@ mod source;
 mod space;
 mod vocabulary;
 
-pub use blueprint::Kernels;
 pub use evaluate::Evaluators;
 pub use formula::Formula;
+pub use kernels::Kernels;
 pub use reduce::Destination;
 pub use space::Output;
 

@@ -8,13 +8,15 @@ use std::time::{Duration, Instant};
 functions!(
     /// The present moment, once all pending and launched work is done.
     ///
+    /// Expressions that have run before are compiled by then, so one run is enough of a warm-up.
+    ///
     /// ```rhai
     /// let start = timestamp();
     /// let doubled = ones(1000) * 2;
     /// print(`took ${start.elapsed} s`);
     /// ```
     fn timestamp(call: &Call) -> Result<Instant> {
-        call.workspace.finish()?;
+        call.workspace.prepare_timing()?;
         Ok(Instant::now())
     }
 

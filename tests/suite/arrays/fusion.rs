@@ -64,6 +64,46 @@ fn new_expressions_of_small_arrays_compile_nothing() {
     assert_eq!(then, first);
 }
 
+#[test]
+fn a_larger_expression_is_compiled_for_its_second_run_or_a_clock() {
+    let setup = r#"let n = if device_info().kind == "gpu" { 1 << 20 } else { 1000 };
+        let a = rand(n).compute(); let b = rand(n).compute(); (a[..2] + b[..2]).compute();"#;
+    let once = |work| format!("{setup} ({work}).compute();");
+    let twice = |work| format!("{} ({work}).compute();", once(work));
+    let [base, after_one_run, after_two, after_clock, after_timed_run] = cached_after([
+        setup.into(),
+        once("exp(a) * b"),
+        twice("exp(a) * b"),
+        format!("{} timestamp();", once("a - sqrt(b)")),
+        twice("a - sqrt(b)"),
+    ]);
+    assert_eq!(after_one_run, base);
+    assert!(after_one_run < after_two && after_two < after_clock);
+    assert_eq!(after_timed_run, after_clock);
+}
+
+#[test]
+fn the_first_run_of_an_expression_gives_the_bits_of_the_second() {
+    run(r#"
+        let side = if device_info().kind == "gpu" { 3001 } else { 31 };
+        for dtype in ["f32", "f64", "i32", "i64"] {
+            let a = (randn([side, side]) * 50).astype(dtype).compute();
+            let b = (rand([side, side]) * 50 + 1).astype(dtype).compute();
+            for work in [
+                || (a * b + a) / 3 - abs(a),
+                || where(a > b.T, a[0], b[[.., 1..2]]),
+                || a.every(-2, 1)[1..] < b.every(2, 1)[..-1],
+                || { let c = a.copy().compute(); c[[1.., 1..]] -= b[[..-1, ..-1]] * 2; c },
+            ] {
+                let first = work.call().compute();
+                assert(all(first == work.call().compute()));
+            }
+        }
+        print("same");
+    "#)
+    .prints(&["same"]);
+}
+
 /// Recorded work is always compiled.
 #[test]
 fn small_formulas_give_the_bits_of_their_compiled_kernels() {
