@@ -6,7 +6,7 @@ use std::ffi::CString;
 /// Longer strings and wider fields are cut to this, so that a wild argument cannot fill the host's memory.
 const LONGEST: usize = 1 << 16;
 
-/// As on a GPU, the conversions past so many arguments are printed as they stand.
+/// CUDA's limit. The conversions past it are printed as they stand, where a GPU prints arbitrary values.
 const MOST_ARGUMENTS: u64 = 32;
 
 /// A thread's memory. Errors here are the address that could not be read.
