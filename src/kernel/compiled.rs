@@ -61,7 +61,12 @@ impl Compiled {
         Self {
             param_names: signature.params.iter().map(|param| param.name.as_str()).enumerate().map(name).collect(),
             runtime: runtime.clone(),
-            label: Arc::new(KernelLabel { name: signature.name.clone(), program: program.clone() }),
+            label: Arc::new(KernelLabel {
+                name: signature.name.clone(),
+                program: program.clone(),
+                compiler: runtime.compiler().clone(),
+                target: runtime.target(),
+            }),
             plain: module.function(&signature.entry, Variant::PLAIN),
             guarded: module.function(&signature.entry, Variant::GUARDED),
             squeezed: OnceLock::new(),

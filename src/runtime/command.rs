@@ -3,7 +3,7 @@
 use super::buffer::{Buffer, Condition, WeakBuffer, Writer, lost};
 use super::module::Function;
 use crate::base::{Dim3, Result, ScriptLine};
-use crate::compile::Program;
+use crate::compile::{CType, Compiler, Program, Target};
 use crate::device::{Action, Checks, Launch, Region, Span, TextureArgument};
 use smallvec::SmallVec;
 use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
@@ -80,6 +80,14 @@ pub struct Caller {
 pub struct KernelLabel {
     pub name: String,
     pub program: Arc<Program>,
+    pub compiler: Arc<Compiler>,
+    pub target: Target,
+}
+
+impl KernelLabel {
+    pub(super) fn declared_type(&self, symbol: &str, bytes: Option<u64>) -> Option<CType> {
+        self.compiler.declared_type(&self.program, symbol, bytes, self.target)
+    }
 }
 
 #[derive(Clone)]
@@ -89,17 +97,6 @@ pub struct Argument {
     pub item_bytes: u32,
     /// For a matrix that the kernel reaches through row pointers, the items in a row.
     pub row_length: Option<NonZeroU32>,
-}
-
-impl Argument {
-    /// The item at `index` from its start, as the kernel would write it.
-    pub(super) fn spell(&self, index: i64) -> String {
-        match self.row_length.map(|length| i64::from(length.get())) {
-            Some(length) if index >= 0 => format!("{}[{}][{}]", self.name, index / length, index % length),
-            Some(_) => format!("{}[0][{index}]", self.name),
-            None => format!("{}[{index}]", self.name),
-        }
-    }
 }
 
 #[derive(Clone)]

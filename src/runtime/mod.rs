@@ -5,6 +5,7 @@ mod command;
 mod journal;
 mod memory;
 mod module;
+mod place;
 mod pool;
 mod recording;
 mod recovery;

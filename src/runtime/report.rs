@@ -1,16 +1,11 @@
 //! A device's fault in the user's names and numbers. Both devices' faults read the same.
 
 use super::buffer::{Condition, Writer};
-use super::command::{Argument, Caller, Entry, Role};
+use super::command::{Caller, Entry, Role};
+use super::place::{Named, Place};
 use crate::base::text::{count, listing};
-use crate::base::{
-    Access, AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness,
-};
+use crate::base::{AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness};
 use crate::compile::Program;
-use crate::device::Span;
-
-/// An address this close to an array is taken to be meant for it.
-const NEARBY: u64 = 1 << 16;
 
 /// The logged step with this id, among those of replays too.
 pub fn find_step(log: &[Entry], id: u64) -> Option<&Entry> {
@@ -102,95 +97,6 @@ fn label(witness: &Witness, with_action: bool) -> String {
     format!("thread {} of block {}{action}", witness.thread, witness.block)
 }
 
-/// An access, in terms of the array that it was meant for.
-struct Place {
-    /// `None` for an address that belongs to nothing.
-    array: Option<Argument>,
-    access: Access,
-    owner_bytes: u64,
-    is_null: bool,
-}
-
-impl Place {
-    fn of(access: &Access, entry: Option<&Entry>) -> Self {
-        let mut access = access.clone();
-        if access.owner == Owner::Unknown
-            && let Some((index, span)) = entry.and_then(|entry| nearest_region(entry, access.offset as u64))
-        {
-            access.owner = Owner::Region(index as u32);
-            access.offset = access.offset.wrapping_sub(span.address as i64);
-        }
-        let (array, owner_bytes, is_null) = match &access.owner {
-            Owner::Region(index) => {
-                let argument = entry.and_then(|entry| entry.caller.as_ref()?.arguments.get(*index as usize));
-                let span = entry.and_then(|entry| entry.touches.get(*index as usize)).map(|touch| touch.span);
-                (argument.cloned(), span.map_or(0, |span| span.bytes), span.is_some_and(|span| span.address == 0))
-            }
-            // The PTX does not keep a variable's element type, and the width of the access is the best guess at it.
-            Owner::Variable { name, bytes } | Owner::DynamicShared { name, bytes } => {
-                let variable = Argument { name: source_name(name).into(), item_bytes: access.bytes, row_length: None };
-                (Some(variable), *bytes, false)
-            }
-            Owner::Frame { .. } | Owner::Unknown => (None, 0, false),
-        };
-        Self { array, access, owner_bytes, is_null }
-    }
-
-    fn item_bytes(&self) -> u64 {
-        self.array.as_ref().map_or(1, |array| array.item_bytes.max(1).into())
-    }
-
-    fn length(&self) -> u64 {
-        self.owner_bytes / self.item_bytes()
-    }
-
-    fn index(&self) -> i64 {
-        self.access.offset.div_euclid(self.item_bytes() as i64)
-    }
-
-    /// A wide access may start inside the array and end past it.
-    fn first_index_outside(&self) -> i64 {
-        if self.index() < 0 { self.index() } else { self.index().max(self.length() as i64) }
-    }
-
-    fn spelt(&self, index: i64) -> String {
-        let offset = self.access.offset;
-        match (&self.array, &self.access.owner, self.access.space) {
-            (Some(scalar), Owner::Variable { .. }, _) if self.length() == 1 && index == 0 => scalar.name.to_string(),
-            (Some(array), ..) => array.spell(index),
-            (None, Owner::Frame { .. }, _) => format!("byte {offset} of its local arrays"),
-            (None, Owner::Region(_), _) => format!("byte {offset} of an array"),
-            (None, _, Space::Shared) => format!("shared memory at {offset:#x}"),
-            (None, _, Space::Local) => format!("local memory at {offset:#x}"),
-            (None, ..) => format!("address {offset:#x}"),
-        }
-    }
-
-    fn overrun(&self) -> String {
-        let element = self.spelt(self.first_index_outside());
-        match (&self.array, &self.access.owner) {
-            (Some(array), _) if self.is_null => format!("{element}, but {} is a null pointer", array.name),
-            (Some(array), _) => format!("{element}, but {} has {}", array.name, count(self.length(), "element")),
-            (None, Owner::Frame { bytes }) => format!("{element}, which have {}", count(*bytes, "byte")),
-            (None, _) => format!("{element}, which is outside all memory that it was given"),
-        }
-    }
-}
-
-fn nearest_region(entry: &Entry, address: u64) -> Option<(usize, Span)> {
-    let distance =
-        |span: &Span| span.address.saturating_sub(address).max(address.saturating_sub(span.end().max(1) - 1));
-    let spans = entry.touches.iter().map(|touch| touch.span).enumerate();
-    spans.filter(|(_, span)| distance(span) <= NEARBY).min_by_key(|(_, span)| distance(span))
-}
-
-/// `s`, for the mangled name of a `__shared__ s` inside some kernel.
-fn source_name(symbol: &str) -> String {
-    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    let full = mangled.and_then(|symbol| symbol.demangle().ok());
-    full.as_deref().and_then(|full| full.rsplit("::").next()).unwrap_or(symbol).into()
-}
-
 fn headline(fault: &Fault, kernel: &str, place: Option<&Place>) -> String {
     let did = verb(fault.witness.as_ref().and_then(|witness| witness.action));
     let detail = &fault.detail;
@@ -245,12 +151,12 @@ fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
         Owner::DynamicShared { bytes, .. } => {
             format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
         }
-        _ if place.array.is_none() || place.is_null => return None,
+        _ if !place.has_elements() => return None,
         _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
         Owner::Region(_) if threads > length && (index as u64) < threads => {
             format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
         }
-        _ if index as u64 == length => "that is one past the end: should a <= be a <?".into(),
+        _ if place.is_one_past_the_end() => "that is one past the end: should a <= be a <?".into(),
         _ => return None,
     })
 }
@@ -284,8 +190,8 @@ fn left_unwritten(Writer { caller, argument, span }: &Writer, address: u64) -> E
         let (threads, elements) = (count(caller.threads, "thread"), count(length, "element"));
         format!("{threads} ran for {elements}: does the grid round down? cdiv(n, block) rounds up")
     });
-    let name = &argument.name;
-    Error::new(ErrorKind::Unwritten, format!("{} was read, but nothing has written it", argument.spell(index as i64)))
+    let (name, element) = (&argument.name, Named::of(argument).spell(index as i64));
+    Error::new(ErrorKind::Unwritten, format!("{element} was read, but nothing has written it"))
         .note(format!("{name} came from `empty`, and went to {} at {}", caller.kernel.name, caller.line))
         .notes(too_few)
 }

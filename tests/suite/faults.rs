@@ -48,6 +48,55 @@ fn usual_causes_get_a_hint() {
 }
 
 #[test]
+fn variables_are_indexed_as_they_were_declared() {
+    // Each row has what stands before the kernel, its declaration, the element that it reads at i = 9, and the message.
+    let rows = [
+        ("", "__shared__ float s[8][17]", "s[i][2]", "s[9][2], but s has 8 × 17 elements"),
+        ("", "static __shared__ short s[2][3][4]", "s[i][1][3]", "s[9][1][3], but s has 2 × 3 × 4 elements"),
+        ("", "__shared__ float s[4][4]", "s[0][8 - i]", "s[0][-1], but s has 4 × 4 elements"),
+        ("", "__shared__ float4 s[8]", "s[i].y", "s[9], but s has 8 elements"),
+        ("struct P { float x, y, z; };", "__shared__ P s[5]", "s[i].z", "s[9], but s has 5 elements"),
+        ("", "__shared__ __align__(16) float s[36]", "((float4*)s)[i].x", "s[36], but s has 36 elements"),
+        ("", "extern __shared__ float2 s[]", "s[i].y", "s[9], but s has 4 elements"),
+        ("struct Q { int items[4], size; };", "__shared__ Q s", "s.items[i]", "byte 36 of s, but s has 20 bytes"),
+        ("namespace n { __constant__ float4 s[8]; }", "using n::s", "s[i].z", "s[9], but s has 8 elements"),
+        ("__shared__ int s[3][5];", "", "s[i][1]", "s[9][1], but s has 3 × 5 elements"),
+        (
+            "template <class T> __device__ __forceinline__ T get(int i) { __shared__ volatile T s[2][2]; return s[i][1]; }",
+            "__shared__ float s[4]",
+            "get<float>(i)",
+            "s[9][1], but s has 2 × 2 elements",
+        ),
+    ];
+    let script = rows.map(|(before, declaration, element, _)| {
+        // The pointer escapes, so that the compiler cannot drop the read.
+        let body = format!("{declaration}; asm volatile(\"\" :: \"l\"(&s) : \"memory\"); *out = {element};");
+        format!(
+            "try {{ kernel(`{before} __global__ void k(float* out, int i) {{ {body} }}`)<<<1, 1, 32>>>(zeros(1), 9); sync(); }}
+             catch (e) {{ print(e.message.split('\\n')[0].sub_string(7)); }}\n"
+        )
+    });
+    run(&script.concat()).prints(&rows.map(|(.., message)| message));
+}
+
+#[test]
+fn a_race_in_a_tile_names_its_row_and_column() {
+    run(r#"
+        // With constant subscripts, the compiler makes a variable of each element.
+        for element in ["tile[2][5]", "tile[row][5]"] {
+            let k = kernel(`extern "C" __global__ void k(float* out, int row) {
+                __shared__ float tile[4][33];
+                ${element} = threadIdx.x;
+                __syncthreads();
+                out[threadIdx.x] = ${element};
+            }`);
+            print(sanitize(|| k<<<1, 64>>>(zeros(64), 2))[0].message.split('\n')[0]);
+        }
+    "#)
+    .prints(&["k has a race on tile[2][5]: nothing orders two threads' accesses"; 2]);
+}
+
+#[test]
 fn an_unwritten_tail_names_the_launch_that_left_it() {
     let script = r#"let k = kernel("__global__ void one(float* c) { c[blockIdx.x * blockDim.x + threadIdx.x] = 1; }");
         let c = empty(1000);

@@ -74,6 +74,17 @@ impl Dwarf {
         self.among(&entry.children, tag)
     }
 
+    /// The variables of a function, those of its inner blocks included.
+    pub fn variables<'a>(&'a self, function: &'a Entry) -> Vec<&'a Entry> {
+        let (mut scopes, mut variables) = (vec![function], Vec::new());
+        while let Some(scope) = scopes.pop() {
+            variables.extend(self.children(scope, dw::DW_TAG_variable));
+            let blocks = scope.children.iter().filter_map(|offset| self.entries.get(offset));
+            scopes.extend(blocks.filter(|entry| entry.tag == dw::DW_TAG_lexical_block));
+        }
+        variables
+    }
+
     fn among<'a>(&'a self, offsets: &'a [usize], tag: DwTag) -> impl Iterator<Item = &'a Entry> {
         let entries = offsets.iter().filter_map(|offset| self.entries.get(offset));
         let resolved = entries.map(|entry| entry.origin.and_then(|origin| self.entries.get(&origin)).unwrap_or(entry));

@@ -25,6 +25,20 @@ pub fn stable_form(symbol: &str) -> String {
     stable
 }
 
+/// `s`, for the symbol of a `__shared__ s` inside some kernel.
+pub fn variable_name(symbol: &str) -> String {
+    let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let full = mangled.and_then(|symbol| symbol.demangle().ok());
+    full.as_deref().and_then(|full| full.rsplit("::").next()).unwrap_or(symbol).into()
+}
+
+/// Whether a variable is declared in a function, given the stable form of its symbol and the function's symbol.
+pub fn is_local_to(variable: &str, function: &str) -> bool {
+    let function = stable_form(function);
+    let encoding = function.strip_prefix("_Z").map_or_else(|| format!("{}{function}", function.len()), String::from);
+    variable.starts_with(&format!("_ZZ{encoding}E"))
+}
+
 const PRIVATE: [&str; 2] = ["_GLOBAL__N_", "_INTERNAL_"];
 
 /// The parts of the name, and what follows them.

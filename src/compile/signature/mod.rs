@@ -56,6 +56,18 @@ impl DebugInfo {
         };
         module.variables.iter().filter(|variable| variable.space != Space::Shared).filter_map(describe).collect()
     }
+
+    /// Of the variable with this name in the PTX, and of this size, since several blocks may use one name.
+    pub fn variable_type(&self, ptx_name: &str, bytes: Option<u64>) -> Option<CType> {
+        let (wanted, name) = (stable_form(ptx_name), mangling::variable_name(ptx_name));
+        let owners = self.0.globals(dw::DW_TAG_subprogram).filter(|it| mangling::is_local_to(&wanted, symbol(it)));
+        let locals = owners.flat_map(|function| self.0.variables(function)).filter(|entry| entry.name == name);
+        let globals = self.0.globals(dw::DW_TAG_variable).filter(|entry| stable_form(symbol(entry)) == wanted);
+        let fields = locals.chain(globals).map(|entry| Types::new(&self.0).field(entry, 0));
+        let mut fitting = fields.filter(|field| bytes.is_none_or(|bytes| bytes == u64::from(field.ty.size())));
+        let first = fitting.next()?;
+        fitting.all(|other| other.type_name == first.type_name).then_some(first.ty)
+    }
 }
 
 /// Code that makes the compiler describe the structs that kernels point to but never use, if there are any.

@@ -1,0 +1,180 @@
+//! A faulty access, in terms of the array or the variable that it was meant for.
+
+use super::command::{Argument, Entry};
+use crate::base::text::count;
+use crate::base::{Access, Owner, Space};
+use crate::compile::{CType, variable_name};
+use crate::device::Span;
+
+/// An address this close to an array is taken to be meant for it.
+const NEARBY: u64 = 1 << 16;
+
+/// Memory as the kernel's source sees it.
+pub struct Named {
+    name: String,
+    form: Form,
+}
+
+enum Form {
+    /// `inner` has the lengths of all axes but the first.
+    Elements {
+        item_bytes: u64,
+        inner: Vec<u64>,
+    },
+    Scalar,
+    /// A struct, or a variable whose type is not known.
+    Bytes,
+}
+
+impl Named {
+    pub fn of(argument: &Argument) -> Self {
+        let inner = argument.row_length.iter().map(|length| length.get().into()).collect();
+        Self { name: argument.name.to_string(), form: Form::Elements { item_bytes: argument.item_bytes.into(), inner } }
+    }
+
+    fn variable(symbol: &str, bytes: u64, entry: Option<&Entry>) -> Self {
+        // The optimiser splits a variable that has only constant subscripts, and calls `tile[2][5]` `tile_$_2_$_5`.
+        let mut parts = symbol.split("_$_");
+        let whole = parts.next().unwrap_or(symbol);
+        let kernel = entry.and_then(|entry| Some(&entry.caller.as_ref()?.kernel));
+        let mut declared = kernel.and_then(|kernel| kernel.declared_type(whole, (whole == symbol).then_some(bytes)));
+        let mut name = variable_name(whole);
+        for subscript in parts {
+            let Some(CType::Array { of, .. }) = declared else {
+                return Self { name: format!("a part of {name}"), form: Form::Bytes };
+            };
+            (name, declared) = (format!("{name}[{subscript}]"), Some(*of));
+        }
+        let form = match &declared {
+            Some(CType::Array { of, .. }) => {
+                let (mut item, mut inner) = (of, Vec::new());
+                while let CType::Array { of, length } = &**item {
+                    inner.push(u64::from(*length).max(1));
+                    item = of;
+                }
+                Form::Elements { item_bytes: item.size().into(), inner }
+            }
+            None | Some(CType::Struct { .. } | CType::Opaque { .. }) => Form::Bytes,
+            Some(_) => Form::Scalar,
+        };
+        Self { name, form }
+    }
+
+    /// The item at `index` from its start, as the kernel would write it.
+    pub fn spell(&self, index: i64) -> String {
+        let name = &self.name;
+        match &self.form {
+            Form::Elements { inner, .. } if index < 0 => format!("{name}{}[{index}]", "[0]".repeat(inner.len())),
+            Form::Elements { inner, .. } => {
+                let (mut rest, mut subscripts) = (index as u64, String::new());
+                for length in inner.iter().rev() {
+                    subscripts.insert_str(0, &format!("[{}]", rest % length));
+                    rest /= length;
+                }
+                format!("{name}[{rest}]{subscripts}")
+            }
+            Form::Scalar if index == 0 => name.clone(),
+            Form::Scalar | Form::Bytes => format!("byte {index} of {name}"),
+        }
+    }
+}
+
+pub struct Place {
+    /// `None` for an address that belongs to nothing.
+    owner: Option<Named>,
+    pub access: Access,
+    owner_bytes: u64,
+    is_null: bool,
+}
+
+impl Place {
+    pub fn of(access: &Access, entry: Option<&Entry>) -> Self {
+        let mut access = access.clone();
+        if access.owner == Owner::Unknown
+            && let Some((index, span)) = entry.and_then(|entry| nearest_region(entry, access.offset as u64))
+        {
+            access.owner = Owner::Region(index as u32);
+            access.offset = access.offset.wrapping_sub(span.address as i64);
+        }
+        let (owner, owner_bytes, is_null) = match &access.owner {
+            Owner::Region(index) => {
+                let argument = entry.and_then(|entry| entry.caller.as_ref()?.arguments.get(*index as usize));
+                let span = entry.and_then(|entry| entry.touches.get(*index as usize)).map(|touch| touch.span);
+                (argument.map(Named::of), span.map_or(0, |span| span.bytes), span.is_some_and(|span| span.address == 0))
+            }
+            Owner::Variable { name, bytes } => (Some(Named::variable(name, *bytes, entry)), *bytes, false),
+            Owner::DynamicShared { name, bytes } => (Some(Named::variable(name, 0, entry)), *bytes, false),
+            Owner::Frame { .. } | Owner::Unknown => (None, 0, false),
+        };
+        Self { owner, access, owner_bytes, is_null }
+    }
+
+    /// Whether it lies near memory that has a name and an address.
+    pub fn has_elements(&self) -> bool {
+        self.owner.is_some() && !self.is_null
+    }
+
+    fn item_bytes(&self) -> u64 {
+        match self.owner.as_ref().map(|owner| &owner.form) {
+            Some(Form::Elements { item_bytes, .. }) => (*item_bytes).max(1),
+            _ => 1,
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.owner_bytes / self.item_bytes()
+    }
+
+    pub fn index(&self) -> i64 {
+        self.access.offset.div_euclid(self.item_bytes() as i64)
+    }
+
+    /// A wide access may start inside the array and end past it.
+    pub fn first_index_outside(&self) -> i64 {
+        if self.index() < 0 { self.index() } else { self.index().max(self.length() as i64) }
+    }
+
+    pub fn is_one_past_the_end(&self) -> bool {
+        self.first_index_outside() as u64 == self.length()
+    }
+
+    pub fn spelt(&self, index: i64) -> String {
+        let offset = self.access.offset;
+        match (&self.owner, &self.access.owner, self.access.space) {
+            (Some(named), ..) => named.spell(index),
+            (None, Owner::Frame { .. }, _) => format!("byte {offset} of its local arrays"),
+            (None, Owner::Region(_), _) => format!("byte {offset} of an array"),
+            (None, _, Space::Shared) => format!("shared memory at {offset:#x}"),
+            (None, _, Space::Local) => format!("local memory at {offset:#x}"),
+            (None, ..) => format!("address {offset:#x}"),
+        }
+    }
+
+    pub fn overrun(&self) -> String {
+        let element = self.spelt(self.first_index_outside());
+        match (&self.owner, &self.access.owner) {
+            (Some(Named { name, .. }), _) if self.is_null => format!("{element}, but {name} is a null pointer"),
+            (Some(Named { name, form }), _) => format!("{element}, but {name} has {}", self.extent(form)),
+            (None, Owner::Frame { bytes }) => format!("{element}, which have {}", count(*bytes, "byte")),
+            (None, _) => format!("{element}, which is outside all memory that it was given"),
+        }
+    }
+
+    fn extent(&self, form: &Form) -> String {
+        match form {
+            Form::Elements { inner, .. } if inner.is_empty() => count(self.length(), "element"),
+            Form::Elements { inner, .. } => {
+                let first = inner.iter().fold(self.length(), |rest, length| rest / length);
+                format!("{} elements", inner.iter().fold(first.to_string(), |text, next| format!("{text} × {next}")))
+            }
+            Form::Scalar | Form::Bytes => count(self.owner_bytes, "byte"),
+        }
+    }
+}
+
+fn nearest_region(entry: &Entry, address: u64) -> Option<(usize, Span)> {
+    let distance =
+        |span: &Span| span.address.saturating_sub(address).max(address.saturating_sub(span.end().max(1) - 1));
+    let spans = entry.touches.iter().map(|touch| touch.span).enumerate();
+    spans.filter(|(_, span)| distance(span) <= NEARBY).min_by_key(|(_, span)| distance(span))
+}
