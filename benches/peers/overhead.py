@@ -65,6 +65,19 @@ def new_kernel(product: Product) -> Row:
     return Row("New tiny kernel", ours, {"CuPy": median_of(with_cupy), "PyTorch": median_of(with_torch)}, 0.9)
 
 
+def heavy_headers(product: Product) -> Iterator[Row]:
+    uses = {
+        "cub/cub.cuh": "*x = cub::BlockReduce<int, 32>().Sum(*x)",
+        "cooperative_groups.h": "*x = cooperative_groups::this_thread_block().thread_rank()",
+        "curand_kernel.h": "curandState state; curand_init(0, 0, 0, &state); *x = curand(&state)",
+    }
+    for header, use in uses.items():
+        sources = [f"#include <{header}>\n__global__ void k(int* x) {{ {use} + {unique()}; }}" for _ in range(4)]
+        timed = "".join(f"let start = timestamp(); kernel(`{source}`); print(start.elapsed);" for source in sources)
+        first, *again = product.numbers(f"device_name(); {timed}")
+        yield Row(f"Recompile with {header}", statistics.median(again), {"first compile": first}, 0.5)
+
+
 def cupy_launch() -> Callable[[], object]:
     kernel = cupy.RawKernel(f'extern "C" {{\n{VEC_ADD.read_text()}}}', "vec_add")
     arguments = (cupy.ones(1024, "float32"), cupy.ones(1024, "float32"), cupy.zeros(1024, "float32"), numpy.int32(1024))
@@ -130,5 +143,6 @@ def load_npy(product: Product) -> Row:
 def rows(product: Product) -> Iterator[Row]:
     measures = (process_start, new_kernel, launch_loop, replay, load_npy)
     yield from (measure(product) for measure in measures if product.wants(measure.__name__))
-    if product.wants(new_expressions.__name__):
-        yield from new_expressions(product)
+    for group in (new_expressions, heavy_headers):
+        if product.wants(group.__name__):
+            yield from group(product)

@@ -125,13 +125,19 @@ fn compilers_end_with_their_parent() {
 }
 
 #[test]
-fn heavy_headers_recompile_in_under_half_the_time() {
-    let script = r##"
-        let seconds = [1, 2, 3].map(|n| {
-            let start = timestamp();
-            kernel("#include <cuda/std/complex>\n__global__ void k(cuda::std::complex<float>* z) { *z *= " + n + "; }");
-            start.elapsed
-        });
-        print(min(seconds[1], seconds[2]) < seconds[0] / 2);"##;
-    project().run(&format!("synchronize();{script}")).prints(&["true"]);
+fn heavy_headers_are_precompiled_once() {
+    let folder = project();
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = folder.env("TMPDIR", scratch.path().to_str().unwrap());
+    let mut prompt = folder.spawn(&["repl"]);
+    let [first, .., last] = [1, 2, 3, 4].map(|n| {
+        let kernel = format!("__global__ void k(cuda::std::complex<float>* z) {{ *z *= {n}; }}");
+        prompt.send(&format!("kernel(\"#include <cuda/std/complex>\\n{kernel}\"); print(\"<compiled>\");\n"));
+        prompt.stdout.expect("<compiled>");
+        let headers = glob::glob(&format!("{}/*/*.pch", scratch.path().display())).unwrap().flatten();
+        headers.map(|path| (path.metadata().unwrap().modified().unwrap(), path)).collect::<Vec<_>>()
+    });
+    assert!(!first.is_empty() && first.iter().all(|header| last.contains(header)), "{first:?} became {last:?}");
+    // Either of two compilers may get the real compile or the debug one.
+    assert!(last.len() <= 4, "{last:?}");
 }
