@@ -2,7 +2,7 @@
 
 use super::build::Build;
 use super::cache::{Cache, Key};
-use super::job::Job;
+use super::job::{HEADER_END, Job};
 use super::memo::Memo;
 use super::options::Options;
 use super::pool::Pool;
@@ -82,18 +82,6 @@ impl Compiler {
         // Without the thread, the compile just happens later.
         let _ = thread::Builder::new().spawn(move || compiler.compile(&unit, &instances, target));
     }
-
-    /// Starts the compiler in the background, so that the first kernel need not wait for it. Installs nothing.
-    pub fn warm_up(&self, target: Target) {
-        let compiler = self.clone();
-        thread::spawn(move || {
-            let source = "__global__ void warm(float* x) { x[threadIdx.x] *= 2; }";
-            let (toolkit, pool) = (&*compiler.installed_toolkit(target, &[]).ok()??, &compiler.0.pool);
-            let unit = &compiler.prepare(Source::from_text(source, ""), Options::default()).ok()?;
-            Build { unit, instances: &[], target, toolkit, pool }.run().ok()?;
-            pool.run(&toolkit.library, &builtin_job(source, target)).ok()
-        });
-    }
 }
 
 fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {
@@ -110,7 +98,7 @@ fn check_instances(instances: &[String]) -> Result<()> {
 
 fn builtin_job(source: &str, target: Target) -> Job {
     // What is precompiled is NVRTC's own header, an eighth of a small kernel's time.
-    let source = format!("#pragma nv_hdrstop\n{source}");
+    let source = format!("{HEADER_END}\n{source}");
     let job = Job { name: "builtin.cu".into(), source, precompiled: Some(0), ..Job::default() };
     Job { architecture: target.architecture(), ..job }.with_options(&[
         "-std=c++17",

@@ -3,6 +3,9 @@
 use super::cache::Key;
 use serde::{Deserialize, Serialize};
 
+/// What stands before this line of a source may be precompiled.
+pub const HEADER_END: &str = "#pragma nv_hdrstop";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Job {
     pub name: String,

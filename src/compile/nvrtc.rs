@@ -1,7 +1,7 @@
 //! The NVRTC library itself. It is loaded by path, since two devices may need two versions of it.
 #![allow(unsafe_code)]
 
-use super::job::{Job, Outcome};
+use super::job::{HEADER_END, Job, Outcome};
 use super::target::Version;
 use super::toolkit::Library;
 use crate::base::{Error, ErrorKind, Result};
@@ -16,6 +16,9 @@ type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> c_int;
 type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> c_int;
 
 const SUCCESS: c_int = 0;
+
+/// The first version with precompiled headers.
+const PRECOMPILES: Version = (12, 8);
 
 /// The functions of `nvrtc.h` that we call, all present since CUDA 11.2.
 pub struct Nvrtc {
@@ -79,7 +82,10 @@ impl Nvrtc {
         let instances = CStrings::new(&job.instances);
         let names = CStrings::new(job.headers.iter().map(|(name, _)| name));
         let texts = CStrings::new(job.headers.iter().map(|(_, text)| text));
-        let (source, name) = (c_string(&job.source), c_string(&job.name));
+        // A compiler with no precompiled headers would warn of their pragma.
+        let source =
+            if self.version < PRECOMPILES { job.source.replacen(HEADER_END, "", 1) } else { job.source.clone() };
+        let (source, name) = (c_string(&source), c_string(&job.name));
         let mut program = ptr::null_mut();
         let mut outcome = Outcome::default();
         // SAFETY: every string ends in a zero and outlives the program, every list is as long as its count says,
@@ -121,7 +127,7 @@ impl Nvrtc {
             options.push("-no-cache".into());
         }
 
-        if let Some(scratch) = scratch.filter(|_| job.precompiled.is_some() && self.version >= (12, 8)) {
+        if let Some(scratch) = scratch.filter(|_| job.precompiled.is_some() && self.version >= PRECOMPILES) {
             options.extend(["-pch".into(), "-pch-messages=false".into(), format!("-pch-dir={}", scratch.display())]);
         }
         options

@@ -2,7 +2,7 @@
 
 use super::blank::{Choices, Outline, Selection, words};
 use super::cache::Key;
-use super::job::Job;
+use super::job::{HEADER_END, Job};
 use super::lexer::{Kind, Token};
 use super::library::{self, Prelude};
 use super::options::Options;
@@ -127,7 +127,7 @@ impl Unit {
         let at_least = specific.filter(|_| target.driver_version.is_none()).unwrap_or(0);
         Job {
             name: MAIN_NAME.into(),
-            source: format!("{}\n#pragma nv_hdrstop\n{}\n{includes}", prelude.stable, prelude.rest),
+            source: format!("{}\n{HEADER_END}\n{}\n{includes}", prelude.stable, prelude.rest),
             headers: outline.render(selection, choices),
             precompiled: Some(Key::of(&(&prelude.stable, &flags)).short()),
             options: flags,
