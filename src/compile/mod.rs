@@ -36,11 +36,11 @@ mod toolkit;
 mod unit;
 
 pub use compiler::Compiler;
+pub use declarations::Declaration;
 pub use helper::serve_if_requested;
 pub use machine_code::Resources;
 pub use options::Options;
 pub use program::{CType, Field, Program, Signature, SourceFile, SymbolInfo};
-pub use signature::mangling::variable_name;
 pub use source::Source;
 pub use target::{Target, Version};
 pub use template::{ArgumentKind, Template};

@@ -3,7 +3,7 @@
 use super::buffer::{Buffer, Condition, WeakBuffer, Writer, lost};
 use super::module::Function;
 use crate::base::{Dim3, Result, ScriptLine};
-use crate::compile::{CType, Compiler, Program, Target};
+use crate::compile::{Compiler, Declaration, Program, Target};
 use crate::device::{Action, Checks, Launch, Region, Span, TextureArgument};
 use smallvec::SmallVec;
 use std::{num::NonZeroU32, path::PathBuf, sync::Arc};
@@ -85,8 +85,8 @@ pub struct KernelLabel {
 }
 
 impl KernelLabel {
-    pub(super) fn declared_type(&self, symbol: &str, bytes: Option<u64>) -> Option<CType> {
-        self.compiler.declared_type(&self.program, symbol, bytes, self.target)
+    pub(super) fn declaration(&self, symbol: &str) -> Declaration {
+        self.compiler.declaration(&self.program, symbol, self.target)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::command::{Argument, Entry};
 use crate::base::text::count;
 use crate::base::{Access, Owner, Space};
-use crate::compile::{CType, variable_name};
+use crate::compile::{CType, Declaration};
 use crate::device::Span;
 
 /// An address this close to an array is taken to be meant for it.
@@ -32,20 +32,10 @@ impl Named {
         Self { name: argument.name.to_string(), form: Form::Elements { item_bytes: argument.item_bytes.into(), inner } }
     }
 
-    fn variable(symbol: &str, bytes: u64, entry: Option<&Entry>) -> Self {
-        // The optimiser splits a variable that has only constant subscripts, and calls `tile[2][5]` `tile_$_2_$_5`.
-        let mut parts = symbol.split("_$_");
-        let whole = parts.next().unwrap_or(symbol);
-        let kernel = entry.and_then(|entry| Some(&entry.caller.as_ref()?.kernel));
-        let mut declared = kernel.and_then(|kernel| kernel.declared_type(whole, (whole == symbol).then_some(bytes)));
-        let mut name = variable_name(whole);
-        for subscript in parts {
-            let Some(CType::Array { of, .. }) = declared else {
-                return Self { name: format!("a part of {name}"), form: Form::Bytes };
-            };
-            (name, declared) = (format!("{name}[{subscript}]"), Some(*of));
-        }
-        let form = match &declared {
+    fn variable(symbol: &str, entry: Option<&Entry>) -> Self {
+        let declaration = entry.and_then(|entry| Some(entry.caller.as_ref()?.kernel.declaration(symbol)));
+        let Declaration { name, ty } = declaration.unwrap_or_else(|| Declaration { name: symbol.into(), ty: None });
+        let form = match &ty {
             Some(CType::Array { of, .. }) => {
                 let (mut item, mut inner) = (of, Vec::new());
                 while let CType::Array { of, length } = &**item {
@@ -102,8 +92,9 @@ impl Place {
                 let span = entry.and_then(|entry| entry.touches.get(*index as usize)).map(|touch| touch.span);
                 (argument.map(Named::of), span.map_or(0, |span| span.bytes), span.is_some_and(|span| span.address == 0))
             }
-            Owner::Variable { name, bytes } => (Some(Named::variable(name, *bytes, entry)), *bytes, false),
-            Owner::DynamicShared { name, bytes } => (Some(Named::variable(name, 0, entry)), *bytes, false),
+            Owner::Variable { name, bytes } | Owner::DynamicShared { name, bytes } => {
+                (Some(Named::variable(name, entry)), *bytes, false)
+            }
             Owner::Frame { .. } | Owner::Unknown => (None, 0, false),
         };
         Self { owner, access, owner_bytes, is_null }

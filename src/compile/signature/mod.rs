@@ -58,6 +58,7 @@ impl DebugInfo {
     }
 
     /// Of the variable with this name in the PTX, and of this size, since several blocks may use one name.
+    /// An `extern` array has the size 0.
     pub fn variable_type(&self, ptx_name: &str, bytes: Option<u64>) -> Option<CType> {
         let (wanted, name) = (stable_form(ptx_name), mangling::variable_name(ptx_name));
         let owners = self.0.globals(dw::DW_TAG_subprogram).filter(|it| mangling::is_local_to(&wanted, symbol(it)));
