@@ -19,13 +19,13 @@ fn crash(all, flag) { launch(all.wild, 1, 1, [flag], #{check: false}); }
 /// A prompt that is given one entry at a time.
 struct Session {
     running: Running,
-    _folder: Folder,
+    folder: Folder,
 }
 
 impl Session {
     fn start() -> Self {
         let folder = Folder::new();
-        let mut session = Self { running: folder.spawn(&["repl"]), _folder: folder };
+        let mut session = Self { running: folder.spawn(&["repl"]), folder };
         session.enter(KERNELS);
         session
     }
@@ -47,6 +47,15 @@ impl Session {
         std::thread::sleep(Duration::from_millis(50));
         stop(self);
         self.enter("");
+    }
+
+    /// Presses Ctrl-C once the endless kernel is launched and `behind` has run, which must not wait for the device.
+    fn interrupt_after(&mut self, behind: &str) {
+        // Printing would wait too.
+        self.spin_until(&format!("{behind} write_text(\"queued\", \"\");"), |session| {
+            eventually("the work is queued", || session.folder.path().join("queued").exists());
+            session.running.interrupt();
+        });
     }
 }
 
@@ -85,14 +94,14 @@ fn arrays_that_were_still_pending_are_not_lost() {
     let mut session = Session::start();
     session.enter("let a = (); let b = ();");
     session.enter("{ a = arange(3) + 1; crash(all, flag); }");
-    session.spin_until("b = a * 2;", |session| session.running.interrupt());
+    session.interrupt_after("b = a * 2;");
     assert_eq!(session.enter("print([a.to_array(), b.to_array()]);"), "[[1, 2, 3], [2, 4, 6]]");
 }
 
 #[test]
 fn ctrl_c_names_the_launch_that_it_stopped() {
     let mut session = Session::start();
-    session.spin_until("", |session| session.running.interrupt());
+    session.interrupt_after("");
     session.running.stderr.expect("spin (launched at entry");
     assert_eq!(session.enter("print(gpu_add([1], [2])[0]);"), "3");
 }
