@@ -5,6 +5,7 @@
 
 use super::instructions::{self, Random, SAMPLES, Tolerance, decode};
 use super::{fixture, kernels_in, read_fixture};
+use crate::files::npy;
 use crate::support::Folder;
 use std::collections::HashMap;
 
@@ -65,13 +66,11 @@ impl Results {
 
 /// Runs a script that has `words` as `input`, and returns the words of its `output`.
 fn run_on(device: &str, folder: Folder, words: &[u64], script: &str) -> Vec<u64> {
-    let header =
-        format!("{:117}\n", format!("{{'descr': '<u8', 'fortran_order': False, 'shape': ({},)}}", words.len()));
-    let npy = [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), bytemuck::cast_slice(words)].concat();
-    let folder = folder.env("RHAI_CUDA_DEVICE", device).file("input.npy", npy);
+    let input = npy("'<u8'", false, &format!("({},)", words.len()), bytemuck::cast_slice(words));
+    let folder = folder.env("RHAI_CUDA_DEVICE", device).file("input.npy", input);
     folder.run(&format!(r#"let input = load("input.npy"); {script}; save("output.npy", output);"#)).succeeds();
-    let npy = std::fs::read(folder.path().join("output.npy")).unwrap();
-    bytemuck::pod_collect_to_vec(&npy[10 + usize::from(u16::from_le_bytes([npy[8], npy[9]]))..])
+    let saved = std::fs::read(folder.path().join("output.npy")).unwrap();
+    bytemuck::pod_collect_to_vec(&saved[10 + usize::from(u16::from_le_bytes([saved[8], saved[9]]))..])
 }
 
 fn run_instructions(device: &str) -> Vec<Results> {
