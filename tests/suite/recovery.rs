@@ -24,7 +24,10 @@ struct Session {
 
 impl Session {
     fn start() -> Self {
-        let folder = Folder::new();
+        Self::start_in(Folder::new())
+    }
+
+    fn start_in(folder: Folder) -> Self {
         let mut session = Self { running: folder.spawn(&["repl"]), folder };
         session.enter(KERNELS);
         session
@@ -146,7 +149,8 @@ fn no_worker_outlives_a_killed_parent() {
 
 /// Memory is compared after a first 40,000, which fill every buffer that is kept.
 fn memory_stays_flat_over(launches: u32) {
-    let mut session = Session::start();
+    // With huge pages, each process grows by 2 MiB at a time of the allocator's choosing.
+    let mut session = Session::start_in(Folder::new().env("MIMALLOC_ALLOW_THP", "0"));
     let mut resident_after = |count: u32| {
         let work = format!("let x = arange(1); for i in 0..{count} / 2 {{ all.bump<<<1, 1>>>(x); x += 1; }}");
         assert_eq!(session.enter(&format!("{{ {work} print(x[0]); }}")), (2 * count).to_string());
