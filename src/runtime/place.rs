@@ -100,8 +100,7 @@ impl Place {
         Self { owner, access, owner_bytes, is_null }
     }
 
-    /// Whether it lies near memory that has a name and an address.
-    pub fn has_elements(&self) -> bool {
+    pub fn is_near_named_memory(&self) -> bool {
         self.owner.is_some() && !self.is_null
     }
 
@@ -123,10 +122,6 @@ impl Place {
     /// A wide access may start inside the array and end past it.
     pub fn first_index_outside(&self) -> i64 {
         if self.index() < 0 { self.index() } else { self.index().max(self.length() as i64) }
-    }
-
-    pub fn is_one_past_the_end(&self) -> bool {
-        self.first_index_outside() as u64 == self.length()
     }
 
     pub fn spelt(&self, index: i64) -> String {

@@ -151,12 +151,12 @@ fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
         Owner::DynamicShared { bytes, .. } => {
             format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
         }
-        _ if !place.has_elements() => return None,
+        _ if !place.is_near_named_memory() => return None,
         _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
         Owner::Region(_) if threads > length && (index as u64) < threads => {
             format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
         }
-        _ if place.is_one_past_the_end() => "that is one past the end: should a <= be a <?".into(),
+        _ if index as u64 == length => "that is one past the end: should a <= be a <?".into(),
         _ => return None,
     })
 }

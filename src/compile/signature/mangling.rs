@@ -29,7 +29,7 @@ pub fn stable_form(symbol: &str) -> String {
 pub fn variable_name(symbol: &str) -> String {
     let mangled = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let full = mangled.and_then(|symbol| symbol.demangle().ok());
-    full.as_deref().and_then(|full| full.rsplit("::").next()).unwrap_or(symbol).into()
+    full.as_deref().map_or(symbol, last_name).into()
 }
 
 /// Whether a variable is declared in a function, given the stable form of its symbol and the function's symbol.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 functions!(
     /// The present moment, once all pending and launched work is done.
     ///
-    /// Expressions that have run before are compiled by then, so one run is enough of a warm-up.
+    /// It also finishes the compiles that earlier expressions have put off, so one run is enough of a warm-up.
     ///
     /// ```rhai
     /// let start = timestamp();
