@@ -1,6 +1,7 @@
 """Array work, each row written once for us and once for all the peers, on the same inputs."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -172,7 +173,7 @@ def our_script(case: Case) -> str:
     inputs = {
         "a": f'input({list(case.shape)}, "{case.dtype}", 1)',
         "b": f'input({list(case.shape)}, "{case.dtype}", 2)',
-        "at": "(scrambled(n, 3) % n).compute()" if "[at]" in case.ours else "()",
+        "at": "(scrambled(a.len, 3) % a.len).compute()" if "[at]" in case.ours else "()",
         "numbers": "a.to_array()" if "numbers" in case.ours else "()",
     }
     setup = "".join(f"let {name} = {value};" for name, value in inputs.items())
@@ -181,15 +182,15 @@ def our_script(case: Case) -> str:
 
 
 def their_inputs(case: Case) -> dict[str, Any]:
-    def scrambled(seed: int) -> Any:
+    def scrambled(size: int, seed: int) -> Any:
         return eval(SCRAMBLE, {"i": cupy.arange(size, dtype="int64"), "seed": seed})
 
     def values(seed: int) -> Any:
-        whole = scrambled(seed).reshape(case.shape)
+        whole = scrambled(math.prod(case.shape), seed).reshape(case.shape)
         return (whole.astype("float32") / 16777216 if "f" in case.dtype else whole % 16).astype(NUMPY_TYPES[case.dtype])
 
-    size = math.prod(case.shape)
-    return {"a": values(1), "b": values(2), "at": scrambled(3) % size if "[at]" in case.ours else values(1)[:1]}
+    length = case.shape[0] if "[at]" in case.ours else 1
+    return {"a": values(1), "b": values(2), "at": scrambled(length, 3) % length}
 
 
 def checksum(result: Any) -> float:
@@ -203,9 +204,8 @@ def peer_work(peer: str, case: Case, inputs: dict[str, Any]) -> tuple[Callable[[
     library: Any = {"CuPy": cupy, "JAX": jax.numpy}.get(peer, torch)
     expression = (case.torch if library is torch else "") or case.theirs or case.ours
     names = {
-        name: getattr(library, name) for name in compile(expression, "", "eval").co_names if hasattr(library, name)
+        name: getattr(library, name) for name in re.findall(r"(?<![\w.])\w+", expression) if hasattr(library, name)
     }
-    names |= {name: getattr(library, name) for name in ("sum", "exp", "amax")}
     names |= {"n": math.prod(case.shape), "numbers": inputs["a"].tolist() if "numbers" in expression else None}
     function = eval(f"lambda a, b, at: {expression}", names)
     if peer == "torch.compile":

@@ -25,6 +25,7 @@ import files
 import interfaces
 import overhead
 import scaling
+import workloads
 from harness import Product, Row
 
 GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
@@ -34,6 +35,7 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
     "tuning": experiments.tuning_rows,
     "profiler": experiments.profiler_rows,
     "wide": arrays.wide_rows,
+    "workloads": workloads.rows,
     "files": files.rows,
     "scaling": scaling.rows,
     "interfaces": interfaces.rows,
