@@ -88,26 +88,30 @@ template <class T, bool LARGEST> struct PlaceOfExtreme {
 };
 
 // Merges the partial results of the threads that share a threadIdx.y, and gives each of them the whole.
-// blockDim.x is a power of two, and the block is made of whole warps. STAGE keeps two calls' memory apart.
-template <int STAGE, class Partial> DEVICE Partial merge_team(Partial own) {
-    enum { WORDS = (sizeof(Partial) + 3) / 4 };
+// They are a power of two or whole warps, and the block is whole warps. STAGE keeps two calls' memory apart.
+// Their number is FIXED, or else blockDim.x, with loops that are slower to run and quicker to compile.
+template <int STAGE, u32 FIXED = 0, class Partial> DEVICE Partial merge_team(Partial own) {
+    enum { WORDS = (sizeof(Partial) + 3) / 4, ROUNDS_UNROLLED = FIXED ? 5 : 1 };
+    const u32 team = FIXED ? FIXED : blockDim.x;
     const auto merge_lanes = [&](u32 lanes) {
-#pragma unroll 1
-        for (u32 distance = 1; distance < lanes; distance *= 2) {
+#pragma unroll ROUNDS_UNROLLED
+        for (u32 distance = 1; distance < 32; distance *= 2) {
+            if (distance >= lanes) break;
             union { Partial partial; u32 words[WORDS]; } other = {own};
 #pragma unroll
             for (int k = 0; k < WORDS; k++) other.words[k] = __shfl_xor_sync(WHOLE_WARP, other.words[k], distance);
             own.merge(other.partial);
         }
     };
-    merge_lanes(min(blockDim.x, 32));
-    if (blockDim.x > 32) {
+    merge_lanes(min(team, 32));
+    if (team > 32) {
         __shared__ Partial of_warp[32];
-        u32 warps = blockDim.x / 32, first = threadIdx.y * warps;
+        const u32 warps = team / 32, first = threadIdx.y * warps, lanes = 1 << (32 - __clz(warps - 1));
         if (threadIdx.x % 32 == 0) of_warp[first + threadIdx.x / 32] = own;
         __syncthreads();
-        own = of_warp[first + (threadIdx.x & (warps - 1))];
-        merge_lanes(warps);
+        const u32 warp = threadIdx.x & (lanes - 1);
+        own = warp < warps ? of_warp[first + warp] : Partial::empty();
+        merge_lanes(lanes);
     }
     return own;
 }

@@ -1,11 +1,9 @@
-//! Writing into arrays, and joining them.
+//! Writing into arrays.
 
 use super::fuse::{Formula, Output};
 use super::invocation::use_of;
-use super::promote::promote;
-use super::{Array, Term, shape};
+use super::{Array, Term};
 use crate::base::{Error, ErrorKind, Result};
-use crate::fail;
 use crate::runtime::Role;
 
 impl Array {
@@ -40,7 +38,7 @@ impl Array {
         Ok(())
     }
 
-    fn initialize_with(&self, formula: &Formula) -> Result<()> {
+    pub(super) fn initialize_with(&self, formula: &Formula) -> Result<()> {
         formula.store(self.storage.compute()?, self.as_output(), Role::Fresh)?;
         self.backend().checks.doubt(&self.storage, formula.doubts);
         Ok(())
@@ -86,48 +84,5 @@ impl Array {
                 format!("cannot assign values of the shape {given:?} to elements of the shape {shape:?}"),
             )
         })
-    }
-
-    /// Joins arrays along one of their axes.
-    pub fn concat(parts: Vec<Self>, axis: i64) -> Result<Self> {
-        let Some(first) = parts.first() else { fail!(Argument, "there are no arrays to join") };
-        let axis = shape::axis(axis, first.rank())?;
-        let (mut shape, mut dtype) = (first.layout.shape.clone(), first.dtype);
-        for (number, part) in parts.iter().enumerate().skip(1) {
-            if part.rank() != shape.len()
-                || (0..shape.len()).any(|other| other != axis && part.shape()[other] != shape[other])
-            {
-                let (own, first) = (part.shape(), first.shape());
-                fail!(
-                    Shape,
-                    "cannot join along axis {axis}: array {number} has the shape {own:?}, and array 0 has {first:?}"
-                );
-            }
-            shape[axis] = shape[axis].saturating_add(part.shape()[axis]);
-            dtype = promote(dtype, part.dtype)?;
-        }
-        let whole = first.backend().uninitialized(dtype, &shape)?;
-        let mut start = 0;
-        for part in parts {
-            whole.backend().check_owns(&part)?;
-            let mut slot = whole.clone();
-            slot.layout.slice(axis, start, part.shape()[axis], 1);
-            start += part.shape()[axis];
-            slot.initialize(part)?;
-        }
-        Ok(whole)
-    }
-
-    /// Joins arrays of one shape along a new axis.
-    pub fn stack(parts: Vec<Self>, axis: i64) -> Result<Self> {
-        if let Some((number, odd)) = parts.iter().enumerate().find(|(_, part)| part.shape() != parts[0].shape()) {
-            fail!(
-                Shape,
-                "cannot stack: array {number} has the shape {:?}, and array 0 has {:?}",
-                odd.shape(),
-                parts[0].shape()
-            );
-        }
-        Self::concat(parts.into_iter().map(|part| part.expand_dims(axis)).collect::<Result<_>>()?, axis)
     }
 }

@@ -20,6 +20,7 @@ mod histogram;
 mod host;
 mod index;
 mod invocation;
+mod join;
 mod layout;
 mod matmul;
 mod print;

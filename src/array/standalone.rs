@@ -38,7 +38,7 @@ fn sort_order(dtype: DType) -> String {
         Some(bits) => format!("INFINITY_BITS {bits:#x}u"),
         None => format!("IS_SIGNED {}", dtype.is_signed_integer()),
     };
-    format!("typedef u{} Key;\n#define {meaning}\n{}", 8 * dtype.size(), builtin_file!("sort_order.cuh"))
+    format!("typedef {} Key;\n#define {meaning}\n{}", dtype.bits(), builtin_file!("sort_order.cuh"))
 }
 
 impl Variant {

@@ -39,6 +39,11 @@ impl DType {
         }
     }
 
+    /// The unsigned type of the same size.
+    pub fn bits(self) -> Self {
+        [Self::U8, Self::U16, Self::U32, Self::U64][self.size().ilog2() as usize]
+    }
+
     pub fn is_float(self) -> bool {
         matches!(self, F16 | BF16 | F32 | F64)
     }

@@ -22,8 +22,14 @@ pub enum Algorithm {
     },
     MapRows {
         most_threads: usize,
+        /// The threads to a row, unless the launch says.
+        fixed_team: Option<usize>,
     },
     ReduceRows {
+        reduction: Reduction,
+        result: DType,
+    },
+    ReduceShort {
         reduction: Reduction,
         result: DType,
     },
@@ -44,7 +50,8 @@ pub enum Algorithm {
 
 impl Algorithm {
     pub fn has_strided_output(self) -> bool {
-        !matches!(self, Self::Scatter | Self::ReduceRows { .. } | Self::ReduceColumns { .. } | Self::Histogram { .. })
+        use Algorithm::{Histogram, ReduceColumns, ReduceRows, ReduceShort, Scatter};
+        !matches!(self, Scatter | ReduceRows { .. } | ReduceShort { .. } | ReduceColumns { .. } | Histogram { .. })
     }
 }
 
@@ -64,7 +71,7 @@ impl Method {
     }
 }
 
-/// Lengths, addresses and constants are not part of it, so new ones never compile anything.
+/// Lengths, addresses and constants are not part of it, so new ones compile nothing unless they change the method.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Blueprint<'a> {
     pub method: Method,
@@ -172,7 +179,8 @@ impl Formula<'_> {
     /// As [`Formula::invocation`], with the blueprint's kernel at hand.
     pub fn invocation_of(&self, function: Function, blueprint: &Blueprint, space: &Space) -> Result<Invocation> {
         let (mut call, method) = (Invocation::new(function), blueprint.method);
-        if self.as_copy().is_some() && matches!(method.algorithm, Algorithm::Map | Algorithm::MapTiled { .. }) {
+        let is_copy = self.only_moves || self.as_copy().is_some();
+        if is_copy && matches!(method.algorithm, Algorithm::Map | Algorithm::MapTiled { .. }) {
             call.checks = Checks::BuiltinCopy;
         }
         blueprint.for_each_field(|field| call.u64(space.value_of(field)));

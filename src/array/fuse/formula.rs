@@ -49,6 +49,8 @@ pub struct Formula<'a> {
     /// The memory behind the `Pointer` steps.
     pub tables: Vec<Use>,
     pub doubts: u64,
+    /// Whether its steps only choose among elements, and compute none.
+    pub only_moves: bool,
     /// Whether the kernel can hold a row, and so take in reductions of it.
     holds_rows: bool,
     /// The shared values that it has taken in, each through one view.
@@ -60,8 +62,10 @@ pub const LARGEST_SMALL: usize = 1 << 15;
 /// After this many kernels have computed a shared value on their way, the next one keeps it.
 const MOST_REPEATS: u8 = 2;
 
-/// The most bytes of one input that a block keeps in registers.
-const LONGEST_HELD_ROW: usize = 64 << 10;
+/// A longer row spills from a block's registers. Arithmetic on 64 bits leaves few of them for the row itself.
+fn longest_held_row(dtype: DType) -> usize {
+    if dtype.size() == 8 { 1 << 13 } else { 1 << 15 }
+}
 
 impl<'a> Formula<'a> {
     pub fn new(backend: &'a Backend, shape: &[usize]) -> Self {
@@ -74,6 +78,7 @@ impl<'a> Formula<'a> {
             constants: SmallVec::new(),
             tables: Vec::new(),
             doubts: 0,
+            only_moves: false,
             holds_rows: false,
             inlined: Vec::new(),
         }
@@ -250,7 +255,7 @@ impl<'a> Formula<'a> {
     fn as_rows(&self, reduction: &Recipe, view: &Layout) -> Option<Layout> {
         let [Operand::Array(source)] = reduction.operands() else { return None };
         let length = *self.shape.last()?;
-        let fits = self.holds_rows && length > 1 && length * source.dtype.size().max(4) <= LONGEST_HELD_ROW;
+        let fits = self.holds_rows && length > 1 && length <= longest_held_row(source.dtype);
         if !fits
             || source.shape().last() != Some(&length)
             || view.strides.last() != Some(&0)

@@ -10,6 +10,7 @@ use crate::runtime::{Buffer, Role};
 use std::cmp::Reverse;
 
 const THREADS: usize = 256;
+const LONGEST_UNSHARED_ROW: usize = 8;
 
 /// A kernel, and how to launch it.
 struct Choice {
@@ -128,15 +129,17 @@ impl Formula<'_> {
         let rank = self.shape.len();
         let space = Space::new(self, Some(output), 0..rank, rank - 1);
         let width = if self.is_small() { 1 } else { space.widest_whole_pack(self, Some(output)).min(8) };
-        let packs = (space.columns / width).next_power_of_two();
-        let wanted = if self.is_small() { 1 } else { 16 / width };
-        // Eight threads to a row keep the loads of a warp together, but a row of a few elements is not worth sharing.
-        let fewest_threads = if width == 1 && packs <= 8 { 1 } else { 8 };
-        let unroll = wanted.min(packs / fewest_threads).max(packs.div_ceil(1024));
-        let team = packs / unroll;
-        let rows_per_block = (THREADS / team).max(1);
+        let packs = space.columns / width;
+        let (team, unroll, fixed_team) = if self.is_small() {
+            let team = whole_team(packs);
+            (team, packs.div_ceil(team).next_power_of_two(), None)
+        } else {
+            let team = if space.columns <= LONGEST_UNSHARED_ROW { 1 } else { fastest_team(packs, width) };
+            (team, packs.div_ceil(team), Some(team))
+        };
+        let (rows_per_block, most_threads) = ((THREADS / team).max(1), team.next_power_of_two().max(THREADS));
         Choice {
-            method: Method::new(Algorithm::MapRows { most_threads: team.max(THREADS) }, width, unroll),
+            method: Method::new(Algorithm::MapRows { most_threads, fixed_team }, width, unroll),
             geometry: Geometry {
                 grid: [space.rows.div_ceil(rows_per_block), 1],
                 block: [team, rows_per_block],
@@ -145,6 +148,23 @@ impl Formula<'_> {
             space,
             extra: None,
         }
+    }
+}
+
+/// The threads that hold a row of a large array, as measured on an H100 with softmax and layer norm.
+fn fastest_team(packs: usize, width: usize) -> usize {
+    // More packs to a thread mean less merging, and more blocks to a multiprocessor where rows are long.
+    let packs_each = if width == 8 || packs > 2048 { 8 } else { 4 };
+    // Eight threads to a row keep the loads of a warp together.
+    whole_team(packs.div_ceil(packs_each.max(16 / width)).max(packs.min(8)))
+}
+
+/// A number of threads that `merge_team` takes. A block of over 512 has a multiprocessor to itself, so it fills it.
+fn whole_team(threads: usize) -> usize {
+    match threads {
+        ..=32 => threads.next_power_of_two(),
+        33..=512 => threads.next_multiple_of(32),
+        _ => 1024,
     }
 }
 

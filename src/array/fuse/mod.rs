@@ -15,10 +15,11 @@ mod reduce;
 mod scan;
 mod source;
 mod space;
+mod stages;
 mod vocabulary;
 
 pub use evaluate::Evaluators;
-pub use formula::Formula;
+pub use formula::{Formula, LARGEST_SMALL};
 pub use kernels::Kernels;
 pub use reduce::Destination;
 pub use space::Output;

@@ -22,6 +22,8 @@ const PARTIAL_BYTES: usize = 32;
 /// A thread with no more rounds of loads than this is done before a second launch would have started.
 const FEW_ROUNDS: usize = 8;
 
+const LONGEST_SHORT_ROW: usize = 16;
+
 #[derive(Clone, Copy)]
 pub enum Destination<'a> {
     Buffer(&'a Buffer),
@@ -46,7 +48,12 @@ impl Formula<'_> {
             self.reduce_columns(&space, Algorithm::ReduceColumns { reduction, result }, destination)
         } else {
             let space = Space::new(self, None, (0..kept).chain(reduced), kept);
-            self.reduce_rows(&space, Algorithm::ReduceRows { reduction, result }, destination)
+            match destination {
+                Destination::Buffer(buffer) if !self.is_small() && space.columns <= LONGEST_SHORT_ROW => {
+                    self.reduce_short(&space, Algorithm::ReduceShort { reduction, result }, buffer)
+                }
+                _ => self.reduce_rows(&space, Algorithm::ReduceRows { reduction, result }, destination),
+            }
         }
     }
 
@@ -62,6 +69,13 @@ impl Formula<'_> {
     fn splits(&self, tiles: usize, rounds: usize) -> usize {
         let blocks = self.backend.runtime().info().sm_count as usize * BLOCKS_PER_SM;
         if rounds <= FEW_ROUNDS { 1 } else { (blocks / tiles).clamp(1, rounds) }
+    }
+
+    fn reduce_short(&self, space: &Space, algorithm: Algorithm, buffer: &Buffer) -> Result<()> {
+        let width = space.widest_whole_pack(self, None);
+        let mut call = self.invocation(space, Method::new(algorithm, width, space.columns / width))?;
+        call.buffer(Some(buffer), Role::Fresh);
+        call.run(self.backend, Geometry::flat(space.rows.div_ceil(THREADS), THREADS))
     }
 
     fn reduce_rows(&self, space: &Space, algorithm: Algorithm, destination: Destination) -> Result<()> {

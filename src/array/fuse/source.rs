@@ -2,6 +2,7 @@
 
 use super::blueprint::{Algorithm, Blueprint, Field, Method};
 use super::formula::{Step, StepId, StepKind};
+use super::stages::Stage;
 use crate::array::cpp::{self, builtin_file};
 use crate::array::recipe::Op;
 use crate::base::DType;
@@ -20,6 +21,7 @@ impl Blueprint<'_> {
             Algorithm::MapTiled { .. } => "array_map_tiled",
             Algorithm::MapRows { .. } => "array_map_rows",
             Algorithm::ReduceRows { .. } => "array_reduce_rows",
+            Algorithm::ReduceShort { .. } => "array_reduce_short",
             Algorithm::ReduceColumns { .. } => "array_reduce_columns",
             Algorithm::ScanRows { .. } => "array_scan_rows",
             Algorithm::ScanColumns { .. } => "array_scan_columns",
@@ -70,18 +72,18 @@ impl Blueprint<'_> {
                 let list = inputs.map(|(_, input)| format!(" X(x{}, {})", input.id, cpp::stored(input.step.dtype)));
                 (format!("#define CROSSED(X){}", list.collect::<String>()), &[builtin_file!("map_tiled.cu")])
             }
-            Algorithm::MapRows { most_threads } => {
-                let stage = |(id, _, reducer): (usize, _, String)| {
-                    format!(" X({id}, {}, {reducer})", cpp::stored(self.steps[id].dtype))
-                };
-                let stages: String = self.stages().map(stage).collect();
-                let settings = format!("#define MOST_THREADS {most_threads}\n#define STAGES(X){stages}");
+            Algorithm::MapRows { most_threads, fixed_team } => {
+                let (team, stages) = (fixed_team.unwrap_or(0), self.stage_lists());
+                let settings = format!("#define MOST_THREADS {most_threads}\n#define TEAM {team}\n{stages}");
                 (settings, &[REDUCERS, builtin_file!("map_rows.cu")])
             }
             Algorithm::ReduceRows { reduction, result } => (
                 reducing(reduction.reducer(self.value_type()), result),
                 &[REDUCERS, ROW_WALK, builtin_file!("reduce_rows.cu")],
             ),
+            Algorithm::ReduceShort { reduction, result } => {
+                (reducing(reduction.reducer(self.value_type()), result), &[REDUCERS, builtin_file!("reduce_short.cu")])
+            }
             Algorithm::ReduceColumns { reduction, result } => (
                 reducing(reduction.reducer(self.value_type()), result),
                 &[REDUCERS, builtin_file!("reduce_columns.cu")],
@@ -99,16 +101,6 @@ impl Blueprint<'_> {
             self.steps.iter().enumerate().filter(|(_, step)| matches!(step.kind, StepKind::Load | StepKind::Position));
         let groups = self.members.iter().skip(self.method.algorithm.has_strided_output().into());
         steps.zip(groups).map(|((id, step), group)| InputStep { id, step, group: usize::from(*group) })
-    }
-
-    /// Each reduction among the steps, with the step that it reduces and its reducer.
-    fn stages(&self) -> impl Iterator<Item = (usize, StepId, String)> {
-        self.steps.iter().enumerate().filter_map(|(id, step)| match &step.kind {
-            StepKind::Apply(Op::Reduce(reduction, _), source) => {
-                Some((id, source[0], reduction.reducer(self.steps[usize::from(source[0])].dtype)))
-            }
-            _ => None,
-        })
     }
 
     fn custom_functions(&self) -> String {
@@ -197,8 +189,9 @@ impl Blueprint<'_> {
 
     /// `formula`, and a function for the elements of each reduction in it.
     fn formulas(&self) -> String {
+        let stages = self.stages();
         let totals: String =
-            self.stages().map(|(id, ..)| format!("{} t{id}; ", cpp::stored(self.steps[id].dtype))).collect();
+            stages.iter().map(|Stage { id, .. }| format!("{} t{id}; ", cpp::stored(self.steps[*id].dtype))).collect();
         let extra = if totals.is_empty() { "" } else { ", const Totals& totals" };
         let function = |name: String, result: StepId| {
             let body: String = (0..=result).map(|id| self.statement(id.into())).collect();
@@ -207,7 +200,7 @@ impl Blueprint<'_> {
                  {body}    return v{result};\n}}\n"
             )
         };
-        let stages: String = self.stages().map(|(id, source, _)| function(format!("stage{id}"), source)).collect();
+        let stages: String = stages.iter().map(|stage| function(format!("stage{}", stage.id), stage.source)).collect();
         format!("struct Totals {{ {totals}}};\n{stages}{}", function("formula".into(), self.result))
     }
 

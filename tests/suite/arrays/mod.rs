@@ -7,3 +7,4 @@ mod numpy;
 mod printing;
 mod programs;
 mod semantics;
+mod shapes;
