@@ -131,9 +131,12 @@ fn an_idle_session_uses_no_cpu_and_hands_memory_back() {
     eventually("the slab is given back", || processes::descriptors(session.id()).len() < with_slab);
     let ticks =
         || processes::children(session.id()).into_iter().chain([session.id()]).map(processes::cpu_ticks).sum::<u64>();
-    let before = ticks();
-    std::thread::sleep(Duration::from_millis(500));
-    assert!(ticks() - before <= 2);
+    // The worker may still be unmapping the slab, which takes a busy GPU's driver a while.
+    eventually("half a second costs no CPU", || {
+        let before = ticks();
+        std::thread::sleep(Duration::from_millis(500));
+        ticks() - before <= 2
+    });
 }
 
 #[test]
