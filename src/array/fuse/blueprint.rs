@@ -32,6 +32,7 @@ pub enum Algorithm {
     ReduceShort {
         reduction: Reduction,
         result: DType,
+        rows_each: usize,
     },
     ReduceColumns {
         reduction: Reduction,

@@ -50,7 +50,7 @@ impl Formula<'_> {
             let space = Space::new(self, None, (0..kept).chain(reduced), kept);
             match destination {
                 Destination::Buffer(buffer) if !self.is_small() && space.columns <= LONGEST_SHORT_ROW => {
-                    self.reduce_short(&space, Algorithm::ReduceShort { reduction, result }, buffer)
+                    self.reduce_short(&space, reduction, result, buffer)
                 }
                 _ => self.reduce_rows(&space, Algorithm::ReduceRows { reduction, result }, destination),
             }
@@ -71,11 +71,12 @@ impl Formula<'_> {
         if rounds <= FEW_ROUNDS { 1 } else { (blocks / tiles).clamp(1, rounds) }
     }
 
-    fn reduce_short(&self, space: &Space, algorithm: Algorithm, buffer: &Buffer) -> Result<()> {
-        let width = space.widest_whole_pack(self, None);
+    fn reduce_short(&self, space: &Space, reduction: Reduction, result: DType, buffer: &Buffer) -> Result<()> {
+        let (width, rows_each) = (space.widest_whole_pack(self, None), (LONGEST_SHORT_ROW / space.columns).min(4));
+        let algorithm = Algorithm::ReduceShort { reduction, result, rows_each };
         let mut call = self.invocation(space, Method::new(algorithm, width, space.columns / width))?;
         call.buffer(Some(buffer), Role::Fresh);
-        call.run(self.backend, Geometry::flat(space.rows.div_ceil(THREADS), THREADS))
+        call.run(self.backend, Geometry::flat(space.rows.div_ceil(THREADS * rows_each), THREADS))
     }
 
     fn reduce_rows(&self, space: &Space, algorithm: Algorithm, destination: Destination) -> Result<()> {

@@ -81,8 +81,9 @@ impl Blueprint<'_> {
                 reducing(reduction.reducer(self.value_type()), result),
                 &[REDUCERS, ROW_WALK, builtin_file!("reduce_rows.cu")],
             ),
-            Algorithm::ReduceShort { reduction, result } => {
-                (reducing(reduction.reducer(self.value_type()), result), &[REDUCERS, builtin_file!("reduce_short.cu")])
+            Algorithm::ReduceShort { reduction, result, rows_each } => {
+                let types = reducing(reduction.reducer(self.value_type()), result);
+                (format!("{types}\n#define ROWS_EACH {rows_each}"), &[REDUCERS, builtin_file!("reduce_short.cu")])
             }
             Algorithm::ReduceColumns { reduction, result } => (
                 reducing(reduction.reducer(self.value_type()), result),

@@ -43,7 +43,7 @@ fn held_rows_take_weights_and_reductions_side_by_side() {
 #[test]
 fn short_rows_reduce_as_columns_do() {
     holds(
-        r#"for case in [[2, "f32"], [3, "f64"], [7, "i32"], [16, "u8"], [17, "f32"]] {
+        r#"for case in [[2, "f32"], [3, "f64"], [5, "i32"], [8, "f32"], [16, "u8"], [17, "f32"]] {
             let a = table(case[0], case[1]);
             let columns = a.T.copy().compute();
             for name in ["sum", "argmax", "variance"] {
