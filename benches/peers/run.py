@@ -43,7 +43,7 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
 
 
 def summarise(rows: list[Row]) -> None:
-    """The wide rows as a whole."""
+    """A long group as a whole."""
     small = [row.ratio for row in rows if row.name.endswith(", 1Ki")]
     if small:
         print(f"\nGeometric mean of the {len(small)} 1Ki rows: {math.exp(sum(map(math.log, small)) / len(small)):.2f}")
@@ -71,7 +71,7 @@ def main() -> int:
             traceback.print_exc()
             all_hold = False
         all_hold &= all(row.holds for row in rows)
-        if group == "wide":
+        if group in ("wide", "workloads"):
             summarise(rows)
     return int(not all_hold)
 
