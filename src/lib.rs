@@ -33,6 +33,12 @@ pub mod cuda;
 pub mod worker;
 
 #[doc(hidden)]
+pub mod cpp;
+
+#[doc(hidden)]
+pub mod toolkit;
+
+#[doc(hidden)]
 pub mod compile;
 
 #[doc(hidden)]

@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+/// How often a wait looks for Ctrl-C.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
 /// Ctrl-C and time limits. Anything that can take long polls [`Interrupt::check`].
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt {

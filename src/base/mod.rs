@@ -18,7 +18,7 @@ pub use dtype::DType;
 pub use environment::{Environment, ScriptLine};
 pub use error::{Error, ErrorKind, FaultOrigin, Result, Snippet};
 pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, Witness};
-pub use interrupt::{Deadline, Interrupt};
+pub use interrupt::{Deadline, Interrupt, POLL_INTERVAL};
 pub use progress::Progress;
 pub use scalar::Scalar;
 pub use table::{Table, escape_markup};

@@ -71,7 +71,7 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
 
 fn setup(device: DeviceChoice, extras: &[String]) -> Result<()> {
     let target = crate::runtime::target_of(&devices::selected(device)?);
-    for line in Compiler::new(environment(terminal::console())).setup(extras, target)? {
+    for line in Compiler::new(environment(terminal::console())).toolkits().setup(extras, target)? {
         terminal::write_out(&format!("{line}\n"));
     }
     Ok(())

@@ -4,7 +4,7 @@ use super::arguments::{CommandLine, Options, ScriptCall};
 use super::{BAD_USAGE, FAILED, INTERRUPTED};
 use crate::base::text::near_names;
 use crate::script::catalog::suggestion;
-use crate::session::{Outcome, Style, read_script, terminal};
+use crate::session::{Ending, Style, read_script, terminal};
 use anyhow::Result;
 use clap::CommandFactory;
 
@@ -30,12 +30,12 @@ pub fn run(call: ScriptCall) -> Result<u8> {
 }
 
 /// Prints how a script ended, and returns its exit status.
-pub fn conclude(outcome: &Outcome) -> u8 {
-    terminal::print_outcome(outcome);
+pub fn conclude(outcome: &Ending) -> u8 {
+    terminal::print_ending(outcome);
     match outcome {
-        Outcome::Done(_) => 0,
-        Outcome::Failed(failure) if failure.is_interrupt() => INTERRUPTED,
-        Outcome::Failed(_) => FAILED,
-        Outcome::Exit(status) => status.unwrap_or(0),
+        Ending::Done(_) => 0,
+        Ending::Failed(failure) if failure.is_interrupt() => INTERRUPTED,
+        Ending::Failed(_) => FAILED,
+        Ending::Exit(status) => status.unwrap_or(0),
     }
 }

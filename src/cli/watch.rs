@@ -5,7 +5,7 @@ use super::arguments::ScriptCall;
 use super::script::conclude;
 use crate::base::text::count;
 use crate::script::file_log::{FileLog, Stamp};
-use crate::session::{Outcome, Session, read_script};
+use crate::session::{Ending, Session, read_script};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -41,8 +41,8 @@ fn run_once(session: &mut Session, call: &ScriptCall, log: &FileLog) -> Option<B
     let before: Vec<_> = code(session).map(|path| (Stamp::of(&path), path)).collect();
     let start = SystemTime::now();
     let run = |text: String| session.run_script(&call.file.to_string_lossy(), &text, &call.arguments);
-    let outcome = read_script(&call.file).map_or_else(|error| Outcome::Failed(error.into()), run);
-    if conclude(&outcome) == INTERRUPTED && matches!(outcome, Outcome::Failed(_)) {
+    let outcome = read_script(&call.file).map_or_else(|error| Ending::Failed(error.into()), run);
+    if conclude(&outcome) == INTERRUPTED && matches!(outcome, Ending::Failed(_)) {
         return None;
     }
     // Of code that this run was the first to read, only the time can tell whether it was edited meanwhile.

@@ -1,18 +1,19 @@
 //! From a unit to a program: the real compile, the debug compile beside it, and more tries while they help.
 
-use super::blank::{Role, Selection};
-use super::diagnostic::{self, Diagnostic, MAX_WARNINGS};
-use super::job::{Job, Outcome};
-use super::pool::Pool;
+use super::diagnostic::{self, Diagnostic};
+use super::nvrtc::Pool;
+use super::nvrtc::{Job, Output};
 use super::program::{Program, Signature};
 use super::repair::Repair;
 use super::retouch::{with_register_limit, without_unused_variables};
 use super::signature::{self, DebugInfo, mangling};
-use super::target::Target;
-use super::toolkit::Toolkit;
 use super::unit::Unit;
 use crate::base::{Error, Result};
+use crate::cpp::outline::{ItemKind, Selection};
+use crate::cpp::preprocess::MAX_WARNINGS;
 use crate::ptx::{self, Module};
+use crate::toolkit::Target;
+use crate::toolkit::Toolkit;
 
 const MAX_TRIES: usize = 12;
 
@@ -31,7 +32,7 @@ pub struct Build<'a> {
 /// A try that succeeded.
 struct Compiled {
     job: Job,
-    real: Outcome,
+    real: Output,
     debug_job: Job,
     debug_ptx: String,
     module: Module,
@@ -59,14 +60,14 @@ impl Build<'_> {
         let library = &self.toolkit.library;
         let debug_job = job.with_options(&["-G"]);
         let (job, real, debug) = if self.unit.options().debug {
-            let outcome = self.pool.run(library, &debug_job)?;
-            (debug_job.clone(), outcome.clone(), outcome)
+            let output = self.pool.run(library, &debug_job)?;
+            (debug_job.clone(), output.clone(), output)
         } else {
             let job = job.with_options(&["-lineinfo"]);
             let (real, debug) = self.pool.run_both(library, &job, &debug_job)?;
             (job, real, debug)
         };
-        if let Some(failed) = [&real, &debug].into_iter().find(|outcome| !outcome.succeeded) {
+        if let Some(failed) = [&real, &debug].into_iter().find(|output| !output.succeeded) {
             return Ok(Err(self.errors(&failed.log)));
         }
         let module = ptx::parse(&real.ptx)?;
@@ -97,14 +98,17 @@ impl Build<'_> {
                 let launch = outline.source.tokens.iter().enumerate().find(|(at, token)| {
                     token.is("<<<") && outline.item_of(*at).is_some_and(|item| selection.kept[item])
                 });
-                let place = launch.map(|(_, token)| outline.source.place(token.site));
-                return Some(Diagnostic::error("a kernel launch or a runtime call is in device code".into(), place));
+                let location = launch.map(|(_, token)| outline.source.location(token.site));
+                return Some(Diagnostic::error("a kernel launch or a runtime call is in device code".into(), location));
             }
             let declaration =
                 outline.items_named(mangling::last_name(&name)).filter(|&it| selection.kept[it]).last()?;
             let message = format!("function \"{name}\" is declared but not defined");
             let advice = "each source is compiled alone: #include the file that defines it".into();
-            Some(Diagnostic { notes: vec![advice], ..Diagnostic::error(message, Some(outline.place_of(declaration))) })
+            Some(Diagnostic {
+                notes: vec![advice],
+                ..Diagnostic::error(message, Some(outline.location_of(declaration)))
+            })
         };
         module.functions.iter().filter(|function| function.body.is_none()).filter_map(describe).collect()
     }
@@ -114,8 +118,9 @@ impl Build<'_> {
         let debug = DebugInfo::read(&compiled.debug_ptx)?;
         let files: Vec<_> = outline.source.files.iter().map(|file| file.original.clone()).collect();
         // `__device__ int n(5);` reads like a function.
-        let is_variable =
-            |name: &str| [Role::DeviceVariable, Role::DeviceFunction].iter().any(|&it| outline.has_role(name, it));
+        let is_variable = |name: &str| {
+            [ItemKind::DeviceVariable, ItemKind::DeviceFunction].iter().any(|&it| outline.has_kind(name, it))
+        };
         let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
         warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
         let symbols = debug.symbols(&compiled.module, is_variable);
@@ -137,8 +142,8 @@ impl Build<'_> {
         let Some(probe) = signature::probe(&kernels) else { return Ok(kernels) };
         let mut job = compiled.debug_job.clone();
         job.source.push_str(&probe);
-        let outcome = self.pool.run(&self.toolkit.library, &job)?;
-        Ok(if outcome.succeeded { self.signatures(compiled, &DebugInfo::read(&outcome.ptx)?) } else { kernels })
+        let output = self.pool.run(&self.toolkit.library, &job)?;
+        Ok(if output.succeeded { self.signatures(compiled, &DebugInfo::read(&output.ptx)?) } else { kernels })
     }
 
     /// The plain kernels in the order of the source, and then the instances that were asked for.
@@ -168,13 +173,13 @@ impl Build<'_> {
     fn warnings(&self, log: &str, selection: &Selection) -> impl Iterator<Item = Error> {
         let outline = self.unit.outline();
         let is_real = move |warning: &Diagnostic| {
-            let Some(&place) = warning.places.first() else { return false };
-            let role = outline.item_at(place, selection).map(|item| outline.items[item].role);
-            let is_in_code = role.is_some_and(Role::is_code);
+            let Some(&location) = warning.locations.first() else { return false };
+            let kind = outline.item_at(location, selection).map(|item| outline.items[item].kind);
+            let is_in_code = kind.is_some_and(ItemKind::is_code);
             match warning.code {
                 Some(code) if UNUSED.contains(&code) => is_in_code && !warning.message.starts_with("function"),
                 Some(REDEFINED) => false,
-                _ => !matches!(role, Some(Role::Hollow { .. })),
+                _ => !matches!(kind, Some(ItemKind::Hollow { .. })),
             }
         };
         let warnings = diagnostic::parse(log, &outline.source.files).into_iter().filter(is_real);

@@ -14,7 +14,7 @@ const MAX_FOLDER_ENTRIES: usize = 128;
 /// An entry's time stands for its last use, to within this.
 const USE_RESOLUTION: Duration = Duration::from_secs(3600);
 
-/// Raise this when the same input comes to give another entry.
+/// Raise this when the same job comes to give another output. Keys from [`Key::for_this_build`] need no such care.
 const FORMAT: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +31,11 @@ impl Key {
         let mut hasher = blake3::Hasher::new();
         postcard::to_io(&(env!("CARGO_PKG_VERSION"), FORMAT, inputs), &mut hasher).expect("keys are plain data");
         Self(hasher.finalize())
+    }
+
+    /// For what our own code has worked out, such as signatures: a build with other code never gets this one's results.
+    pub fn for_this_build(inputs: &impl Serialize) -> Self {
+        Self::of(&(env!("RHAI_CUDA_SOURCE_HASH"), inputs))
     }
 
     pub fn short(self) -> u64 {

@@ -2,18 +2,16 @@
 
 use super::build::Build;
 use super::cache::{Cache, Key};
-use super::job::{HEADER_END, Job};
 use super::memo::Memo;
-use super::options::Options;
-use super::pool::Pool;
+use super::nvrtc::Pool;
+use super::nvrtc::{HEADER_END, Job};
 use super::program::Program;
-use super::setup::required_headers;
-use super::source::Source;
-use super::target::Target;
-use super::toolkit::Toolkit;
 use super::unit::Unit;
 use crate::base::{Environment, Result};
-use parking_lot::Mutex;
+use crate::cpp::Options;
+use crate::cpp::source::Source;
+use crate::toolkit::{self, Target, Toolkit, Toolkits, Version, required_headers};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
@@ -26,30 +24,44 @@ pub(super) struct Shared {
     pub pool: Pool,
     pub cache: Cache,
     memo: Memo,
-    pub toolkits: Mutex<Vec<(Target, Arc<Toolkit>)>>,
+    pub toolkits: Toolkits,
 }
 
 impl Compiler {
     pub fn new(environment: Environment) -> Self {
         let (pool, cache) = (Pool::new(environment.clone()), Cache::in_user_folder());
-        let (memo, toolkits) = Default::default();
+        let (memo, toolkits) = (Memo::default(), Toolkits::new(environment.clone()));
         Self(Arc::new(Shared { environment, pool, cache, memo, toolkits }))
+    }
+
+    pub fn toolkits(&self) -> &Toolkits {
+        &self.0.toolkits
+    }
+
+    /// The version of the NVRTC that the target gets, which is installed if need be.
+    pub fn version(&self, target: Target) -> Result<Version> {
+        Ok(self.0.toolkits.get(target, &[])?.library.version)
+    }
+
+    /// The cuBLAS library, if it is installed.
+    pub fn cublas(&self, target: Target) -> Option<PathBuf> {
+        toolkit::find_cublas(target)
     }
 
     /// Compiles self-contained C++ of our own, without fusing multiplies and adds.
     pub fn builtin(&self, source: &str, target: Target) -> Result<Arc<str>> {
-        let toolkit = self.toolkit(target, &[])?;
+        let toolkit = self.0.toolkits.get(target, &[])?;
         let job = builtin_job(source, target);
         let key = Key::of(&(&toolkit.library, &job));
         if let Some(ptx) = self.0.cache.get(key) {
             return Ok(ptx);
         }
-        let outcome = self.0.pool.run(&toolkit.library, &job)?;
-        if !outcome.succeeded {
-            crate::fail!(Compile, "a built-in kernel did not compile:\n{}", outcome.log.trim_end());
+        let output = self.0.pool.run(&toolkit.library, &job)?;
+        if !output.succeeded {
+            crate::fail!(Compile, "a built-in kernel did not compile:\n{}", output.log.trim_end());
         }
-        self.0.cache.put(key, &outcome.ptx);
-        Ok(outcome.ptx.into())
+        self.0.cache.put(key, &output.ptx);
+        Ok(output.ptx.into())
     }
 
     /// Reads a source and the files that it includes. Nothing is compiled yet.
@@ -60,7 +72,7 @@ impl Compiler {
     /// Compiles all the plain kernels, and the named instances of templates, such as `n::k<float, 4>`.
     pub fn compile(&self, unit: &Unit, instances: &[String], target: Target) -> Result<Arc<Program>> {
         check_instances(instances)?;
-        let toolkit = self.toolkit(target, &required_headers(unit, instances))?;
+        let toolkit = self.0.toolkits.get(target, &required_headers(&unit.headers(instances)))?;
         let Shared { environment, pool, cache, memo, .. } = &*self.0;
         let key = program_key(&toolkit, unit, instances, target);
         memo.get_or_make(key, &environment.interrupt, || {
@@ -71,7 +83,7 @@ impl Compiler {
 
     /// Whether [`Compiler::compile`] would return at once.
     pub fn is_cached(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
-        let toolkit = self.installed_toolkit(target, &required_headers(unit, instances)).ok().flatten();
+        let toolkit = self.0.toolkits.installed(target, &required_headers(&unit.headers(instances))).ok().flatten();
         let key = toolkit.map(|toolkit| program_key(&toolkit, unit, instances, target));
         key.is_some_and(|key| self.0.memo.has(key) || self.0.cache.get::<Program>(key).is_some())
     }
@@ -85,7 +97,7 @@ impl Compiler {
 }
 
 fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {
-    Key::of(&(toolkit, unit.key(instances, target)))
+    Key::for_this_build(&(toolkit, unit.key(instances, target)))
 }
 
 /// Each becomes one line of the source.

@@ -2,13 +2,13 @@
 
 use super::cache::Key;
 use super::compiler::Compiler;
-use super::lexer::{Token, tokenize};
 use super::program::{CType, Program};
 use super::signature::DebugInfo;
 use super::signature::mangling::{stable_form, variable_name};
-use super::target::Target;
 use crate::base::Space;
+use crate::cpp::lexer::{Token, tokenize};
 use crate::ptx::{self, Variable};
+use crate::toolkit::Target;
 
 /// The optimiser splits a variable that has only constant subscripts, and calls `tile[2][5]` `tile_$_2_$_5`.
 const SUBSCRIPT: &str = "_$_";
@@ -37,16 +37,16 @@ impl Compiler {
 
     /// The stable form of each variable's symbol, with its type, or that of the variable that it was split from.
     fn variable_types(&self, program: &Program, target: Target) -> Option<Vec<(String, CType)>> {
-        let toolkit = self.toolkit(target, &[]).ok()?;
-        let key = Key::of(&("variable types", &toolkit.library, &program.job));
+        let toolkit = self.0.toolkits.get(target, &[]).ok()?;
+        let key = Key::for_this_build(&("variable types", &toolkit.library, &program.job));
         if let Some(types) = self.0.cache.get(key) {
             return Some(types);
         }
         let mut job = program.job.clone();
         job.options.retain(|option| option != "-lineinfo" && option != "-G");
         job.headers.iter_mut().for_each(|(_, text)| *text = with_plain_variables(text));
-        let outcome = self.0.pool.run(&toolkit.library, &job.with_options(&["-G"])).ok()?;
-        let (debug, module) = (DebugInfo::read(&outcome.ptx).ok()?, ptx::parse(&program.ptx).ok()?);
+        let output = self.0.pool.run(&toolkit.library, &job.with_options(&["-G"])).ok()?;
+        let (debug, module) = (DebugInfo::read(&output.ptx).ok()?, ptx::parse(&program.ptx).ok()?);
         let describe = |Variable { name, bytes, .. }: &Variable| {
             let ty = match name.split_once(SUBSCRIPT) {
                 Some((whole, _)) => debug.variable_type(whole, None),

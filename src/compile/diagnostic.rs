@@ -1,11 +1,11 @@
 //! NVRTC's log as messages about the user's own lines.
 
-use super::place::Place;
-use super::preprocess::File;
 use super::signature::mangling::last_name;
+use super::unit::MAIN_NAME;
 use crate::base::{Error, ErrorKind, text};
+use crate::cpp::Location;
+use crate::cpp::preprocess::File;
 
-pub const MAX_WARNINGS: usize = 20;
 const MAX_SHOWN: usize = 4;
 const MAX_NOTES: usize = 4;
 
@@ -19,16 +19,16 @@ pub struct Diagnostic {
     pub code: Option<u32>,
     pub message: String,
     /// Where it is, and then the uses of templates that led there, as far as they are in the user's files.
-    pub places: Vec<Place>,
+    pub locations: Vec<Location>,
     pub notes: Vec<String>,
     /// Whether it is about the name of an instance.
     pub is_about_instance: bool,
 }
 
 impl Diagnostic {
-    pub fn error(message: String, place: Option<Place>) -> Self {
-        let places = place.into_iter().collect();
-        Self { is_error: true, code: None, message, places, notes: Vec::new(), is_about_instance: false }
+    pub fn error(message: String, location: Option<Location>) -> Self {
+        let locations = location.into_iter().collect();
+        Self { is_error: true, code: None, message, locations, notes: Vec::new(), is_about_instance: false }
     }
 
     /// The names in the message. Most are in quotes, but that of a missing template is not.
@@ -59,27 +59,27 @@ impl Diagnostic {
         let severities = [": error", ": catastrophic error", ": internal error", ": warning", " error   ", " fatal   "];
         let (at, severity) = severities.iter().filter_map(|severity| Some((line.find(severity)?, severity))).min()?;
         let (origin, (number, message)) = (&line[..at], line[at + severity.len()..].split_once(':')?);
-        let place = origin.strip_suffix(')').and_then(|origin| origin.rsplit_once('('));
-        let place = place.and_then(|(file, line)| find_place(file, line, files));
-        let is_in_library = place.is_none() && origin.starts_with('/') && !origin.starts_with(super::unit::MAIN_NAME);
+        let location = origin.strip_suffix(')').and_then(|origin| origin.rsplit_once('('));
+        let location = location.and_then(|(file, line)| find_location(file, line, files));
+        let is_in_library = location.is_none() && origin.starts_with('/') && !origin.starts_with(MAIN_NAME);
         let header = origin.rsplit_once("/include/").map_or(origin, |(_, header)| header);
         Some(Self {
             is_error: *severity != ": warning",
             code: number.trim_matches([' ', '#', '-', 'D']).parse().ok(),
             notes: is_in_library.then(|| format!("reported in {header}")).into_iter().collect(),
             is_about_instance: origin.starts_with(NAME_MAP),
-            ..Self::error(message.trim().into(), place)
+            ..Self::error(message.trim().into(), location)
         })
     }
 
     /// An error at the end of the source has no place but that of its note: `to match this "{"`.
     fn read_note(&mut self, line: &str, files: &[File]) {
         let Some(note) = Self::read_heading(&line.replacen("): note", "): error", 1), files) else { return };
-        if self.places.is_empty() && self.notes.is_empty() {
+        if self.locations.is_empty() && self.notes.is_empty() {
             self.message = format!("{} {}", self.message, note.message);
-            self.places = note.places;
-        } else if let Some(place) = note.places.first() {
-            self.notes.push(format!("line {}: {}", place.line, note.message));
+            self.locations = note.locations;
+        } else if let Some(location) = note.locations.first() {
+            self.notes.push(format!("line {}: {}", location.line, note.message));
         }
     }
 
@@ -87,13 +87,13 @@ impl Diagnostic {
     fn read_detail(&mut self, line: &str, files: &[File]) {
         let line = line.trim().trim_start_matches("detected during").trim_start_matches([':', ' ']);
         match line.rsplit_once(" at line ").filter(|(what, _)| what.contains("instantiation of")) {
-            Some((what, place)) => {
-                let own_file = || Some(Place { line: place.parse().ok()?, column: 0, ..*self.places.last()? });
+            Some((what, location)) => {
+                let own_file = || Some(Location { line: location.parse().ok()?, column: 0, ..*self.locations.last()? });
                 let found =
-                    place.split_once(" of ").map_or_else(own_file, |(line, file)| find_place(file, line, files));
-                if found.is_some() || place.ends_with(NAME_MAP) {
-                    self.places.extend(found);
-                    let line = found.map(|place| format!(" at line {}", place.line)).unwrap_or_default();
+                    location.split_once(" of ").map_or_else(own_file, |(line, file)| find_location(file, line, files));
+                if found.is_some() || location.ends_with(NAME_MAP) {
+                    self.locations.extend(found);
+                    let line = found.map(|location| format!(" at line {}", location.line)).unwrap_or_default();
                     self.notes.push(format!("in the {what}{line}"));
                 }
             }
@@ -103,9 +103,9 @@ impl Diagnostic {
     }
 }
 
-fn find_place(file: &str, line: &str, files: &[File]) -> Option<Place> {
+fn find_location(file: &str, line: &str, files: &[File]) -> Option<Location> {
     let file = files.iter().position(|known| known.original.ptx_name == file)?;
-    Some(Place { file, line: line.parse().ok()?, column: 0 })
+    Some(Location { file, line: line.parse().ok()?, column: 0 })
 }
 
 pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
@@ -118,8 +118,8 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
             // The source line is echoed above its caret, indented by two.
             (Some(last), Some(caret)) => {
                 let is_own = last.notes.first().is_none_or(|note| !note.starts_with("reported in"));
-                if let Some(place) = last.places.first_mut().filter(|place| is_own && place.column == 0) {
-                    *place = place.at_byte_column(caret.len().saturating_sub(2), &files[place.file].text);
+                if let Some(location) = last.locations.first_mut().filter(|location| is_own && location.column == 0) {
+                    *location = location.at_byte_column(caret.len().saturating_sub(2), &files[location.file].text);
                 }
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),
@@ -134,7 +134,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
 
 /// A line's other errors mostly follow from one: a missing name if it has one, and else its first.
 fn one_for_each_line(diagnostics: &[Diagnostic]) -> Vec<&Diagnostic> {
-    let line = |diagnostic: &Diagnostic| diagnostic.places.first().map(|place| (place.file, place.line));
+    let line = |diagnostic: &Diagnostic| diagnostic.locations.first().map(|location| (location.file, location.line));
     let lines = diagnostics.chunk_by(|a, b| line(a).is_some() && line(a) == line(b));
     let misses_name = |it: &&Diagnostic| it.message.ends_with("is undefined") || it.misses_scope();
     lines.map(|same| same.iter().find(misses_name).unwrap_or(&same[0])).collect()
@@ -147,11 +147,11 @@ pub fn report(diagnostics: &[Diagnostic], files: &[File]) -> Error {
     let mut error = Error::new(ErrorKind::Compile, headline);
     for (index, diagnostic) in diagnostics.iter().take(MAX_SHOWN).enumerate() {
         let label = if index == 0 { "^".into() } else { format!("^ {}", diagnostic.message) };
-        error = match diagnostic.places.first() {
-            Some(place) if place.column == 0 && index == 0 => {
-                error.snippet(place.snippet(&files[place.file].original, ""))
+        error = match diagnostic.locations.first() {
+            Some(location) if location.column == 0 && index == 0 => {
+                error.snippet(location.snippet(&files[location.file].original, ""))
             }
-            Some(place) => error.snippet(place.snippet(&files[place.file].original, &label)),
+            Some(location) => error.snippet(location.snippet(&files[location.file].original, &label)),
             None if index > 0 => error.note(&diagnostic.message),
             None => error,
         };

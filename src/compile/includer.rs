@@ -2,10 +2,10 @@
 
 use super::compiler::Compiler;
 use super::diagnostic::Diagnostic;
-use super::preprocess::{File, Preprocessed};
-use super::source::{self, Source};
 use super::unit::Unit;
 use crate::base::{Error, ErrorKind};
+use crate::cpp::preprocess::{File, Preprocessed};
+use crate::cpp::source::{self, Source};
 use std::fs;
 use std::path::{Path, PathBuf};
 

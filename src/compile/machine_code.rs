@@ -2,12 +2,12 @@
 
 use super::cache::Key;
 use super::compiler::Compiler;
-use super::install::{Part, run_to_end};
-use super::job::{Job, Outcome};
+use super::nvrtc::{Job, Output};
 use super::program::Program;
 use super::signature::mangling::stable_form;
-use super::target::Target;
 use crate::base::{Error, ErrorKind, Result};
+use crate::toolkit::Target;
+use crate::toolkit::{Part, run_to_end};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
@@ -42,10 +42,10 @@ impl Compiler {
 
     /// Installs the disassembler on first need.
     pub fn sass(&self, program: &Program, entry: &str, target: Target) -> Result<String> {
-        let disassembler = self.locate(Part::Disassembler, target)?;
-        let outcome = self.assemble(program, target)?;
-        let (symbol, _) = report_of(&outcome.log, entry)?;
-        let listing = self.disassemble(&disassembler, &outcome.cubin).map_err(|cause| {
+        let disassembler = self.0.toolkits.locate(Part::Disassembler, target)?;
+        let output = self.assemble(program, target)?;
+        let (symbol, _) = report_of(&output.log, entry)?;
+        let listing = self.disassemble(&disassembler, &output.cubin).map_err(|cause| {
             let failed = |cause| Error::new(ErrorKind::Compile, format!("{} failed: {cause}", disassembler.display()));
             cause.downcast::<Error>().unwrap_or_else(failed)
         })?;
@@ -60,25 +60,26 @@ impl Compiler {
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(cubin)?;
         let mut command = Command::new(disassembler);
-        let (status, output) = run_to_end(command.arg("--print-code").arg(file.path()), &self.0.environment.interrupt)?;
-        if status.success() { Ok(output) } else { Err(io::Error::other(output.trim().to_string())) }
+        let (status, listing) =
+            run_to_end(command.arg("--print-code").arg(file.path()), &self.0.environment.interrupt)?;
+        if status.success() { Ok(listing) } else { Err(io::Error::other(listing.trim().to_string())) }
     }
 
-    fn assemble(&self, program: &Program, target: Target) -> Result<Outcome> {
-        let toolkit = self.toolkit(target, &[])?;
+    fn assemble(&self, program: &Program, target: Target) -> Result<Output> {
+        let toolkit = self.0.toolkits.get(target, &[])?;
         let mut job = Job { assemble: true, precompiled: None, ..program.job.with_options(&["--ptxas-options=-v"]) };
         job.options.iter_mut().for_each(|option| *option = option.replace("=compute_", "=sm_"));
         let key = Key::of(&(&toolkit.library, &job));
-        if let Some(outcome) = self.0.cache.get(key) {
-            return Ok(outcome);
+        if let Some(output) = self.0.cache.get(key) {
+            return Ok(output);
         }
-        let outcome = Outcome { ptx: String::new(), ..self.0.pool.run(&toolkit.library, &job)? };
-        if !outcome.succeeded {
-            let errors: Vec<_> = outcome.log.lines().filter(|line| line.contains("error")).collect();
+        let output = Output { ptx: String::new(), ..self.0.pool.run(&toolkit.library, &job)? };
+        if !output.succeeded {
+            let errors: Vec<_> = output.log.lines().filter(|line| line.contains("error")).collect();
             crate::fail!(Compile, "the assembler refused the kernel:\n{}", errors.join("\n"));
         }
-        self.0.cache.put(key, &outcome);
-        Ok(outcome)
+        self.0.cache.put(key, &output);
+        Ok(output)
     }
 }
 

@@ -1,9 +1,8 @@
 //! The programs of this session, so that a compile in the background is waited for and not repeated.
 
 use super::cache::Key;
-use super::helper::POLL_INTERVAL;
 use super::program::Program;
-use crate::base::{ErrorKind, Interrupt, Result};
+use crate::base::{ErrorKind, Interrupt, POLL_INTERVAL, Result};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -1,7 +1,8 @@
 //! What compiling a user's source yields.
 
-use super::job::Job;
+use super::nvrtc::Job;
 use crate::base::{DType, Error};
+use crate::cpp::SourceFile;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -17,15 +18,6 @@ pub struct Program {
     pub files: Vec<SourceFile>,
     /// What made the PTX, to be run again for machine code.
     pub(super) job: Job,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SourceFile {
-    /// As the PTX's `.file` directive names it.
-    pub ptx_name: String,
-    /// For messages. `None` for text that was typed in.
-    pub display_name: Option<String>,
-    pub text: Arc<str>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

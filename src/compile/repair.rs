@@ -1,11 +1,11 @@
 //! What to do after a failed compile. Reaching by name keeps some host code that only shares a name with something
 //! in a kernel, and one broken kernel should not take its neighbours along. So the errors decide what to try next.
 
-use super::blank::{Choices, Item, Outline, Role, Selection};
 use super::diagnostic::{Diagnostic, report};
 use super::signature::mangling::last_name;
-use super::template::Template;
 use crate::base::{Error, ErrorKind, Result, text};
+use crate::cpp::Template;
+use crate::cpp::outline::{Choices, Item, ItemKind, Outline, Selection};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Repair<'a> {
@@ -42,7 +42,8 @@ impl<'a> Repair<'a> {
     /// Changes the choices for another try, or returns what to tell the user.
     pub fn learn_from(&mut self, errors: &[Diagnostic], selection: &Selection) -> Result<()> {
         let locate = |error: &Diagnostic| {
-            let items = error.places.iter().filter_map(|&place| self.outline.item_at(place, selection)).collect();
+            let items =
+                error.locations.iter().filter_map(|&location| self.outline.item_at(location, selection)).collect();
             Located { error: error.clone(), items }
         };
         let located: Vec<_> = errors.iter().map(locate).collect();
@@ -58,7 +59,7 @@ impl<'a> Repair<'a> {
         let outline = self.outline;
         let named = errors.iter().filter_map(Diagnostic::missing_name).flat_map(|name| outline.items_named(name));
         let on_host =
-            named.filter(|&item| matches!(outline.items[item].role, Role::HostFunction | Role::Hollow { .. }));
+            named.filter(|&item| matches!(outline.items[item].kind, ItemKind::HostFunction | ItemKind::Hollow { .. }));
         let untried: Vec<_> = on_host.filter(|&item| self.tried.insert(item)).collect();
         self.choices.admitted.extend(&untried);
         !untried.is_empty()
@@ -89,13 +90,13 @@ impl<'a> Repair<'a> {
         let namesakes = outline.names(item).flat_map(|name| outline.items_named(name));
         let group: Vec<_> = namesakes.filter(|&other| outline.items[other].parent == item.parent).collect();
         let head_has = |word: &str| outline.head(item).any(|token| token.is(word));
-        let goes_alone = match item.role {
+        let goes_alone = match item.kind {
             _ if error.message.contains("static assertion") => false,
-            Role::Hollow { .. } => !head_has("virtual"),
+            ItemKind::Hollow { .. } => !head_has("virtual"),
             // Nothing can call an operator on a type that does not exist.
-            Role::Operator => error.missing_name().is_some_and(head_has),
-            Role::DeviceFunction => error.is_redefinition() && group.len() == 1,
-            _ if group.iter().any(|&other| outline.items[other].role.is_code()) || item.role.is_code() => false,
+            ItemKind::Operator => error.missing_name().is_some_and(head_has),
+            ItemKind::DeviceFunction => error.is_redefinition() && group.len() == 1,
+            _ if group.iter().any(|&other| outline.items[other].kind.is_code()) || item.kind.is_code() => false,
             _ => return [group, vec![index]].concat(),
         };
         goes_alone.then_some(index).into_iter().collect()
@@ -162,9 +163,9 @@ impl<'a> Repair<'a> {
         if calls_runtime || error.message.contains("kernel launch") {
             return Some("kernels cannot launch kernels or call the CUDA runtime here: do that from the script".into());
         }
-        if let Some(place) = error.places.first().filter(|_| error.message == "unrecognized token") {
-            let text = &source.files[place.file].text;
-            let odd = text[place.byte(text)..].chars().next().filter(|character| !character.is_ascii())?;
+        if let Some(location) = error.locations.first().filter(|_| error.message == "unrecognized token") {
+            let text = &source.files[location.file].text;
+            let odd = text[location.byte(text)..].chars().next().filter(|character| !character.is_ascii())?;
             return Some(format!("{odd} is not ASCII: web pages and word processors change quotes and dashes"));
         }
         if error.message.contains("open source file") {
@@ -178,18 +179,18 @@ impl<'a> Repair<'a> {
         }
         let is_nameless = error.misses_scope() || error.message.starts_with("no operator");
         let name = error.missing_name().or(is_nameless.then_some("that"))?;
-        let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].role {
-            Role::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
-            Role::HostVariable if self.outline.head(&self.outline.items[item]).any(|it| it.is("texture")) => {
+        let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].kind {
+            ItemKind::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
+            ItemKind::HostVariable if self.outline.head(&self.outline.items[item]).any(|it| it.is("texture")) => {
                 Some((item, "a texture reference, which CUDA 12 removed: pass the data as a `const T*` instead"))
             }
-            Role::HostVariable => {
+            ItemKind::HostVariable => {
                 Some((item, "a host variable: make it constexpr or __device__, or pass it as an argument"))
             }
             _ => None,
         });
         if let Some((item, advice)) = host_item {
-            return Some(format!("{name}, from line {}, is {advice}", self.outline.place_of(item).line));
+            return Some(format!("{name}, from line {}, is {advice}", self.outline.location_of(item).line));
         }
         let missing = &source.missing[..source.missing.len().min(5)];
         (!missing.is_empty()).then(|| {

@@ -1,16 +1,20 @@
 //! A source that has been read with all its includes, ready to be compiled for any target.
 
-use super::blank::{Choices, Outline, Selection, words};
 use super::cache::Key;
-use super::job::{HEADER_END, Job};
-use super::lexer::{Kind, Token};
-use super::library::{self, Prelude};
-use super::options::Options;
-use super::preprocess::Preprocessed;
-use super::source::{self, Source};
-use super::target::Target;
-use super::template::Template;
+use super::nvrtc::{HEADER_END, Job};
 use crate::base::{Environment, Result};
+use crate::cpp::Options;
+use crate::cpp::Template;
+use crate::cpp::lexer::{Kind, Token};
+use crate::cpp::library;
+use crate::cpp::preprocess::Preprocessed;
+use crate::cpp::source::{self, Source};
+use crate::cpp::{
+    Prelude,
+    outline::{Choices, Outline, Selection},
+    words,
+};
+use crate::toolkit::Target;
 use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use super::outbox::Outbox;
 use super::sockets::{Shell, shut_down};
 use crate::script::Image;
-use crate::session::{Completeness, Failure, Outcome, Session, Shown};
+use crate::session::{Completeness, Ending, Failure, Session, Shown};
 use jupyter_protocol::JupyterMessageContent as Content;
 use jupyter_protocol::{
     CodeMirrorMode, CommClose, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
@@ -78,9 +78,9 @@ impl<'a> Kernel<'a> {
         };
         publish(ExecuteInput { code: cell.code.clone(), execution_count }.into());
         outbox.send_output_to((!cell.silent).then_some(request));
-        let outcome = if cell.code.trim().is_empty() { Outcome::Done(None) } else { self.session.enter(&cell.code) };
-        let failure = match outcome {
-            Outcome::Done(shown) => {
+        let ending = if cell.code.trim().is_empty() { Ending::Done(None) } else { self.session.enter(&cell.code) };
+        let failure = match ending {
+            Ending::Done(shown) => {
                 if let Some(shown) = shown {
                     // Left as `None`, this field would be sent as a null, which the protocol forbids.
                     let transient = Some(Default::default());
@@ -91,12 +91,12 @@ impl<'a> Kernel<'a> {
                 let user_expressions = Some(asked.map(|(name, code)| (name.clone(), self.evaluate(code))).collect());
                 return ExecuteReply { user_expressions, ..self.reply(ReplyStatus::Ok) };
             }
-            Outcome::Exit(None | Some(0)) => {
+            Ending::Exit(None | Some(0)) => {
                 let payload = vec![Payload::AskExit { keepkernel: false }];
                 return ExecuteReply { payload, ..self.reply(ReplyStatus::Ok) };
             }
-            Outcome::Exit(Some(status)) => Failure { kind: "exit".into(), report: format!("exit status {status}") },
-            Outcome::Failed(failure) => failure,
+            Ending::Exit(Some(status)) => Failure { kind: "exit".into(), report: format!("exit status {status}") },
+            Ending::Failed(failure) => failure,
         };
         if cell.stop_on_error && !cell.silent {
             self.behind_failure.extend(self.shell.requests.try_iter());
@@ -110,9 +110,9 @@ impl<'a> Kernel<'a> {
     /// One of the expressions whose values a client wants with a cell's reply.
     fn evaluate(&mut self, code: &str) -> ExpressionResult {
         let shown = match self.session.enter(code) {
-            Outcome::Done(shown) => shown,
-            Outcome::Exit(_) => None,
-            Outcome::Failed(failure) => {
+            Ending::Done(shown) => shown,
+            Ending::Exit(_) => None,
+            Ending::Failed(failure) => {
                 let ReplyError { ename, evalue, traceback } = reply_error(failure);
                 return ExpressionResult::Error { ename, evalue, traceback };
             }

@@ -1,7 +1,7 @@
 //! The line editor: history, entries of several lines, completion and colour.
 
 use super::highlight::highlight;
-use crate::session::{Completeness, Outcome, Session, terminal};
+use crate::session::{Completeness, Ending, Session, terminal};
 use anyhow::Result;
 use rustyline::completion::{Completer, Pair};
 use rustyline::error::ReadlineError;
@@ -45,7 +45,7 @@ pub fn run(session: &mut Session) -> Result<u8> {
             history = None;
         }
         let Assistant(session) = editor.helper_mut().expect("the helper was set above");
-        if let Outcome::Exit(status) = super::enter(session, &entry) {
+        if let Ending::Exit(status) = super::enter(session, &entry) {
             return Ok(status.unwrap_or(0));
         }
     }

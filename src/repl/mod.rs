@@ -4,7 +4,7 @@ mod editor;
 mod highlight;
 mod piped;
 
-use crate::session::{Outcome, Session, terminal};
+use crate::session::{Ending, Session, terminal};
 use anyhow::Result;
 use std::io::IsTerminal;
 
@@ -14,9 +14,9 @@ pub fn run(session: &mut Session) -> Result<u8> {
 }
 
 /// Runs one entry and prints how it ended. A Ctrl-C from before it does not count.
-fn enter(session: &mut Session, entry: &str) -> Outcome {
+fn enter(session: &mut Session, entry: &str) -> Ending {
     session.workspace().environment().interrupt.clear();
-    let outcome = session.enter(entry);
-    terminal::print_outcome(&outcome);
-    outcome
+    let ending = session.enter(entry);
+    terminal::print_ending(&ending);
+    ending
 }

@@ -1,7 +1,7 @@
 //! Entries from a pipe or a file, each run as soon as it is whole.
 
 use crate::base::text::byte_size;
-use crate::session::{Completeness, MAX_SCRIPT_BYTES, Outcome, Session, is_cuda, lexer};
+use crate::session::{Completeness, Ending, MAX_SCRIPT_BYTES, Session, is_cuda, lexer};
 use anyhow::{Context, Result, ensure};
 use std::io::{BufRead, BufReader, Stdin};
 
@@ -16,8 +16,8 @@ pub fn run(session: &mut Session) -> Result<u8> {
     while let Some(entry) = input.next_entry(session)? {
         if lexer::tokens(entry).any(|token| token.kind != lexer::Kind::Comment || token.open) {
             match super::enter(session, entry) {
-                Outcome::Exit(status) => return Ok(status.unwrap_or(any_failed.into())),
-                outcome => any_failed |= matches!(outcome, Outcome::Failed(_)),
+                Ending::Exit(status) => return Ok(status.unwrap_or(any_failed.into())),
+                ending => any_failed |= matches!(ending, Ending::Failed(_)),
             }
         }
     }

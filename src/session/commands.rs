@@ -1,7 +1,7 @@
 //! `:help`, `:vars` and the other commands of the prompt and of notebooks.
 
 use super::sources::{normalize, read_script};
-use super::{Outcome, Session, Shown, history, pasted};
+use super::{Ending, Session, Shown, history, pasted};
 use crate::array::files::disk::Place;
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, Result, Table};
@@ -21,7 +21,7 @@ pub const COMMANDS: [(&str, &str, &str); 6] = [
 ];
 
 impl Session {
-    pub(super) fn command(&mut self, line: &str) -> Outcome {
+    pub(super) fn command(&mut self, line: &str) -> Ending {
         let (name, argument) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let argument = argument.trim().trim_matches('"');
         let shown = match (name, argument) {
@@ -33,7 +33,7 @@ impl Session {
                 self.reset();
                 Ok(None)
             }
-            (":quit" | ":q" | ":exit", "") => return Outcome::Exit(None),
+            (":quit" | ":q" | ":exit", "") => return Ending::Exit(None),
             _ => Err(bad_command(name)),
         };
         shown.into()
@@ -72,7 +72,7 @@ impl Session {
         self.package.context.catalog.type_of(value).map_or_else(|| describe(value), |own| (own.summary)(value))
     }
 
-    fn load(&mut self, path: &Path) -> Outcome {
+    fn load(&mut self, path: &Path) -> Ending {
         let text = match read_script(path) {
             Ok(text) => normalize(&text),
             Err(error) => return Err(error).into(),

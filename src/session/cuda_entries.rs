@@ -1,18 +1,18 @@
 //! Entries of CUDA C++, whose kernels become variables.
 
 use super::pasted::{self, Pasted};
-use super::{Outcome, Session, Shown};
+use super::{Ending, Session, Shown};
 use crate::base::Result;
 use crate::base::text::listing;
 use rhai::Dynamic;
 use std::path::Path;
 
 impl Session {
-    pub(super) fn run_cuda_entry(&mut self, name: &str, text: &str) -> Outcome {
+    pub(super) fn run_cuda_entry(&mut self, name: &str, text: &str) -> Ending {
         let (cuda, rhai) = self.split_mixed(text);
         match self.supervise(name, |session| Ok(session.paste(&cuda)?)) {
-            Outcome::Done(_) if !rhai.trim().is_empty() => self.run_entry(name, &rhai),
-            outcome => outcome,
+            Ending::Done(_) if !rhai.trim().is_empty() => self.run_entry(name, &rhai),
+            ending => ending,
         }
     }
 

@@ -38,14 +38,14 @@ use std::time::Duration;
 
 /// How an entry or a script ended. What it printed has gone to the console by then.
 #[derive(Debug)]
-pub enum Outcome {
+pub enum Ending {
     Done(Option<Shown>),
     Failed(Failure),
     /// `exit(status)`, or `:quit`.
     Exit(Option<u8>),
 }
 
-impl From<Result<Option<Shown>>> for Outcome {
+impl From<Result<Option<Shown>>> for Ending {
     fn from(result: Result<Option<Shown>>) -> Self {
         result.map_or_else(|error| Self::Failed(error.into()), Self::Done)
     }
@@ -100,13 +100,13 @@ impl Session {
     }
 
     /// Runs the text of a script, whose path is `name`, with `ARGS` set.
-    pub fn run_script(&mut self, name: &str, text: &str, arguments: &[String]) -> Outcome {
+    pub fn run_script(&mut self, name: &str, text: &str, arguments: &[String]) -> Ending {
         self.interpreter.define("ARGS", Dynamic::from_iter(arguments.iter().cloned()).into_read_only());
         self.run_entry(name, &sources::normalize(text))
     }
 
     /// Runs what was typed: Rhai, CUDA C++ or a command.
-    pub fn enter(&mut self, text: &str) -> Outcome {
+    pub fn enter(&mut self, text: &str) -> Ending {
         let text = sources::normalize(text);
         self.entries += 1;
         if text.trim_start().starts_with(':') {
@@ -120,7 +120,7 @@ impl Session {
         format!("{}{}", ScriptLine::ENTRY_PREFIX, self.entries)
     }
 
-    fn run_entry(&mut self, name: &str, code: &str) -> Outcome {
+    fn run_entry(&mut self, name: &str, code: &str) -> Ending {
         self.supervise(name, |session| {
             let value = session.interpreter.run(name, code)?;
             // Rhai may have swallowed either in the last statement.
@@ -135,7 +135,7 @@ impl Session {
     }
 
     /// Runs `work` under the time limit, and leaves the device idle and usable however it ends.
-    fn supervise(&mut self, name: &str, work: impl FnOnce(&mut Self) -> ScriptResult<Option<Shown>>) -> Outcome {
+    fn supervise(&mut self, name: &str, work: impl FnOnce(&mut Self) -> ScriptResult<Option<Shown>>) -> Ending {
         let interrupt = self.package.interrupt();
         self.workspace().begin_entry();
         self.interpreter.sources.begin_entry();
@@ -144,19 +144,19 @@ impl Session {
         let result = memory.during(|| catch_unwind(AssertUnwindSafe(|| work(self)))).unwrap_or_else(|_| {
             Err(Error::new(ErrorKind::Device, "an internal error ended this code; the variables are kept").into())
         });
-        let ending = match (self.interpreter.exit.take(), result) {
-            (None, Ok(shown)) => return Outcome::Done(shown),
+        let cut_short = match (self.interpreter.exit.take(), result) {
+            (None, Ok(shown)) => return Ending::Done(shown),
             (None, Err(error)) => Err(error),
             (Some(status), _) => Ok(status),
         };
-        let was_stopped = ending.as_ref().is_err_and(|error| error::stop_reason(error).is_some());
+        let was_stopped = cut_short.as_ref().is_err_and(|error| error::stop_reason(error).is_some());
         // Work that was launched before the error must not blame the next entry.
         let later = if was_stopped { None } else { self.package.finish().err() };
         drop(deadline);
         let needs_recovery = was_stopped || later.as_ref().is_some_and(|error| error.kind.is_stop());
         let lost = if needs_recovery { self.package.recover() } else { Vec::new() };
-        let mut failure = match (ending, later) {
-            (Ok(status), None) => return Outcome::Exit(Some(status)),
+        let mut failure = match (cut_short, later) {
+            (Ok(status), None) => return Ending::Exit(Some(status)),
             (Ok(_), Some(fault)) => fault.into(),
             (Err(error), later) => {
                 let catalog = &self.package.context.catalog;
@@ -166,6 +166,6 @@ impl Session {
             }
         };
         failure.report.extend(lost.iter().map(|note| format!("\n  = {note}")));
-        Outcome::Failed(failure)
+        Ending::Failed(failure)
     }
 }

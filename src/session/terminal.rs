@@ -1,6 +1,6 @@
-//! Outcomes and output as a terminal or a pipe gets them.
+//! Results and output as a terminal or a pipe gets them.
 
-use super::Outcome;
+use super::Ending;
 use crate::base::{Console, Stream};
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -37,10 +37,10 @@ pub fn print_error(message: impl Display) {
     let _ = std::io::stderr().write_all(format!("{label} {message}\n").as_bytes());
 }
 
-pub fn print_outcome(outcome: &Outcome) {
-    match outcome {
-        Outcome::Done(Some(shown)) => write_out(&format!("{}\n", shown.text.strip_suffix('\n').unwrap_or(&shown.text))),
-        Outcome::Failed(failure) => print_error(&failure.report),
-        Outcome::Done(None) | Outcome::Exit(_) => {}
+pub fn print_ending(ending: &Ending) {
+    match ending {
+        Ending::Done(Some(shown)) => write_out(&format!("{}\n", shown.text.strip_suffix('\n').unwrap_or(&shown.text))),
+        Ending::Failed(failure) => print_error(&failure.report),
+        Ending::Done(None) | Ending::Exit(_) => {}
     }
 }

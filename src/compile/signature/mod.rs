@@ -6,8 +6,8 @@ mod sections;
 mod types;
 
 use super::program::{CType, Field, Signature, SymbolInfo};
-use super::template::Template;
 use crate::base::{Error, ErrorKind, Result, Space};
+use crate::cpp::Template;
 use crate::ptx::{Function, Module};
 use dwarf::{Dwarf, Entry};
 use gimli::constants as dw;

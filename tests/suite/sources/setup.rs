@@ -16,11 +16,11 @@ fn bare_home(pip: &str) -> Folder {
     let nvrtc = nvrtc.succeeds().stdout.lines().find_map(|line| line.strip_prefix("nvrtc: ")).unwrap();
     let inside = |name: &str| folder.path().join(name).display().to_string();
     let (home, data, path) = (inside(""), inside("data"), inside("bin"));
+    let folder = folder.env("RHAI_CUDA_SEARCH", "");
     folder.env("HOME", &home).env("XDG_DATA_HOME", &data).env("PATH", &path).env("RHAI_CUDA_NVRTC", nvrtc)
 }
 
 #[test]
-#[ignore = "needs a machine without the CUDA toolkit"]
 fn two_installations_at_once_download_once() {
     let folder = bare_home(PIP);
     let runs = [(); 2].map(|()| folder.spawn(&["setup", "disassembler"]));
@@ -32,7 +32,6 @@ fn two_installations_at_once_download_once() {
 }
 
 #[test]
-#[ignore = "needs a machine without the CUDA toolkit"]
 fn an_installation_that_cannot_happen_says_what_to_do() {
     let folder = bare_home("#!/bin/sh\necho no network >&2; exit 1");
     folder.call(&["setup", "disassembler"]).fails_with(&["no network", "pip install 'nvidia-cuda-nvdisasm"]);

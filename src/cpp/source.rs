@@ -1,0 +1,70 @@
+//! What users hand in: a file or a text.
+
+use crate::base::{Error, ErrorKind, Result, text::byte_size};
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub const MAX_SOURCE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    File(PathBuf),
+    /// Its includes are looked for in `folder`.
+    Text {
+        text: Arc<str>,
+        folder: PathBuf,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// As the PTX's `.file` directive names it.
+    pub ptx_name: String,
+    /// For messages. `None` for text that was typed in.
+    pub display_name: Option<String>,
+    pub text: Arc<str>,
+}
+
+impl Source {
+    pub fn from_file(path: impl Into<PathBuf>) -> Self {
+        Self::File(path.into())
+    }
+
+    pub fn from_text(text: impl Into<Arc<str>>, folder: impl Into<PathBuf>) -> Self {
+        Self::Text { text: text.into(), folder: folder.into() }
+    }
+}
+
+/// Decodes UTF-8, or UTF-16 that has its byte-order mark.
+pub fn read(path: &Path) -> Result<Arc<str>> {
+    let bytes = read_bytes(path).map_err(|cause| {
+        let reason = if cause.kind() == io::ErrorKind::NotFound { "no such file".into() } else { cause.to_string() };
+        Error::new(ErrorKind::File, format!("cannot read {}: {reason}", path.display()))
+    })?;
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        let error = Error::new(ErrorKind::File, format!("cannot read {}: it is not text", path.display()));
+        return Err(error.note("if it is CUDA source, save it as UTF-8"));
+    }
+    Ok(with_plain_line_ends(&text))
+}
+
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe would wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_SOURCE_BYTES {
+        return Err(io::Error::other(format!("it is over the limit of {}", byte_size(MAX_SOURCE_BYTES as u64))));
+    }
+    Ok(bytes)
+}
+
+pub fn with_plain_line_ends(text: &str) -> Arc<str> {
+    text.replace("\r\n", "\n").replace('\r', "\n").into()
+}
