@@ -155,7 +155,7 @@ pub struct MemoryOp {
     /// The size of the whole access.
     pub bytes: u32,
     pub strength: Strength,
-    pub role: Role,
+    pub treatment: Treatment,
     /// What the address derives from. Empty if that is unknown.
     pub origins: SmallVec<[Origin; 2]>,
     /// For an atomic: an element's new value, from the old one and up to two operands.
@@ -181,7 +181,7 @@ pub enum Strength {
 
 /// What a plain access means for the race check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum Treatment {
     Ordinary,
     /// A load that cannot do harm, or whose claims are checked in its place.
     Excused,
@@ -279,7 +279,7 @@ impl Instruction {
     }
 
     pub fn is_claim(&self) -> bool {
-        self.memory().is_some_and(|op| op.role == Role::Claim)
+        self.memory().is_some_and(|op| op.treatment == Treatment::Claim)
     }
 
     pub fn memory(&self) -> Option<&MemoryOp> {

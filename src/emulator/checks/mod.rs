@@ -13,14 +13,18 @@ use super::run::{Block, Observer};
 use crate::device::{Checks, Launch};
 use places::Places;
 use std::rc::Rc;
+use std::sync::LazyLock;
+
+/// Whether our own kernels are checked for races and divergence, as in the tests. It slows array operations.
+static CHECKS_BUILTINS: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("RHAI_CUDA_CHECK_BUILTINS").is_some_and(|value| value == "1"));
 
 pub fn observers(kernel: &Kernel, launch: &Launch, module: &Module) -> Vec<Box<dyn Observer>> {
     if launch.checks == Checks::Off {
         return vec![Box::new(undefined::Writes)];
     }
     let places = Rc::new(Places::new(kernel, launch, module));
-    // The tests check our own kernels for races and divergence. That would double the time of users' array operations.
-    let is_trusted = matches!(launch.checks, Checks::Builtin | Checks::BuiltinCopy) && !cfg!(debug_assertions);
+    let is_trusted = matches!(launch.checks, Checks::Builtin | Checks::BuiltinCopy) && !*CHECKS_BUILTINS;
     let mut observers: Vec<Box<dyn Observer>> = vec![Box::new(bounds::Bounds::new(places.clone()))];
     if !is_trusted {
         observers.push(Box::new(races::Races::new(places.clone(), kernel, launch)));

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 /// A piece of memory with a name.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct Extent {
     /// Never constant memory, which counts as global.
     pub space: Space,
     pub span: Span,
@@ -27,16 +27,16 @@ enum Name {
 
 pub struct Places {
     /// The launch's regions in their order, then the kernel's variables in theirs, then the others.
-    all: Vec<Place>,
+    all: Vec<Extent>,
     /// For each region, where its pointer stands in the parameters.
     params: SmallVec<[Option<u32>; 8]>,
 }
 
 impl Places {
     pub fn new(kernel: &Kernel, launch: &Launch, module: &Module) -> Self {
-        let global = |span, name| Place { space: Space::Global, span, name };
+        let global = |span, name| Extent { space: Space::Global, span, name };
         let regions = launch.regions.iter().zip(0..).map(|(region, index)| global(region.span, Name::Region(index)));
-        let variables = kernel.variables.iter().enumerate().map(|(index, variable)| Place {
+        let variables = kernel.variables.iter().enumerate().map(|(index, variable)| Extent {
             space: if variable.space == Space::Const { Space::Global } else { variable.space },
             span: Span { address: variable.address, bytes: variable.bytes.unwrap_or(launch.dynamic_smem.into()) },
             name: Name::Variable(index),
@@ -48,7 +48,7 @@ impl Places {
 
     /// `None` for a parameter that is no array. A local variable's span is within its frame.
     #[inline(always)]
-    pub fn of(&self, origin: Origin) -> Option<&Place> {
+    pub fn of(&self, origin: Origin) -> Option<&Extent> {
         match origin {
             Origin::Param(offset) => self.all.get(self.params.iter().position(|param| *param == Some(offset))?),
             Origin::Variable(index) => self.all.get(self.params.len() + index),
@@ -62,18 +62,18 @@ impl Places {
     }
 
     #[inline(always)]
-    pub fn meant(&self, origins: &[Origin], space: Space) -> impl Iterator<Item = &Place> {
+    pub fn meant(&self, origins: &[Origin], space: Space) -> impl Iterator<Item = &Extent> {
         origins.iter().filter_map(|origin| self.of(*origin)).filter(move |place| place.space == space)
     }
 
     #[inline(always)]
-    pub fn in_space(&self, space: Space) -> impl Iterator<Item = &Place> {
+    pub fn in_space(&self, space: Space) -> impl Iterator<Item = &Extent> {
         self.all.iter().filter(move |place| place.space == space)
     }
 
     /// Describes an access: against the nearest place that it is meant for, or else the one that it lies in.
     pub fn describe(&self, scene: &Scene, origins: &[Origin], space: Space, span: Span) -> Access {
-        let distance = |place: &&Place| {
+        let distance = |place: &&Extent| {
             let span_there = place.span_in(scene);
             span_there.address.saturating_sub(span.address)
                 + span.address.saturating_add(1).saturating_sub(span_there.end())
@@ -98,7 +98,7 @@ impl Places {
     }
 }
 
-impl Place {
+impl Extent {
     /// Where it lies for the running function.
     #[inline(always)]
     pub fn span_in(&self, scene: &Scene) -> Span {

@@ -5,7 +5,7 @@ use super::lowering::Lowering;
 use super::operands::Value;
 use super::types::Type;
 use crate::base::{AccessKind, Space};
-use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Role, Scope, Strength};
+use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Scope, Strength, Treatment};
 use crate::emulator::lanes::Slot;
 use crate::emulator::memory::addresses::{space_of, window};
 use crate::ptx::{self, Operand, Root, Symbol};
@@ -33,7 +33,7 @@ impl Location {
             element,
             bytes,
             strength: Strength::Plain,
-            role: Role::Ordinary,
+            treatment: Treatment::Ordinary,
             origins,
             update: None,
             overwrites: false,
@@ -150,9 +150,9 @@ impl Lowering<'_, '_> {
         if self.idioms.peeks_before_atomic(self.at, address) {
             op.strength = Strength::Atomic;
         } else if self.idioms.probes_marks(self.at, address) {
-            op.role = Role::Excused;
+            op.treatment = Treatment::Excused;
         } else if let Some(claims) = self.hoisting.claims(self.at) {
-            op.role = Role::Excused;
+            op.treatment = Treatment::Excused;
             for claim in claims {
                 let offset = place.offset.wrapping_add((claim.element * op.element).into());
                 let (place, bytes, load) = (Location { offset, ..place.clone() }, op.element, self.at);
@@ -170,7 +170,7 @@ impl Lowering<'_, '_> {
                 let holds = self.derive(&[[Slot(2 * predicate); 2]], move |holds: bool, (), ()| holds != negated);
                 self.narrow_guard(holds);
             }
-            let op = MemoryOp { role: Role::Claim, ..place.access(AccessKind::Load, bytes, 1) };
+            let op = MemoryOp { treatment: Treatment::Claim, ..place.access(AccessKind::Load, bytes, 1) };
             self.emit_access(&place, op, &[], &[]);
         }
         self.at = at;
@@ -203,8 +203,8 @@ impl Lowering<'_, '_> {
         self.emit_release(order);
         let writes_back =
             order.strength == Strength::Plain && self.idioms.writes_back(self.operand(0)?, self.operand(1)?);
-        let role = if writes_back { Role::WriteBack } else { Role::Ordinary };
-        let op = MemoryOp { strength: order.strength, role, ..place.access(AccessKind::Store, ty.bytes(), count) };
+        let treatment = if writes_back { Treatment::WriteBack } else { Treatment::Ordinary };
+        let op = MemoryOp { strength: order.strength, treatment, ..place.access(AccessKind::Store, ty.bytes(), count) };
         self.emit_access(&place, op, &[], &data)
     }
 

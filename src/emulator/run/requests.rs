@@ -5,7 +5,7 @@ use super::interpreter::{Interpreter, Next};
 use super::transfer::Transfer;
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Owner, Space};
 use crate::device::Span;
-use crate::emulator::code::{Instruction, MemoryOp, Role, Strength};
+use crate::emulator::code::{Instruction, MemoryOp, Strength, Treatment};
 use crate::emulator::lanes::{Lanes, Registers, Row, WARP, first, halves, has, join, lanes_where, truth};
 use crate::emulator::memory::addresses::{local_offset, space_of};
 
@@ -163,7 +163,7 @@ impl Interpreter<'_, '_> {
 
     #[inline(always)]
     fn submit(&mut self, request: &Request, instruction: &Instruction) {
-        if request.op.role == Role::Claim {
+        if request.op.treatment == Treatment::Claim {
             return self.observers.iter_mut().for_each(|observer| observer.claim(&mut self.scene, request));
         }
         let refused =

@@ -46,7 +46,7 @@ impl Default for Folder {
 
 impl Folder {
     pub fn new() -> Self {
-        Self { directory: TempDir::new().unwrap(), variables: Vec::new() }
+        Self { directory: TempDir::new().unwrap(), variables: Vec::new() }.env("RHAI_CUDA_CHECK_BUILTINS", "1")
     }
 
     pub fn path(&self) -> &Path {

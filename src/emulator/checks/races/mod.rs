@@ -10,7 +10,7 @@ use super::places::Places;
 use super::seat;
 use crate::base::{AccessKind, Space};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Instruction, Kernel, MemoryOp, Role, Scope, Strength};
+use crate::emulator::code::{Instruction, Kernel, MemoryOp, Scope, Strength, Treatment};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, WARP, each, first, join};
 use crate::emulator::run::{Arrival, Block, Meeting, Observer, Request, Scene};
@@ -178,17 +178,17 @@ impl Observer for Races {
     }
 
     fn request(&mut self, scene: &mut Scene, request: &Request) {
-        match request.op.role {
-            Role::Excused => {}
+        match request.op.treatment {
+            Treatment::Excused => {}
             _ if !self.can_race(request) => {}
             // In shared memory this is how reductions look, whose races should not depend on the data.
-            Role::WriteBack if request.space == Space::Global => {
+            Treatment::WriteBack if request.space == Space::Global => {
                 let changing = each(request.lanes).filter(|&lane| !scene.stores_what_is_there(request, lane));
                 if let lanes @ 1.. = changing.fold(0, |lanes, lane| lanes | 1 << lane) {
                     self.check(scene, &request.of(lanes));
                 }
             }
-            Role::Ordinary | Role::Claim | Role::WriteBack => self.check(scene, request),
+            Treatment::Ordinary | Treatment::Claim | Treatment::WriteBack => self.check(scene, request),
         }
     }
 
