@@ -1,11 +1,13 @@
 //! PTX as data: the parsed module, its line tables, and the pass that adds guards.
 
+mod effects;
 pub mod guard;
 mod module;
 mod parse;
 mod provenance;
 mod texture;
 
+pub use effects::{Effects, MayAccess};
 pub use module::*;
 pub use parse::{mark_library_files, parse};
 pub use provenance::{MAX_ROOTS, Provenance, Root};
