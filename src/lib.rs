@@ -23,6 +23,8 @@ pub mod ptx;
 #[doc(hidden)]
 pub mod device;
 
+mod child;
+
 #[doc(hidden)]
 pub mod emulator;
 

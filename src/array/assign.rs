@@ -4,7 +4,7 @@ use super::fuse::{Formula, Output};
 use super::invocation::use_of;
 use super::{Array, Term};
 use crate::base::{Error, ErrorKind, Result};
-use crate::runtime::Role;
+use crate::runtime::Effect;
 
 impl Array {
     /// Gives every element its value from `source`, which is broadcast and converted. The two may overlap.
@@ -22,12 +22,12 @@ impl Array {
         }
         let buffer = self.storage.prepare_write_sparing(|| source.storage.private_reads(&self.storage))?;
         let formula = Formula::of(&source)?;
-        if !formula.overlaps(&use_of(buffer, self.dtype, &self.layout, Role::Update), self.dtype, &self.layout) {
-            return formula.store(buffer, self.as_output(), Role::Update);
+        if !formula.overlaps(&use_of(buffer, self.dtype, &self.layout, Effect::Update), self.dtype, &self.layout) {
+            return formula.store(buffer, self.as_output(), Effect::Update);
         }
         let detour = self.backend().uninitialized(self.dtype, self.shape())?;
         detour.initialize_with(&formula)?;
-        Formula::of(&detour)?.store(buffer, self.as_output(), Role::Update)
+        Formula::of(&detour)?.store(buffer, self.as_output(), Effect::Update)
     }
 
     /// As [`Array::assign`], for a view of new memory that has the shape of `source`.
@@ -39,7 +39,7 @@ impl Array {
     }
 
     pub(super) fn initialize_with(&self, formula: &Formula) -> Result<()> {
-        formula.store(self.storage.compute()?, self.as_output(), Role::Fresh)?;
+        formula.store(self.storage.compute()?, self.as_output(), Effect::Fresh)?;
         self.backend().checks.doubt(&self.storage, formula.doubts);
         Ok(())
     }

@@ -4,12 +4,12 @@ use super::checks::Checks;
 use super::fuse::{Evaluators, Kernels};
 use super::standalone::Variant;
 use super::storage::Storage;
-use crate::base::{DType, Result};
-use crate::runtime::{Buffer, Function, Runtime};
+use crate::base::{DType, Error, Result};
+use crate::runtime::{Buffer, Function, Recording, Runtime};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 pub struct Backend {
@@ -27,6 +27,8 @@ pub struct Backend {
     /// Rises whenever memory may change with no word to its storage: before a replay, or a journal's restoring it.
     pub(super) epoch: AtomicU64,
     fuses: bool,
+    /// Whether the work in hand will be replayed or timed, which is worth a kernel for each formula.
+    will_repeat: AtomicBool,
 }
 
 impl Backend {
@@ -39,6 +41,7 @@ impl Backend {
             pending: Mutex::default(),
             fused: Kernels::default(),
             epoch: 0.into(),
+            will_repeat: false.into(),
             standalone: Cache(Mutex::default()),
             expression_types: Cache(Mutex::default()),
             checks: Checks::default(),
@@ -70,6 +73,21 @@ impl Backend {
         self.fuses
     }
 
+    pub(super) fn will_repeat(&self) -> bool {
+        self.will_repeat.load(Relaxed)
+    }
+
+    /// As [`Runtime::record`], with every formula compiled.
+    pub fn record<T, E: From<Error>>(
+        &self,
+        runs: bool,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<(T, Recording), E> {
+        let _restore =
+            scopeguard::guard(self.will_repeat.swap(true, Relaxed), |was| self.will_repeat.store(was, Relaxed));
+        self.runtime.record(runs, work)
+    }
+
     /// Starts the work of every pending array, and waits for none.
     pub fn compute_pending(&self) -> Result<()> {
         self.epoch.fetch_add(1, Relaxed);
@@ -82,8 +100,8 @@ impl Backend {
     }
 
     /// Called before recorded steps run.
-    pub fn prepare_replay(&self) -> Result<()> {
-        self.checks.expect_recorded();
+    pub fn prepare_replay(&self, recording: &Recording) -> Result<()> {
+        self.checks.expect_replay(recording);
         self.compute_pending()
     }
 

@@ -9,7 +9,7 @@ use super::recipe::{Op, Operand};
 use super::storage::Storage;
 use super::{Array, Backend};
 use crate::base::{DType, Error, Result, ScriptLine};
-use crate::runtime::{Buffer, Runtime};
+use crate::runtime::{Buffer, Recording, Runtime};
 use parking_lot::Mutex;
 use smallvec::smallvec;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -28,7 +28,6 @@ struct State {
     /// What each bit means. The bits are used in turn.
     failures: Vec<(Error, Option<ScriptLine>)>,
     count: usize,
-    some_are_recorded: bool,
     doubted: Vec<Weak<Storage>>,
 }
 
@@ -38,13 +37,7 @@ impl Checks {
         let mut state = self.state.lock();
         match state.word.as_ref().filter(|word| word.check_not_lost().is_ok()) {
             Some(word) => Ok(word.clone()),
-            None => {
-                let word = runtime.unrecorded(|| {
-                    let word = runtime.allocate(8)?;
-                    runtime.upload(&word, 0, &[0; 8]).map(|()| word)
-                })?;
-                Ok(state.word.insert(word).clone())
-            }
+            None => Ok(state.word.insert(runtime.constant(&[0; 8])?).clone()),
         }
     }
 
@@ -52,15 +45,16 @@ impl Checks {
         self.state.lock().word.as_ref().map_or(0, Buffer::bytes)
     }
 
-    pub fn expect_recorded(&self) {
-        self.is_due.fetch_or(self.state.lock().some_are_recorded, Relaxed);
+    /// Called before a replay, which may run checks again.
+    pub fn expect_replay(&self, recording: &Recording) {
+        let word = self.state.lock().word.clone();
+        self.is_due.fetch_or(recording.uses().iter().any(|usage| Some(&usage.buffer) == word.as_ref()), Relaxed);
     }
 
-    fn next_bit(&self, failure: Error, is_recorded: bool) -> u64 {
+    fn next_bit(&self, failure: Error) -> u64 {
         let mut state = self.state.lock();
         let index = state.count % 64;
         state.count += 1;
-        state.some_are_recorded |= is_recorded;
         match state.failures.get_mut(index) {
             Some(old) => *old = (failure, None),
             None => state.failures.push((failure, None)),
@@ -89,13 +83,12 @@ impl Checks {
 
     /// Raises a failed check, and marks its results as lost.
     pub fn verify(&self, runtime: &Runtime) -> Result<()> {
-        if !self.is_due.load(Relaxed) || runtime.is_recording() {
+        if !self.is_due.load(Relaxed) {
             return Ok(());
         }
-        let (word, mut bytes) = (self.word(runtime)?, [0; 8]);
-        runtime.unrecorded(|| runtime.download(&word, 0, &mut bytes))?;
+        let word = self.word(runtime)?;
+        let failed: u64 = bytemuck::pod_read_unaligned(&runtime.peek(&word)?);
         self.is_due.store(false, Relaxed);
-        let failed = u64::from_le_bytes(bytes);
         let mut state = self.state.lock();
         let oldest_first = (0..64).map(|age| (state.count + age) % 64);
         let first =
@@ -107,7 +100,7 @@ impl Checks {
             }
         }
         let Some((failure, place)) = first else { return Ok(()) };
-        runtime.unrecorded(|| runtime.upload(&word, 0, &[0; 8]))?;
+        runtime.poke(&word, &[0; 8])?;
         Err(failure.notes(place.map(|place| format!("computed at {place}"))))
     }
 }
@@ -117,7 +110,7 @@ impl Backend {
     /// The caller computes its result at once, so that the check runs once and covers every element.
     pub(super) fn nonzero(self: &Arc<Self>, value: Operand, dtype: DType, failure: Error) -> Result<Array> {
         let storage = Storage::ready(self, self.checks.word(self.runtime())?);
-        let bit = self.checks.next_bit(failure, self.runtime().is_recording());
+        let bit = self.checks.next_bit(failure);
         storage.doubts.store(bit, Relaxed);
         let word = Operand::Target(Array { storage, dtype: DType::U64, layout: Layout::dense(&[]) });
         let operands = smallvec![value, word, Operand::Constant { bits: bit, dtype: DType::U64 }];

@@ -21,7 +21,7 @@ impl Backend {
         let (buffer, runtime) = (array.storage.compute()?, self.runtime());
         // All ones is a NaN in each float type.
         let byte = if dtype.is_float() { 0xFF } else { 0xCD };
-        runtime.untimed(|| runtime.fill(buffer, 0, buffer.bytes(), byte, 1, true))?;
+        runtime.fill(buffer, 0, buffer.bytes(), byte, 1, true)?;
         Ok(array)
     }
 

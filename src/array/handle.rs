@@ -8,7 +8,7 @@ use super::shape;
 use super::storage::Storage;
 use crate::base::text::byte_size;
 use crate::base::{DType, Error, ErrorKind, Result};
-use crate::runtime::{Buffer, Role, Use};
+use crate::runtime::{Buffer, Effect, Use};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -73,12 +73,12 @@ impl Array {
 
     /// Computes the array, and gives the bytes from its lowest element to its highest.
     pub fn for_reading(&self) -> Result<Use> {
-        Ok(use_of(self.storage.compute()?, self.dtype, &self.layout, Role::Read))
+        Ok(use_of(self.storage.compute()?, self.dtype, &self.layout, Effect::Read))
     }
 
     /// As [`Array::for_reading`], and also computes every pending array that needs the present values.
     pub fn for_writing(&self) -> Result<Use> {
-        Ok(use_of(self.storage.prepare_write()?, self.dtype, &self.layout, Role::Update))
+        Ok(use_of(self.storage.prepare_write()?, self.dtype, &self.layout, Effect::Update))
     }
 
     /// The array itself if it is dense, or else a dense copy. [`Array::assign`] writes one back.

@@ -8,6 +8,7 @@ use super::shape::{self, out_of_range};
 use super::{Array, Reduction, Term};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::fail;
+use crate::runtime::is_refused_read_back;
 use rustc_hash::FxBuildHasher;
 use smallvec::smallvec;
 use std::hash::BuildHasher;
@@ -141,17 +142,18 @@ impl Array {
         let (backend, length) = (self.backend(), shape[axis]);
         let view = (self.dtype, self.layout.offset, &self.layout.shape, &self.layout.strides);
         let check = FxBuildHasher.hash_one((view, length, backend.epoch.load(Relaxed))) | 1;
-        let is_recording = backend.runtime().is_recording();
-        if !is_recording && self.storage.checked_as_indices.load(Relaxed) == check {
+        if self.storage.checked_as_indices.load(Relaxed) == check {
             return Ok(());
         }
         let is_inside = Op::Code("$0 < 0 ? i64($0) >= -$1 : u64($0) < $1");
         let inside = backend.apply(is_inside, DType::Bool, smallvec![self.clone().into(), Operand::i64(length)])?;
-        if is_recording {
+        let all_inside = inside.clone().reduce_all(Reduction::All);
+        if all_inside.as_ref().is_err_and(is_refused_read_back) {
+            // There are no values to look at yet, so the check goes along with the work.
             let checked = backend.nonzero(inside.into(), DType::Bool, out_of_range("an index", axis, shape))?;
             return checked.reduce(Reduction::All, None, false)?.compute();
         }
-        if inside.clone().reduce_all(Reduction::All)? == Scalar::Bool(true) {
+        if all_inside? == Scalar::Bool(true) {
             self.storage.checked_as_indices.store(check, Relaxed);
             return Ok(());
         }

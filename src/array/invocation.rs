@@ -4,7 +4,7 @@ use super::Backend;
 use super::layout::Layout;
 use crate::base::{DType, Dim3, Result};
 use crate::device::Checks;
-use crate::runtime::{Buffer, Dispatch, Function, Mailbox, Role, Use};
+use crate::runtime::{Buffer, Dispatch, Effect, Function, Mailbox, Use};
 use smallvec::SmallVec;
 
 #[derive(Clone, Copy)]
@@ -48,15 +48,15 @@ impl Invocation {
     }
 
     /// A pointer to a whole buffer, or null.
-    pub fn buffer(&mut self, buffer: Option<&Buffer>, role: Role) {
+    pub fn buffer(&mut self, buffer: Option<&Buffer>, effect: Effect) {
         self.u64(buffer.map_or(0, Buffer::address));
-        self.uses.extend(buffer.map(|buffer| Use::whole(buffer, role)));
+        self.uses.extend(buffer.map(|buffer| Use::whole(buffer, effect)));
     }
 
     /// A pointer to a view's first element.
-    pub fn view(&mut self, buffer: &Buffer, dtype: DType, layout: &Layout, role: Role) {
+    pub fn view(&mut self, buffer: &Buffer, dtype: DType, layout: &Layout, effect: Effect) {
         self.u64(address_of(buffer, dtype, layout));
-        self.uses.push(use_of(buffer, dtype, layout, role));
+        self.uses.push(use_of(buffer, dtype, layout, effect));
     }
 
     pub fn mailbox(&mut self, mailbox: &Mailbox) {
@@ -76,6 +76,7 @@ impl Invocation {
             uses,
             textures: Vec::new(),
             checks,
+            footprint: false,
             caller: None,
         })
     }
@@ -87,7 +88,7 @@ pub fn address_of(buffer: &Buffer, dtype: DType, layout: &Layout) -> u64 {
 }
 
 /// The bytes from a view's lowest element to its highest.
-pub fn use_of(buffer: &Buffer, dtype: DType, layout: &Layout, role: Role) -> Use {
+pub fn use_of(buffer: &Buffer, dtype: DType, layout: &Layout, effect: Effect) -> Use {
     let extent = layout.extent();
-    Use::new(buffer, (extent.start * dtype.size()) as u64, (extent.len() * dtype.size()) as u64, role)
+    Use::new(buffer, (extent.start * dtype.size()) as u64, (extent.len() * dtype.size()) as u64, effect)
 }

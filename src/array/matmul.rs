@@ -8,7 +8,7 @@ use super::{Array, Reduction, shape};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::device::{Gemm, GemmOperand};
 use crate::fail;
-use crate::runtime::{Role, Use};
+use crate::runtime::{Effect, Use};
 
 /// As in `matmul.cu`.
 const SIDE: usize = 64;
@@ -96,14 +96,14 @@ fn multiply(left: Array, right: Array) -> Result<Array> {
         let ((a, reads_a), (b, reads_b)) = (left.for_library()?, right.for_library()?);
         let [batches, m, k, n] = [batches, m, k, n].map(|side| side as u64);
         let gemm = Gemm { dtype, m, n, k, batches, a, b, c: output.address() };
-        backend.runtime().matmul(gemm, &[reads_a, reads_b, Use::whole(output, Role::Fresh)])?;
+        backend.runtime().matmul(gemm, &[reads_a, reads_b, Use::whole(output, Effect::Fresh)])?;
     } else {
         let mut call = Variant::Matmul(dtype).invocation(&backend)?;
         for (factor, axes) in [(&left, [0, 1, 2]), (&right, [0, 2, 1])] {
-            call.view(factor.storage.compute()?, dtype, &factor.layout, Role::Read);
+            call.view(factor.storage.compute()?, dtype, &factor.layout, Effect::Read);
             axes.iter().for_each(|axis| call.u64(factor.layout.strides[*axis] as u64));
         }
-        call.buffer(Some(output), Role::Fresh);
+        call.buffer(Some(output), Effect::Fresh);
         [m, n, k].iter().for_each(|side| call.u64(*side as u64));
         call.run(&backend, Geometry::flat(batches * m.div_ceil(SIDE) * n.div_ceil(SIDE), THREADS))?;
     }

@@ -4,7 +4,7 @@ use super::invocation::Geometry;
 use super::standalone::{Radix, Variant};
 use super::{Array, shape};
 use crate::base::{DType, Result};
-use crate::runtime::{Buffer, Role};
+use crate::runtime::{Buffer, Effect};
 
 /// The entries that a block of `sort_short.cu` holds.
 const LONGEST_SHORT_ROW: usize = 2048;
@@ -51,9 +51,9 @@ impl Array {
         let (rows, padded) = (self.size() / self.row_length(), self.row_length().next_power_of_two());
         let entries = padded.max(512);
         let mut call = Variant::SortShort(self.dtype).invocation(backend)?;
-        call.view(self.storage.compute()?, self.dtype, &self.layout, Role::Read);
+        call.view(self.storage.compute()?, self.dtype, &self.layout, Effect::Read);
         for output in [Wanted::Values, Wanted::Places] {
-            call.buffer(result.storage.buffer().filter(|_| output == wanted), Role::Fresh);
+            call.buffer(result.storage.buffer().filter(|_| output == wanted), Effect::Fresh);
         }
         call.u64(rows as u64);
         call.u32(self.row_length());
@@ -78,26 +78,26 @@ impl Array {
 
         let (mut keys, mut places) = (self.clone(), None::<Buffer>);
         for shift in (0..8 * self.dtype.size()).step_by(8) {
-            let pass = |variant: Variant, buffers: &[(Option<&Buffer>, Role)]| {
+            let pass = |variant: Variant, buffers: &[(Option<&Buffer>, Effect)]| {
                 let mut call = variant.invocation(backend)?;
-                call.view(keys.storage.compute()?, keys.dtype, &keys.layout, Role::Read);
-                buffers.iter().for_each(|(buffer, role)| call.buffer(*buffer, *role));
+                call.view(keys.storage.compute()?, keys.dtype, &keys.layout, Effect::Read);
+                buffers.iter().for_each(|(buffer, effect)| call.buffer(*buffer, *effect));
                 call.u64(self.row_length() as u64);
                 call.u32(tiles);
                 call.u32(shift);
                 call.run(backend, geometry)
             };
             let counts = backend.uninitialized(DType::U32, &[geometry.grid[0] * DIGITS])?;
-            pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Role::Fresh)])?;
+            pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Effect::Fresh)])?;
             let ends = counts.running_sums(0, position)?;
             let moved_keys = backend.uninitialized(self.dtype, self.shape())?;
             let moved_places =
                 (wanted == Wanted::Places).then(|| backend.allocate(self.size() * position.size())).transpose()?;
             let buffers = [
-                (moved_keys.storage.buffer(), Role::Fresh),
-                (places.as_ref(), Role::Read),
-                (moved_places.as_ref(), Role::Fresh),
-                (ends.storage.buffer(), Role::Read),
+                (moved_keys.storage.buffer(), Effect::Fresh),
+                (places.as_ref(), Effect::Read),
+                (moved_places.as_ref(), Effect::Fresh),
+                (ends.storage.buffer(), Effect::Read),
             ];
             pass(scatter, &buffers)?;
             (keys, places) = (moved_keys, moved_places);

@@ -41,8 +41,9 @@ impl Console {
     /// Runs `work` and keeps back what it writes to [`Stream::Out`].
     pub fn capture<T>(&self, work: impl FnOnce() -> T) -> (T, String) {
         self.captures.lock().push(String::new());
+        let _end = scopeguard::guard((), |()| drop(self.captures.lock().pop()));
         let result = work();
-        (result, self.captures.lock().pop().unwrap_or_default())
+        (result, self.captures.lock().last_mut().map(std::mem::take).unwrap_or_default())
     }
 }
 

@@ -25,6 +25,7 @@ pub use declarations::Declaration;
 pub use machine_code::Resources;
 pub use nvrtc::serve_if_requested;
 pub use program::{CType, Field, Program, Signature, SymbolInfo};
+pub use signature::mangling::{qualified_name, variable_name};
 pub use unit::Unit;
 
 // The types that a caller of the compiler must name.

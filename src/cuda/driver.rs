@@ -3,8 +3,6 @@
 
 use crate::base::{Error, ErrorKind, Result};
 use cudarc::driver::{DriverError, sys::CUresult};
-use parking_lot::Mutex;
-use std::{fs::File, os::fd::IntoRawFd};
 
 /// Calls a driver function. The caller states why its arguments are sound.
 macro_rules! cu {
@@ -44,29 +42,4 @@ pub unsafe fn unbound<F: Copy>(name: &str) -> Result<F> {
     function
         .map(|function| *function)
         .map_err(|_| Error::new(ErrorKind::Device, format!("the NVIDIA driver lacks {name}")))
-}
-
-/// Sends what `wait` prints to `output`. The driver prints kernels' output through C's `stdout`, which Rust does not use.
-pub fn printing_to(output: &File, wait: impl FnOnce() -> Result<()>) -> Result<()> {
-    unsafe extern "C" {
-        static mut stdout: *mut libc::FILE;
-    }
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    let failure = |cause| Error::new(ErrorKind::Device, format!("cannot pass on what a kernel printed: {cause}"));
-    let descriptor = output.try_clone().map_err(failure)?.into_raw_fd();
-    // SAFETY: the stream owns the descriptor, and is closed only after `stdout`, which C lets programs assign, is put back.
-    unsafe {
-        let stream = libc::fdopen(descriptor, c"a".as_ptr());
-        if stream.is_null() {
-            return Err(failure(std::io::Error::last_os_error()));
-        }
-        let usual = (&raw mut stdout).replace(stream);
-        let waited = wait();
-        stdout = usual;
-        libc::fclose(stream);
-        // Whatever the driver has printed at another moment.
-        libc::fflush(usual);
-        waited
-    }
 }

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::memory::Allocation;
 use crate::base::{ErrorKind, Fault, Result};
 use crate::device::guarded::{self, Ranges, SCRATCH_BYTES, Setting};
-use crate::device::{Board, Image, Launch, Outcome, PRINTF_CALL_LIMIT, Span, Step};
+use crate::device::{Board, Image, Launch, Observations, PRINTF_CALL_LIMIT, Span, Step};
 use crate::ptx::guard::{self, Guarded, GuardedKernel, Record, State, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -67,7 +67,7 @@ impl Guards {
 
     /// The PTX to hand to the driver.
     pub fn instrument(&mut self, context: &Context, module: u32, image: &Image) -> Result<Arc<str>> {
-        self.heap_is_in_use |= image.ptx.contains("malloc");
+        self.heap_is_in_use |= image.facts.uses_heap;
         if !image.guarded {
             return Ok(image.ptx.clone());
         }
@@ -179,7 +179,7 @@ impl Guards {
     }
 
     /// Takes the fault and the count of dropped prints.
-    pub fn collect(&mut self, context: &Context, board: &Board) -> Outcome {
+    pub fn collect(&mut self, context: &Context, board: &Board) -> Observations {
         let fault = guarded::first_fault(board).map(|first| match self.logged(&first) {
             Some(Logged { step, launch, module, .. }) => guarded::decode(board, &first, *step, launch, &module.sites),
             None => {
@@ -194,6 +194,6 @@ impl Guards {
         self.live.clear();
         self.loose.clear();
         let dropped_prints = std::mem::take(&mut self.dropped_prints);
-        Outcome { faults: fault.into_iter().collect(), dropped_prints, ..Outcome::default() }
+        Observations { faults: fault.into_iter().collect(), dropped_prints, ..Observations::default() }
     }
 }

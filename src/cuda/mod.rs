@@ -8,6 +8,7 @@ mod driver;
 mod guards;
 mod memory;
 mod module;
+mod printing;
 mod queue;
 mod textures;
 mod timing;
@@ -15,7 +16,7 @@ mod timing;
 pub use discovery::{Discovery, describe, discover};
 
 use crate::base::{ErrorKind, Fault, Result};
-use crate::device::{Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Outcome, Span, Step, Trial};
+use crate::device::{Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Observations, Span, Step, Trial};
 use crate::fail;
 use batch::Batch;
 use blas::Blas;
@@ -84,7 +85,7 @@ impl Gpu {
 
     /// Readies the context for an image, and gives the PTX to load.
     fn adapt(&mut self, module: u32, image: &Image) -> Result<Arc<str>> {
-        if image.prints() && !std::mem::replace(&mut self.printf_buffer_is_set, true) {
+        if image.facts.prints && !std::mem::replace(&mut self.printf_buffer_is_set, true) {
             self.context.set_printf_buffer(PRINTF_BUFFER)?;
         }
         self.guards.instrument(&self.context, module, image)
@@ -136,7 +137,7 @@ impl Device for Gpu {
 
     fn load_many(&mut self, images: Vec<(u32, Image)>) -> Vec<u32> {
         // The linker treats calls differently, and what is timed must be what would run.
-        let images = images.into_iter().filter(|(_, image)| !image.ptx.contains("callseq"));
+        let images = images.into_iter().filter(|(_, image)| !image.facts.makes_calls);
         let adapted = images.filter_map(|(id, image)| Some((id, self.adapt(id, &image).ok()?, image)));
         let (adapted, make_current) = (adapted.collect::<Vec<_>>(), self.context.lender());
         let load = |(id, ptx, image): (u32, Arc<str>, Image)| {
@@ -185,7 +186,7 @@ impl Device for Gpu {
         Ok(())
     }
 
-    fn wait(&mut self) -> Result<Outcome> {
+    fn wait(&mut self) -> Result<Observations> {
         let finished =
             self.drain().and_then(|finished| if finished { self.flush_prints().map(|()| true) } else { Ok(false) });
         let board = self.attachments.board.board();

@@ -5,14 +5,14 @@ use super::context::Context;
 use super::driver::{cu, output};
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::{FunctionInfo, Image, Launch, Span};
+use crate::ptx::Facts;
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*, CUlaunchAttributeID::*};
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut as word};
 
 pub struct Module {
     handle: sys::CUmodule,
-    grid_syncing_kernels: Vec<String>,
-    prints: bool,
+    facts: Facts,
 }
 
 // SAFETY: a module belongs to its context, not to the thread that loaded it.
@@ -30,18 +30,9 @@ fn c_string(text: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error::new(ErrorKind::Compile, "the PTX holds a NUL character"))
 }
 
-fn grid_syncing_kernels(ptx: &str) -> Result<Vec<String>> {
-    if !ptx.contains("%envreg") {
-        return Ok(Vec::new());
-    }
-    let module = crate::ptx::parse(ptx)?;
-    let kernels = module.functions.iter().filter(|function| function.is_kernel && module.syncs_grid(function));
-    Ok(kernels.map(|kernel| kernel.name.clone()).collect())
-}
-
 impl Module {
     pub fn load(ptx: &str, image: &Image) -> Result<Self> {
-        let (text, grid_syncing_kernels) = (c_string(ptx)?, grid_syncing_kernels(ptx)?);
+        let text = c_string(ptx)?;
         let mut log = [0u8; 4096];
         let mut options = vec![CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values: Vec<*mut c_void> = vec![log.as_mut_ptr().cast(), word(log.len() - 1)];
@@ -56,7 +47,7 @@ impl Module {
         });
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         match loaded {
-            Ok(handle) => Ok(Self { handle, grid_syncing_kernels, prints: image.prints() }),
+            Ok(handle) => Ok(Self { handle, facts: image.facts.clone() }),
             Err(error) if log.is_empty() => Err(error),
             Err(_) => Err(Error::new(ErrorKind::Compile, "the driver refused the kernel's PTX")
                 .notes(log.lines().map(String::from))),
@@ -65,7 +56,7 @@ impl Module {
 
     /// As `load`, but through the linker, which unlike the loader compiles on several threads at once.
     pub fn link(ptx: &str, image: &Image) -> Result<Self> {
-        let (text, grid_syncing_kernels) = (c_string(ptx)?, grid_syncing_kernels(ptx)?);
+        let text = c_string(ptx)?;
         let (data, size) = (text.as_ptr().cast_mut().cast(), text.as_bytes_with_nul().len());
         let kind = sys::CUjitInputType::CU_JIT_INPUT_PTX;
         // SAFETY: the text is only read. The machine code belongs to the linker, which outlives the load.
@@ -76,7 +67,7 @@ impl Module {
                 .and_then(|code| output(|module| cu!(cuModuleLoadData(module, code))));
             cu!(cuLinkDestroy(linker)).and(loaded)?
         };
-        Ok(Self { handle, grid_syncing_kernels, prints: image.prints() })
+        Ok(Self { handle, facts: image.facts.clone() })
     }
 
     pub fn function(&self, module: u32, entry: &str) -> Result<Function> {
@@ -90,10 +81,10 @@ impl Module {
             static_smem: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?,
             local_bytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
             max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            cooperative: self.grid_syncing_kernels.iter().any(|name| name == entry),
+            cooperative: self.facts.grid_syncing_kernels.iter().any(|name| name == entry),
         };
         let dynamic_smem_allowed = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
-        Ok(Function { handle, module, info, prints: self.prints, dynamic_smem_allowed })
+        Ok(Function { handle, module, info, prints: self.facts.prints, dynamic_smem_allowed })
     }
 
     pub fn symbol(&self, name: &str) -> Result<Span> {

@@ -2,7 +2,7 @@
 
 use super::batch::Batch;
 use super::context::Graph;
-use super::{Gpu, driver};
+use super::{Gpu, printing};
 use crate::base::Result;
 use crate::device::{Action, BATCH, BUSY_WAIT, Checks, Launch, Step};
 use crate::fail;
@@ -185,7 +185,7 @@ impl Gpu {
     /// The driver hands over its `printf` buffer only in a real wait.
     pub(super) fn flush_prints(&mut self) -> Result<()> {
         if std::mem::take(&mut self.has_printed) {
-            driver::printing_to(&self.attachments.output, || self.context.synchronize())?;
+            printing::divert(&self.attachments.output, || self.context.synchronize())?;
             self.guards.count_prints()?;
         }
         Ok(())

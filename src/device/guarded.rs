@@ -15,9 +15,6 @@ const _: () = assert!(offset_of!(Board, report).is_multiple_of(16));
 /// Addresses below this come from null pointers.
 const NULL_ZONE: u64 = 1 << 20;
 
-/// An access of unknown origin is blamed on the nearest array, if it is at most this many bytes away.
-const NEARBY: u64 = 1 << 16;
-
 /// The memory that a launch may reach: sorted, disjoint `[start, end)` pairs.
 #[derive(Clone, Default, PartialEq)]
 pub struct Ranges(Vec<[u64; 2]>);
@@ -180,10 +177,10 @@ impl Target {
 fn nearest_target(record: &Record, space: Space, bounds: &[Bounds], first: &Touch, launch: &Launch) -> Target {
     let address = record.offsets[0];
     let targets: Vec<Target> = if bounds == [Bounds::Reachable] {
-        let spans = launch.regions.iter().map(|region| region.span).enumerate();
-        let regions =
-            spans.map(|(index, span)| Target::region(index, span, address.wrapping_sub_unsigned(span.address)));
-        regions.filter(|target| target.distance(first) <= Some(NEARBY)).collect()
+        let nearest = Span::nearest(launch.regions.iter().map(|region| region.span), address as u64);
+        let region =
+            |(index, span): (usize, Span)| Target::region(index, span, address.wrapping_sub_unsigned(span.address));
+        nearest.map(region).into_iter().collect()
     } else {
         bounds.iter().zip(record.offsets).filter_map(|(bounds, offset)| target(bounds, offset, launch)).collect()
     };

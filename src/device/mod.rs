@@ -14,6 +14,7 @@ pub use texture::{Edge, PITCH_ALIGNMENT, Sampling, TEXTURE_ALIGNMENT, Texture, T
 pub use trial::{Segment, Trial};
 
 use crate::base::{AccessKind, Fault, Result, SourceLine, Space};
+use crate::ptx::{self, Facts};
 use serde::{Deserialize, Serialize};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
@@ -45,25 +46,23 @@ pub struct Attachments {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Image {
     pub ptx: Arc<str>,
+    pub facts: Facts,
     /// Whether a device that does not check by itself adds guards.
     pub guarded: bool,
     pub max_registers: Option<u32>,
 }
 
 impl Image {
-    pub fn prints(&self) -> bool {
-        prints(&self.ptx)
+    /// Parses `ptx` for its facts.
+    pub fn new(ptx: Arc<str>, guarded: bool) -> Self {
+        let facts = ptx::parse(&ptx).map_or_else(|_| Facts::unknown(), |module| Facts::of(&module));
+        Self { ptx, facts, guarded, max_registers: None }
     }
-}
-
-/// Whether any kernel of a PTX module calls `printf`.
-pub fn prints(ptx: &str) -> bool {
-    ptx.contains("vprintf")
 }
 
 /// What happened since the last wait.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Observations {
     /// In order of discovery. A GPU knows only the first.
     pub faults: Vec<Fault>,
     /// The device ran nothing after the fault, and must be replaced.
@@ -72,6 +71,17 @@ pub struct Outcome {
     pub dropped_prints: u64,
     /// From launches with [`Checks::Traffic`], in order of first execution.
     pub traffic: Vec<TrafficRow>,
+    /// From launches that asked for one, on a device that can tell.
+    pub footprints: Vec<Footprint>,
+}
+
+/// The bytes of global memory that a launch touched, as sorted and merged spans.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Footprint {
+    pub step: u64,
+    pub reads: Vec<Span>,
+    pub writes: Vec<Span>,
+    pub atomics: Vec<Span>,
 }
 
 /// The memory requests of one kind that one source line made.
@@ -136,7 +146,7 @@ pub trait Device {
     fn record(&mut self, graph: u32, steps: Vec<Step>) -> Result<()>;
 
     /// Finishes all steps, with their output written, and lowers [`Board::faulted`].
-    fn wait(&mut self) -> Result<Outcome>;
+    fn wait(&mut self) -> Result<Observations>;
 
     /// The seconds that each sample took.
     fn time(&mut self, trial: &Trial) -> Result<Vec<f64>> {

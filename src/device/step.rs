@@ -57,6 +57,17 @@ impl Span {
     pub fn end(self) -> u64 {
         self.address + self.bytes
     }
+
+    pub fn contains(self, address: u64) -> bool {
+        (self.address..self.end()).contains(&address)
+    }
+
+    /// Which of `spans` an access of unknown origin was meant for: the nearest, if that is within 64 KiB.
+    pub fn nearest(spans: impl Iterator<Item = Self>, address: u64) -> Option<(usize, Self)> {
+        let distance =
+            |span: &Self| span.address.saturating_sub(address).max(address.saturating_sub(span.end().max(1) - 1));
+        spans.enumerate().filter(|(_, span)| distance(span) <= 1 << 16).min_by_key(|(_, span)| distance(span))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -72,6 +83,8 @@ pub struct Launch {
     pub regions: SmallVec<[Region; 4]>,
     pub textures: Vec<TextureArgument>,
     pub checks: Checks,
+    /// Whether the device should report a [`super::Footprint`].
+    pub footprint: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,7 +8,8 @@ use super::{checks, decode};
 use crate::base::text::byte_size;
 use crate::base::{Access, Dim3, Error, ErrorKind, Fault, Owner, Result, Space};
 use crate::device::{
-    Action, Attachments, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Outcome, PAGE, Span, Step,
+    Action, Attachments, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Observations, PAGE, Span,
+    Step,
 };
 use crate::{fail, ptx};
 use rustc_hash::FxHashMap;
@@ -290,7 +291,7 @@ impl Device for Emulator {
         Ok(())
     }
 
-    fn wait(&mut self) -> Result<Outcome> {
+    fn wait(&mut self) -> Result<Observations> {
         Ok(self.findings.take())
     }
 }

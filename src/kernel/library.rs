@@ -149,6 +149,11 @@ impl Library {
         runtime.symbol(&self.build(runtime, None)?.module, &symbol.ptx_name)
     }
 
+    /// Its bytes, for setting a part of it.
+    pub fn peek_symbol(&self, runtime: &Arc<Runtime>, symbol: &SymbolInfo) -> Result<Vec<u8>> {
+        runtime.peek_symbol(&self.build(runtime, None)?.module, &symbol.ptx_name)
+    }
+
     pub fn set_symbol(&self, runtime: &Arc<Runtime>, symbol: &SymbolInfo, value: Vec<u8>) -> Result<()> {
         self.build(runtime, None)?.assign(&symbol.ptx_name, &value)?;
         self.state.lock().assigned.insert(symbol.ptx_name.clone(), value);
@@ -158,11 +163,7 @@ impl Library {
 
 impl Build {
     fn assign(&self, ptx_name: &str, value: &[u8]) -> Result<()> {
-        let copy = self.runtime.unrecorded(|| {
-            let copy = self.runtime.allocate(value.len() as u64)?;
-            self.runtime.upload(&copy, 0, value).map(|()| copy)
-        })?;
-        self.runtime.set_symbol(&self.module, ptx_name, copy)
+        self.runtime.set_symbol(&self.module, ptx_name, self.runtime.constant(value)?)
     }
 }
 

@@ -2,14 +2,16 @@
 
 mod compiled;
 mod handle;
+mod launcher;
 mod library;
 mod limits;
 mod loader;
 mod occupancy;
 mod textures;
 
-pub use compiled::{Compiled, Packed, describe};
+pub use compiled::{Compiled, describe};
 pub use handle::Kernel;
+pub use launcher::{Launcher, Packed};
 pub use library::Library;
 pub use limits::Geometry;
 pub use loader::Loader;

@@ -4,7 +4,7 @@ use super::convert::{Converted, Pointer, Target};
 use crate::array::{Array, Backend, Term};
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::kernel::Packed;
-use crate::runtime::{Argument, Buffer, Role, Use};
+use crate::runtime::{Argument, Buffer, Effect, Use};
 use std::{num::NonZeroU32, sync::Arc};
 
 /// The dense copies that stand in for strided views.
@@ -50,7 +50,7 @@ impl<'a> Packer<'a> {
     fn place(&mut self, pointer: Pointer<'a>, param_offset: Option<u32>) -> Result<u64> {
         let Pointer { name, target, mut item_bytes, align, is_constant } = pointer;
         let usage = match target {
-            Target::Null => Use::whole(&Buffer::null(), Role::Read),
+            Target::Null => Use::whole(&Buffer::null(), Effect::Read),
             Target::Array(array) => self.array(array, is_constant, &name, align)?,
             Target::Texels { texels, number } => {
                 self.add(texels.for_reading()?, Argument { name, item_bytes, row_length: None });
@@ -86,7 +86,7 @@ impl<'a> Packer<'a> {
         let runtime = self.backend.runtime();
         let buffer = runtime.allocate(bytes.len() as u64)?;
         runtime.untimed(|| runtime.upload(&buffer, 0, bytes))?;
-        Ok(Use::whole(&buffer, Role::Read))
+        Ok(Use::whole(&buffer, Effect::Read))
     }
 
     fn array(&mut self, array: &'a Array, is_constant: bool, name: &str, align: u32) -> Result<Use> {

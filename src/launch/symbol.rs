@@ -9,7 +9,6 @@ use crate::base::{Result, Scalar};
 use crate::compile::CType;
 use crate::fail;
 use crate::kernel::Library;
-use crate::runtime::Buffer;
 use std::sync::Arc;
 
 /// The lengths of nested C arrays, and what the innermost holds.
@@ -22,22 +21,18 @@ fn unnest(mut ty: &CType) -> (Vec<usize>, &CType) {
     (lengths, ty)
 }
 
-fn download(backend: &Backend, buffer: &Buffer) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; buffer.bytes() as usize];
-    backend.runtime().download(buffer, 0, &mut bytes).map(|()| bytes)
-}
-
 pub fn symbol(library: &Library, backend: &Arc<Backend>, name: &str) -> Result<Value> {
     let symbol = library.symbol_info(backend.runtime(), name)?;
     let copy = library.symbol(backend.runtime(), &symbol)?;
     let (mut shape, item) = unnest(&symbol.ty);
+    copy.check_not_lost()?;
     match dtype_of(item).filter(|_| !shape.is_empty()) {
         Some(dtype) => {
             // An array of float4 gets a last axis of 4.
             shape.extend(Some(item.size() as usize / dtype.size()).filter(|&parts| parts > 1));
             Ok(Value::Array(Array::from_buffer(backend, copy, dtype, &shape)))
         }
-        None => Ok(decode(&symbol.ty, &download(backend, &copy)?)),
+        None => Ok(decode(&symbol.ty, &backend.runtime().peek(&copy)?)),
     }
 }
 
@@ -63,7 +58,7 @@ pub fn set_symbol(library: &Library, backend: &Arc<Backend>, name: &str, value: 
         fail!(Argument, "{name} has {room}, but got {given}");
     }
     if (bytes.len() as u64) < symbol.bytes {
-        let present = runtime.unrecorded(|| download(backend, &library.symbol(runtime, &symbol)?))?;
+        let present = library.peek_symbol(runtime, &symbol)?;
         bytes.extend_from_slice(&present[bytes.len()..]);
     }
     library.set_symbol(runtime, &symbol, bytes)

@@ -5,7 +5,7 @@ use super::samples::{Effort, Samples};
 use crate::array::Backend;
 use crate::base::{Error, Result, Table};
 use crate::device::{Action, DeviceKind};
-use crate::runtime::{Journal, Recording, Role};
+use crate::runtime::{Effect, Journal, Recording};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -68,7 +68,7 @@ impl GpuAids {
         let probes = Probes::new(runtime)?;
         let ballast = runtime.allocate((2 * runtime.info().l2_cache).next_multiple_of(WORD))?;
         runtime.fill(&ballast, 0, ballast.bytes(), 0, 4, false)?;
-        let evict = || probes.launch("evict", &[(&ballast, Role::Read)], &[ballast.bytes() / WORD]);
+        let evict = || probes.launch("evict", &[(&ballast, Effect::Read)], &[ballast.bytes() / WORD]);
         let ((), eviction) = runtime.record(false, evict)?;
         let ((), empty) = runtime.record(false, || probes.launch("nothing", &[], &[]))?;
         let empty = Samples::gather(Effort::QUICK, |count| runtime.time(journal, None, &empty, count))?;
@@ -92,7 +92,7 @@ impl<'a> Bench<'a> {
 
     /// Runs `work` to its end. What it returns is kept until then, so that an array expression is computed.
     pub fn run<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<Recording, E> {
-        let (_, recording) = self.backend.runtime().record(true, || self.start(work))?;
+        let (_, recording) = self.backend.record(true, || self.start(work))?;
         self.backend.wait()?;
         Ok(recording)
     }

@@ -2,7 +2,7 @@
 
 use crate::base::{Dim3, Result};
 use crate::device::Checks;
-use crate::runtime::{Buffer, Dispatch, Module, Role, Runtime, Use, Variant};
+use crate::runtime::{Buffer, Dispatch, Effect, Module, Runtime, Use, Variant};
 use std::sync::Arc;
 
 const BLOCK: u32 = 256;
@@ -22,7 +22,7 @@ impl Probes {
     }
 
     /// Each kernel takes its buffers, then its numbers, of which the first is the count of words.
-    pub fn launch(&self, name: &str, buffers: &[(&Buffer, Role)], numbers: &[u64]) -> Result<()> {
+    pub fn launch(&self, name: &str, buffers: &[(&Buffer, Effect)], numbers: &[u64]) -> Result<()> {
         let words = buffers.iter().map(|(buffer, _)| buffer.address()).chain(numbers.iter().copied());
         let blocks = numbers.first().map_or(1, |count| count.div_ceil(BLOCK.into()));
         self.runtime.launch(Dispatch {
@@ -31,9 +31,10 @@ impl Probes {
             block: Dim3::linear(if numbers.is_empty() { 1 } else { BLOCK }),
             dynamic_smem: 0,
             params: words.flat_map(u64::to_le_bytes).collect(),
-            uses: buffers.iter().map(|&(buffer, role)| Use::whole(buffer, role)).collect(),
+            uses: buffers.iter().map(|&(buffer, effect)| Use::whole(buffer, effect)).collect(),
             textures: Vec::new(),
             checks: Checks::Builtin,
+            footprint: false,
             caller: None,
         })
     }

@@ -37,7 +37,7 @@ impl TrafficLine {
     }
 
     pub fn source(&self) -> String {
-        let snippet = self.row.line.as_ref().and_then(|line| snippet_at(&self.kernel.program, line, ""));
+        let snippet = self.row.line.as_ref().and_then(|line| snippet_at(self.kernel.code.files(), line, ""));
         snippet.map(|snippet| snippet.text.trim().into()).unwrap_or_default()
     }
 

@@ -5,6 +5,10 @@ use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
+    /// The number in `.target sm_90`.
+    pub target: u32,
+    /// Where in the text the directives end that must come first.
+    pub header_end: usize,
     pub variables: Vec<Variable>,
     pub functions: Vec<Function>,
     /// The `.file` directives, by number.
@@ -12,6 +16,14 @@ pub struct Module {
 }
 
 impl Module {
+    pub fn kernel(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.is_kernel && function.name == name)
+    }
+
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction> {
+        self.functions.iter().flat_map(Function::instructions)
+    }
+
     /// The variable that a [`Symbol::Global`] or [`Symbol::Local`] in `body` stands for.
     pub fn variable<'a>(&'a self, body: &'a Body, symbol: Symbol) -> Option<&'a Variable> {
         match symbol {

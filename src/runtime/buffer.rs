@@ -1,7 +1,7 @@
 //! A piece of device memory, and what is known of its contents.
 
-use super::command::{Argument, Caller};
-use super::memory::Origin;
+use super::caller::{Argument, Caller};
+use super::pool::Block;
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::Span;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,6 +20,37 @@ struct Allocation {
     serial: u64,
     condition: Mutex<Condition>,
     origin: Origin,
+}
+
+/// What happens to a buffer's memory when its last handle goes.
+#[expect(dead_code, reason = "the fields are there to be dropped")]
+pub(super) enum Origin {
+    Pool(Block),
+    Recording(Loan),
+    Elsewhere,
+}
+
+/// The memory of a recording's temporaries. It is reused within the recording, and by nothing else while that lives.
+#[derive(Clone, Default)]
+pub(super) struct Lender(Arc<Mutex<Vec<Buffer>>>);
+
+pub(super) struct Loan {
+    block: Buffer,
+    lender: Lender,
+}
+
+impl Lender {
+    pub fn lend(&self, bytes: u64, allocate: impl FnOnce() -> Result<Buffer>) -> Result<Buffer> {
+        let spare = self.0.lock().extract_if(.., |block| block.bytes() == bytes).next();
+        let block = spare.map_or_else(allocate, Ok)?;
+        Ok(Buffer::new(block.span(), Origin::Recording(Loan { block, lender: self.clone() })))
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.lender.0.lock().push(self.block.clone());
+    }
 }
 
 #[derive(Clone, Default)]
@@ -55,7 +86,12 @@ impl Buffer {
 
     /// No bytes, at address 0.
     pub fn null() -> Self {
-        Self::new(Span::default(), Origin::Elsewhere)
+        Self::foreign(Span::default())
+    }
+
+    /// Memory that the runtime did not allocate, and will not free.
+    pub fn foreign(span: Span) -> Self {
+        Self::new(span, Origin::Elsewhere)
     }
 
     pub fn address(&self) -> u64 {

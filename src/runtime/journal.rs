@@ -1,21 +1,24 @@
-//! Undoing writes, so that an experiment can start again and again from the same arrays and module variables.
+//! The second stage: it copies what a command is about to overwrite, so that an experiment can start again and again
+//! from the same arrays and module variables.
 
-use super::buffer::{Condition, next_serial};
-use super::command::Command;
-use super::stream::Stream;
-use super::{Buffer, Module, Role, Runtime, State, Use};
+use super::buffer::{Buffer, Condition, next_serial};
+use super::command::{Command, Operation, Stage};
+use super::module::Module;
+use super::queue::Queue;
+use super::sandbox::Sandbox;
+use super::work::{Effect, Use, Work};
 use crate::base::Result;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-/// While it lives, each buffer that is older than it is copied before its first write.
-pub struct Journal<'a> {
-    runtime: &'a Runtime,
-    pub(super) depth: usize,
+pub(super) struct Journals {
+    /// The innermost is last.
+    open: Vec<Snapshots>,
+    pub next: Sandbox,
 }
 
 #[derive(Default)]
-pub struct Snapshots {
+struct Snapshots {
     first_new_serial: u64,
     by_serial: BTreeMap<u64, Snapshot>,
     /// A copy of each of a module's variables, from before its first launch.
@@ -30,98 +33,101 @@ struct Snapshot {
 }
 
 impl Snapshots {
-    pub(super) fn restorations(&self, stream: &mut Stream) -> Result<Vec<Command>> {
-        let buffers = self.by_serial.values().map(|it| Command::copy(it.original.address(), it.copy.span()));
-        Ok(buffers.chain(self.variable_restorations(stream)?).collect())
-    }
-
-    fn variable_restorations(&self, stream: &mut Stream) -> Result<Vec<Command>> {
-        let mut commands = vec![];
-        for (module, copies) in self.modules.iter().filter_map(|(module, copies)| Some((module.upgrade()?, copies))) {
-            for (name, copy) in module.variables.iter().zip(copies).filter(|(_, copy)| copy.loss().is_none()) {
-                commands.push(Command::copy(stream.locate(&module, name)?.address, copy.span()));
-            }
+    fn take_buffer(&mut self, buffer: &Buffer, next: &mut Sandbox) -> Result<()> {
+        if buffer.serial() < self.first_new_serial && !self.by_serial.contains_key(&buffer.serial()) {
+            let copy = next.allocate(buffer.bytes())?;
+            next.copy(Use::whole(&copy, Effect::Fresh), Use::whole(buffer, Effect::Read))?;
+            let snapshot = Snapshot { original: buffer.clone(), copy, condition: buffer.condition().clone() };
+            self.by_serial.insert(buffer.serial(), snapshot);
         }
-        Ok(commands)
+        Ok(())
+    }
+
+    fn take_variables(&mut self, module: &Arc<Module>, next: &mut Sandbox) -> Result<()> {
+        let key = Arc::downgrade(module);
+        if !self.modules.iter().any(|(known, _)| known.ptr_eq(&key)) {
+            let copies = module.variables.iter().map(|variable| {
+                let copy = next.allocate(variable.bytes)?;
+                next.issue(Operation::GetVariable(module, &variable.name), &[Use::whole(&copy, Effect::Fresh)])?;
+                Ok(copy)
+            });
+            self.modules.push((key, copies.collect::<Result<_>>()?));
+        }
+        Ok(())
+    }
+
+    /// Each variable's module and name, with its copy.
+    fn variables(&self) -> Vec<(Arc<Module>, Arc<str>, Buffer)> {
+        let live = self.modules.iter().filter_map(|(module, copies)| Some((module.upgrade()?, copies)));
+        let of_module = |(module, copies): (Arc<Module>, &Vec<Buffer>)| {
+            let named = module.variables.iter().zip(copies);
+            named.map(|(variable, copy)| (module.clone(), variable.name.clone(), copy.clone())).collect::<Vec<_>>()
+        };
+        live.flat_map(of_module).collect()
     }
 }
 
-impl Runtime {
-    pub fn journal(&self) -> Journal<'_> {
-        let journals = &mut self.state.lock().journals;
-        journals.push(Snapshots { first_new_serial: next_serial(), ..Snapshots::default() });
-        Journal { runtime: self, depth: journals.len() - 1 }
+impl Journals {
+    pub fn new(next: Sandbox) -> Self {
+        Self { open: vec![], next }
     }
-}
 
-impl Journal<'_> {
-    /// Puts back all that was written since the journal began. Pending readers of it must have been run.
-    pub fn restore(&self) -> Result<()> {
-        let state = &mut *self.runtime.state.lock();
-        let snapshots: Vec<Snapshot> = state.journals[self.depth].by_serial.values().cloned().collect();
+    /// Opens a journal, and returns its depth.
+    pub fn begin(&mut self) -> usize {
+        self.open.push(Snapshots { first_new_serial: next_serial(), ..Snapshots::default() });
+        self.open.len() - 1
+    }
+
+    pub fn end(&mut self, depth: usize) {
+        self.open.truncate(depth);
+    }
+
+    /// Puts back all that was written since the journal began.
+    pub fn restore(&mut self, depth: usize) -> Result<()> {
+        let snapshots: Vec<Snapshot> = self.open[depth].by_serial.values().cloned().collect();
         for Snapshot { original, copy, condition } in snapshots {
-            state.copy(Use::whole(&original, Role::Fresh), Use::whole(&copy, Role::Read))?;
+            self.copy(Use::whole(&original, Effect::Fresh), Use::whole(&copy, Effect::Read))?;
             if copy.loss().is_none() {
                 *original.condition() = condition;
             }
         }
-        let commands = state.journals[self.depth].variable_restorations(&mut state.stream)?;
-        commands.into_iter().try_for_each(|command| state.stream.run(command, &[]))
+        self.open[depth].variables().iter().try_for_each(|(module, name, copy)| {
+            self.next.issue(Operation::SetVariable(module, name), &[Use::whole(copy, Effect::Read)])
+        })
+    }
+
+    /// The same as bare steps, for a trial to run before each sample. They hold until a module changes its variant.
+    pub fn restoring_steps(&mut self, depth: usize) -> Result<Vec<Work>> {
+        let snapshots = &self.open[depth];
+        let mut steps: Vec<Work> =
+            snapshots.by_serial.values().map(|it| Work::copy(it.original.address(), it.copy.span(), &[])).collect();
+        for (module, name, copy) in snapshots.variables().iter().filter(|(.., copy)| copy.loss().is_none()) {
+            steps.push(Work::copy(self.next.queue().locate(module, name)?.address, copy.span(), &[]));
+        }
+        Ok(steps)
     }
 }
 
-impl Drop for Journal<'_> {
-    fn drop(&mut self) {
-        self.runtime.state.lock().journals.truncate(self.depth);
-    }
-}
-
-impl State {
-    /// A sandbox works on copies anyway.
-    fn open_journals(&self) -> std::ops::Range<usize> {
-        0..if self.sandbox.is_some() { 0 } else { self.journals.len() }
-    }
-
-    fn duplicate(&mut self, source: crate::device::Span, reads: Option<&Buffer>) -> Result<Buffer> {
-        let copy = self.allocate(source.bytes)?;
-        let mut uses = vec![Use::whole(&copy, Role::Fresh)];
-        uses.extend(reads.map(|buffer| Use::whole(buffer, Role::Read)));
-        let mut command = Command::copy(copy.address(), source);
-        if command.take_on(&uses)? {
-            self.stream.run(command, &uses)?;
-        }
-        Ok(copy)
-    }
-
-    pub(super) fn snapshot(&mut self, uses: &[Use]) -> Result<()> {
-        for depth in self.open_journals() {
-            for Use { buffer, .. } in uses.iter().filter(|usage| usage.role != Role::Read && usage.span.bytes > 0) {
-                let journal = &self.journals[depth];
-                if buffer.serial() < journal.first_new_serial && !journal.by_serial.contains_key(&buffer.serial()) {
-                    let copy = self.duplicate(buffer.span(), Some(buffer))?;
-                    let snapshot = Snapshot { original: buffer.clone(), copy, condition: buffer.condition().clone() };
-                    self.journals[depth].by_serial.insert(buffer.serial(), snapshot);
-                }
+impl Stage for Journals {
+    fn accept(&mut self, command: Command) -> Result<()> {
+        // A sandbox works on copies anyway.
+        let open = if self.next.is_active() { &mut [] } else { &mut self.open[..] };
+        for snapshots in open {
+            for usage in command.uses.iter().filter(|usage| usage.effect != Effect::Read && usage.span.bytes > 0) {
+                snapshots.take_buffer(&usage.buffer, &mut self.next)?;
+            }
+            if matches!(command.operation, Operation::Step(_) | Operation::Replay(..)) {
+                command.modules().try_for_each(|module| snapshots.take_variables(module, &mut self.next))?;
             }
         }
-        Ok(())
+        self.next.accept(command)
     }
 
-    pub(super) fn snapshot_variables(&mut self, command: &Command) -> Result<()> {
-        let Some(function) = command.function.as_ref().filter(|it| it.variables_owner().is_some()) else {
-            return Ok(());
-        };
-        let (module, key) = (function.module(), Arc::downgrade(function.module()));
-        for depth in self.open_journals() {
-            if !self.journals[depth].modules.iter().any(|(known, _)| known.ptr_eq(&key)) {
-                let copies = module.variables.iter().map(|name| {
-                    let variable = self.stream.locate(module, name)?;
-                    self.duplicate(variable, None)
-                });
-                let copies = copies.collect::<Result<_>>()?;
-                self.journals[depth].modules.push((key.clone(), copies));
-            }
-        }
-        Ok(())
+    fn allocate(&mut self, bytes: u64) -> Result<Buffer> {
+        self.next.allocate(bytes)
+    }
+
+    fn queue(&mut self) -> &mut Queue {
+        self.next.queue()
     }
 }

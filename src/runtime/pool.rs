@@ -1,9 +1,12 @@
 //! Which addresses hold what. Small blocks are carved from growing slabs, and a large one has a slab to itself, since a
-//! slab cannot be unmapped in part. The stream is in order, so a freed block can be handed out again at once.
+//! slab cannot be unmapped in part. Steps run in order, so a freed block can be handed out again at once.
 
 use crate::device::{PAGE, Span};
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 
 const LARGE: u64 = 16 << 20;
 const LARGEST_SHARED_SLAB: u64 = 256 << 20;
@@ -27,7 +30,28 @@ struct Slab {
     is_shared: bool,
 }
 
-pub fn is_large(bytes: u64) -> bool {
+/// A pool that blocks return to from any thread.
+pub struct Shared {
+    pub pool: Mutex<Pool>,
+    pub freed_large: SyncSender<()>,
+}
+
+/// Memory from a pool, which goes back when this is dropped.
+pub struct Block {
+    pub span: Span,
+    pub shared: Arc<Shared>,
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.shared.pool.lock().put_back(self.span);
+        if is_large(self.span.bytes) {
+            let _ = self.shared.freed_large.try_send(());
+        }
+    }
+}
+
+fn is_large(bytes: u64) -> bool {
     bytes >= LARGE
 }
 

@@ -1,16 +1,45 @@
 //! A device's fault in the user's names and numbers. Both devices' faults read the same.
 
+use super::blame::{Blame, Named};
 use super::buffer::{Condition, Writer};
-use super::command::{Caller, Entry, Role};
-use super::place::{Named, Place};
+use super::caller::Caller;
+use super::work::{Effect, Entry};
+use crate::base::Result;
 use crate::base::text::{count, listing};
 use crate::base::{AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness};
-use crate::compile::Program;
+use crate::compile::SourceFile;
+use std::sync::Arc;
+
+/// Something that went wrong, as data. Putting it into words may compile, so that waits until the lock is released.
+pub enum Incident {
+    /// `log` has the steps that were unfinished then. After a `fatal` fault, those behind it did not run.
+    Fault { fault: Fault, log: Arc<[Entry]>, fatal: bool },
+    /// The device had to be replaced, at the cost that the notes tell.
+    Restart { cause: Option<Box<Incident>>, notes: Vec<String> },
+}
+
+impl Incident {
+    pub fn describe(&self) -> Error {
+        match self {
+            Self::Fault { fault, log, fatal } => describe(fault, log, !fatal),
+            Self::Restart { cause, notes } => {
+                let unknown = || Error::new(ErrorKind::DeviceFault, "the device stopped working");
+                cause.as_ref().map_or_else(unknown, |cause| cause.describe()).notes(notes.iter().cloned())
+            }
+        }
+    }
+}
+
+/// The first incident as an error, which mentions the rest.
+pub fn raise(incidents: Vec<Incident>) -> Result<()> {
+    let errors = incidents.iter().map(Incident::describe);
+    errors.reduce(|first, then| first.note(format!("after that: {then}"))).map_or(Ok(()), Err)
+}
 
 /// The logged step with this id, among those of replays too.
 pub fn find_step(log: &[Entry], id: u64) -> Option<&Entry> {
     let replayed = log.iter().filter_map(|entry| entry.replayed.as_deref()).flatten();
-    log.iter().chain(replayed.map(|command| &command.entry)).find(|entry| entry.id == id)
+    log.iter().chain(replayed.map(|work| &work.entry)).find(|entry| entry.id == id)
 }
 
 /// Of a fault that the driver reports, only the first unfinished step is known. Our own kernels do not fault.
@@ -20,21 +49,21 @@ fn culprit<'a>(fault: &Fault, log: &'a [Entry]) -> Option<&'a Entry> {
         return exact;
     }
     let unfinished = log.iter().filter(|entry| entry.id >= fault.step);
-    let inside = |entry: &'a Entry| entry.replayed.iter().flat_map(|commands| commands.iter().map(|each| &each.entry));
+    let inside = |entry: &'a Entry| entry.replayed.iter().flat_map(|steps| steps.iter().map(|each| &each.entry));
     unfinished.flat_map(|entry| std::iter::once(entry).chain(inside(entry))).find(|entry| entry.caller.is_some())
 }
 
 /// `went_on` says that the steps behind the fault were run.
-pub fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
+fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
     let entry = culprit(fault, log);
-    let place = fault.access.as_ref().map(|access| Place::of(access, entry));
+    let blame = fault.access.as_ref().map(|access| Blame::of(access, entry));
     let Some((entry, caller)) = entry.and_then(|entry| Some((entry, entry.caller.as_ref()?))) else {
         return outside_launch(fault, entry);
     };
-    let mut error = Error::new(fault.kind, headline(fault, &caller.kernel.name, place.as_ref()));
+    let mut error = Error::new(fault.kind, headline(fault, &caller.kernel.name, blame.as_ref()));
     for witness in fault.other.iter().chain(&fault.witness) {
         let label = label(witness, fault.kind == ErrorKind::Race);
-        error = match witness.line.as_ref().and_then(|line| snippet_at(&caller.kernel.program, line, &label)) {
+        error = match witness.line.as_ref().and_then(|line| snippet_at(caller.kernel.code.files(), line, &label)) {
             Some(snippet) => error.snippet(snippet),
             None => error.note(label),
         };
@@ -45,7 +74,7 @@ pub fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
         error = error.notes(later_launches(log, entry.id));
     }
     let witness = fault.witness.as_ref();
-    error.notes(hint(fault, caller, place.as_ref())).origin(FaultOrigin {
+    error.notes(hint(fault, caller, blame.as_ref())).origin(FaultOrigin {
         kernel: caller.kernel.name.clone(),
         line: witness.and_then(|witness| Some(witness.line.as_ref()?.line)),
         thread: witness.map(|witness| witness.thread),
@@ -54,8 +83,8 @@ pub fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
 }
 
 /// The user's source at `line`, if it lies in one of their files.
-pub fn snippet_at(program: &Program, line: &SourceLine, label: &str) -> Option<Snippet> {
-    let file = program.files.iter().find(|file| file.ptx_name == line.file)?;
+pub fn snippet_at(files: &[SourceFile], line: &SourceLine, label: &str) -> Option<Snippet> {
+    let file = files.iter().find(|file| file.ptx_name == line.file)?;
     let text = file.text.lines().nth(line.line.checked_sub(1)? as usize)?.trim_end().into();
     Some(Snippet { file: file.display_name.clone(), line: line.line, column: line.column, text, label: label.into() })
 }
@@ -63,7 +92,7 @@ pub fn snippet_at(program: &Program, line: &SourceLine, label: &str) -> Option<S
 /// The arguments that a user's launch could write.
 pub fn written_names(entry: &Entry) -> Option<String> {
     let arguments = entry.caller.iter().flat_map(|caller| &caller.arguments).zip(&entry.touches);
-    let written = arguments.filter(|(_, touch)| touch.role != Role::Read && touch.span.bytes > 0);
+    let written = arguments.filter(|(_, touch)| touch.effect != Effect::Read && touch.span.bytes > 0);
     // The rows of a list go by the list's name.
     let mut names: Vec<_> = written.filter_map(|(argument, _)| argument.name.split('[').next()).collect();
     names.dedup();
@@ -97,20 +126,20 @@ fn label(witness: &Witness, with_action: bool) -> String {
     format!("thread {} of block {}{action}", witness.thread, witness.block)
 }
 
-fn headline(fault: &Fault, kernel: &str, place: Option<&Place>) -> String {
+fn headline(fault: &Fault, kernel: &str, blame: Option<&Blame>) -> String {
     let did = verb(fault.witness.as_ref().and_then(|witness| witness.action));
     let detail = &fault.detail;
-    match (fault.kind, place) {
-        (ErrorKind::OutOfBounds, Some(place)) => format!("{kernel} {did} {}", place.overrun()),
-        (ErrorKind::Misaligned, Some(place)) => {
-            let (bytes, element) = (place.access.bytes, place.spelt(place.index()));
+    match (fault.kind, blame) {
+        (ErrorKind::OutOfBounds, Some(blame)) => format!("{kernel} {did} {}", blame.overrun()),
+        (ErrorKind::Misaligned, Some(blame)) => {
+            let (bytes, element) = (blame.access.bytes, blame.spelt(blame.index()));
             format!("{kernel} {did} {bytes} bytes at once at {element}, whose address is not a multiple of {bytes}")
         }
-        (ErrorKind::Race, Some(place)) => {
-            format!("{kernel} has a race on {}: nothing orders two threads' accesses", place.spelt(place.index()))
+        (ErrorKind::Race, Some(blame)) => {
+            format!("{kernel} has a race on {}: nothing orders two threads' accesses", blame.spelt(blame.index()))
         }
-        (ErrorKind::Unwritten, Some(place)) => {
-            format!("{kernel} used {}, which nothing has written", place.spelt(place.index()))
+        (ErrorKind::Unwritten, Some(blame)) => {
+            format!("{kernel} used {}, which nothing has written", blame.spelt(blame.index()))
         }
         (ErrorKind::DeviceAssert, _) => format!("{kernel} failed an assertion: {detail}"),
         (ErrorKind::Unsupported, _) => format!("the emulator cannot run {kernel}: {detail}"),
@@ -120,23 +149,23 @@ fn headline(fault: &Fault, kernel: &str, place: Option<&Place>) -> String {
 }
 
 /// The usual cause, where the fault has one.
-fn hint(fault: &Fault, caller: &Caller, place: Option<&Place>) -> Option<String> {
+fn hint(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<String> {
     let same_block = fault.witness.as_ref().map(|one| one.block) == fault.other.as_ref().map(|other| other.block);
-    Some(match (fault.kind, place) {
-        (ErrorKind::OutOfBounds, Some(place)) => return overrun_hint(place, caller.threads),
+    Some(match (fault.kind, blame) {
+        (ErrorKind::OutOfBounds, Some(blame)) => return overrun_hint(blame, caller.threads),
         (ErrorKind::Misaligned, _) => "a float4 or another wide type must start at a multiple of its size".into(),
         (ErrorKind::Race, _) if !fault.detail.is_empty() => fault.detail.clone(),
-        (ErrorKind::Race, Some(place)) if same_block && place.access.space == Space::Shared => {
+        (ErrorKind::Race, Some(blame)) if same_block && blame.access.space == Space::Shared => {
             "is a __syncthreads() missing between the two, or a __syncwarp() within one warp?".into()
         }
         (ErrorKind::Race, _) if same_block => {
             "use an atomic such as atomicAdd, or put a __syncthreads() between".into()
         }
         (ErrorKind::Race, _) => "blocks run in any order: use an atomic such as atomicAdd, or a second launch".into(),
-        (ErrorKind::Unwritten, Some(place)) if place.access.space == Space::Shared => {
+        (ErrorKind::Unwritten, Some(blame)) if blame.access.space == Space::Shared => {
             "shared memory starts out undefined: is a store missing, or a __syncthreads() after it?".into()
         }
-        (ErrorKind::Unwritten, _) => "`empty` leaves an array unwritten, and `zeros` does not".into(),
+        (ErrorKind::Unwritten, _) => caller.kernel.code.advice_on_unwritten().into(),
         (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
             "a checked launch, or sanitize(|| …), can name the thread and the line".into()
@@ -145,13 +174,13 @@ fn hint(fault: &Fault, caller: &Caller, place: Option<&Place>) -> Option<String>
     })
 }
 
-fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
-    let (index, length) = (place.first_index_outside(), place.length());
-    Some(match place.access.owner {
+fn overrun_hint(blame: &Blame, threads: u64) -> Option<String> {
+    let (index, length) = (blame.first_index_outside(), blame.length());
+    Some(match blame.access.owner {
         Owner::DynamicShared { bytes, .. } => {
             format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
         }
-        _ if !place.is_near_named_memory() => return None,
+        _ if !blame.is_near_named_memory() => return None,
         _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
         Owner::Region(_) if threads > length && (index as u64) < threads => {
             format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
@@ -164,16 +193,16 @@ fn overrun_hint(place: &Place, threads: u64) -> Option<String> {
 /// A fault of a download or of one of our own kernels. All but a use of unwritten memory are our fault.
 fn outside_launch(fault: &Fault, entry: Option<&Entry>) -> Error {
     let (ErrorKind::Unwritten, Some(access)) = (fault.kind, &fault.access) else {
-        let place = fault.access.as_ref().map(|access| Place::of(access, entry));
-        return Error::new(fault.kind, headline(fault, "an array operation", place.as_ref()));
+        let blame = fault.access.as_ref().map(|access| Blame::of(access, entry));
+        return Error::new(fault.kind, headline(fault, "an array operation", blame.as_ref()));
     };
-    let place = Place::of(access, entry);
-    let touch = match place.access.owner {
+    let blame = Blame::of(access, entry);
+    let touch = match blame.access.owner {
         Owner::Region(index) => entry.and_then(|entry| entry.touches.get(index as usize)),
         _ => None,
     };
     let condition = touch.and_then(|touch| Some(touch.buffer.upgrade()?.condition().clone()));
-    let address = touch.map_or(0, |touch| touch.span.address.wrapping_add_signed(place.access.offset));
+    let address = touch.map_or(0, |touch| touch.span.address.wrapping_add_signed(blame.access.offset));
     match condition {
         Some(Condition::WrittenBy(writer)) if (writer.span.address..writer.span.end()).contains(&address) => {
             left_unwritten(&writer, address)

@@ -45,7 +45,7 @@ functions!(
         let backend = call.workspace.backend()?;
         backend.compute_pending()?;
         let before: Vec<Dynamic> = work.curry().iter().map(Dynamic::flatten_clone).collect();
-        let recorded = backend.runtime().record(false, || {
+        let recorded = backend.record(false, || {
             let result = call.invoke(&work, ())?;
             if before.iter().zip(work.curry()).any(|(was, is)| !holds_same_arrays(was, &is.flatten_clone())) {
                 return Err(rebinding().into());
@@ -66,7 +66,7 @@ functions!(
 
     /// Runs a recording once, or `times` times, without waiting for it.
     fn replay(_: &Call, graph: Graph, times: Option<u64>) -> Result<()> {
-        graph.backend.prepare_replay()?;
+        graph.backend.prepare_replay(&graph.recording)?;
         graph.backend.runtime().replay(&graph.recording, times.unwrap_or(1))
     }
 

@@ -1,23 +1,19 @@
 //! The parent's side of one worker, from its start to its end.
 
-use super::output::Output;
-use super::protocol::{Channel, Task, WORKER_ARGUMENT, broken};
-use super::ring::Ring;
-use super::{descriptors, server};
-use crate::base::{Environment, Error, ErrorKind, Result, Stream};
+use super::protocol::{Task, WORKER_ARGUMENT, broken};
+use super::server;
+use crate::base::{Environment, Error, ErrorKind, POLL_INTERVAL, Result, Stream};
+use crate::child::{Channel, Output, Process};
 use crate::device::HostMemory;
 use crate::fail;
 use rustix::process::{Resource, Rlimit};
 use serde::{Serialize, de::DeserializeOwned};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::{net::UnixStream, process::CommandExt};
-use std::process::{Child, Command};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-
-const POLL: Duration = Duration::from_millis(10);
 
 /// After an interrupt, work is given up once no step has finished for [`GRACE`], or at [`LONGEST_GRACE`].
 /// Work that ends by itself costs no restart and loses nothing.
@@ -42,7 +38,7 @@ struct Watch {
 }
 
 enum Host {
-    Process(Option<Child>),
+    Process(Process),
     Thread(JoinHandle<Result<()>>, Arc<AtomicBool>),
 }
 
@@ -55,37 +51,30 @@ impl Connection {
     }
 
     fn spawn(environment: &Environment, board: Arc<HostMemory>) -> std::io::Result<Self> {
-        let (socket, far_end) = UnixStream::pair()?;
-        let (requests, replies) = (Ring::create()?, Ring::create()?);
         let (output, diagnostics) = (Output::create()?, Output::create()?);
-        for descriptor in [requests.as_fd(), replies.as_fd(), board.as_fd(), output.writer()?.as_fd()] {
-            descriptors::send(&socket, descriptor)?;
-        }
         // Each slab of device memory is held by a descriptor.
         let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
         let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-        let host = match &environment.worker_program {
-            Some(program) => Host::Process(Some(
-                Command::new(program)
-                    .arg(WORKER_ARGUMENT)
-                    // One stream needs one connection, and the driver starts sooner without the others.
-                    .env("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-                    .stdin(OwnedFd::from(far_end))
-                    .stdout(output.writer()?)
-                    .stderr(diagnostics.writer()?)
-                    // Ctrl-C at the terminal is for the parent alone.
-                    .process_group(0)
-                    .spawn()?,
-            )),
+        let (host, channel) = match &environment.worker_program {
+            Some(program) => {
+                let mut command = Command::new(program);
+                // One stream needs one connection, and the driver starts sooner without the others.
+                command.env("CUDA_DEVICE_MAX_CONNECTIONS", "1").stdout(output.writer()?).stderr(diagnostics.writer()?);
+                // In a group of its own, Ctrl-C at the terminal does not reach it.
+                let (process, channel) = Process::spawn(command.process_group(0), WORKER_ARGUMENT)?;
+                (Host::Process(process), channel)
+            }
             None => {
-                let abandoned = Arc::new(AtomicBool::new(false));
+                let ((channel, far_end), abandoned) = (Channel::open()?, Arc::new(AtomicBool::new(false)));
                 let flag = abandoned.clone();
+                let serve = move || server::serve(Channel::accept(far_end).map_err(broken)?, Some(flag));
                 let thread = std::thread::Builder::new().name("rhai-cuda device".into()).stack_size(8 << 20);
-                Host::Thread(thread.spawn(move || server::serve(far_end, Some(flag)))?, abandoned)
+                (Host::Thread(thread.spawn(serve)?, abandoned), channel)
             }
         };
-        let watch = Watch { host, environment: environment.clone(), board, output, diagnostics };
-        Ok(Self { channel: Channel::new(socket, requests, replies), watch })
+        // These fail only if the worker has ended already, which the first wait for it explains.
+        let _ = channel.send_descriptor(&*board).and(channel.send_descriptor(output.writer()?));
+        Ok(Self { channel, watch: Watch { host, environment: environment.clone(), board, output, diagnostics } })
     }
 
     /// After an error from this or from [`Connection::receive`], the connection is good only for stopping.
@@ -102,8 +91,9 @@ impl Connection {
         self.channel.spin_for_messages(crate::device::BUSY_WAIT);
     }
 
-    pub fn socket(&self) -> &UnixStream {
-        &self.channel.socket
+    /// For passing descriptors.
+    pub fn channel(&self) -> &Channel {
+        &self.channel
     }
 
     /// Passes on what kernels have printed.
@@ -119,7 +109,7 @@ impl Connection {
     /// Tells the worker to end, without waiting for it.
     pub fn abandon(&mut self) {
         match &mut self.watch.host {
-            Host::Process(child) => drop(child.as_mut().map(Child::kill)),
+            Host::Process(process) => process.kill(),
             Host::Thread(_, abandoned) => abandoned.store(true, Relaxed),
         }
     }
@@ -127,7 +117,7 @@ impl Connection {
     /// Waits until an abandoned worker can no longer touch memory.
     pub fn await_end(&mut self) -> Result<()> {
         match &mut self.watch.host {
-            Host::Process(child) => drop(child.take().map(|mut child| child.wait())),
+            Host::Process(process) => drop(process.wait()),
             Host::Thread(thread, _) => {
                 let start = Instant::now();
                 while !thread.is_finished() {
@@ -146,12 +136,6 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.abandon();
-        // The driver takes a while to let a process go, which nobody should wait for.
-        if let Host::Process(child) = &mut self.watch.host
-            && let Some(mut child) = child.take()
-        {
-            let _ = std::thread::Builder::new().spawn(move || child.wait());
-        }
     }
 }
 
@@ -177,13 +161,13 @@ impl Watch {
                     return Err(interruption);
                 }
             }
-            Ok(Some(if has_ended { Duration::ZERO } else { POLL }))
+            Ok(Some(if has_ended { Duration::ZERO } else { POLL_INTERVAL }))
         }
     }
 
     fn death(&mut self) -> Option<Error> {
         let how = match &mut self.host {
-            Host::Process(child) => format!("process ended ({})", child.as_mut()?.try_wait().ok()??),
+            Host::Process(process) => format!("process ended ({})", process.status()?),
             Host::Thread(thread, _) => thread.is_finished().then(|| "thread ended".to_string())?,
         };
         Some(Error::new(ErrorKind::DeviceFault, format!("the device's worker {how}")))

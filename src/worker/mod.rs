@@ -5,11 +5,8 @@
 //! a new worker maps at the same addresses.
 
 mod connection;
-mod descriptors;
-mod output;
 mod protocol;
 mod proxy;
-mod ring;
 mod server;
 
 pub use protocol::DeviceChoice;

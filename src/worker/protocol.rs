@@ -1,10 +1,9 @@
 //! What the two processes say to each other.
 
-use super::ring::{Patience, Ring};
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::{DeviceId, DeviceInfo, Image, Span, Step, Trial};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use std::{os::unix::net::UnixStream, path::PathBuf, str::FromStr};
+use serde::{Deserialize, Serialize};
+use std::{path::PathBuf, str::FromStr};
 
 /// The first argument of a process that is to be a worker.
 pub const WORKER_ARGUMENT: &str = "--rhai-cuda-worker";
@@ -103,46 +102,6 @@ pub enum Request {
     LoadMatrixLibrary(PathBuf),
 }
 
-/// Messages go through the rings. The socket carries descriptors, and its closing ends the worker.
-pub struct Channel {
-    pub socket: UnixStream,
-    outgoing: Ring,
-    incoming: Ring,
-    scratch: Vec<u8>,
-}
-
 pub fn broken(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Device, format!("cannot reach the device's worker: {cause}"))
-}
-
-impl Channel {
-    pub fn new(socket: UnixStream, outgoing: Ring, incoming: Ring) -> Self {
-        Self { socket, outgoing, incoming, scratch: vec![] }
-    }
-
-    pub fn send(&mut self, message: &impl Serialize, patience: Patience) -> Result<()> {
-        let mut bytes = std::mem::take(&mut self.scratch);
-        bytes.clear();
-        bytes.extend([0; 8]);
-        self.scratch = postcard::to_extend(message, bytes).map_err(broken)?;
-        let length = self.scratch.len() - 8;
-        self.scratch[..8].copy_from_slice(&(length as u64).to_le_bytes());
-        self.outgoing.send(&self.scratch, patience)
-    }
-
-    pub fn spin_for_messages(&mut self, limit: std::time::Duration) {
-        self.incoming.spin = limit;
-    }
-
-    pub fn has_message(&mut self) -> bool {
-        self.incoming.has_bytes()
-    }
-
-    pub fn receive<T: DeserializeOwned>(&mut self, patience: Patience) -> Result<T> {
-        let mut length = [0; 8];
-        self.incoming.receive(&mut length, patience)?;
-        self.scratch.resize(u64::from_le_bytes(length) as usize, 0);
-        self.incoming.receive(&mut self.scratch, patience)?;
-        postcard::from_bytes(&self.scratch).map_err(broken)
-    }
 }

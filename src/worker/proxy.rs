@@ -1,11 +1,10 @@
 //! A device as the parent sees it: the same calls, on a worker that can be replaced.
 
 use super::connection::Connection;
-use super::descriptors;
 use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, broken};
-use super::ring::spin_until;
 use crate::base::{Environment, Error, Result};
-use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Outcome, Span, Step, Trial};
+use crate::child::spin_until;
+use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Observations, Span, Step, Trial};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
@@ -146,7 +145,7 @@ impl Proxy {
         let slabs: Vec<Span> = self.slabs.values().map(|(span, _)| *span).collect();
         slabs.into_iter().try_for_each(|span| match &self.slabs[&span.address].1 {
             Some(memory) => {
-                descriptors::send(self.connection.socket(), memory).map_err(broken)?;
+                self.connection.channel().send_descriptor(memory).map_err(broken)?;
                 self.call(&Request::AdoptMemory(span))
             }
             None => self.create_memory(span),
@@ -171,7 +170,7 @@ impl Proxy {
         self.send(&Request::Submit(step))
     }
 
-    pub fn wait(&mut self) -> Result<Outcome> {
+    pub fn wait(&mut self) -> Result<Observations> {
         let outcome = self.call(&Request::Wait);
         self.connection.forward_output();
         outcome
@@ -185,7 +184,7 @@ impl Proxy {
 
     pub fn create_memory(&mut self, span: Span) -> Result<()> {
         let exported: bool = self.call(&Request::CreateMemory(span))?;
-        let memory = exported.then(|| descriptors::receive(self.connection.socket())).transpose();
+        let memory = exported.then(|| self.connection.channel().receive_descriptor()).transpose();
         let memory = memory.map_err(|cause| self.go_down(broken(cause)))?;
         self.slabs.insert(span.address, (span, memory));
         Ok(())
@@ -210,7 +209,7 @@ impl Proxy {
             self.call(&Request::AttachBoard)?
         } else {
             self.make_ready()?;
-            descriptors::send(self.connection.socket(), memory.as_fd()).map_err(|cause| self.go_down(broken(cause)))?;
+            self.connection.channel().send_descriptor(memory.as_fd()).map_err(|cause| self.go_down(broken(cause)))?;
             self.call(&Request::Attach)?
         };
         self.loaded.attached.push((memory.clone(), address));

@@ -1,55 +1,33 @@
 //! The worker's side: requests in, calls of a device out.
 
-use super::descriptors;
-use super::protocol::{Channel, DeviceChoice, Found, GpuList, Request, Task, WORKER_ARGUMENT, broken};
-use super::ring::Ring;
+use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, WORKER_ARGUMENT, broken};
 use crate::base::{Error, ErrorKind, Fault, Result};
+use crate::child::{self, Channel};
 use crate::cuda::{self, Discovery, Gpu};
-use crate::device::{Attachments, BATCH, Device, DeviceId, HostMemory, Outcome, Step};
+use crate::device::{Attachments, BATCH, Device, DeviceId, HostMemory, Observations, Step};
 use crate::emulator::{self, Emulator};
 use crate::fail;
-use rustix::event::{PollFd, PollFlags};
 use serde::Serialize;
 use std::fs::File;
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
 use std::time::Duration;
 
 /// Serves as a worker and exits, if this process was started as one.
 pub fn serve_if_requested() {
-    if std::env::args_os().nth(1).is_none_or(|argument| argument != WORKER_ARGUMENT) {
-        return;
-    }
-    std::thread::spawn(exit_with_parent);
-    let served =
-        std::io::stdin().as_fd().try_clone_to_owned().map_err(broken).and_then(|socket| serve(socket.into(), None));
-    if let Err(error) = served {
+    let Some(channel) = child::channel_to_parent(WORKER_ARGUMENT, child::kill_this_process) else { return };
+    if let Err(error) = channel.map_err(broken).and_then(|channel| serve(channel, None)) {
         eprintln!("{error}");
     }
-    die();
-}
-
-/// The socket closes however the parent ends. `PDEATHSIG` would follow the thread that spawned us instead.
-fn exit_with_parent() {
-    let socket = std::io::stdin();
-    let _ = rustix::io::retry_on_intr(|| rustix::event::poll(&mut [PollFd::new(&socket, PollFlags::RDHUP)], None));
-    die();
-}
-
-/// An orderly exit would wait for the driver, and so for any endless kernel.
-fn die() {
-    let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+    child::kill_this_process();
 }
 
 /// Serves one task. A thread, which cannot be killed, is given a flag that ends it.
-pub fn serve(socket: UnixStream, abandoned: Option<Arc<AtomicBool>>) -> Result<()> {
-    let memory = || descriptors::receive(&socket).and_then(HostMemory::open).map_err(broken);
-    let (requests, replies, board) = (Ring::open(memory()?), Ring::open(memory()?), Arc::new(memory()?));
-    let output = File::from(descriptors::receive(&socket).map_err(broken)?);
+pub fn serve(channel: Channel, abandoned: Option<Arc<AtomicBool>>) -> Result<()> {
+    let board = Arc::new(channel.receive_descriptor().and_then(HostMemory::open).map_err(broken)?);
+    let output = File::from(channel.receive_descriptor().map_err(broken)?);
     let mut line = Line {
-        channel: Channel::new(socket, replies, requests),
+        channel,
         nap: abandoned.as_ref().map(|_| Duration::from_millis(200)),
         abandoned: abandoned.unwrap_or_default(),
     };
@@ -141,7 +119,7 @@ impl Server {
 
     fn handle(&mut self, request: Request) -> Result<()> {
         let Self { device, line, .. } = self;
-        let descriptor = |line: &Line| descriptors::receive(&line.channel.socket).map_err(broken);
+        let descriptor = |line: &Line| line.channel.receive_descriptor().map_err(broken);
         match request {
             Request::Submit(step) => {
                 self.backlog.push(step);
@@ -156,7 +134,7 @@ impl Server {
             }
             Request::Reserve { wanted, bytes } => line.reply(device.reserve(wanted, bytes)),
             Request::CreateMemory(span) => {
-                let send = |memory| descriptors::send(&line.channel.socket, memory).map_err(broken);
+                let send = |memory| line.channel.send_descriptor(memory).map_err(broken);
                 let exported = device.create_memory(span).and_then(|memory| memory.map(send).transpose());
                 line.reply(exported.map(|sent| sent.is_some()))
             }
@@ -191,7 +169,7 @@ impl Server {
         self.backlog.clear();
     }
 
-    fn wait(&mut self) -> Result<Outcome> {
+    fn wait(&mut self) -> Result<Observations> {
         let mut outcome = self.device.wait()?;
         // After a fault the driver refuses everything, and then the fault is the news.
         if let Some(refusal) = self.refusal.take().filter(|_| !outcome.fatal) {

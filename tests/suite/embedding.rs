@@ -143,3 +143,28 @@ fn two_engines_do_not_disturb_each_other() {
     second.finish().unwrap();
     assert_eq!((first_printed.lock().unwrap().as_str(), second_printed.lock().unwrap().as_str()), ("", "set 2\n"));
 }
+
+#[test]
+fn a_worker_of_another_version_is_refused() {
+    use std::os::unix::fs::PermissionsExt;
+    let path = std::env::temp_dir().join(format!("rhai-cuda-old-worker-{}", std::process::id()));
+    std::fs::write(&path, "#!/bin/sh\necho 'rhai-cuda 0.0.1' >&0\n").unwrap();
+    std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o755)).unwrap();
+    let error = engine_with(&builder().worker(&path).build()).run("sum(arange(3))").unwrap_err();
+    std::fs::remove_file(path).unwrap();
+    assert!(rhai_cuda::explain(&error).contains("another version"), "{error}");
+}
+
+#[test]
+fn a_panic_in_the_host_leaves_no_mode_behind() {
+    let (cuda, printed) = listening();
+    let mut engine = engine_with(&cuda);
+    engine.register_fn("boom", || -> () { panic!("in the host") });
+    for call in ["record", "bench", "sanitize", "capture"] {
+        let run = std::panic::AssertUnwindSafe(|| engine.run(&format!("{call}(|| boom())")));
+        assert!(std::panic::catch_unwind(run).is_err());
+        engine.run(&format!("{SET} set<<<1, 2>>>(zeros(1, \"i32\"), 3);")).unwrap();
+        assert_eq!(cuda.finish().unwrap_err().kind, ErrorKind::OutOfBounds, "after {call}");
+        assert!(std::mem::take(&mut *printed.lock().unwrap()).contains("set 3"), "after {call}");
+    }
+}

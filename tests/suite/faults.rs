@@ -134,3 +134,23 @@ fn with_timeout_keeps_its_faults_to_itself() {
         print(with_timeout(60, || 7));"#)
     .prints(&["out_of_bounds", "mine", "timeout", "7"]);
 }
+
+#[test]
+fn a_printf_of_more_than_32_arguments_is_named() {
+    let script = |count: usize| {
+        let (format, values) = ("%d%%".repeat(count), ", n".repeat(count));
+        format!("kernel(#\"__global__ void k(int n) {{\n printf(\"{format}\\n\"{values}); }}\"#)<<<1, 1>>>(7);")
+    };
+    run(&script(32)).prints(&[&"7%".repeat(32)]);
+    run(&script(33)).fails_with(&["k has a printf of 33 arguments, and CUDA takes 32", "2 |  printf("]);
+}
+
+#[test]
+fn words_in_a_path_do_not_change_the_checks() {
+    let source = "__global__ void k(long long* p) { **(int**)p = 1; }";
+    let script = r#"kernel("no_malloc/vprintf.nc.cu")<<<1, 1>>>(gpu([1 << 40], "i64")); synchronize();"#;
+    Folder::new()
+        .file("no_malloc/vprintf.nc.cu", source)
+        .run(script)
+        .fails_with(&["outside all memory that it was given"]);
+}

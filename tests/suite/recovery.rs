@@ -131,12 +131,48 @@ fn an_idle_session_uses_no_cpu_and_hands_memory_back() {
     eventually("the slab is given back", || processes::descriptors(session.id()).len() < with_slab);
     let ticks =
         || processes::children(session.id()).into_iter().chain([session.id()]).map(processes::cpu_ticks).sum::<u64>();
-    // The worker may still be unmapping the slab, which takes a busy GPU's driver a while.
-    eventually("half a second costs no CPU", || {
-        let before = ticks();
-        std::thread::sleep(Duration::from_millis(500));
-        ticks() - before <= 2
-    });
+    // The worker answers only once it has unmapped the slab, which takes a busy GPU's driver a while.
+    session.enter("mem_info();");
+    let before = ticks();
+    std::thread::sleep(Duration::from_millis(500));
+    assert!(ticks() - before <= 2, "half a second cost {} ticks", ticks() - before);
+}
+
+const COUNTER: &str = r#"let all = kernels(`__device__ int n; __device__ int table[2] = {4, 5};
+    __global__ void count(int* o) { *o = ++n + table[threadIdx.x]; }
+    __global__ void spin(volatile int* go) { while (!*go) {} }`);
+let o = zeros(1, "i32").compute();
+"#;
+
+#[test]
+fn variables_that_kernels_wrote_outlive_a_restart() {
+    run(&format!(
+        r#"{COUNTER} let go = zeros(1, "i32");
+        for round in 0..2 {{
+            for i in 0..3 {{ all.count<<<1, 1>>>(o); }}
+            try {{ with_timeout(0.2, || all.spin<<<1, 1>>>(go)); }} catch (e) {{ print(e.kind); }}
+            print(all.count.symbol("n"));
+        }}
+        all.count<<<1, 1>>>(o);
+        print(o[0]);"#
+    ))
+    .prints(&["timeout", "3", "timeout", "6", "11"]);
+}
+
+#[test]
+fn a_variable_written_since_the_last_wait_is_lost_and_never_reset() {
+    run(&format!(
+        r#"{COUNTER} let go = zeros(1, "i32").compute();
+        launch(all.spin, 1, 1, [ones(1, "i32")]);
+        try {{ with_timeout(0.5, || {{ all.count<<<1, 1>>>(o); all.spin<<<1, 1>>>(go); }}); }}
+        catch (e) {{ print(e.message.contains("variable n will raise")); }}
+        try {{ all.count.symbol("n"); }} catch (e) {{ print(e.kind); }}
+        try {{ all.count<<<1, 1>>>(o); }} catch (e) {{ print(e.kind, e.message.contains("set_symbol")); }}
+        all.count.set_symbol("n", 10);
+        all.count<<<1, 1>>>(o);
+        print(o[0]);"#
+    ))
+    .prints(&["true", "lost", "lost true", "15"]);
 }
 
 #[test]

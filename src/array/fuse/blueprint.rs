@@ -6,7 +6,7 @@ use crate::array::invocation::Invocation;
 use crate::array::reduce::Reduction;
 use crate::base::{DType, Result};
 use crate::device::Checks;
-use crate::runtime::{Function, Role};
+use crate::runtime::{Effect, Function};
 use smallvec::SmallVec;
 use std::{borrow::Cow, fmt};
 
@@ -187,14 +187,14 @@ impl Formula<'_> {
         blueprint.for_each_field(|field| call.u64(space.value_of(field)));
         for input in &self.inputs {
             match &input.buffer {
-                Some(buffer) => call.view(buffer, input.dtype, &input.layout, Role::Read),
+                Some(buffer) => call.view(buffer, input.dtype, &input.layout, Effect::Read),
                 None => call.u64(input.layout.offset as u64),
             }
         }
         self.constants.iter().for_each(|bits| call.u64(*bits));
         call.uses.extend(self.tables.iter().cloned());
         if method.is_guarded {
-            call.buffer(Some(&self.backend.checks.word(self.backend.runtime())?), Role::Read);
+            call.buffer(Some(&self.backend.checks.word(self.backend.runtime())?), Effect::Read);
             call.u64(self.doubts);
         }
         Ok(call)

@@ -7,7 +7,7 @@ use crate::array::invocation::{Geometry, Invocation, address_of, use_of};
 use crate::array::layout::Layout;
 use crate::base::{DType, Result};
 use crate::device::{DeviceInfo, DeviceKind};
-use crate::runtime::{Buffer, Function, Role, Runtime};
+use crate::runtime::{Buffer, Effect, Function, Runtime};
 use bytemuck::{Pod, Zeroable};
 use std::sync::OnceLock;
 
@@ -82,10 +82,10 @@ struct Program {
 
 impl Formula<'_> {
     /// As [`Formula::store`], unless the formula needs a kernel of its own. `order` lists the axes from the outermost.
-    pub fn evaluate(&self, buffer: &Buffer, output: Output, role: Role, order: &[usize]) -> Option<Result<()>> {
+    pub fn evaluate(&self, buffer: &Buffer, output: Output, effect: Effect, order: &[usize]) -> Option<Result<()>> {
         let (evaluators, runtime) = (&self.backend.evaluators, self.backend.runtime());
         // What is replayed or timed is worth compiling, and steps that run one at a time are the reference in tests.
-        if !self.backend.fuses() || runtime.keeps_commands() {
+        if !self.backend.fuses() || self.backend.will_repeat() {
             return None;
         }
         let dtype = self.steps.iter().map(|step| step.dtype).find(|dtype| *dtype != DType::Bool).unwrap_or(TYPES[0]);
@@ -98,9 +98,9 @@ impl Formula<'_> {
             let mut call = Invocation::new(function);
             call.structure(&program);
             for (input, buffer) in self.inputs.iter().filter_map(|input| Some((input, input.buffer.as_ref()?))) {
-                call.uses.push(use_of(buffer, input.dtype, &input.layout, Role::Read));
+                call.uses.push(use_of(buffer, input.dtype, &input.layout, Effect::Read));
             }
-            call.uses.push(use_of(buffer, output.dtype, output.layout, role));
+            call.uses.push(use_of(buffer, output.dtype, output.layout, effect));
             call.run(self.backend, Geometry::flat(self.size().div_ceil(THREADS), THREADS))
         }))
     }

@@ -6,7 +6,7 @@ use crate::array::recipe::{Op, Operand, Recipe};
 use crate::array::storage::Storage;
 use crate::array::{Array, Backend};
 use crate::base::{DType, Result};
-use crate::runtime::{Buffer, Role, Use};
+use crate::runtime::{Buffer, Effect, Use};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -129,7 +129,7 @@ impl<'a> Formula<'a> {
             input
                 .buffer
                 .as_ref()
-                .is_some_and(|buffer| meets(&use_of(buffer, input.dtype, &input.layout, Role::Read)) && !is_target)
+                .is_some_and(|buffer| meets(&use_of(buffer, input.dtype, &input.layout, Effect::Read)) && !is_target)
         };
         self.tables.iter().any(meets) || self.inputs.iter().any(clashes)
     }
@@ -154,8 +154,8 @@ impl<'a> Formula<'a> {
                 Operand::Array(array) => self.add_view(array, layouts.next().unwrap_or(&array.layout))?,
                 Operand::Position(own) => self.add_input(None, DType::I64, layouts.next().unwrap_or(own)),
                 Operand::Constant { bits, dtype } => self.add_constant(*bits, *dtype, StepKind::Constant),
-                Operand::Table(array) => self.add_table(array, Role::Read)?,
-                Operand::Target(array) => self.add_table(array, Role::Update)?,
+                Operand::Table(array) => self.add_table(array, Effect::Read)?,
+                Operand::Target(array) => self.add_table(array, Effect::Update)?,
             });
         }
         Ok(match arguments[..] {
@@ -169,10 +169,10 @@ impl<'a> Formula<'a> {
         self.push(dtype, kind)
     }
 
-    fn add_table(&mut self, array: &Array, role: Role) -> Result<StepId> {
+    fn add_table(&mut self, array: &Array, effect: Effect) -> Result<StepId> {
         let buffer = self.computed(&array.storage)?;
         let address = buffer.address();
-        self.tables.push(use_of(buffer, array.dtype, &array.layout, role));
+        self.tables.push(use_of(buffer, array.dtype, &array.layout, effect));
         Ok(self.add_constant(address, array.dtype, StepKind::Pointer))
     }
 

@@ -5,7 +5,7 @@ use super::formula::Formula;
 use super::space::Space;
 use crate::array::invocation::Geometry;
 use crate::base::Result;
-use crate::runtime::{Buffer, Role};
+use crate::runtime::{Buffer, Effect};
 
 const THREADS: usize = 512;
 const MOST_SHARED_BINS: usize = 8192;
@@ -18,7 +18,7 @@ impl Formula<'_> {
         let method @ Method { width, unroll, .. } =
             self.walk(Algorithm::Histogram { in_shared }, space.widest_pack(self, None).min(8));
         let mut call = self.invocation(&space, method)?;
-        call.buffer(Some(counts), Role::Update);
+        call.buffer(Some(counts), Effect::Update);
         call.u32(bins);
         // A block counts in 32 bits, which its share must not overflow.
         let enough = (self.backend.resident_threads() / THREADS).max(space.columns.div_ceil(1 << 31));

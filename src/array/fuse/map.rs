@@ -6,7 +6,7 @@ use super::space::{Output, Space};
 use crate::array::invocation::Geometry;
 use crate::array::layout::Shape;
 use crate::base::Result;
-use crate::runtime::{Buffer, Role};
+use crate::runtime::{Buffer, Effect};
 use std::cmp::Reverse;
 
 const THREADS: usize = 256;
@@ -23,8 +23,8 @@ struct Choice {
 
 impl Formula<'_> {
     /// Stores the elements in a view of `buffer`, which shares no memory with an input unless it is that very input.
-    pub fn store(&self, buffer: &Buffer, output: Output, role: Role) -> Result<()> {
-        let is_guarded = role == Role::Update && self.doubts != 0;
+    pub fn store(&self, buffer: &Buffer, output: Output, effect: Effect) -> Result<()> {
+        let is_guarded = effect == Effect::Update && self.doubts != 0;
         if !is_guarded && let Some(result) = self.store_without_kernel(buffer, output) {
             return result;
         }
@@ -32,7 +32,7 @@ impl Formula<'_> {
         order.sort_by_key(|axis| Reverse(output.layout.strides[*axis].unsigned_abs()));
         let (backend, limits) = (self.backend, self.backend.evaluators.limits);
         let evaluate_up_to = |most| match !is_guarded && self.size() <= most {
-            true => self.evaluate(buffer, output, role, &order),
+            true => self.evaluate(buffer, output, effect, &order),
             false => None,
         };
         if let Some(result) = evaluate_up_to(limits.always) {
@@ -53,7 +53,7 @@ impl Formula<'_> {
         }
         let function = compiled.map_or_else(|| backend.fused.get(&blueprint, backend.runtime()), Ok)?;
         let mut call = self.invocation_of(function, &blueprint, &choice.space)?;
-        call.view(buffer, output.dtype, output.layout, role);
+        call.view(buffer, output.dtype, output.layout, effect);
         choice.extra.into_iter().flatten().for_each(|value| call.u32(value));
         call.run(backend, choice.geometry)
     }

@@ -27,7 +27,7 @@ pub use space::Output;
 use super::recipe::{Op, Operand, Recipe};
 use super::storage::Storage;
 use crate::base::Result;
-use crate::runtime::{Buffer, Role};
+use crate::runtime::{Buffer, Effect};
 use std::sync::Arc;
 
 /// Starts the work that gives `storage` its values.
@@ -47,7 +47,7 @@ pub fn run(storage: &Arc<Storage>, recipe: &Recipe) -> Result<Buffer> {
     let mut formula = Formula::new(backend, &layout.shape);
     formula.set_recipe(recipe, true)?;
     let buffer = allocate()?;
-    formula.store(&buffer, Output { dtype: recipe.dtype, layout }, Role::Fresh)?;
+    formula.store(&buffer, Output { dtype: recipe.dtype, layout }, Effect::Fresh)?;
     backend.checks.doubt(storage, formula.doubts);
     Ok(buffer)
 }

@@ -7,7 +7,7 @@ use crate::array::invocation::{Geometry, Invocation};
 use crate::array::layout::Shape;
 use crate::array::reduce::Reduction;
 use crate::base::{DType, Result};
-use crate::runtime::{Buffer, Mailbox, Role};
+use crate::runtime::{Buffer, Effect, Mailbox};
 use std::cmp::Reverse;
 
 const THREADS: usize = 256;
@@ -75,7 +75,7 @@ impl Formula<'_> {
         let (width, rows_each) = (space.widest_whole_pack(self, None), (LONGEST_SHORT_ROW / space.columns).min(4));
         let algorithm = Algorithm::ReduceShort { reduction, result, rows_each };
         let mut call = self.invocation(space, Method::new(algorithm, width, space.columns / width))?;
-        call.buffer(Some(buffer), Role::Fresh);
+        call.buffer(Some(buffer), Effect::Fresh);
         call.run(self.backend, Geometry::flat(space.rows.div_ceil(THREADS * rows_each), THREADS))
     }
 
@@ -137,10 +137,10 @@ impl Formula<'_> {
             }
             match destination {
                 _ if !is_last => call.u64(0),
-                Destination::Buffer(buffer) => call.buffer(Some(buffer), Role::Fresh),
+                Destination::Buffer(buffer) => call.buffer(Some(buffer), Effect::Fresh),
                 Destination::Host(mailbox) => call.mailbox(mailbox),
             }
-            call.buffer(partials.as_ref(), if is_last { Role::Read } else { Role::Fresh });
+            call.buffer(partials.as_ref(), if is_last { Effect::Read } else { Effect::Fresh });
             call.u32(to_merge);
             if matches!(method.algorithm, Algorithm::ReduceRows { .. }) {
                 call.u32(if let Destination::Host(mailbox) = destination { mailbox.ticket as usize } else { 0 });

@@ -6,7 +6,7 @@ use super::space::{Output, Space};
 use crate::array::invocation::Geometry;
 
 use crate::base::Result;
-use crate::runtime::{Buffer, Role};
+use crate::runtime::{Buffer, Effect};
 
 impl Formula<'_> {
     /// Stores the running sums along `axis` in a fresh buffer.
@@ -37,8 +37,8 @@ impl Formula<'_> {
             (tiles > 1).then(|| self.backend.allocate_zeroed(space.rows * tiles * NOTICE_BYTES)).transpose()?;
         let mut call =
             self.invocation(space, Method::new(Algorithm::ScanRows { result: output.dtype }, width, unroll))?;
-        call.buffer(Some(buffer), Role::Fresh);
-        call.buffer(notices.as_ref(), Role::Update);
+        call.buffer(Some(buffer), Effect::Fresh);
+        call.buffer(notices.as_ref(), Effect::Update);
         call.u32(tiles);
         let grid = [tiles * space.rows.div_ceil(rows_per_block), 1];
         call.run(self.backend, Geometry { grid, block: [threads, rows_per_block], shared: 0 })
@@ -53,9 +53,9 @@ impl Formula<'_> {
         let bands = space.rows.div_ceil(band_rows);
         let sums = (bands > 1).then(|| self.backend.allocate(bands * space.columns * TOTAL_BYTES)).transpose()?;
         let threads = space.columns.next_multiple_of(32).min(256);
-        let launch = |out: Option<&Buffer>, sums_role: Role| {
+        let launch = |out: Option<&Buffer>, sums_role: Effect| {
             let mut call = self.invocation(space, method)?;
-            call.buffer(out, Role::Fresh);
+            call.buffer(out, Effect::Fresh);
             call.buffer(sums.as_ref(), sums_role);
             call.u64(band_rows as u64);
             call.run(
@@ -64,8 +64,8 @@ impl Formula<'_> {
             )
         };
         if bands > 1 {
-            launch(None, Role::Fresh)?;
+            launch(None, Effect::Fresh)?;
         }
-        launch(Some(buffer), Role::Read)
+        launch(Some(buffer), Effect::Read)
     }
 }

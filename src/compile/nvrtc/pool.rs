@@ -74,7 +74,7 @@ impl Pool {
         state.waiting.retain(|&waiting| waiting != this);
         may_go_on?;
         state.running += 1;
-        state.idle.retain(Helper::is_alive);
+        state.idle.retain_mut(Helper::is_alive);
         let prepared = state.idle.iter().rposition(|helper| helper.has_precompiled(job));
         Ok(prepared.map(|index| state.idle.remove(index)).or_else(|| state.idle.pop()))
     }

@@ -1,7 +1,7 @@
 //! What has gone wrong since the last wait.
 
 use crate::base::{ErrorKind, Fault};
-use crate::device::{HostMemory, Outcome};
+use crate::device::{HostMemory, Observations};
 use crate::emulator::code::Pc;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ const FAULTS_PER_STEP: usize = 32;
 const FAULTS_PER_WAIT: usize = 256;
 
 pub struct Findings {
-    pub outcome: Outcome,
+    pub outcome: Observations,
     /// Whether a fault has ended a thread of this step. What that thread left undone is then no fault of its own.
     pub threads_ended: bool,
     pub step: u64,
@@ -68,11 +68,11 @@ impl Findings {
         }
     }
 
-    pub fn take(&mut self) -> Outcome {
+    pub fn take(&mut self) -> Observations {
         self.board.board().faulted.store(0, SeqCst);
         self.traffic_kernels.clear();
         let fatal = self.outcome.fatal;
-        std::mem::replace(&mut self.outcome, Outcome { fatal, ..Outcome::default() })
+        std::mem::replace(&mut self.outcome, Observations { fatal, ..Observations::default() })
     }
 }
 

@@ -9,7 +9,7 @@ use crate::device::{DeviceInfo, DeviceKind};
 use crate::measure::probes::{Probes, WORD};
 use crate::measure::samples::Samples;
 use crate::measure::{Bench, Effort, Workload, seconds};
-use crate::runtime::{Buffer, Role, Starting};
+use crate::runtime::{Buffer, Effect, Starting};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -90,7 +90,7 @@ fn verified_kernel(Patient { backend, probes, .. }: &Patient) -> Result<Finding>
     const COUNT: usize = 100_000;
     let mut got = vec![0f32; COUNT];
     let squares = backend.runtime().allocate(size_of_val(&got[..]) as u64)?;
-    probes.launch("squares", &[(&squares, Role::Fresh)], &[COUNT as u64])?;
+    probes.launch("squares", &[(&squares, Effect::Fresh)], &[COUNT as u64])?;
     backend.runtime().download(&squares, 0, bytemuck::cast_slice_mut(&mut got))?;
     let wrong = got.iter().enumerate().filter(|&(i, &square)| square != i as f32 * i as f32).count();
     let trouble = (wrong > 0).then_some((Status::Fail, "take this GPU out of use"));
@@ -115,12 +115,12 @@ fn memory_test(Patient { backend, probes, .. }: &Patient) -> Result<Finding> {
     let pieces = take_memory(backend)?;
     for flip in [0, u32::MAX.into()] {
         for piece in &pieces {
-            probes.launch("write_pattern", &[(piece, Role::Fresh)], &[piece.bytes() / WORD, flip])?;
+            probes.launch("write_pattern", &[(piece, Effect::Fresh)], &[piece.bytes() / WORD, flip])?;
         }
         for piece in &pieces {
             probes.launch(
                 "count_damage",
-                &[(&counter, Role::Update), (piece, Role::Read)],
+                &[(&counter, Effect::Update), (piece, Effect::Read)],
                 &[piece.bytes() / WORD, flip],
             )?;
         }
@@ -142,8 +142,8 @@ fn device_bandwidth(Patient { backend, probes, .. }: &Patient) -> Result<Finding
     let runtime = backend.runtime();
     let bench = Bench::new(backend, Effort::QUICK)?;
     let (to, from) = (runtime.allocate(TRANSFER)?, runtime.allocate(TRANSFER)?);
-    probes.launch("write_pattern", &[(&from, Role::Fresh)], &[TRANSFER / WORD, 0])?;
-    let copy = || probes.launch("copy", &[(&to, Role::Fresh), (&from, Role::Read)], &[TRANSFER / WORD]);
+    probes.launch("write_pattern", &[(&from, Effect::Fresh)], &[TRANSFER / WORD, 0])?;
+    let copy = || probes.launch("copy", &[(&to, Effect::Fresh), (&from, Effect::Read)], &[TRANSFER / WORD]);
     let time = bench.time(&bench.run(copy)?, &Workload::default(), copy)?.median;
     let (seen, is_low) = against_peak(2.0 * TRANSFER as f64 / time, runtime.info().peak_bandwidth, LOW_DEVICE_SHARE);
     Ok((seen, is_low.then_some((Status::Warn, "look for throttling or a lowered memory clock in nvidia-smi -q"))))

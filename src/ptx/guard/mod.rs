@@ -69,18 +69,28 @@ pub struct Touch {
     pub line: Option<SourceLine>,
 }
 
-/// Starting early wins back in a graph what the guards cost a small kernel. It takes compute capability 9.0. Loads of
-/// memory that is taken to be constant could be moved above the wait, so a module with any does without.
-fn can_await_predecessor(ptx: &str) -> bool {
-    let target = ptx.split_once(".target sm_").and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next());
-    target.and_then(|number| number.parse::<u32>().ok()).is_some_and(|number| number >= 90)
-        && ![".nc", ".const", "ldu.", "tex.", "griddepcontrol"].iter().any(|word| ptx.contains(word))
+/// Programmatic dependent launch overlaps a kernel's start with the previous one's end, which hides the guards' cost in
+/// a graph. It takes compute capability 9.0. Loads of memory that is taken to be constant could be moved above the wait
+/// for the previous kernel, so a module with any does without.
+fn can_await_predecessor(module: &Module) -> bool {
+    let forbids = |instruction: &Instruction| {
+        instruction.has("nc")
+            || instruction.has("const")
+            || ["ldu", "tex", "tld4", "griddepcontrol"].contains(&instruction.opcode.as_str())
+    };
+    module.target >= 90 && !module.instructions().any(forbids)
+}
+
+/// Whether it finds the grid's barrier through `%envreg`, or takes a parameter's address.
+fn uses_driver_memory(instruction: &Instruction) -> bool {
+    let is_environment = |operand: &Operand| matches!(operand, Operand::Special(name) if name.starts_with("envreg"));
+    instruction.operands.iter().any(is_environment) || instruction.opcode == "cvta" && instruction.has("param")
 }
 
 /// Returns the guarded PTX. Calls of `printf` past `printf_limit` are counted, but not made.
 pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
     let module = parse(ptx)?;
-    let awaits_predecessor = can_await_predecessor(ptx);
+    let awaits_predecessor = can_await_predecessor(&module);
     let mut pass = Pass {
         module: &module,
         awaits_predecessor,
@@ -100,7 +110,7 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
         }
     }
     pass.add_shared_parts(ptx);
-    let uses_driver_memory = ptx.contains("%envreg") || ptx.contains("cvta.param");
+    let uses_driver_memory = module.instructions().any(uses_driver_memory);
     Ok((
         apply(ptx, pass.edits),
         Guarded {
@@ -177,8 +187,7 @@ impl Pass<'_> {
             declarations.push_str(&format!("{};\n", routines::REACHABLE_SIGNATURE));
             self.insert(ptx.len(), format!("\n{}", routines::reachable(&addressed_variables(self.module))));
         }
-        let after_header = ptx.find(".address_size").and_then(|start| Some(start + ptx[start..].find('\n')? + 1));
-        self.insert(after_header.unwrap_or(0), declarations);
+        self.insert(self.module.header_end, format!("\n{declarations}"));
     }
 }
 

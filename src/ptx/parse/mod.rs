@@ -43,7 +43,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn statement(&mut self) -> Result<()> {
         match self.tokens.peek() {
-            ".version" | ".target" | ".address_size" | ".file" => _ = self.tokens.through('\n'),
+            ".version" | ".target" | ".address_size" => self.header_line(),
+            ".file" => _ = self.tokens.through('\n'),
             ".section" => _ = self.tokens.through('}'),
             ".pragma" => _ = self.tokens.through(';'),
             ".visible" | ".extern" | ".weak" | ".common" => _ = self.tokens.take(),
@@ -51,6 +52,15 @@ impl Reader<'_> {
             _ => self.variables()?,
         }
         Ok(())
+    }
+
+    fn header_line(&mut self) {
+        let line = self.tokens.through('\n');
+        if let Some((_, architecture)) = line.split_once("sm_") {
+            self.module.target =
+                architecture.split(|c: char| !c.is_ascii_digit()).next().and_then(|n| n.parse().ok()).unwrap_or(0);
+        }
+        self.module.header_end = self.tokens.start;
     }
 
     fn variables(&mut self) -> Result<()> {

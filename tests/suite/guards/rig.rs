@@ -77,7 +77,7 @@ impl Rig {
         let images =
             [(program.ptx.clone(), false), if on_gpu { (program.ptx.clone(), true) } else { (ptx.into(), false) }];
         for (id, (ptx, guarded)) in (0..).zip(images) {
-            device.load(id, Image { ptx, guarded, max_registers: None }).unwrap_or_else(|error| panic!("{error}"));
+            device.load(id, Image::new(ptx, guarded)).unwrap_or_else(|error| panic!("{error}"));
             device.bind(id, &program.kernels[0].entry, id).unwrap();
         }
         let arena = Span { address: device.reserve(None, PAGE).unwrap(), bytes: PAGE };
@@ -95,6 +95,7 @@ impl Rig {
             regions,
             textures: vec![],
             checks: Checks::Off,
+            footprint: false,
         };
         let (guarded, allocates) = ((!on_gpu).then_some(guarded), program.ptx.contains("malloc"));
         let mut rig = Self {

@@ -1,4 +1,4 @@
-//! What a worker prints. It goes to a file in memory rather than a pipe, so that no flood can block the worker.
+//! What a child prints. It goes to a file in memory rather than a pipe, so that no flood can block the child.
 
 use rustix::fs::{FallocateFlags, MemfdFlags, OFlags};
 use std::fs::File;
@@ -21,7 +21,7 @@ impl Output {
         self.file.try_clone()
     }
 
-    /// What has come since the last call. While the worker may still be writing, only its `whole_lines`.
+    /// What has come since the last call. While the child may still be writing, only its `whole_lines`.
     pub fn take(&mut self, whole_lines: bool) -> String {
         let length = self.file.metadata().map_or(0, |metadata| metadata.len());
         let mut bytes = vec![0; length.saturating_sub(self.taken) as usize];

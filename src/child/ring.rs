@@ -2,12 +2,13 @@
 //! and an idle one uses no CPU.
 #![allow(unsafe_code)]
 
+use super::spin_until;
 use crate::base::Result;
 use crate::device::HostMemory;
 use rustix::thread::futex;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicU32, Ordering::*};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Small enough that a full ring of small launches runs in a few milliseconds, which keeps Ctrl-C quick.
 const CAPACITY: usize = 256 << 10;
@@ -132,17 +133,4 @@ impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.memory.as_fd()
     }
-}
-
-/// Whether `done` came true within `limit`. Past the first microseconds it yields, for machines short of cores.
-pub fn spin_until(limit: Duration, mut done: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !done() {
-        match start.elapsed() {
-            waited if waited > limit => return false,
-            waited if waited > Duration::from_micros(30) => std::thread::yield_now(),
-            _ => std::hint::spin_loop(),
-        }
-    }
-    true
 }

@@ -1,13 +1,11 @@
 //! A faulty access, in terms of the array or the variable that it was meant for.
 
-use super::command::{Argument, Entry};
+use super::caller::Argument;
+use super::work::Entry;
 use crate::base::text::count;
 use crate::base::{Access, Owner, Space};
 use crate::compile::{CType, Declaration};
 use crate::device::Span;
-
-/// An address this close to an array is taken to be meant for it.
-const NEARBY: u64 = 1 << 16;
 
 /// Memory as the kernel's source sees it.
 pub struct Named {
@@ -33,7 +31,7 @@ impl Named {
     }
 
     fn variable(symbol: &str, entry: Option<&Entry>) -> Self {
-        let declaration = entry.and_then(|entry| Some(entry.caller.as_ref()?.kernel.declaration(symbol)));
+        let declaration = entry.and_then(|entry| Some(entry.caller.as_ref()?.kernel.code.declaration(symbol)));
         let Declaration { name, ty } = declaration.unwrap_or_else(|| Declaration { name: symbol.into(), ty: None });
         let form = match &ty {
             Some(CType::Array { of, .. }) => {
@@ -69,7 +67,8 @@ impl Named {
     }
 }
 
-pub struct Place {
+/// An access, with the memory that it is blamed on.
+pub struct Blame {
     /// `None` for an address that belongs to nothing.
     owner: Option<Named>,
     pub access: Access,
@@ -77,11 +76,12 @@ pub struct Place {
     is_null: bool,
 }
 
-impl Place {
+impl Blame {
     pub fn of(access: &Access, entry: Option<&Entry>) -> Self {
         let mut access = access.clone();
         if access.owner == Owner::Unknown
-            && let Some((index, span)) = entry.and_then(|entry| nearest_region(entry, access.offset as u64))
+            && let Some((index, span)) = entry
+                .and_then(|entry| Span::nearest(entry.touches.iter().map(|touch| touch.span), access.offset as u64))
         {
             access.owner = Owner::Region(index as u32);
             access.offset = access.offset.wrapping_sub(span.address as i64);
@@ -156,11 +156,4 @@ impl Place {
             Form::Scalar | Form::Bytes => count(self.owner_bytes, "byte"),
         }
     }
-}
-
-fn nearest_region(entry: &Entry, address: u64) -> Option<(usize, Span)> {
-    let distance =
-        |span: &Span| span.address.saturating_sub(address).max(address.saturating_sub(span.end().max(1) - 1));
-    let spans = entry.touches.iter().map(|touch| touch.span).enumerate();
-    spans.filter(|(_, span)| distance(span) <= NEARBY).min_by_key(|(_, span)| distance(span))
 }

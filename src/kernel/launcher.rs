@@ -1,0 +1,126 @@
+//! A kernel in a module, with or without its guards: all that a launch needs beside its parameters.
+
+use super::limits::{Fitted, Geometry};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::device::{Checks, FunctionInfo, TextureArgument};
+use crate::ptx::MOST_PRINTF_ARGUMENTS;
+use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant, snippet_at};
+use smallvec::SmallVec;
+use std::sync::{Arc, OnceLock};
+
+pub struct Launcher {
+    runtime: Arc<Runtime>,
+    label: Arc<KernelLabel>,
+    plain: Function,
+    guarded: Function,
+    /// Guarded, in no more registers than the plain kernel has.
+    squeezed: OnceLock<Function>,
+    /// A mistake in its code that a GPU would pass over in silence.
+    flaw: OnceLock<Result<()>>,
+}
+
+/// A launch's arguments as the device takes them.
+#[derive(Default)]
+pub struct Packed {
+    pub params: SmallVec<[u8; 128]>,
+    pub uses: SmallVec<[Use; 4]>,
+    /// One for each use.
+    pub arguments: SmallVec<[Argument; 4]>,
+    pub textures: Vec<TextureArgument>,
+    /// Whether the device should report which bytes the launch touched.
+    pub footprint: bool,
+}
+
+/// A launch that is known to fit.
+pub struct Plan<'a> {
+    kernel: &'a Launcher,
+    function: &'a Function,
+    fitted: Fitted,
+    checks: Checks,
+}
+
+impl Launcher {
+    /// `entry` is the kernel's name in the PTX.
+    pub fn new(runtime: &Arc<Runtime>, module: &Arc<Module>, entry: &str, label: KernelLabel) -> Self {
+        let plain = module.function(entry, Variant::PLAIN);
+        let guarded = plain.in_variant(Variant::GUARDED);
+        let (squeezed, flaw) = Default::default();
+        Self { runtime: runtime.clone(), label: Arc::new(label), plain, guarded, squeezed, flaw }
+    }
+
+    pub fn runtime(&self) -> &Arc<Runtime> {
+        &self.runtime
+    }
+
+    pub fn name(&self) -> &str {
+        &self.label.name
+    }
+
+    /// Of the kernel as compiled, without guards.
+    pub fn info(&self) -> Result<FunctionInfo> {
+        self.runtime.function_info(&self.plain)
+    }
+
+    /// Checks the limits, before any argument is prepared.
+    pub fn plan(&self, geometry: &Geometry, checked: bool) -> Result<Plan<'_>> {
+        let fitted = geometry.fit(self.runtime.info())?;
+        if checked {
+            self.flaw.get_or_init(|| self.check_prints()).clone()?;
+        }
+        let fits = |function: &Function| {
+            let info = self.runtime.function_info(function)?;
+            fitted.check(self.name(), &info, self.runtime.info()).map(|()| info)
+        };
+        let too_large = |error: &Error| error.kind == ErrorKind::Launch;
+        let as_guarded = checked.then(|| fits(&self.guarded)).filter(|fit| !fit.as_ref().is_err_and(too_large));
+        let function = if as_guarded.transpose()?.is_some() {
+            &self.guarded
+        } else if checked {
+            // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
+            let max_registers = fits(&self.plain)?.registers.map(|count| count.next_multiple_of(8).clamp(32, 255));
+            let squeezed =
+                self.squeezed.get_or_init(|| self.plain.in_variant(Variant { guarded: true, max_registers }));
+            fits(squeezed).map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))?;
+            squeezed
+        } else {
+            fits(&self.plain).map(|_| &self.plain)?
+        };
+        Ok(Plan { kernel: self, function, fitted, checks: if checked { Checks::On } else { Checks::Off } })
+    }
+
+    fn check_prints(&self) -> Result<()> {
+        let module = self.plain.module();
+        let parsed = module.parsed().filter(|_| module.facts().prints);
+        let Some((count, line)) = parsed.and_then(|ptx| ptx.overlong_printf(ptx.kernel(self.plain.name())?)) else {
+            return Ok(());
+        };
+        let name = self.name();
+        let headline = format!("{name} has a printf of {count} arguments, and CUDA takes {MOST_PRINTF_ARGUMENTS}");
+        let error = Error::new(ErrorKind::Compile, headline)
+            .note("a GPU would print arbitrary values for the rest: split it into several calls");
+        Err(line
+            .and_then(|line| snippet_at(self.label.code.files(), &line, ""))
+            .into_iter()
+            .fold(error, Error::snippet))
+    }
+}
+
+impl Plan<'_> {
+    pub fn launch(self, packed: Packed, line: ScriptLine) -> Result<()> {
+        let Packed { params, uses, arguments, textures, footprint } = packed;
+        let Fitted { grid, block, threads, dynamic_smem } = self.fitted;
+        let threads = grid.volume().saturating_mul(threads.into());
+        self.kernel.runtime.launch(Dispatch {
+            function: self.function.clone(),
+            grid,
+            block,
+            dynamic_smem: dynamic_smem as u32,
+            params,
+            uses,
+            textures,
+            checks: self.checks,
+            footprint,
+            caller: Some(Caller { kernel: self.kernel.label.clone(), line, arguments, threads }),
+        })
+    }
+}

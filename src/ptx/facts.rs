@@ -1,0 +1,77 @@
+//! What a module's code does that decides how it must be loaded and run.
+
+use super::{Function, Instruction, Module, Operand, Provenance, Root};
+use crate::base::SourceLine;
+use serde::{Deserialize, Serialize};
+
+/// CUDA passes `printf` no more than this, and prints arbitrary values for the rest.
+pub const MOST_PRINTF_ARGUMENTS: usize = 32;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Facts {
+    /// Whether any kernel calls `printf`.
+    pub prints: bool,
+    /// Whether any kernel calls `malloc` or `new`.
+    pub uses_heap: bool,
+    /// Whether any call was left after inlining.
+    pub makes_calls: bool,
+    /// The kernels that sync their grid, by their names in the PTX.
+    pub grid_syncing_kernels: Vec<String>,
+}
+
+impl Facts {
+    pub fn of(module: &Module) -> Self {
+        let calls = |name: &str| module.instructions().filter_map(|it| module.callee(it)).any(|it| it.name == name);
+        let syncing = module.functions.iter().filter(|function| function.is_kernel && module.syncs_grid(function));
+        Self {
+            prints: calls("vprintf"),
+            uses_heap: calls("malloc") || calls("__nv_aligned_device_malloc"),
+            makes_calls: module.instructions().any(|instruction| instruction.opcode == "call"),
+            grid_syncing_kernels: syncing.map(|kernel| kernel.name.clone()).collect(),
+        }
+    }
+
+    /// The safe guess for PTX that cannot be parsed.
+    pub fn unknown() -> Self {
+        Self { prints: true, uses_heap: true, makes_calls: true, grid_syncing_kernels: vec![] }
+    }
+}
+
+impl Module {
+    /// A `printf` of the kernel's, or of a function that it calls, whose format takes too many arguments: how many, and
+    /// its line.
+    pub fn overlong_printf(&self, kernel: &Function) -> Option<(usize, Option<SourceLine>)> {
+        let is_print = |call: &Instruction| self.callee(call).is_some_and(|callee| callee.name == "vprintf");
+        self.called_by(kernel).into_iter().chain([kernel]).find_map(|function| {
+            let body = function.body.as_ref().filter(|body| body.instructions.iter().any(is_print))?;
+            let provenance = Provenance::of(function, body);
+            body.instructions.iter().enumerate().filter(|(_, it)| is_print(it)).find_map(|(position, call)| {
+                let format = call.operands.last()?.elements().first()?;
+                let passes_format = |store: &&Instruction| {
+                    store.opcode == "st" && matches!(&store.operands[0], Operand::Address(to, _) if **to == *format)
+                };
+                let store = body.instructions[..position].iter().rev().find(passes_format)?;
+                let formats = provenance.roots(store.operands.get(1)?).into_iter().filter_map(|root| match root {
+                    Root::Variable(symbol) => self.variable(body, symbol),
+                    Root::Param(_) => None,
+                });
+                let most = formats.map(|text| arguments_of(&text.initial)).max()?;
+                (most > MOST_PRINTF_ARGUMENTS).then(|| (most, call.line.clone()))
+            })
+        })
+    }
+}
+
+/// How many arguments a format takes: one for each conversion, and one for each `*` in it.
+fn arguments_of(format: &[u8]) -> usize {
+    let (mut bytes, mut count) = (format.iter().take_while(|byte| **byte != 0), 0);
+    while bytes.any(|byte| *byte == b'%') {
+        for byte in bytes.by_ref() {
+            count += usize::from(b"*cdiouxXaAeEfFgGsp".contains(byte));
+            if !b"-+ #0123456789.*hlzjt".contains(byte) {
+                break;
+            }
+        }
+    }
+    count
+}
