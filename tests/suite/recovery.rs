@@ -129,10 +129,10 @@ fn an_idle_session_uses_no_cpu_and_hands_memory_back() {
     assert!(with_slab > held);
     session.enter("big = ();");
     eventually("the slab is given back", || processes::descriptors(session.id()).len() < with_slab);
-    let ticks =
-        || processes::children(session.id()).into_iter().chain([session.id()]).map(processes::cpu_ticks).sum::<u64>();
     // The worker answers only once it has unmapped the slab, which takes a busy GPU's driver a while.
     session.enter("mem_info();");
+    let ticks =
+        || processes::children(session.id()).into_iter().chain([session.id()]).map(processes::cpu_ticks).sum::<u64>();
     let before = ticks();
     std::thread::sleep(Duration::from_millis(500));
     assert!(ticks() - before <= 2, "half a second cost {} ticks", ticks() - before);
