@@ -62,7 +62,14 @@ pub mod measure;
 mod plot;
 
 #[doc(hidden)]
+#[macro_use]
 pub mod script;
+
+#[doc(hidden)]
+pub mod language;
+
+#[doc(hidden)]
+pub mod package;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -79,10 +86,9 @@ mod jupyter;
 pub mod cli;
 
 pub use base::{Deadline, Error, ErrorKind, Interrupt, Stream};
+pub use package::{Builder, CudaPackage, Element};
 pub use script::DeviceChoice;
 pub use script::error::explain;
-pub use script::package::{Builder, CudaPackage};
-pub use script::slices::Element;
 
 /// Serves as a device's or the compiler's worker and exits, if this process was started as one.
 ///

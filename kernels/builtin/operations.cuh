@@ -40,6 +40,23 @@ template <class T> DEVICE T nonzero(T value, u64* failures, u64 bit) {
     return 1;
 }
 
+// `a / DivisorCheck{…} / b` is `a / b`, with `nonzero` applied to b where both are integers.
+struct DivisorCheck { u64* failures; u64 bit; };
+template <class A> struct Dividend {
+    A value;
+    DivisorCheck check;
+    template <class B> DEVICE auto divisor(B b) const {
+        using Quotient = decltype(value / b);
+        if constexpr (__is_class(Quotient)) return b;
+        else if constexpr (Quotient(0.5) == Quotient(0)) return nonzero(Quotient(b), check.failures, check.bit);
+        else return b;
+    }
+    template <class B> DEVICE auto operator/(B b) const { return value / divisor(b); }
+    template <class B> DEVICE auto operator%(B b) const { return value % divisor(b); }
+};
+template <class A> DEVICE Dividend<A> operator/(A a, DivisorCheck check) { return {a, check}; }
+template <class A> DEVICE Dividend<A> operator%(A a, DivisorCheck check) { return {a, check}; }
+
 // Moves `offset` to position `index` of an axis. A negative offset means nowhere, and stays so.
 DEVICE i64 advance(i64 offset, i64 index, i64 length, i64 stride) {
     if (index < 0) index += length;

@@ -100,12 +100,16 @@ impl Backend {
         if let Rule::Logical(op) = rule {
             return self.apply(op.clone(), DType::Bool, terms.into_iter().map(Term::into_truth).collect());
         }
-        let promoted = promote::result_type(&terms.each_ref())?;
-        let typed = rule.typed(promoted).filter(|_| widened(promoted) == promoted || name != "nextafter");
+        let promoted = promote::common_type(&terms.each_ref())?;
+        let rounded = promote::result_type(&terms.each_ref(), promoted);
+        let typed = rule.typed(promoted).filter(|_| name != "nextafter" || widened(rounded) == rounded);
         let Some(Typed { op, operands: dtype, result }) = typed else { return Err(refusal(name, promoted)) };
         if let Rule::Test(_) = rule {
             return self.test(op.clone(), dtype, terms);
         }
+        // The next value of a wider type would be rounded straight back.
+        let (dtype, result) =
+            if name == "nextafter" && rounded != promoted { (rounded, rounded) } else { (dtype, result) };
         let mut operands = Operands::new();
         for term in terms {
             match term {
@@ -113,11 +117,12 @@ impl Backend {
                 other => operands.push(other.into_factor(dtype)?),
             }
         }
-        match rule {
+        let array = match rule {
             Rule::Dividing { .. } if dtype.is_integer() => self.divide(op.clone(), result, operands),
             Rule::Power { .. } => self.power(op.clone(), result, operands),
             _ => self.apply(op.clone(), result, operands),
-        }
+        };
+        if rounded == promoted { array } else { array?.into_type(rounded) }
     }
 
     /// A comparison has a right answer even for a number that the type does not hold.
@@ -158,7 +163,7 @@ impl Backend {
 
     /// `chosen` where `condition` holds, and `other` elsewhere.
     pub fn select(self: &Arc<Self>, condition: Term, chosen: Term, other: Term) -> Result<Array> {
-        let dtype = promote::result_type(&[&chosen, &other])?;
+        let dtype = promote::result_type(&[&chosen, &other], promote::common_type(&[&chosen, &other])?);
         let operands = smallvec![condition.into_truth(), chosen.into_operand(dtype)?, other.into_operand(dtype)?];
         self.apply(functions::SELECT, dtype, operands)
     }

@@ -1,10 +1,12 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
 use super::checks::Checks;
+use super::custom::Custom;
 use super::fuse::{Evaluators, Kernels};
+use super::pending::PendingList;
 use super::standalone::Variant;
 use super::storage::Storage;
-use crate::base::{DType, Error, Result};
+use crate::base::{Error, Result};
 use crate::runtime::{Buffer, Function, Recording, Runtime};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -14,13 +16,12 @@ use std::sync::{Arc, Weak};
 
 pub struct Backend {
     runtime: Arc<Runtime>,
-    /// In order of creation, among entries that have since been computed or dropped.
-    pending: Mutex<Vec<Weak<Storage>>>,
+    pub(super) pending: PendingList,
     pub(super) fused: Kernels,
     pub(super) evaluators: Evaluators,
     pub(super) standalone: Cache<Variant, Function>,
     /// Of the users' expressions, by their C++ function.
-    pub(super) expression_types: Cache<Arc<str>, DType>,
+    pub(super) expressions: Cache<Arc<str>, Custom>,
     pub(super) checks: Checks,
     /// See [`Storage::cost`].
     pub(super) heavy_bytes_log2: u32,
@@ -38,12 +39,12 @@ impl Backend {
             heavy_bytes_log2: (runtime.info().total_memory / 64).max(1).ilog2(),
             evaluators: Evaluators::new(runtime.info()),
             runtime,
-            pending: Mutex::default(),
+            pending: PendingList::default(),
             fused: Kernels::default(),
             epoch: 0.into(),
             will_repeat: false.into(),
             standalone: Cache(Mutex::default()),
-            expression_types: Cache(Mutex::default()),
+            expressions: Cache(Mutex::default()),
             checks: Checks::default(),
             fuses: std::env::var_os("RHAI_CUDA_FUSION").is_none_or(|value| value != "0"),
         })
@@ -91,7 +92,7 @@ impl Backend {
     /// Starts the work of every pending array, and waits for none.
     pub fn compute_pending(&self) -> Result<()> {
         self.epoch.fetch_add(1, Relaxed);
-        self.compute_where(|_| true)
+        self.compute_each(self.pending.all(), || true)
     }
 
     /// Compiles the formulas that have run once without a kernel, so that their next run compiles nothing.
@@ -116,43 +117,18 @@ impl Backend {
         self.checks.scratch_bytes()
     }
 
-    pub(super) fn add_pending(&self, storage: &Arc<Storage>) {
-        push_pruning(&mut self.pending.lock(), storage, is_still_pending);
-    }
-
-    fn snapshot(&self) -> Vec<Weak<Storage>> {
-        let mut pending = self.pending.lock();
-        pending.retain(is_still_pending);
-        pending.clone()
-    }
-
     /// The newest go first: that fuses them with the older steps of their own expressions, which then vanish.
     /// One failure does not hold up the others.
-    pub(super) fn compute_where(&self, mut is_wanted: impl FnMut(&Storage) -> bool) -> Result<()> {
+    pub(super) fn compute_each(&self, oldest_first: Vec<Weak<Storage>>, is_needed: impl Fn() -> bool) -> Result<()> {
         let mut result = Ok(());
-        for storage in self.snapshot().iter().rev().filter_map(Weak::upgrade) {
-            if storage.is_pending() && is_wanted(&storage) {
+        for storage in oldest_first.iter().rev().filter_map(Weak::upgrade) {
+            if storage.is_pending() && is_needed() {
                 result = result.and(storage.compute().map(drop));
                 self.runtime.environment().interrupt.check()?;
             }
         }
         result
     }
-}
-
-/// Drops stale entries whenever the list is full, so that it stays in proportion to the live ones.
-pub(super) fn push_pruning(list: &mut Vec<Weak<Storage>>, storage: &Arc<Storage>, is_live: fn(&Weak<Storage>) -> bool) {
-    // Enough for the steps of several expressions, so that most are gone before they are looked at.
-    const LEAST_ROOM: usize = 64;
-    if list.len() == list.capacity() {
-        list.retain(is_live);
-        list.reserve(list.len().max(LEAST_ROOM));
-    }
-    list.push(Arc::downgrade(storage));
-}
-
-fn is_still_pending(entry: &Weak<Storage>) -> bool {
-    entry.upgrade().is_some_and(|storage| storage.is_pending())
 }
 
 pub(super) struct Cache<Key, Value>(Mutex<FxHashMap<Key, Value>>);

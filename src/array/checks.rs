@@ -5,6 +5,7 @@
 //! exactly those arrays out of use.
 
 use super::layout::Layout;
+use super::pending::push_pruning;
 use super::recipe::{Op, Operand};
 use super::storage::Storage;
 use super::{Array, Backend};
@@ -77,7 +78,7 @@ impl Checks {
 
     pub fn doubt(&self, storage: &Arc<Storage>, bits: u64) {
         if bits != 0 && storage.doubts.fetch_or(bits, Relaxed) == 0 {
-            super::backend::push_pruning(&mut self.state.lock().doubted, storage, |entry| entry.strong_count() > 0);
+            push_pruning(&mut self.state.lock().doubted, Arc::downgrade(storage), |entry| entry.strong_count() > 0);
         }
     }
 
@@ -109,12 +110,17 @@ impl Backend {
     /// `value` with its zeros replaced by ones. If it has any, `failure` is raised at the next wait.
     /// The caller computes its result at once, so that the check runs once and covers every element.
     pub(super) fn nonzero(self: &Arc<Self>, value: Operand, dtype: DType, failure: Error) -> Result<Array> {
+        let [word, bit] = self.check_operands(failure)?;
+        self.apply(Op::Code("op::nonzero($0, $1, $2)"), dtype, smallvec![value, word, bit])
+    }
+
+    /// A pointer to the word, and the bit that an operation raises in it to have `failure` raised.
+    pub(super) fn check_operands(self: &Arc<Self>, failure: Error) -> Result<[Operand; 2]> {
         let storage = Storage::ready(self, self.checks.word(self.runtime())?);
         let bit = self.checks.next_bit(failure);
         storage.doubts.store(bit, Relaxed);
         let word = Operand::Target(Array { storage, dtype: DType::U64, layout: Layout::dense(&[]) });
-        let operands = smallvec![value, word, Operand::Constant { bits: bit, dtype: DType::U64 }];
-        self.apply(Op::Code("op::nonzero($0, $1, $2)"), dtype, operands)
+        Ok([word, Operand::Constant { bits: bit, dtype: DType::U64 }])
     }
 
     /// Says where in a script the latest integer division was asked for, for the error that it may raise later.

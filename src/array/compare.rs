@@ -3,6 +3,7 @@
 use super::layout::Shape;
 use super::print::element_text;
 use super::recipe::{Op, Operand};
+use super::scale::{self, Scales, Tiers};
 use super::{Array, HostArray, Reduction};
 use crate::base::text::count;
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -38,19 +39,25 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
         return Err(failure(format!("got the shape {shape:?}, but want {:?}", want.shape())));
     }
     let (rtol, atol) = match tolerance {
-        Tolerance::Exact => (0.0, 0.0),
-        Tolerance::Close { rtol, atol } => {
-            let rtol = rtol.unwrap_or(got.default_rtol().max(want.default_rtol()));
-            (rtol, atol.map_or_else(|| want.root_mean_square().map(|scale| rtol * scale), Ok)?)
-        }
+        Tolerance::Exact => (0.0, Some(0.0)),
+        Tolerance::Close { rtol, atol } => (rtol.unwrap_or(got.default_rtol().max(want.default_rtol())), atol),
     };
-    if agree_on_device(got, want, rtol, atol)? {
+    let counts = if atol.is_none() && rtol > 0.0 { want.count_magnitudes()? } else { Vec::new() };
+    let tiers = Tiers::of(&counts, rtol);
+    if agree_on_device(got, want, rtol, atol.unwrap_or(rtol * tiers.least_scale()))? {
         return Ok(());
     }
-    let rounds = matches!(tolerance, Tolerance::Exact);
+    let (rounds, want_shape) = (matches!(tolerance, Tolerance::Exact), want.shape());
     let (got, want) = (got.read(want, rounds)?, want.read(got, rounds)?);
+    let wanted = |flat| want.at(flat).to_f64();
+    let mut scales = Scales::new(&tiers, want_shape, &wanted);
     let size = shape.iter().product();
-    let Some(summary) = Mismatches::find(&got, &want, size, rtol, atol) else { return Ok(()) };
+    let is_allowed = |flat, beyond_rtol: f64| match atol {
+        Some(atol) => beyond_rtol <= atol,
+        None => rtol > 0.0 && scales.reaches(flat, beyond_rtol / rtol),
+    };
+    let Some(summary) = Mismatches::find(&got, &want, size, rtol, is_allowed) else { return Ok(()) };
+    let atol = atol.unwrap_or_else(|| rtol * scales.at(summary.first));
     let place = |flat: usize| {
         if shape.is_empty() { String::new() } else { format!(" at {:?}", unflatten(flat, shape).as_slice()) }
     };
@@ -99,22 +106,19 @@ impl Comparand {
         }
     }
 
-    /// With NaN and the infinities counted as 0.
-    fn root_mean_square(&self) -> Result<f64> {
-        let (norm, size) = match self {
-            Self::Array(array) if array.size() > MOST_READ_BACK => {
-                let finite = Op::Code("isfinite(f64($0)) ? f64($0) : 0");
-                let finite = array.backend().apply(finite, DType::F64, smallvec![array.clone().into()])?;
-                (finite.reduce_all(Reduction::Norm)?.to_f64(), array.size())
-            }
-            _ => {
-                let (side, size) = (self.read(self, false)?, self.shape().iter().product());
-                let finite = (0..size).map(|flat| side.at(flat).to_f64()).filter(|value| value.is_finite());
-                (finite.fold(0.0, f64::hypot), size)
-            }
-        };
-        // An infinite tolerance would let anything pass.
-        Ok(if norm.is_finite() { norm / (size.max(1) as f64).sqrt() } else { 0.0 })
+    /// How many elements are in each of the classes of [`scale`].
+    fn count_magnitudes(&self) -> Result<Vec<u64>> {
+        if let Self::Array(array) = self
+            && array.size() > MOST_READ_BACK
+        {
+            let operands = smallvec![array.clone().into(), Operand::i64(scale::CLASS_SHIFT)];
+            let class = Op::Code("u64(__double_as_longlong(f64($0))) << 1 >> ($1 + 1)");
+            let counts = array.backend().apply(class, DType::I32, operands)?.count_numbers(scale::CLASSES)?;
+            return Ok(bytemuck::pod_collect_to_vec(&counts.to_host()?.bytes));
+        }
+        let (side, mut counts) = (self.read(self, false)?, vec![0; scale::CLASSES]);
+        (0..self.shape().iter().product()).for_each(|flat| counts[scale::class_of(side.at(flat).to_f64())] += 1);
+        Ok(counts)
     }
 
     /// With `rounds`, a script's floats are rounded as `other` would store them, so that 0.1 equals an `f32` 0.1.
@@ -180,12 +184,20 @@ struct Mismatches {
 }
 
 impl Mismatches {
-    fn find(got: &Side, want: &Side, size: usize, rtol: f64, atol: f64) -> Option<Self> {
+    /// `is_allowed` judges an element by how far its error exceeds `rtol * |want|`.
+    fn find(
+        got: &Side,
+        want: &Side,
+        size: usize,
+        rtol: f64,
+        mut is_allowed: impl FnMut(usize, f64) -> bool,
+    ) -> Option<Self> {
         let mut found = None;
         for flat in 0..size {
             let (got, want) = (got.at(flat), want.at(flat));
             let (error, scale) = (distance(got, want), want.to_f64().abs());
-            if error == 0.0 || (error.is_finite() && error <= atol + rtol * scale) {
+            if error == 0.0 || (error.is_finite() && (error <= rtol * scale || is_allowed(flat, error - rtol * scale)))
+            {
                 continue;
             }
             let found = found.get_or_insert(Self { count: 0, first: flat, absolute: None, relative: None });

@@ -4,7 +4,9 @@ use super::promote::{self, Category, category};
 use super::recipe::{Op, Operand};
 use super::{Array, Backend, Term, cpp};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+use crate::cpp::lexer::tokenize;
 use crate::fail;
+use crate::ptx;
 use std::sync::Arc;
 
 const MOST_VARIABLES: usize = 32;
@@ -27,6 +29,14 @@ const EXPRESSION_TYPES: [(&str, DType); 14] = [
     ("f64", DType::F64),
 ];
 
+/// What compiling an expression has shown.
+#[derive(Clone)]
+pub struct Custom {
+    dtype: DType,
+    /// The function that tests its divisors, if it has any that need it. It takes a check's operands last.
+    checked: Option<Arc<str>>,
+}
+
 impl Backend {
     /// Without `dtype`, the result has the variables' promoted type, unless the expression is of another kind.
     pub fn elementwise(
@@ -38,7 +48,8 @@ impl Backend {
         if variables.len() > MOST_VARIABLES {
             fail!(Argument, "elementwise takes up to {MOST_VARIABLES} variables, not {}", variables.len());
         }
-        let promoted = promote::result_type(&variables.iter().map(|(_, term)| term).collect::<Vec<_>>())?;
+        let terms: Vec<&Term> = variables.iter().map(|(_, term)| term).collect();
+        let promoted = promote::result_type(&terms, promote::common_type(&terms)?);
         let (mut parameters, mut operands) = (Vec::new(), Vec::<Operand>::new());
         for (name, term) in variables {
             let is_word = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
@@ -53,15 +64,46 @@ impl Backend {
             parameters.push(format!("{} {name}", c_name(own)));
             operands.push(term.into_operand(own)?);
         }
-        let function: Arc<str> = format!("({}) {{ return (\n{expression}\n); }}", parameters.join(", ")).into();
-        let own = self.expression_types.get(&function, || self.type_of(&function, expression, &parameters))?;
+        let plain = function_of(&parameters, expression);
+        let Custom { dtype: own, checked } =
+            self.expressions.get(&plain, || self.examine(&plain, expression, &parameters))?;
         let keeps_own = category(own) != category(promoted) || (category(own) == Category::Integer && own.size() == 8);
         let inferred = match own {
             DType::F64 if keeps_own => DType::F32,
             _ if keeps_own => own,
             _ => promoted,
         };
-        self.apply(Op::Custom(function), dtype.unwrap_or(inferred), operands.into())
+        let dtype = dtype.unwrap_or(inferred);
+        let Some(checked) = checked else { return self.apply(Op::Custom(plain), dtype, operands.into()) };
+        let failure = Error::new(ErrorKind::DivisionByZero, format!("integer division by zero in `{expression}`"))
+            .note("keep zeros out of the divisor, as in b ? a / b : 0, or divide floats");
+        operands.extend(self.check_operands(failure)?);
+        let result = self.apply(Op::Custom(checked), dtype, operands.into())?;
+        result.compute().map(|()| result)
+    }
+
+    fn examine(&self, function: &str, expression: &str, parameters: &[String]) -> Result<Custom> {
+        let dtype = self.type_of(function, expression, parameters)?;
+        Ok(Custom { dtype, checked: self.with_checked_divisors(expression, parameters)? })
+    }
+
+    /// The function with its integer divisors tested, unless the optimiser finds that none of them can be zero.
+    fn with_checked_divisors(&self, expression: &str, parameters: &[String]) -> Result<Option<Arc<str>>> {
+        let Some(marked) = mark_divisions(expression) else { return Ok(None) };
+        let parameters = [parameters, &["::u64* failures_".into(), "::u64 failure_".into()]].concat();
+        let function = function_of(&parameters, &marked);
+        let names: Vec<&str> = parameters.iter().filter_map(|parameter| parameter.rsplit(' ').next()).collect();
+        let probe = format!(
+            "DEVICE auto custom{function}\n__global__ void probe({}) {{ custom({}); }}",
+            parameters.join(", "),
+            names.join(", ")
+        );
+        let runtime = self.runtime();
+        let ptx = runtime.compiler().builtin(&cpp::with_headers(&probe), runtime.target());
+        let module =
+            ptx::parse(&ptx.map_err(|error| in_users_words(error, expression, &parameters[..names.len() - 2]))?)?;
+        let mut instructions = module.functions.iter().flat_map(ptx::Function::instructions);
+        Ok(instructions.any(|it| matches!(it.opcode.as_str(), "atom" | "red")).then_some(function))
     }
 
     /// Compiles the expression, so that its errors are raised now. Its type comes back as the size of a variable.
@@ -84,6 +126,30 @@ impl Backend {
             None => fail!(Compile, "{expression:?} is not a single expression"),
         }
     }
+}
+
+/// The parameters and the body of a C++ function.
+fn function_of(parameters: &[String], expression: &str) -> Arc<str> {
+    format!("({}) {{ return (\n{expression}\n); }}", parameters.join(", ")).into()
+}
+
+/// Turns `a / b` into `a / op::DivisorCheck{…} / b`, and `%` likewise, which keeps the order of evaluation.
+/// There is no answer if nothing is divided.
+fn mark_divisions(expression: &str) -> Option<String> {
+    let tokens = tokenize(expression);
+    let (mut marked, mut copied) = (String::new(), 0);
+    let texts = |number: usize| tokens.get(number).map_or("", |token| &**token);
+    for (number, token) in tokens.iter().enumerate() {
+        let addition = match (texts(number), texts(number + 1), texts(number + 2)) {
+            (sign @ ("/" | "%"), ..) => format!(" ::op::DivisorCheck{{failures_, failure_}} {sign}"),
+            // A lambda must reach the check's operands.
+            ("[", "]", "(" | "{") => "&".into(),
+            _ => continue,
+        };
+        marked.extend([&expression[copied..token.site.end], &addition]);
+        copied = token.site.end;
+    }
+    marked.contains("DivisorCheck").then(|| marked + &expression[copied..])
 }
 
 /// Spelt without our typedefs, which a variable's name could hide.

@@ -1,4 +1,4 @@
-//! Which type a result has. The rules are PyTorch's.
+//! Which type a result has. The rules are PyTorch's, except that an array with no axes is never narrowed.
 
 use super::Term;
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -51,25 +51,34 @@ pub fn promote(left: DType, right: DType) -> Result<DType> {
     })
 }
 
-/// Arrays decide the type. One with no axes, and then a number, counts only if it is of a higher category.
-pub fn result_type(terms: &[&Term]) -> Result<DType> {
+/// The type that an operation is computed in. Arrays decide it, and a number counts only if it is of a higher category.
+pub fn common_type(terms: &[&Term]) -> Result<DType> {
     if let [Term::Array(first), rest @ ..] = terms
         && rest.iter().all(|term| matches!(term, Term::Array(other) if other.dtype == first.dtype))
     {
         return Ok(first.dtype);
     }
-    let mut tiers: [Option<DType>; 3] = [None; 3];
+    let mut tiers: [Option<DType>; 2] = [None; 2];
     let has_arrays = terms.iter().any(|term| matches!(term, Term::Array(_)));
     for term in terms {
         let (tier, dtype) = match term {
-            Term::Array(array) => (usize::from(array.rank() == 0), array.dtype),
-            Term::Scalar(Scalar::Int(_)) if has_arrays => (2, DType::I64),
-            Term::Scalar(value) => (2, list_type(&[*value])),
+            Term::Array(array) => (0, array.dtype),
+            Term::Scalar(Scalar::Int(_)) if has_arrays => (1, DType::I64),
+            Term::Scalar(value) => (1, list_type(&[*value])),
         };
         tiers[tier] = Some(tiers[tier].map_or(Ok(dtype), |so_far| promote(so_far, dtype))?);
     }
     let outranking = |chosen: DType, next: DType| if category(next) > category(chosen) { next } else { chosen };
     Ok(tiers.into_iter().flatten().reduce(outranking).unwrap_or(DType::F32))
+}
+
+/// The type that a result computed in `common` is rounded to. A float array with no axes does not widen other floats.
+pub fn result_type(terms: &[&Term], common: DType) -> DType {
+    let floats = terms.iter().filter_map(|term| match term {
+        Term::Array(array) if array.dtype.is_float() && array.rank() > 0 => Some(array.dtype),
+        _ => None,
+    });
+    floats.reduce(|left, right| promote(left, right).unwrap_or(common)).unwrap_or(common)
 }
 
 /// The type that math functions give for `dtype`.

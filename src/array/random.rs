@@ -22,7 +22,9 @@ pub enum Distribution {
 
 pub struct Generator(Mutex<State>);
 
-struct State {
+/// Where a generator is in its stream.
+#[derive(Clone, Copy)]
+pub struct State {
     key: u32,
     counter: usize,
 }
@@ -42,6 +44,14 @@ impl Default for Generator {
 }
 
 impl Generator {
+    pub fn state(&self) -> State {
+        *self.0.lock()
+    }
+
+    pub fn rewind(&self, state: State) {
+        *self.0.lock() = state;
+    }
+
     pub fn seed(&self, seed: i64) {
         *self.0.lock() = State::new(seed);
     }

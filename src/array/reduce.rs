@@ -52,7 +52,7 @@ impl Reduction {
         matches!(self, ArgMin | ArgMax)
     }
 
-    fn result_type(self, dtype: DType) -> DType {
+    pub fn result_type(self, dtype: DType) -> DType {
         match self {
             Sum | Product => accumulated(dtype),
             Mean | Variance | Deviation | Norm => floating(dtype),

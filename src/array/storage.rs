@@ -1,5 +1,6 @@
 //! The memory that views share, or the recipe for it.
 
+use super::pending::Reader;
 use super::recipe::{Cost, Recipe};
 use super::{Backend, fuse};
 use crate::base::{Error, Result};
@@ -18,6 +19,8 @@ pub struct Storage {
     pending_cost: Cost,
     /// How many operands of recipes refer to it.
     readers: AtomicUsize,
+    /// The pending storages among those that [`super::pending`] has indexed.
+    pub indexed_readers: Mutex<Vec<Reader>>,
     /// The checks that its values depend on and that nobody has looked at yet. See [`super::checks`].
     pub doubts: AtomicU64,
     /// A hash of the last check that it passed as an index array, or 0 if it has been written since.
@@ -33,6 +36,7 @@ impl Storage {
             pending_cost: recipe.as_ref().map_or(Cost::ONE, |recipe| recipe.cost),
             recipe: Mutex::new(recipe),
             readers: 0.into(),
+            indexed_readers: Mutex::default(),
             doubts: 0.into(),
             checked_as_indices: 0.into(),
         })
@@ -45,7 +49,7 @@ impl Storage {
     #[inline(always)]
     pub fn pending(backend: &Arc<Backend>, recipe: Recipe) -> Arc<Self> {
         let storage = Self::new(backend, OnceLock::new(), Some(recipe));
-        backend.add_pending(&storage);
+        backend.pending.add(&storage);
         storage
     }
 
@@ -105,18 +109,9 @@ impl Storage {
         self.checked_as_indices.store(0, Relaxed);
         let has_readers = || self.readers.load(Relaxed) > 0 && self.readers.load(Relaxed) > spared();
         if has_readers() {
-            self.backend.compute_where(|pending| has_readers() && pending.reads(self, &mut Vec::new()))?;
+            self.backend.compute_each(self.backend.pending.readers_of(self), has_readers)?;
         }
         Ok(buffer)
-    }
-
-    fn reads(&self, target: &Arc<Self>, seen: &mut Vec<*const Self>) -> bool {
-        if seen.contains(&std::ptr::from_ref(self)) {
-            return false;
-        }
-        seen.push(self);
-        let reads = |operand: &Arc<Self>| Arc::ptr_eq(operand, target) || operand.reads(target, seen);
-        self.with_recipe(|recipe| recipe.storages().any(reads)).unwrap_or(false)
     }
 
     /// How many of `target`'s readers can be reached through this one handle alone.

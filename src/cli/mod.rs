@@ -8,7 +8,7 @@ mod watch;
 
 use crate::base::{Console, Environment};
 use crate::compile::Compiler;
-use crate::script::package::CudaPackage;
+use crate::package::CudaPackage;
 use crate::script::{DeviceChoice, Workspace};
 use crate::session::{STACK_BYTES, Session, Style, terminal};
 use anyhow::{Context, Result};

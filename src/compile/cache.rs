@@ -89,10 +89,9 @@ fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let room = MAX_FOLDER_BYTES.checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
     fs::create_dir_all(folder)?;
     shrink(folder, room)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.persist(path)?;
-    Ok(())
+    let entry = crate::base::Replacement::new(folder)?;
+    entry.file().write_all(bytes)?;
+    entry.finish(path)
 }
 
 /// Removes the entries used longest ago, until the rest take at most `room` bytes and one more has a place.

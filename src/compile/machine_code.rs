@@ -57,11 +57,12 @@ impl Compiler {
     }
 
     fn disassemble(&self, disassembler: &Path, cubin: &[u8]) -> io::Result<String> {
-        let mut file = tempfile::NamedTempFile::new()?;
+        let mut file = tempfile::tempfile()?;
         file.write_all(cubin)?;
+        // It has no name in any folder, so that no signal leaves it behind.
+        let path = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&file));
         let mut command = Command::new(disassembler);
-        let (status, listing) =
-            run_to_end(command.arg("--print-code").arg(file.path()), &self.0.environment.interrupt)?;
+        let (status, listing) = run_to_end(command.arg("--print-code").arg(path), &self.0.environment.interrupt)?;
         if status.success() { Ok(listing) } else { Err(io::Error::other(listing.trim().to_string())) }
     }
 

@@ -51,6 +51,7 @@ pub struct Bench<'a> {
     effort: Effort,
     /// `None` on the emulator, which has no cache and no events.
     gpu: Option<GpuAids>,
+    restore_host: &'a dyn Fn(),
 }
 
 struct GpuAids {
@@ -83,10 +84,16 @@ impl<'a> Bench<'a> {
         let journal = backend.runtime().journal();
         let is_gpu = backend.runtime().info().kind == DeviceKind::Gpu;
         let gpu = is_gpu.then(|| GpuAids::new(backend, &journal)).transpose()?;
-        Ok(Self { backend, journal, effort, gpu })
+        Ok(Self { backend, journal, effort, gpu, restore_host: &|| () })
+    }
+
+    /// `restore_host` puts back what the work changes outside the device, such as a script's variables.
+    pub fn with_host(self, restore_host: &'a dyn Fn()) -> Self {
+        Self { restore_host, ..self }
     }
 
     pub fn restore(&self) -> Result<()> {
+        (self.restore_host)();
         self.backend.compute_pending().and(self.journal.restore())
     }
 

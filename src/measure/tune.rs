@@ -13,6 +13,8 @@ pub trait Candidates {
     type Output;
 
     fn count(&self) -> usize;
+    /// Puts back what a run has changed outside the device.
+    fn restore(&self);
     fn run(&self, index: usize, checked: bool) -> Result<Self::Output, Setback>;
     fn verify(&self, index: usize) -> Result<(), Setback>;
 }
@@ -50,7 +52,9 @@ pub fn tune(
     time_limit: Duration,
 ) -> Result<Vec<Option<Verdict>>> {
     let environment = backend.runtime().environment();
-    let search = Search { backend, bench: Bench::new(backend, Effort::QUICK)?, candidates, workload, time_limit };
+    let restore_host = || candidates.restore();
+    let bench = Bench::new(backend, Effort::QUICK)?.with_host(&restore_host);
+    let search = Search { backend, bench, candidates, workload, time_limit };
     let mut verdicts = vec![None; candidates.count()];
     let progress = Progress::steps(environment, "tuning", verdicts.len() as u64);
     // The first round only starts the compiles that are needed, so that they all run at once.

@@ -5,7 +5,7 @@ mod reduce;
 mod terminal;
 
 use crate::array::Array;
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::base::{Error, ErrorKind, Result};
 use crate::fail;
 use reduce::Grid;
@@ -113,7 +113,7 @@ impl Picture {
         kuva::backend::svg::SvgBackend::new().render_scene(&chart::scene(self, chart::Medium::Vectors))
     }
 
-    pub fn save(&self, place: &Place) -> Result<()> {
+    pub fn save(&self, place: &DataFile) -> Result<()> {
         match place.extension().as_str() {
             "png" => place.write(&self.png()?),
             "svg" => place.write(self.svg().as_bytes()),

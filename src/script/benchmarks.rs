@@ -1,6 +1,7 @@
 //! `bench`.
 
 use super::argument::Options;
+use super::captured::Captured;
 use super::{Call, ScriptResult, Value};
 use crate::base::{Error, Result, Table};
 use crate::fail;
@@ -43,7 +44,9 @@ functions!(
         let workload = Workload { name: options.take("name")?, ..workload(&mut options)? };
         options.finish()?;
         let backend = call.workspace.backend()?;
-        let bench = Bench::new(&backend, Effort::THOROUGH)?;
+        let before = Captured::by(call, &work);
+        let restore = || before.restore();
+        let bench = Bench::new(&backend, Effort::THOROUGH)?.with_host(&restore);
         let recording = bench.run(|| call.invoke(&work, ()))?;
         bench.time(&recording, &workload, || call.workspace.unchecked(|| call.invoke(&work, ())))
     }

@@ -36,7 +36,7 @@ impl Context {
         }
     }
 
-    /// Keeps an error that Rhai would swallow, as it does within `${…}`, for the next function to raise.
+    /// Keeps an error that plain Rhai would swallow, as it does within `${…}`, for the next function to raise.
     pub fn defer(&self, error: Error) {
         self.deferred.lock().get_or_insert(error);
         self.has_deferred.store(true, Relaxed);

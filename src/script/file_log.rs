@@ -1,7 +1,7 @@
 //! The data files that a script reads and writes, for a front end that runs it again when they change.
 
 use super::Call;
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::base::Result;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
@@ -44,16 +44,16 @@ impl Call<'_> {
         self.rhai.tag()?.read_lock::<FileLog>().map(|log| log.clone())
     }
 
-    pub(super) fn file_to_read<'a>(&'a self, path: &'a str) -> Result<Place<'a>> {
-        let place = Place::to_read(self.workspace.environment(), Path::new(path))?;
+    pub(super) fn file_to_read<'a>(&'a self, path: &'a str) -> Result<DataFile<'a>> {
+        let place = DataFile::to_read(self.workspace.environment(), Path::new(path))?;
         if let Some(log) = self.file_log() {
             log.0.lock().read.entry(path.into()).or_insert_with(|| Stamp::of(place.path));
         }
         Ok(place)
     }
 
-    pub(super) fn write_file(&self, path: &str, write: impl FnOnce(&Place) -> Result<()>) -> Result<()> {
-        write(&Place::to_write(self.workspace.environment(), Path::new(path))?)?;
+    pub(super) fn write_file(&self, path: &str, write: impl FnOnce(&DataFile) -> Result<()>) -> Result<()> {
+        write(&DataFile::to_write(self.workspace.environment(), Path::new(path))?)?;
         if let Some(log) = self.file_log()
             && let Ok(path) = Path::new(path).canonicalize()
         {

@@ -4,7 +4,7 @@ use super::argument::{Options, expected};
 use super::arrays::convert::{ArrayLike, to_scalar};
 use super::{Call, FromScript, records};
 use crate::array::files::csv::{self, Cell, Column, Dialect, Mark};
-use crate::array::files::disk::{self, Place};
+use crate::array::files::disk::{self, DataFile};
 use crate::array::files::{self, Contents, Format};
 use crate::base::{DType, Result};
 use rhai::{Dynamic, Map};
@@ -83,14 +83,15 @@ functions!(
     }
 );
 
-fn write(call: &Call, place: &Place, value: Dynamic) -> Result<()> {
+fn write(call: &Call, place: &DataFile, value: Dynamic) -> Result<()> {
     call.workspace.wait()?;
+    super::show::check_text_size(&value)?;
     if let Format::Csv(delimiter) = Format::of(place)?
         && let Some(rows) = table(call, &value)?
     {
         return csv::save_rows(place, delimiter, &rows);
     }
-    let array = |value| ArrayLike::from_script(value)?.into_array(call);
+    let array = |value| ArrayLike::from_script(value)?.into_exact_array(call);
     let contents = match value.try_cast_result::<Map>() {
         Ok(map) => Contents::Named(
             map.into_iter().map(|(name, value)| Ok((name.into(), array(value)?))).collect::<Result<_>>()?,

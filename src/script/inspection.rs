@@ -1,5 +1,6 @@
 //! `sanitize` and `traffic`: the emulator's view of work, from any device.
 
+use super::captured::Captured;
 use super::{Call, ScriptResult, Value, error};
 use crate::base::{Result, Table};
 use crate::device::Checks;
@@ -83,6 +84,7 @@ fn on_emulator(call: &Call, work: &FnPtr, checks: Checks) -> ScriptResult<Findin
     let backend = call.workspace.backend()?;
     backend.compute_pending()?;
     backend.wait()?;
+    let _restore = scopeguard::guard(Captured::by(call, work), |before| before.restore_arrays());
     backend.runtime().sandboxed(checks, || {
         let result = call.invoke(work, ());
         // Arrays that are still pending must read the copies, whether or not the work failed.

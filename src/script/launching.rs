@@ -4,7 +4,7 @@
 use super::argument::{Exactly, Options, describe, expected, scalar};
 use super::arrays::convert::to_scalar;
 use super::kernels::BoundKernel;
-use super::{Call, FromScript, syntax};
+use super::{Call, FromScript, chevrons};
 use crate::array::{Array, Texture};
 use crate::base::{Result, Scalar};
 use crate::fail;
@@ -49,6 +49,7 @@ fn to_value(value: Dynamic, depth: usize) -> Result<Value> {
         None if value.is_unit() => Value::Null,
         None if value.is_string() => Value::Text(value.cast()),
         None if value.is_array() => {
+            super::show::check_text_size(&value)?;
             Value::List(value.cast::<rhai::Array>().into_iter().map(inner).collect::<Result<_>>()?)
         }
         None if value.is_map() => {
@@ -129,7 +130,7 @@ functions!(
 
     #[script("<<")]
     fn launch_with_chevrons(call: &Call, kernel: BoundKernel, written: Exactly<rhai::Array>) -> Result<()> {
-        let syntax::Launch { grid, block, smem, arguments } = syntax::Launch::unpack(written.0)?;
+        let chevrons::Launch { grid, block, smem, arguments } = chevrons::Launch::unpack(written.0)?;
         let sides = |sides, what| Sides::from_script(sides).map_err(|error| error.note(format!("that is the {what}")));
         let (grid, block) = (sides(grid, "grid")?.0, sides(block, "block")?.0);
         let smem =

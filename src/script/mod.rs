@@ -1,4 +1,4 @@
-//! The Rhai package: a file per topic, which converts values and leaves the work to the modules above.
+//! The functions that scripts call: a file per topic, which converts values and leaves the work to the modules above.
 //!
 //! A topic file wraps ordinary functions in [`functions!`] and is listed in [`TOPICS`].
 
@@ -9,19 +9,18 @@ pub mod argument;
 pub mod arrays;
 pub mod call;
 pub mod catalog;
+pub mod chevrons;
 pub mod error;
 pub mod file_log;
-pub mod package;
+pub mod json;
 pub mod show;
-pub mod slices;
-pub mod syntax;
 pub mod value;
 pub mod workspace;
 
-pub mod language;
 mod output;
 
 mod benchmarks;
+mod captured;
 mod devices;
 mod files;
 mod inspection;
@@ -43,10 +42,10 @@ pub use value::{Image, Value};
 pub use workspace::{DeviceChoice, Workspace};
 
 /// Adds one file's functions and types to the package.
-type Register = fn(&mut Registry);
+pub type Register = fn(&mut Registry);
 
 /// The sections of the reference, in order. Several files may share a title.
-const TOPICS: &[(&str, Register)] = &[
+pub const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
     ("Launching", textures::register),

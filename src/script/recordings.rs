@@ -1,5 +1,6 @@
 //! `record` and `replay`.
 
+use super::captured::Captured;
 use super::{Call, ScriptResult, Value};
 use crate::array::{Array, Backend};
 use crate::base::text::count;
@@ -44,10 +45,10 @@ functions!(
     fn record(call: &Call, work: FnPtr) -> ScriptResult<Graph> {
         let backend = call.workspace.backend()?;
         backend.compute_pending()?;
-        let before: Vec<Dynamic> = work.curry().iter().map(Dynamic::flatten_clone).collect();
+        let before = Captured::by(call, &work);
         let recorded = backend.record(false, || {
             let result = call.invoke(&work, ())?;
-            if before.iter().zip(work.curry()).any(|(was, is)| !holds_same_arrays(was, &is.flatten_clone())) {
+            if before.has_other_arrays() {
                 return Err(rebinding().into());
             }
             backend.compute_pending()?;
@@ -55,11 +56,7 @@ functions!(
         });
         if recorded.is_err() {
             // Nothing ran, so the variables go back to the arrays that hold the real values.
-            for (was, mut variable) in before.into_iter().zip(work.curry().iter().cloned()) {
-                if let Some(mut held) = variable.write_lock::<Dynamic>() {
-                    *held = was;
-                }
-            }
+            before.restore_arrays();
         }
         recorded.map(|(result, recording)| Graph { backend, recording: Arc::new(recording), result })
     }
@@ -81,20 +78,4 @@ fn rebinding() -> Error {
     Error::new(ErrorKind::Argument, "the recorded work leaves an outer variable holding another array")
         .note("a replay repeats the device's work on the same arrays, and assigns no variable")
         .note("swap an even number of times, or change the array in place: x += 1, or x[0..] = y")
-}
-
-/// Whether each array that `was` held is still in its place.
-fn holds_same_arrays(was: &Dynamic, is: &Dynamic) -> bool {
-    let same = |was: &Dynamic, is: Option<&Dynamic>| holds_same_arrays(was, is.unwrap_or(&Dynamic::UNIT));
-    if let Some(array) = was.read_lock::<Array>() {
-        is.read_lock::<Array>().is_some_and(|now| array.is_same_view(&now))
-    } else if let Ok(list) = was.as_array_ref() {
-        let now = is.as_array_ref().ok();
-        list.iter().enumerate().all(|(index, item)| same(item, now.as_ref().and_then(|now| now.get(index))))
-    } else if let Ok(map) = was.as_map_ref() {
-        let now = is.as_map_ref().ok();
-        map.iter().all(|(key, item)| same(item, now.as_ref().and_then(|now| now.get(key))))
-    } else {
-        true
-    }
 }

@@ -8,7 +8,8 @@ use crate::runtime::TrafficLine;
 use rhai::{Dynamic, Map};
 use std::collections::BTreeSet;
 
-fn fields(value: &Dynamic) -> Option<Map> {
+/// Those of a map, a benchmark or a row of `traffic`.
+pub fn fields(value: &Dynamic) -> Option<Map> {
     let of_benchmark = || value.read_lock::<Measurement>().map(|result| benchmarks::fields(&result));
     let of_traffic = || value.read_lock::<TrafficLine>().map(|row| inspection::fields(&row));
     value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic)

@@ -3,6 +3,7 @@
 use super::catalog::Catalog;
 use super::registry::{Function, Parameter};
 use super::{Call, Image};
+use crate::base::host_memory::check_size;
 use crate::base::{Result, Table};
 use rhai::{Dynamic, Engine, FnPtr, ImmutableString, Map};
 use std::any::TypeId;
@@ -42,6 +43,9 @@ impl<'a> Printer<'a> {
         if let Some(own) = self.catalog.type_of(value) {
             return (own.text)(value);
         }
+        if value.as_array_ref().map_or(true, |list| list.len() <= self.longest_list) {
+            check_text_size(value)?;
+        }
         if let Ok(list) = value.as_array_ref() {
             return self.own_list_table(&list).map_or_else(|| self.list(&list), |table| Ok(table.to_string()));
         }
@@ -63,6 +67,7 @@ impl<'a> Printer<'a> {
         if let Some(own) = self.catalog.type_of(value) {
             return (own.table)(value);
         }
+        check_text_size(value)?;
         if let Some(map) = value.as_map_ref().ok().filter(|map| !map.is_empty()) {
             let rows = map.iter().map(|(key, field)| Ok(vec![key.to_string(), self.text(field)?]));
             return Ok(Some(Table::new(&[], rows.collect::<Result<_>>()?)));
@@ -134,16 +139,36 @@ pub fn printing_of(dispatch: TypeId) -> Function {
         doc: "",
         parameters: vec![Parameter { name: "value", dispatch, optional: false }],
         body: |call, arguments| {
-            let value: Dynamic = arguments.convert(call)?;
-            Ok(match call.name() {
-                "print" | "debug" => printed(call, &[value])?.into(),
-                // Rhai drops the errors of these two, and with them a fault that reading the value raised.
-                _ => {
-                    call.printer().literal(&value).map_err(|error| call.context.defer(error)).unwrap_or_default().into()
+            let text = spelt(call, arguments.convert(call)?);
+            Ok(match text {
+                // Without `language`, Rhai drops the errors of the other two, and with them a fault in the value.
+                Err(error) if !matches!(call.name(), "print" | "debug") => {
+                    call.context.defer(error);
+                    "".into()
                 }
+                text => text?.into(),
             })
         },
     }
+}
+
+/// The text that one of the functions of [`printing_of`] gives.
+pub fn spelt(call: &Call, value: Dynamic) -> Result<String> {
+    match call.name() {
+        "print" | "debug" => printed(call, &[value]),
+        _ => call.printer().literal(&value),
+    }
+}
+
+/// Refuses a list or a map whose text would not fit in memory. Its items may all be one long string, which they share.
+pub fn check_text_size(value: &Dynamic) -> Result<()> {
+    fn length(value: &Dynamic) -> u64 {
+        let own = value.as_immutable_string_ref().map(|text| text.len() as u64);
+        let of_list = |_| value.as_array_ref().map(|list| list.iter().map(length).sum());
+        let of_map = |_| value.as_map_ref().map(|map| map.values().map(length).sum());
+        own.or_else(of_list).or_else(of_map).unwrap_or(0)
+    }
+    check_size("a string", length(value), 1)
 }
 
 /// The line that `print` or `debug` makes of `values`, once the device has printed its own.

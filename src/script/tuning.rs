@@ -2,6 +2,7 @@
 
 use super::argument::{Options, expected};
 use super::benchmarks::{figures, workload};
+use super::captured::Captured;
 use super::{Call, ScriptResult, Value, error};
 use crate::base::{Error, ErrorKind, Result, Table};
 use crate::device::DeviceKind;
@@ -94,6 +95,7 @@ struct Closures<'a> {
     call: &'a Call<'a>,
     configurations: Vec<Configuration>,
     work: FnPtr,
+    before: Captured<'a>,
     verify: Option<FnPtr>,
     /// An error that no `catch` may stop, such as that of `exit`.
     fatal: Cell<Option<Box<EvalAltResult>>>,
@@ -122,6 +124,10 @@ impl Candidates for Closures<'_> {
         self.configurations.len()
     }
 
+    fn restore(&self) {
+        self.before.restore();
+    }
+
     fn run(&self, index: usize, checked: bool) -> Result<Dynamic, Setback> {
         let run = || self.invoke(&self.work, index);
         if checked { run() } else { self.call.workspace.unchecked(run) }
@@ -144,6 +150,10 @@ impl Candidates for Closures<'_> {
 pub struct Tuning(Arc<[(Configuration, Verdict)]>);
 
 impl Tuning {
+    pub fn rows(&self) -> rhai::Array {
+        self.0.iter().map(|(configuration, verdict)| row(configuration, verdict).into()).collect()
+    }
+
     /// The right ones, the fastest first.
     fn ranking(&self) -> Vec<(&Configuration, &Measurement)> {
         let timed = self.0.iter().filter_map(|(configuration, verdict)| match verdict {
@@ -211,11 +221,12 @@ impl Value for Tuning {
 functions!(
     types(Tuning);
 
-    /// Times `work(c)` for every combination `c` of the lists or ranges in `space`, and leaves the arrays as they were.
+    /// Times `work(c)` for every combination `c` of the lists or ranges in `space`, and leaves its inputs as they were.
     ///
-    /// Each configuration starts from the same arrays and runs once with its checks. One that does not compile, faults,
-    /// hangs or fails `verify` is listed with the reason. Kernels compile in parallel: `work` is stopped at a `kernel`
-    /// that is not compiled yet, and called again later. Ctrl-C ends the search and keeps the rows so far.
+    /// Each configuration starts from the same arrays and variables, and runs once with its checks. One that does not
+    /// compile, faults, hangs or fails `verify` is listed with the reason. Kernels compile in parallel: `work` is
+    /// stopped at a `kernel` that is not compiled yet, and called again later. Ctrl-C ends the search and keeps the
+    /// rows so far.
     ///
     /// The options are `filter(c)`, which returns whether to try `c`; `verify(c)`, which throws or returns `false` if
     /// the result is wrong; `timeout`, the seconds for each (10, or 60 on the emulator); and `bytes` and `flops`.
@@ -239,7 +250,7 @@ functions!(
                 configurations.push(configuration);
             }
         }
-        let closures = Closures { call, configurations, work, verify, fatal: Cell::new(None) };
+        let closures = Closures { call, configurations, before: Captured::by(call, &work), work, verify, fatal: Cell::new(None) };
         let verdicts = measure::tune(&backend, &call.workspace.loader, &closures, &workload, time_limit);
         closures.fatal.take().map_or(Ok(()), Err)?;
         let tried = closures.configurations.into_iter().zip(verdicts?);
@@ -260,6 +271,6 @@ functions!(
     /// the figures that `bench` gives. `save("rows.csv", t.rows)` keeps them.
     #[script(".rows")]
     fn rows(_: &Call, tuning: Tuning) -> Result<rhai::Array> {
-        Ok(tuning.0.iter().map(|(configuration, verdict)| row(configuration, verdict).into()).collect())
+        Ok(tuning.rows())
     }
 );

@@ -64,7 +64,7 @@ impl Workspace {
     }
 
     /// As [`Workspace::finish`]. Work that has run once then runs again at full speed, with nothing to compile.
-    pub(super) fn prepare_timing(&self) -> Result<()> {
+    pub fn prepare_timing(&self) -> Result<()> {
         self.finish()?;
         self.on_each_device(Backend::compile_put_off)
     }
@@ -81,10 +81,8 @@ impl Workspace {
 
     /// For repeating work that has passed its checks.
     pub(super) fn unchecked<T>(&self, work: impl FnOnce() -> T) -> T {
-        let before = self.checked.swap(false, Relaxed);
-        let result = work();
-        self.checked.store(before, Relaxed);
-        result
+        let _restore = scopeguard::guard(self.checked.swap(false, Relaxed), |was| self.checked.store(was, Relaxed));
+        work()
     }
 
     /// The files that scripts have loaded.

@@ -2,7 +2,7 @@
 
 use super::sources::{normalize, read_script};
 use super::{Ending, Session, Shown, history, pasted};
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, Result, Table};
 use crate::script::argument::describe;
@@ -93,7 +93,7 @@ impl Session {
 
     fn save(&self, path: &Path) -> Result<String> {
         let script = history::script_of(&self.history);
-        Place::to_write(self.workspace().environment(), path)?.write(script.as_bytes())?;
+        DataFile::to_write(self.workspace().environment(), path)?.write(script.as_bytes())?;
         Ok(format!("saved {} to {}", count(script.lines().count() as u64, "line"), path.display()))
     }
 }

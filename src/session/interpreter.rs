@@ -4,9 +4,9 @@ use super::exit::Exit;
 use super::limits;
 use super::memory::MemoryWatch;
 use super::sources::{Importer, Sources};
+use crate::package::CudaPackage;
 use crate::script::ScriptResult;
 use crate::script::error::CLOSURE_PREFIX;
-use crate::script::package::CudaPackage;
 use rhai::packages::Package;
 use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
 use rhai::{Locked, Module, Scope, Shared, Stmt};
@@ -45,7 +45,7 @@ impl Interpreter {
     /// Runs `code`, which errors and launches will call `name`. What it defined before an error stays.
     pub fn run(&mut self, name: &str, code: &str) -> ScriptResult<Dynamic> {
         self.sources.add(name, code);
-        let mut ast = self.engine.compile(code)?;
+        let mut ast = crate::language::compile(&self.engine, code)?;
         ast.set_source(name);
         self.global.source = Some(name.into());
         self.runs += 1;

@@ -1,13 +1,13 @@
 //! Keeps scripts from taking the session down by recursion or by sheer size.
 
 use super::exit::Exit;
-use super::memory::{self, MemoryWatch};
+use super::memory::MemoryWatch;
 use crate::base::Interrupt;
 use crate::fail;
-use crate::script::{ScriptResult, language};
-use rhai::{Blob, Dynamic, Engine, FuncRegistration, GlobalRuntimeState, ImmutableString, Shared};
+use crate::language;
+use rhai::{Engine, GlobalRuntimeState, Shared};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 pub const MAX_CALL_DEPTH: usize = 1000;
 pub const MAX_NESTING: usize = 500;
@@ -22,7 +22,7 @@ pub fn impose(engine: &mut Engine, interrupt: Interrupt) -> (Exit, MemoryWatch) 
     let alarm = Arc::new(AtomicBool::new(false));
     let (exit, memory) = (Exit::default(), MemoryWatch::start(alarm.clone()));
     exit.register(engine, &alarm);
-    bound_padding(engine, alarm.clone(), memory.clone());
+    super::sizes::register(engine, alarm.clone(), memory.clone());
     // Both limits on depth may hold while their product is still too much.
     let (base, own_exit, own_memory) = (stack_address(), exit.clone(), memory.clone());
     language::make_stoppable(engine, alarm, move |is_alarmed| {
@@ -63,44 +63,4 @@ fn drop_repeated_environment(global: &mut GlobalRuntimeState) {
 fn is_doubled<T>(items: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
     let (older, newer) = items.split_at(items.len() / 2);
     older.len() == newer.len() && older.iter().zip(newer).all(|(a, b)| same(a, b))
-}
-
-/// Replaces those of Rhai's functions that take any amount of memory in one operation.
-fn bound_padding(engine: &mut Engine, alarm: Arc<AtomicBool>, memory: MemoryWatch) {
-    let pad_list = move |list: &mut rhai::Array, length: i64, item: Dynamic| -> ScriptResult<()> {
-        let length = allowed("a list", length, size_of::<Dynamic>())?;
-        list.reserve(length.saturating_sub(list.len()));
-        while list.len() < length {
-            // The item may be a long list itself.
-            if alarm.load(Relaxed) {
-                memory.check()?;
-            }
-            list.push(item.clone());
-        }
-        Ok(())
-    };
-    let pad = || FuncRegistration::new("pad").with_purity(false);
-    pad().register_into_engine(engine, pad_list);
-    pad().register_into_engine(engine, pad_text);
-    pad().register_into_engine(engine, |text: &mut ImmutableString, length, filler: char| {
-        pad_text(text, length, &filler.to_string())
-    });
-    engine.register_fn("blob", blob).register_fn("blob", |length| blob(length, 0));
-}
-
-fn allowed(what: &str, length: i64, each: usize) -> ScriptResult<usize> {
-    let length = usize::try_from(length).unwrap_or(0);
-    memory::check_size(what, length as u64, each)?;
-    Ok(length)
-}
-
-fn pad_text(text: &mut ImmutableString, length: i64, filler: &str) -> ScriptResult<()> {
-    let widest = filler.chars().map(char::len_utf8).max().unwrap_or(0);
-    let missing = allowed("a string", length, widest)?.saturating_sub(text.chars().count());
-    *text += filler.chars().cycle().take(missing).collect::<String>();
-    Ok(())
-}
-
-fn blob(length: i64, byte: i64) -> ScriptResult<Blob> {
-    Ok(vec![byte as u8; allowed("a blob", length, 1)?])
 }

@@ -3,42 +3,16 @@
 //! Rhai's own size limits walk a whole list after each operation on it, and a failed allocation ends the process. So a
 //! thread watches the process's size, which costs a script nothing.
 
-use crate::base::text::byte_size;
-use crate::base::{Error, ErrorKind, Result};
-use rustix::process::{Resource, getrlimit};
-use std::fs::read_to_string;
+use crate::base::Result;
+use crate::base::host_memory::{LIMIT, numbers_in, refusal};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 use std::thread::Thread;
 use std::time::Duration;
 
-const VARIABLE: &str = "RHAI_CUDA_HOST_GIB";
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
-/// One operation can briefly take four times the size of its operand, as `text += text` does.
-const SHARE_OF_MEMORY: u64 = 5;
-/// `ulimit` also counts what the allocator has only reserved.
-const SHARE_OF_ADDRESSES: u64 = 16;
 const PAGE_BYTES: u64 = 4096;
-
-/// How many bytes a session may hold.
-static LIMIT: LazyLock<u64> = LazyLock::new(|| {
-    let gibibytes = std::env::var(VARIABLE).ok().and_then(|text| text.parse::<f64>().ok()).filter(|size| *size > 0.0);
-    gibibytes.map_or_else(default_limit, |size| (size * f64::from(1 << 30)) as u64)
-});
-
-/// The least that the machine, the container and `ulimit` allow.
-fn default_limit() -> u64 {
-    let machine = numbers_in("/proc/meminfo").first().map(|kibibytes| kibibytes << 10);
-    let container = numbers_in("/sys/fs/cgroup/memory.max").pop();
-    let memory = [machine, container].into_iter().flatten().map(|bytes| bytes / SHARE_OF_MEMORY);
-    let addresses = [Resource::Data, Resource::As].into_iter().filter_map(|resource| getrlimit(resource).current);
-    memory.chain(addresses.map(|bytes| bytes / SHARE_OF_ADDRESSES)).min().unwrap_or(u64::MAX)
-}
-
-fn numbers_in(path: &str) -> Vec<u64> {
-    read_to_string(path).unwrap_or_default().split_whitespace().filter_map(|word| word.parse().ok()).collect()
-}
 
 /// It leaves out what is shared with the worker, such as the emulator's arrays.
 fn resident() -> u64 {
@@ -52,19 +26,6 @@ fn resident() -> u64 {
 fn held() -> u64 {
     mimalloc::collect(true);
     resident()
-}
-
-/// Refuses one value that would be past the limit by itself.
-pub fn check_size(what: &str, count: u64, each: usize) -> Result<()> {
-    if count.saturating_mul(each as u64) <= *LIMIT {
-        return Ok(());
-    }
-    Err(refusal(format!("{what} of length {count} does not fit in")).note("zeros(n) makes an array on the device"))
-}
-
-fn refusal(subject: String) -> Error {
-    let headline = format!("{subject} the {} of host memory that a script may use", byte_size(*LIMIT));
-    Error::new(ErrorKind::OutOfMemory, headline).note(format!("{VARIABLE} sets that limit"))
 }
 
 #[derive(Clone)]

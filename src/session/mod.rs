@@ -13,6 +13,7 @@ mod memory;
 mod pasted;
 mod report;
 mod shown;
+mod sizes;
 mod sources;
 pub mod terminal;
 
@@ -24,8 +25,8 @@ pub use shown::{Shown, Style};
 pub use sources::{MAX_SCRIPT_BYTES, read_script};
 
 use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::package::CudaPackage;
 use crate::script::file_log::FileLog;
-use crate::script::package::CudaPackage;
 use crate::script::{Image, ScriptResult, Workspace, error};
 use interpreter::Interpreter;
 use pasted::Preamble;

@@ -1,7 +1,7 @@
 //! Scripts as people save them, and `import`.
 
 use super::lexer::{self, Kind};
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::base::{Environment, Result, Snippet};
 use crate::fail;
 use crate::script::ScriptResult;
@@ -17,7 +17,7 @@ const MAX_IMPORT_DEPTH: usize = 100;
 
 /// Reads UTF-8 or, after a byte-order mark, UTF-16. A `#!` line becomes a comment.
 pub fn read_script(path: &Path) -> Result<String> {
-    let mut text = Place::to_read(&Environment::default(), path)?.read_text_up_to("a script", MAX_SCRIPT_BYTES)?;
+    let mut text = DataFile::to_read(&Environment::default(), path)?.read_text_up_to("a script", MAX_SCRIPT_BYTES)?;
     if text.starts_with("#!") {
         text.replace_range(..2, "//");
     }
@@ -97,7 +97,7 @@ impl Importer {
         let name = path.to_string_lossy();
         let text = normalize(&read_script(path)?);
         self.sources.add(&name, &text);
-        let module = engine.compile(&text).map_err(Into::into).and_then(|mut ast| {
+        let module = crate::language::compile(engine, &text).map_err(Into::into).and_then(|mut ast| {
             Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, ast.set_source(name.as_ref()))
         });
         Ok(module.map_err(|error| EvalAltResult::ErrorInModule(name.into(), error, Position::NONE))?.into())

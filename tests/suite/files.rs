@@ -124,7 +124,7 @@ fn tables_load_as_spreadsheets_and_programs_save_them() {
     check_tables(&[
         ("1.5,2\n-3.25,4e3", "", table),
         ("\u{feff}Run of 2 January;\r\nZeit;Größe\r\n1,5;2\r\n\r\n-3,25;4E+03\r\n;\r\n", "", table),
-        ("Exported,2027\n\n,a,b,\n,1.5,2,\n,,,\n,\"-3.25\",\"4,000\",\n", "", table),
+        ("Exported,2027\n\n,a,b,\n,1.5,2,\n,\"-3.25\",\"4,000\",\n,,,\n", "", table),
         ("sep=;\r1,5;2\r\u{2212}3,25;4.000,0\r", "", table),
         ("\"two\nlines\"\tb\n 1,5 \t200 %\n-3,25\t4\u{a0}000\n", "", table),
         ("# made by savetxt, 2 columns\n1.5e+00   2\n -3.25 4000\n", "", table),
@@ -172,6 +172,62 @@ fn doubtful_tables_are_refused_with_the_place() {
         ("", "", "file: holds no numbers"),
         ("1\n", "delimeter: 1", "argument: did you mean `delimiter`"),
     ]);
+}
+
+#[test]
+fn every_row_is_data_or_an_error() {
+    check_tables(&[
+        ("x,y\n1,2\n,\n5,6\n", "missing: 0", "[[1.0, 2.0], [0.0, 0.0], [5.0, 6.0]]"),
+        ("x\ty\n\t\n5\t6\n", "missing: 0", "[[0.0, 0.0], [5.0, 6.0]]"),
+        ("x\n1.5\n\"\"\n3.5\n", "missing: 0", "[1.5, 0.0, 3.5]"),
+        ("x,y\n1,2\n#SPILL!,4\n", "missing: 0", "[[1.0, 2.0], [0.0, 4.0]]"),
+        ("id,ms\n#1,2\n#b,4\nbase,6\n", r#"columns: ["ms"]"#, "[2.0, 4.0, 6.0]"),
+        ("x,y\n1,2\n,\n5,6\n", "", "file: line 3 is a row of empty cells"),
+        ("x,y\n1,2\n#SPILL!,4\n5,6\n", "", "file: line 3, column 1 has no value"),
+        ("x,y\n1,2\n####,4\n5,6\n", "", "file: line 3, column 1"),
+        ("x\n1\n#2\n3\n", "", "file: line 3, column 1"),
+        ("kernel,ms\na,timeout\nb,4\n", "columns: [1]", "file: line 2, column 2"),
+        ("kernel,ms\na,\nb,slow\nc,4\n", "columns: [1]", "file: line 2, column 2"),
+        ("x,y\n1,2x\nbad,worse\n5,6\n", "", "file: line 2, column 2"),
+        ("1,2x\nbad,worse\n5,6\n", "", "file: line 1, column 2"),
+        ("x,y\n\nerr,failed\n5,6\n", "", "file: line 3, column 1"),
+        ("x,y\nbad,\n5,6\n", "", "file: line 2, column 1"),
+        ("err,err\n5,6\n", "", "file: line 1, column 1"),
+        ("ms\nslow\n4\n", "", "file: line 2, column 1"),
+    ]);
+}
+
+#[test]
+fn titles_comments_blank_lines_and_padding_are_no_rows() {
+    let table = "[[1.0, 2.0], [3.0, 4.0]]";
+    check_tables(&[
+        ("Times\nx,y\n1,2\n\n  \n3,4\n,\n\"\",\"\"\n# the end\n,\n", "missing: 0", table),
+        ("Times,\n,\nx,error\n1,2\n#warm from here, I think\n# 5,6\n3,4\n", "", table),
+        ("Times of Monday, in ms\nx,y\n1,2\n3,4\n", "", table),
+        ("Device,H100\nRuns,3\n\nx,y\n1,2\n3,4\n", "", table),
+        ("Runs,3\nx,y\n1,2\n3,4\n", "", table),
+        (",\n,\n1,2\n3,4\n", "", table),
+        ("Times,\n,\n1,2\n3,4\n", "missing: 0", table),
+        ("Times of Monday\nx y\n1 2\n#made in 2 goes\n3 4\n", "", table),
+        ("Times\nname,ms\na,1\nb,3\n", "columns: [1]", "[1.0, 3.0]"),
+        ("Times of Monday\nms\n1\n3\n", "", "[1.0, 3.0]"),
+    ]);
+}
+
+#[test]
+fn a_signal_leaves_no_temporary_file() {
+    let folder = Folder::new().file("out/a.csv", "old");
+    folder.write("test.rhai", r#"let a = arange(1 << 20); print("ready"); loop { save("out/a.csv", a); }"#);
+    let mut running = folder.spawn(&["test.rhai"]);
+    running.stdout.expect("ready");
+    let (out, open) = (folder.path().join("out").canonicalize().unwrap(), format!("/proc/{}/fd", running.child.id()));
+    let is_in_out = |entry: std::fs::DirEntry| entry.path().read_link().is_ok_and(|path| path.starts_with(&out));
+    let start = std::time::Instant::now();
+    while !std::fs::read_dir(&open).unwrap().flatten().any(is_in_out) {
+        assert!(start.elapsed() < crate::support::PATIENCE, "it never began to save");
+    }
+    drop(running);
+    assert_eq!(std::fs::read_dir(out).unwrap().count(), 1);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::support::{Folder, repl, run};
 use proptest::prelude::*;
 use rhai::packages::Package;
-use rhai_cuda::script::syntax::Launch;
+use rhai_cuda::script::chevrons::Launch;
 
 const BUMP: &str =
     r#"let k = kernel("__global__ void k(int* x, int by) { x[blockIdx.x * blockDim.x + threadIdx.x] += by; }");"#;

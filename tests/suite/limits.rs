@@ -106,6 +106,46 @@ fn strings_and_lists_that_outgrow_the_host() {
 }
 
 #[test]
+fn one_operation_that_multiplies_its_input() {
+    let huge = [
+        r#"text.replace("x", text)"#,
+        "text.replace('x', text)",
+        r#"text.split("")"#,
+        "text.split_rev('x', 1 << 40)",
+        "text.to_chars()",
+        "text.to_blob().to_array()",
+        "blob(1).pad(1 << 40, 0)",
+        r#"text.replace("x", "1,"); parse_json(`{"a": [${text}]}`)"#,
+        "print(copies)",
+        "copies",
+        "`${copies}`",
+        r#""" + copies"#,
+        "#{a: copies}.to_json()",
+        r#"save("a.csv", copies)"#,
+        r#"zeros(1 << 24, "u8").to_array()"#,
+    ];
+    let setup = r#"let text = "x"; for i in 0..24 { text += text; } let copies = []; copies.pad(1000, text);"#;
+    refuses(&folder(), &huge.map(|entry| (format!("{setup} {entry}"), "does not fit in the 128 MiB")));
+}
+
+#[test]
+fn replaced_string_functions_agree_with_rhais() {
+    let code = r#"let all = [];
+        for text in ["", " a,b  c,,é "] {
+            for by in [",", ',', "", "  "] {
+                all += [text.split(by), text.split_rev(by), text.split(by, 2), text.split_rev(by, 2), text.split(by, 0)];
+                let changed = text;
+                changed.replace(by, "--");
+                all.push(changed);
+            }
+            all += [text.split(), text.split(2), text.to_chars(), text.to_blob().to_array()];
+        }
+        #{all: all}.to_json()"#;
+    let plain: String = rhai::Engine::new().eval(code).unwrap();
+    folder().run(&format!("print({{ {code} }});")).prints(&[&plain]);
+}
+
+#[test]
 fn the_hosts_limit_follows_the_cap_and_holds_again_after_a_refusal() {
     let twice = "let text = \"x\"; loop { text += text; }\ntext = ();\n".repeat(2);
     let run = capped(&Folder::new().on_emulator(), &format!("{twice}let s = \"é\"; s.pad(4, \"ab\"); s\n"));

@@ -1,23 +1,22 @@
 //! Opening, finding and replacing files, with errors that name them.
 
 use crate::base::text::byte_size;
-use crate::base::{Environment, Error, ErrorKind, Result};
+use crate::base::{Environment, Error, ErrorKind, Replacement, Result};
 use std::fmt::Display;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 const LONGEST_TEXT: u64 = 4 << 30;
 
 /// A path that a script named and may use.
-pub struct Place<'a> {
+pub struct DataFile<'a> {
     pub path: &'a Path,
     pub environment: &'a Environment,
     verb: &'static str,
 }
 
-impl<'a> Place<'a> {
+impl<'a> DataFile<'a> {
     pub fn to_read(environment: &'a Environment, path: &'a Path) -> Result<Self> {
         environment.allow_file(path).map(|()| Self { path, environment, verb: "read" })
     }
@@ -97,14 +96,13 @@ impl<'a> Place<'a> {
             return Err(self.error("it is read-only"));
         }
         let folder = target.parent().unwrap_or(Path::new(""));
-        let made = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-        let temporary = made.map_err(|cause| match cause.kind() {
+        let replacement = Replacement::new(folder).map_err(|cause| match cause.kind() {
             std::io::ErrorKind::NotFound => self.error(format!("there is no folder {}", folder.display())),
             kind => self.error(kind),
         })?;
-        old.map_or(Ok(()), |old| self.check(temporary.as_file().set_permissions(old.permissions())))?;
-        fill(temporary.as_file())?;
-        self.check(temporary.persist(&target)).map(drop)
+        old.map_or(Ok(()), |old| self.check(replacement.file().set_permissions(old.permissions())))?;
+        fill(replacement.file())?;
+        self.check(replacement.finish(&target))
     }
 }
 

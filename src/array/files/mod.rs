@@ -9,7 +9,7 @@ mod stream;
 use super::{Array, Backend};
 use crate::base::{DType, Result};
 use crate::fail;
-use disk::Place;
+use disk::DataFile;
 use std::sync::Arc;
 
 /// What a file holds.
@@ -28,7 +28,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of(place: &Place) -> Result<Self> {
+    pub fn of(place: &DataFile) -> Result<Self> {
         Ok(match place.extension().as_str() {
             "npy" => Self::Npy,
             "npz" => Self::Npz,
@@ -41,7 +41,12 @@ impl Format {
 }
 
 /// Without a `dtype`, arrays keep the type that they were saved with, and a CSV is read as `f64`.
-pub fn load(backend: &Arc<Backend>, place: &Place, dtype: Option<DType>, dialect: &csv::Dialect) -> Result<Contents> {
+pub fn load(
+    backend: &Arc<Backend>,
+    place: &DataFile,
+    dtype: Option<DType>,
+    dialect: &csv::Dialect,
+) -> Result<Contents> {
     let convert = |array: Array| dtype.map_or(Ok(array.clone()), |dtype| array.into_type(dtype));
     let named = match Format::of(place)? {
         Format::Csv(_) => return csv::load(backend, place, dtype.unwrap_or(DType::F64), dialect).map(Contents::One),
@@ -55,7 +60,7 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: Option<DType>, dialect
     named.into_iter().map(|(name, array)| Ok((name, convert(array)?))).collect::<Result<_>>().map(Contents::Named)
 }
 
-pub fn save(place: &Place, contents: &Contents) -> Result<()> {
+pub fn save(place: &DataFile, contents: &Contents) -> Result<()> {
     match (Format::of(place)?, contents) {
         (Format::Npy, Contents::One(array)) => npy::save(place, array),
         (Format::Csv(delimiter), Contents::One(array)) => csv::save_array(place, delimiter, array),

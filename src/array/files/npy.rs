@@ -1,6 +1,6 @@
 //! NumPy's `.npy`, and `.npz`, which is a zip archive of those.
 
-use super::disk::Place;
+use super::disk::DataFile;
 use super::stream::{self, Stored};
 use crate::array::{Array, Backend};
 use crate::base::text::count;
@@ -17,14 +17,14 @@ const LONGEST_HEADER: u64 = 10_000;
 const MOST_BRACKETS: usize = 8;
 const PLAIN_TYPES: &str = "arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype";
 
-pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Array> {
+pub fn load(backend: &Arc<Backend>, place: &DataFile) -> Result<Array> {
     let (file, length) = place.open()?;
     let header = Header::read(place, "it", &file, length)?;
     let array = header.stored.load_at(backend, place, &file, header.length, &place.progress(length))?;
     header.arrange(array)
 }
 
-pub fn load_archive(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String, Array)>> {
+pub fn load_archive(backend: &Arc<Backend>, place: &DataFile) -> Result<Vec<(String, Array)>> {
     let mut archive = ZipArchive::new(BufReader::new(place.open()?.0))
         .map_err(|cause| place.error(format!("it is cut off, or not an .npz archive ({cause})")))?;
     let bar = place.progress(archive.decompressed_size().unwrap_or(0) as u64);
@@ -44,11 +44,11 @@ pub fn load_archive(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String
     Ok(arrays)
 }
 
-pub fn save(place: &Place, array: &Array) -> Result<()> {
+pub fn save(place: &DataFile, array: &Array) -> Result<()> {
     place.replace(|file| write(place, array, file, &place.progress(stream::bytes_of(array))))
 }
 
-pub fn save_archive(place: &Place, arrays: &[(String, Array)]) -> Result<()> {
+pub fn save_archive(place: &DataFile, arrays: &[(String, Array)]) -> Result<()> {
     let bar = place.progress(arrays.iter().map(|(_, array)| stream::bytes_of(array)).sum());
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     place.replace(|file| {
@@ -61,7 +61,7 @@ pub fn save_archive(place: &Place, arrays: &[(String, Array)]) -> Result<()> {
     })
 }
 
-fn write(place: &Place, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
+fn write(place: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
     let Some(code) = type_code(array.dtype()) else {
         return Err(Error::new(ErrorKind::DType, format!("NumPy's files cannot hold {}", array.dtype()))
             .note("save it as .safetensors, or convert it with .astype(\"f32\")"));
@@ -91,7 +91,7 @@ struct Header {
 
 impl Header {
     /// Reads the header of `subject`, which is `length` bytes long in all, and checks that the data is there.
-    fn read(place: &Place, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
+    fn read(place: &DataFile, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
         let bytes = header_bytes(place, subject, reader)?;
         let header = NpyHeader::from_reader(&bytes[..]).map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => {
@@ -129,7 +129,7 @@ impl Header {
 }
 
 /// As much of the header as there is, unless npyz, which trusts it, would overflow, or run out of memory or time.
-fn header_bytes(place: &Place, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
+fn header_bytes(place: &DataFile, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     place.check(reader.by_ref().take(12).read_to_end(&mut bytes))?;
     let length = match bytes.strip_prefix(b"\x93NUMPY") {

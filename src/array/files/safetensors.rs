@@ -1,6 +1,6 @@
 //! `.safetensors`: the length of a JSON header, the header, then the tensors with no gaps.
 
-use super::disk::Place;
+use super::disk::DataFile;
 use super::stream::{self, Stored};
 use crate::array::{Array, Backend};
 use crate::base::text::count;
@@ -20,7 +20,7 @@ fn tensor_type(dtype: DType) -> Dtype {
     [BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64][dtype as usize]
 }
 
-pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String, Array)>> {
+pub fn load(backend: &Arc<Backend>, place: &DataFile) -> Result<Vec<(String, Array)>> {
     let (file, length) = place.open()?;
     let (mut reader, mut prefix) = (BufReader::new(&file), [0; 8]);
     let header_length = reader.read_exact(&mut prefix).ok().map(|()| u64::from_le_bytes(prefix));
@@ -52,7 +52,7 @@ pub fn load(backend: &Arc<Backend>, place: &Place) -> Result<Vec<(String, Array)
     tensors.into_iter().map(load).collect()
 }
 
-pub fn save(place: &Place, arrays: &[(String, Array)]) -> Result<()> {
+pub fn save(place: &DataFile, arrays: &[(String, Array)]) -> Result<()> {
     if arrays.iter().any(|(name, _)| name == RESERVED_NAME) {
         return Err(place.error(format!("the format keeps the name {RESERVED_NAME} for itself")));
     }

@@ -1,6 +1,6 @@
 //! Elements between files and the device, a piece at a time, so that no array is ever whole in host memory.
 
-use super::disk::Place;
+use super::disk::DataFile;
 use crate::array::{Array, Backend, shape};
 use crate::base::{DType, Progress, Result};
 use std::fs::File;
@@ -19,7 +19,7 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn bytes(&self, place: &Place) -> Result<u64> {
+    pub fn bytes(&self, place: &DataFile) -> Result<u64> {
         let size = shape::checked_size(&self.shape).map_err(|cause| place.error(&cause.headline))?;
         Ok((size * self.dtype.size()) as u64)
     }
@@ -28,7 +28,7 @@ impl Stored {
     pub fn load_at(
         &self,
         backend: &Arc<Backend>,
-        place: &Place,
+        place: &DataFile,
         file: &File,
         start: u64,
         bar: &Progress,
@@ -47,7 +47,7 @@ impl Stored {
     pub fn load_from(
         &self,
         backend: &Arc<Backend>,
-        place: &Place,
+        place: &DataFile,
         mut reader: impl Read,
         bar: &Progress,
     ) -> Result<Array> {
@@ -79,7 +79,7 @@ pub fn bytes_of(array: &Array) -> u64 {
 }
 
 /// Writes the elements in row-major order.
-pub fn write(place: &Place, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
+pub fn write(place: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
     for_each_chunk(array, &mut |_, chunk| {
         bar.advance(chunk.len() as u64);
         place.check(writer.write_all(chunk))

@@ -86,8 +86,8 @@ functions!(
     /// `label`.
     ///
     /// By default `rtol` suits the coarser type: 1e-12 for `f64`, 1e-5 for `f32` and for floats in the script, 2e-3
-    /// for `f16`, and 1.6e-2 for `bf16`. `atol` is `rtol` times the root mean square of `want`, so that a right
-    /// result which was summed in another order passes.
+    /// for `f16`, and 1.6e-2 for `bf16`. `atol` is `rtol` times the typical size of `want` around the element, so
+    /// that a right result which was summed in another order passes. Outliers, such as a mask of -1e9, do not count.
     ///
     /// ```rhai
     /// assert_close(sqrt(gpu([2.0])), [1.41421356]);

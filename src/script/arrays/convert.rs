@@ -193,6 +193,23 @@ impl ArrayLike {
         }
     }
 
+    /// As [`ArrayLike::into_array`], but floats keep all their digits, as `f64`.
+    pub fn into_exact_array(self, call: &Call) -> Result<Array> {
+        match self {
+            Self::Array(array) => Ok(array),
+            other => Company::of(call, [&other])?.array(other),
+        }
+    }
+
+    /// Itself if it is an array, or else the first array of a list of them.
+    fn first_array(&self) -> Option<Array> {
+        match self {
+            Self::Array(array) => Some(array.clone()),
+            Self::List(list) => argument::borrowed(list.as_array_ref().ok()?.first()?),
+            Self::Number(_) => None,
+        }
+    }
+
     /// An array as it is, and anything else in the type that `choose` picks for its values.
     pub fn upload(self, backend: &Arc<Backend>, choose: impl Fn(&[Scalar]) -> DType + Copy) -> Result<Array> {
         match self {
@@ -214,18 +231,27 @@ pub struct Company {
     pub backend: Arc<Backend>,
     /// Whether they are all numbers. Then so is the result.
     are_numbers: bool,
-    /// Whether floats in a list must keep all their digits.
+    /// Whether floats in a list keep all their digits: they meet no array, or one of `f64`.
     is_double: bool,
 }
 
 impl Company {
     pub fn of<'a>(call: &Call, operands: impl IntoIterator<Item = &'a ArrayLike, IntoIter: Clone>) -> Result<Self> {
         let mut operands = operands.into_iter();
-        let mut arrays = operands.clone().filter_map(ArrayLike::as_array);
-        let backend =
-            arrays.clone().next().map_or_else(|| call.workspace.backend(), |array| Ok(array.backend().clone()))?;
-        let are_numbers = operands.all(|operand| matches!(operand, ArrayLike::Number(_)));
-        Ok(Self { backend, are_numbers, is_double: arrays.any(|array| array.dtype() == DType::F64) })
+        let mut arrays = operands.clone().filter_map(ArrayLike::as_array).peekable();
+        let backend = arrays.peek().map_or_else(|| call.workspace.backend(), |array| Ok(array.backend().clone()))?;
+        let is_double = match arrays.peek() {
+            Some(_) => arrays.any(|array| array.dtype() == DType::F64),
+            None => operands.clone().filter_map(ArrayLike::first_array).all(|array| array.dtype() == DType::F64),
+        };
+        Ok(Self { backend, are_numbers: operands.all(|operand| matches!(operand, ArrayLike::Number(_))), is_double })
+    }
+
+    /// For a function that makes arrays as `gpu` does: floats that meet no array become `f32`.
+    pub fn as_gpu_does<'a>(call: &Call, operands: impl IntoIterator<Item = &'a ArrayLike>) -> Result<Self> {
+        let operands: Vec<_> = operands.into_iter().collect();
+        let has_arrays = operands.iter().any(|operand| operand.first_array().is_some());
+        Self::of(call, operands).map(|company| Self { is_double: company.is_double && has_arrays, ..company })
     }
 
     pub fn array(&self, operand: ArrayLike) -> Result<Array> {

@@ -93,6 +93,6 @@ functions!(
     /// assert_eq(nonzero(gpu([0, 5, 0, 7])), [1, 3]);
     /// ```
     fn nonzero(call: &Call, array: ArrayLike) -> Result<Array> {
-        array.into_array(call)?.nonzero()
+        array.into_exact_array(call)?.nonzero()
     }
 );

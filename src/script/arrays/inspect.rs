@@ -2,6 +2,7 @@
 
 use super::convert::{ArrayLike, from_scalar, to_lists};
 use crate::array::{Array, Subscript};
+use crate::base::host_memory::check_size;
 use crate::base::{Result, Table};
 use crate::fail;
 use crate::script::{Call, Registry, ScriptResult, Value};
@@ -143,6 +144,7 @@ functions!(
             let summary = array.summary();
             fail!(OutOfMemory, "{summary} is too large for lists, which can have {MOST_LIST_ITEMS} items in all");
         }
+        check_size("a list", array.size() as u64, size_of::<Dynamic>())?;
         to_lists(&array.to_host()?)
     }
 

@@ -168,7 +168,7 @@ functions!(
     /// assert_eq(gpu([1.9, -1.9]).astype("i32"), [1, -1]);
     /// ```
     fn astype(call: &Call, array: ArrayLike, dtype: DType) -> Result<Array> {
-        array.into_array(call)?.astype(dtype)
+        array.into_exact_array(call)?.astype(dtype)
     }
 
     /// Any CUDA expression, for each element of the arrays that the map names. They broadcast, and numbers may be
@@ -188,6 +188,8 @@ functions!(
             variables.into_values().map(|value| ArrayLike::from_script(value.flatten())).collect::<Result<Vec<_>>>()?;
         let company = Company::of(call, &operands)?;
         let terms = operands.into_iter().map(|operand| company.term(operand)).collect::<Result<Vec<_>>>()?;
-        company.result(company.backend.elementwise(&expression, names.into_iter().zip(terms).collect(), dtype)?)
+        let result = company.backend.elementwise(&expression, names.into_iter().zip(terms).collect(), dtype)?;
+        company.backend.place_latest_check(|| call.line());
+        company.result(result)
     }
 );

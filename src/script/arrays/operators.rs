@@ -15,7 +15,10 @@ pub fn unary(call: &Call, operand: ArrayLike) -> Result<Dynamic> {
 
 /// As [`unary`].
 pub fn binary(call: &Call, left: ArrayLike, right: ArrayLike) -> Result<Dynamic> {
-    let company = Company::of(call, [&left, &right])?;
+    binary_in(&Company::of(call, [&left, &right])?, call, left, right)
+}
+
+fn binary_in(company: &Company, call: &Call, left: ArrayLike, right: ArrayLike) -> Result<Dynamic> {
     let result = company.backend.call(call.name(), [company.term(left)?, company.term(right)?])?;
     company.backend.place_latest_check(|| call.line());
     company.result(result)
@@ -100,6 +103,6 @@ functions!(
     /// ```
     #[script("gpu_add", "gpu_sub", "gpu_mul", "gpu_div")]
     fn gpu_add(call: &Call, left: ArrayLike, right: ArrayLike) -> Result<Dynamic> {
-        binary(call, left, right)
+        binary_in(&Company::as_gpu_does(call, [&left, &right])?, call, left, right)
     }
 );

@@ -2,7 +2,7 @@
 
 use super::convert::{ArrayLike, Axis, Company, OneOrMore, from_scalar, number_or_array};
 use crate::array::{Array, Reduction};
-use crate::base::Result;
+use crate::base::{DType, Result};
 use crate::script::argument::Options;
 use crate::script::{Call, FromScript};
 use rhai::Dynamic;
@@ -55,7 +55,12 @@ fn reduced(array: Array, reduction: Reduction, over: Option<Over>) -> Result<Dyn
 }
 
 fn reduce(call: &Call, array: ArrayLike, over: Option<Over>) -> Result<Dynamic> {
-    reduced(array.into_array(call)?, Reduction::named(call.name())?, over)
+    let (reduction, is_list) = (Reduction::named(call.name())?, array.as_array().is_none());
+    let mut array = array.into_exact_array(call)?;
+    if is_list && over.is_some() && array.dtype().is_integer() && reduction.result_type(array.dtype()).is_float() {
+        array = array.astype(DType::F64)?;
+    }
+    reduced(array, reduction, over)
 }
 
 functions!(
@@ -127,7 +132,7 @@ functions!(
     /// ```
     #[script("cumsum", "cumulative_sum")]
     fn cumsum(call: &Call, array: ArrayLike, axis: Option<Along>) -> Result<Array> {
-        array.into_array(call)?.cumsum(number_of(axis))
+        array.into_exact_array(call)?.cumsum(number_of(axis))
     }
 
     /// A new array with the elements in rising order along an axis (the last by default), and NaN at the end.
@@ -147,7 +152,7 @@ functions!(
     /// assert_eq(argsort([30, 10, 10]), [1, 2, 0]);
     /// ```
     fn argsort(call: &Call, array: ArrayLike, axis: Option<Along>) -> Result<Array> {
-        array.into_array(call)?.argsort(number_of(axis).unwrap_or(-1))
+        array.into_exact_array(call)?.argsort(number_of(axis).unwrap_or(-1))
     }
 
     /// How many elements lie in each of `bins` equal bins from `low` to `high`, which default to the extremes.
@@ -159,7 +164,7 @@ functions!(
     /// assert_eq(histogram([0, 1, 1, 4], 2, 0, 2), [1, 2]);
     /// ```
     fn histogram(call: &Call, array: ArrayLike, bins: usize, low: Option<f64>, high: Option<f64>) -> Result<Array> {
-        array.into_array(call)?.histogram(bins, low, high)
+        array.into_exact_array(call)?.histogram(bins, low, high)
     }
 
     /// The matrix product, as in NumPy: a vector counts as a row or a column, and leading axes broadcast.
@@ -185,7 +190,7 @@ functions!(
     /// ```
     #[script("concat", "stack")]
     fn join(call: &Call, arrays: Vec<ArrayLike>, axis: Option<Along>) -> Result<Array> {
-        let (company, axis) = (Company::of(call, &arrays)?, number_of(axis).unwrap_or(0));
+        let (company, axis) = (Company::as_gpu_does(call, &arrays)?, number_of(axis).unwrap_or(0));
         let parts = arrays.into_iter().map(|part| company.array(part)).collect::<Result<_>>()?;
         if call.name() == "stack" { Array::stack(parts, axis) } else { Array::concat(parts, axis) }
     }

@@ -49,3 +49,58 @@ fn a_failure_counts_the_elements_and_shows_the_first_and_the_worst() {
         ]);
     }
 }
+
+#[test]
+fn outliers_do_not_loosen_assert_close() {
+    run(r#"
+        fn fails(got, want) { try { assert_close(got, want); } catch (e) { return e.kind == "assert"; } false }
+        assert(fails(gpu([-1e30, 5.0, 7.0]), gpu([-1e30, 1.0, 2.0])));
+        assert(fails([1e9, 1.001], [1e9, 1.0]));
+        assert(fails([1e9, 5e-7], [1e9, 1e-7]));
+        for shape in [[16, 16], [300, 300]] {
+            let small = rand(shape).compute();
+            for mask in [rand(shape) < 0.01, rand(shape) < 0.5, arange(small.size).reshape(shape) != 5] {
+                let wrong = |outlier, values, dtype, by| {
+                    fails(where(mask, outlier, values + by).astype(dtype), where(mask, outlier, values).astype(dtype))
+                };
+                assert(wrong.call(-1e9, small, "f32", 1e-3));
+                assert(wrong.call(1e6 * (1 + small), small, "f32", 1e-3));
+                assert(wrong.call(-1e9, small * 0, "f32", 1e-6));
+                assert(wrong.call(-1e4, small, "bf16", 0.1));
+            }
+        }
+        let growing = exp(linspace(0, 20, 1000));
+        assert(fails(where(growing < 2, growing * 1.1, growing), growing));
+    "#)
+    .succeeds();
+}
+
+#[test]
+fn right_results_in_another_order_or_precision_pass() {
+    run(r#"
+        let a = randn([24, 512]);
+        let b = randn([512, 24]);
+        let scales = exp(3 * randn([24, 1]));
+        for a in [a, a * 1e4, a * 1e-6, a * scales] {
+            let want = matmul(a.astype("f64"), b.astype("f64"));
+            assert_close(matmul(a, b), want);
+            assert_close(maximum(matmul(a, b), 0), maximum(want, 0));
+        }
+        assert_close(100 * eye(8) + 1e-5 * rand([8, 8]), 100 * eye(8));
+        let x = linspace(0, 2 * PI(), 2001, "f64");
+        assert_close(1000 * sin(x.astype("f32")), 1000 * sin(x));
+
+        // Causal attention with its weights rounded to bf16. Each row averages more values than the one before.
+        let rows = 384;
+        let v = randn([rows, 32], "bf16").astype("f32");
+        let weights = where(arange(rows) <= arange(rows).expand_dims(1), exp(randn([rows, rows])), 0);
+        let weights = weights / sum(weights, #{axis: 1, keepdims: true});
+        let got = matmul(weights.astype("bf16").astype("f32"), v).astype("bf16");
+        let want = matmul(weights, v);
+        assert_close(got, want);
+        assert_close(got.flatten(), want.flatten());
+        got[-1] *= 1.2;
+        try { assert_close(got, want); } catch (e) { print(e.kind); }
+    "#)
+    .prints(&["assert"]);
+}

@@ -8,3 +8,4 @@ mod printing;
 mod programs;
 mod semantics;
 mod shapes;
+mod values;

@@ -3,7 +3,7 @@
 use crate::support::{repl, run};
 
 #[test]
-fn types_are_promoted_as_in_pytorch() {
+fn types_are_promoted_as_documented() {
     run(r#"
         for row in [
             ["u8", "i8", "i16"], ["u8", "i32", "i32"], ["u32", "i32", "i64"], ["bool", "u16", "u16"],
@@ -17,7 +17,7 @@ fn types_are_promoted_as_in_pytorch() {
         let all = [gpu([1, 2.5]), gpu([1 << 40]), gpu([true]), gpu([]), arange(2.0), full(1, 7), randint(0, 2, 1)];
         print(all.map(|a| a.dtype));
     "#)
-    .prints(&[r#"["u8", "f32", "i64", "u8", "f64"]"#, r#"["f32", "i64", "bool", "f32", "f32", "f32", "i32"]"#]);
+    .prints(&[r#"["u8", "f32", "i64", "i64", "f64"]"#, r#"["f32", "i64", "bool", "f32", "f32", "f32", "i32"]"#]);
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! Where in a file the table of numbers is.
 
-use super::number::{is_missing, is_number};
-use super::rows::{BLANKS, Lines, Row, likeliest_delimiter, rows};
+use super::header::Preamble;
+use super::number::is_number;
+use super::rows::{BLANKS, Lines, Row, likeliest_delimiter, rows, without_padding};
 use super::{Column, Dialect, Mark};
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::base::text::{count, listing};
 use crate::base::{Error, Result, Snippet};
 use std::collections::HashMap;
@@ -13,7 +14,7 @@ const LONGEST_PREAMBLE: usize = 1000;
 const NAMES_SHOWN: usize = 30;
 
 pub struct Layout<'a> {
-    pub place: &'a Place<'a>,
+    pub place: &'a DataFile<'a>,
     text: &'a str,
     pub delimiter: u8,
     /// The lines before the data.
@@ -23,7 +24,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn find(place: &'a Place, text: &'a str, dialect: &Dialect) -> Result<Self> {
+    pub fn find(place: &'a DataFile, text: &'a str, dialect: &Dialect) -> Result<Self> {
         // Excel takes a first line such as `sep=;` for the delimiter.
         let hinted = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
         let skipped = dialect.skip_rows.unwrap_or(hinted.is_some().into());
@@ -32,16 +33,21 @@ impl<'a> Layout<'a> {
             let commas_are_decimal = dialect.decimal == Some(Mark::Comma) && !text.contains('"');
             if likeliest == b',' && commas_are_decimal { b';' } else { likeliest }
         });
-        let mut layout = Self { place, text, delimiter, skipped, columns: Vec::new() };
+        let mut layout =
+            Self { place, text: without_padding(text, delimiter), delimiter, skipped, columns: Vec::new() };
 
         let header = match &dialect.columns {
             Some(columns) => layout.select(columns)?,
             None => None,
         };
-        let header = header.or_else(|| layout.header().filter(|_| dialect.skip_rows.is_none()));
-        layout.skipped =
-            header.as_ref().map_or(skipped, |header| header.line + header.text.trim_end().matches('\n').count() as u64);
-        let Some(first) = layout.rows().next() else { return Err(place.error("it holds no numbers")) };
+        let chosen = layout.columns.clone();
+        let preamble = || Preamble::new(layout.rows().take(LONGEST_PREAMBLE), &chosen, delimiter);
+        let header = header.or_else(|| dialect.skip_rows.is_none().then(preamble)?.header());
+        layout.skipped = header.as_ref().map_or(skipped, |header| header.next_line() - 1);
+        layout.skip_margin(header.as_ref(), dialect);
+        let Some(first) = layout.rows().find(|row| !row.is_empty()) else {
+            return Err(place.error("it holds no numbers"));
+        };
         if dialect.columns.is_none() {
             if let Some(header) = &header {
                 layout.compare_with_header(header, &first, dialect)?;
@@ -96,25 +102,16 @@ impl<'a> Layout<'a> {
         Ok(wanted.iter().any(|column| matches!(column, Column::Name(_))).then_some(row))
     }
 
-    /// The last row of words alone before the first of numbers alone. Titles may stand above it, but no data.
-    fn header(&self) -> Option<Row<'a>> {
-        let mut header = None;
-        let is_one_column = self.columns.len() == 1 || self.rows().take(LONGEST_PREAMBLE).all(|row| row.length() == 1);
-        for row in self.rows().take(LONGEST_PREAMBLE) {
-            let mut cells: Vec<&str> = match self.columns[..] {
-                [] => row.cells().collect(),
-                _ => self.columns.iter().map(|&column| row.cell(column)).collect(),
-            };
-            cells.retain(|cell| !is_missing(cell));
-            match cells.iter().filter(|cell| is_number(cell)).count() {
-                numbers if numbers == cells.len() => return header,
-                // Above a single column, a damaged first value must not pass for its name.
-                0 if is_one_column && looks_numeric(cells[0]) => {}
-                0 => header = Some(row),
-                _ => {}
-            }
+    /// Empty rows under a title, or at the top of a sheet, are no part of the table. Those under its header are.
+    fn skip_margin(&mut self, header: Option<&Row>, dialect: &Dialect) {
+        let Some(first) = self.rows().find(|row| !row.is_empty()) else { return };
+        let has_started = match header {
+            Some(header) => header.filled().count() >= first.filled().count().min(2),
+            None => dialect.missing.is_some(),
+        };
+        if !has_started {
+            self.skipped = first.line - 1;
         }
-        header
     }
 
     /// Unquoted decimal commas show as more cells than the header has.
@@ -147,7 +144,7 @@ impl<'a> Layout<'a> {
 
     /// A table may start some columns in, and spreadsheets pad rows with empty cells.
     fn filled_columns(&self, header: Option<&Row>) -> Vec<usize> {
-        let first = self.rows().next();
+        let first = self.rows().find(|row| !row.is_empty());
         let names = header.filter(|header| self.delimiter != BLANKS && header.filled().count() > 1);
         let mut filled = vec![false; first.as_ref().map_or(0, Row::length)];
         let mut note = |row: &Row| {
@@ -159,10 +156,4 @@ impl<'a> Layout<'a> {
         }
         (0..filled.len()).filter(|&column| filled[column]).collect()
     }
-}
-
-/// Whether it has no letters, or holds a number with a fraction.
-fn looks_numeric(cell: &str) -> bool {
-    let has_fraction = cell.as_bytes().windows(3).any(|three| matches!(three, [b'0'..=b'9', b'.' | b',', b'0'..=b'9']));
-    has_fraction || !cell.contains(char::is_alphabetic)
 }

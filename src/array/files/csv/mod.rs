@@ -1,8 +1,9 @@
 //! Tables of numbers as spreadsheets and other programs save them.
 //!
-//! Reading settles the delimiter (`rows`), where the data starts (`layout`) and the decimal mark (`number`), in that
-//! order. Whatever could be read in two ways is an error that names the option that decides it.
+//! Reading settles the delimiter (`rows`), where the data starts (`header`, `layout`) and the decimal mark (`number`),
+//! in that order. Whatever could be read in two ways is an error that names the option that decides it.
 
+mod header;
 mod layout;
 mod number;
 mod read;

@@ -25,8 +25,16 @@ pub fn is_number(cell: &str) -> bool {
 
 /// Whether it stands for a value that is not there.
 pub fn is_missing(cell: &str) -> bool {
-    let words = ["", "-", "na", "n/a", "null", "none", "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?"];
-    words.iter().any(|word| word.eq_ignore_ascii_case(cell))
+    ["", "-", "na", "n/a", "null", "none", "#n/a", "#nv"].iter().any(|word| word.eq_ignore_ascii_case(cell))
+        || is_error_code(cell)
+}
+
+/// A spreadsheet's, in any language: `#DIV/0!`, `#SPILL!`, `#NAME?`.
+fn is_error_code(cell: &str) -> bool {
+    let word = cell.strip_prefix('#').and_then(|rest| rest.strip_suffix(['!', '?']));
+    word.is_some_and(|word| {
+        word.starts_with(char::is_uppercase) && !word.contains(|c: char| c.is_lowercase() || c == ' ')
+    })
 }
 
 pub fn parse(cell: &str, mark: Mark) -> Option<Scalar> {

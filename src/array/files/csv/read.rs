@@ -4,7 +4,7 @@ use super::layout::Layout;
 use super::number::{is_missing, is_number, parse};
 use super::rows::{Lines, Row, rows};
 use super::{Dialect, Mark};
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::array::{Array, Backend};
 use crate::base::text::count;
 use crate::base::{DType, Error, Progress, Result, Scalar};
@@ -16,7 +16,7 @@ use std::sync::Arc;
 const STRIDE: usize = 1 << 20;
 
 /// One column gives an array with one axis.
-pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Dialect) -> Result<Array> {
+pub fn load(backend: &Arc<Backend>, place: &DataFile, dtype: DType, dialect: &Dialect) -> Result<Array> {
     let mut text = place.read_text()?;
     if text.contains('\0') {
         return Err(place.error("it is not text in UTF-8, or in UTF-16 with a byte-order mark"));
@@ -26,7 +26,7 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Diale
     }
     let layout = Layout::find(place, &text, dialect)?;
     let mark = dialect.decimal.map_or_else(|| decimal_mark(&layout), Ok)?;
-    let first = layout.rows().next().map_or((0, 0), |row| (row.line, row.length()));
+    let first = layout.rows().find(|row| !row.is_empty()).map_or((0, 0), |row| (row.line, row.length()));
     let reader = Reader { layout: &layout, dialect, dtype, mark, first, bar: place.progress(text.len() as u64) };
     let parts: Vec<Result<Vec<u8>>> =
         layout.lines().parts(STRIDE).into_par_iter().map(|part| reader.elements(part)).collect();
@@ -46,7 +46,7 @@ pub fn load(backend: &Arc<Backend>, place: &Place, dtype: DType, dialect: &Diale
 fn decimal_mark(layout: &Layout) -> Result<Mark> {
     let (mut doubtful, needed) = (None, layout.width());
     // A row that is too short will be refused, whatever the mark.
-    for row in layout.rows().take_while(|row| row.length() >= needed) {
+    for row in layout.rows().take_while(|row| row.length() >= needed || row.is_empty()) {
         layout.place.environment.interrupt.check()?;
         for cell in layout.columns.iter().map(|&column| row.cell(column)).filter(|cell| cell.contains(['.', ','])) {
             match (parse(cell, Mark::Point), parse(cell, Mark::Comma)) {
@@ -110,7 +110,7 @@ impl Reader<'_> {
         }
         let last_column = self.layout.width();
         let allowed = if self.dialect.columns.is_some() { length } else { last_column };
-        if row.length() < last_column.min(length) || row.width() > allowed {
+        if (row.length() < last_column.min(length) && !row.is_empty()) || row.width() > allowed {
             let cells = count(row.length() as u64, "cell");
             let cause = format!("line {} has {cells}, but line {line} has {length}", row.line);
             let hint = if row.is_last && row.length() < length {
@@ -140,6 +140,10 @@ impl Reader<'_> {
         let error = |what: String| self.layout.error(row, format!("line {}, column {} {what}", row.line, column + 1));
         match value {
             Some(value) => error(format!("holds {value}, which does not fit {}", self.dtype)),
+            None if row.is_empty() => self
+                .layout
+                .error(row, format!("line {} is a row of empty cells within the table", row.line))
+                .note("delete the line, or give such cells a value with #{missing: 0} or #{missing: \"nan\"}"),
             None if is_missing(&cell) => {
                 error("has no value".into()).note("#{missing: 0} or #{missing: \"nan\"} gives such cells one")
             }

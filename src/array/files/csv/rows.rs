@@ -1,6 +1,6 @@
 //! Text as rows of cells, and which delimiter that takes.
 
-use super::number::is_number;
+use super::number::{is_missing, is_number};
 use csv::{ReaderBuilder, StringRecord};
 
 /// How many rows decide the delimiter.
@@ -8,7 +8,7 @@ const SAMPLE: usize = 500;
 
 pub const BLANKS: u8 = b' ';
 
-/// A row that is neither empty nor a comment. Its cells are trimmed.
+/// A row that is neither a blank line nor a comment. Its cells are trimmed.
 pub struct Row<'a> {
     record: StringRecord,
     /// Counted from 1.
@@ -42,8 +42,29 @@ impl Row<'_> {
         (0..self.length()).rfind(|&column| !self.cell(column).is_empty()).map_or(0, |column| column + 1)
     }
 
-    fn is_comment(&self) -> bool {
-        self.cell(0).starts_with('#') && !super::number::is_missing(self.cell(0))
+    /// Whether all its cells are.
+    pub fn is_empty(&self) -> bool {
+        self.filled().next().is_none()
+    }
+
+    /// The number of the line after it.
+    pub fn next_line(&self) -> u64 {
+        self.line + 1 + self.text.trim_end().matches('\n').count() as u64
+    }
+
+    fn is_blank(&self) -> bool {
+        self.length() <= 1 && self.text.trim().is_empty()
+    }
+
+    /// A row is data in spite of its `#` if it starts as `#1` or `#REF!` does, or as `#name` does beside a value.
+    fn is_comment(&self, delimiter: u8) -> bool {
+        let Some(rest) = self.cell(0).strip_prefix('#') else { return false };
+        let is_value = |cell: &str| is_number(cell) || is_missing(cell);
+        let mut others = self.filled().skip(1).peekable();
+        let has_values =
+            others.peek().is_some() && if delimiter == BLANKS { others.all(is_value) } else { others.any(is_value) };
+        let is_spaced = self.text.trim_start().trim_start_matches(['"', '#']).starts_with(' ');
+        is_spaced || !(is_missing(self.cell(0)) || is_number(rest) || has_values)
     }
 }
 
@@ -94,14 +115,27 @@ pub fn rows(Lines { text, skipped, ends_file }: Lines<'_>, delimiter: u8) -> imp
         }
         Some(Row { record, line: skipped + before.line() + (read.len() - own.len()) as u64, text: own, is_last })
     };
-    std::iter::from_fn(next).filter(|row| row.filled().next().is_some() && !row.is_comment())
+    std::iter::from_fn(next).filter(move |row| !row.is_blank() && !row.is_comment(delimiter))
+}
+
+/// The text up to the empty rows with which spreadsheets pad a table's end. Comments may stand among those.
+pub fn without_padding(text: &str, delimiter: u8) -> &str {
+    let is_padding = |line: &&str| {
+        // There may be a million such lines, and starting a reader is slow.
+        line.trim_matches(|c: char| c.is_whitespace() || c == char::from(delimiter)).is_empty()
+            || line.matches('"').count().is_multiple_of(2)
+                && rows(Lines::after(line, 0), delimiter).all(|row| row.is_empty())
+    };
+    let padding: usize = text.split_inclusive('\n').rev().take_while(is_padding).map(str::len).sum();
+    &text[..text.len() - padding]
 }
 
 /// The delimiter that cuts the most rows into several cells with a number among them.
 pub fn likeliest_delimiter(lines: Lines) -> u8 {
     let score = |&delimiter: &u8| {
         let is_table_row = |row: &Row| row.length() > 1 && row.filled().any(is_number);
-        let sample: Vec<Row> = rows(lines, delimiter).take(SAMPLE).filter(is_table_row).collect();
+        let sample: Vec<Row> =
+            rows(lines, delimiter).filter(|row| !row.is_empty()).take(SAMPLE).filter(is_table_row).collect();
         let numbers_only = sample.iter().filter(|row| row.filled().all(is_number)).count();
         // Only rows of numbers speak for blanks, which titles and names are full of. Commas are the default.
         let rows = if delimiter == BLANKS { numbers_only } else { sample.len() };

@@ -1,7 +1,7 @@
 //! Arrays and rows of cells as CSV.
 
 use crate::array::Array;
-use crate::array::files::disk::Place;
+use crate::array::files::disk::DataFile;
 use crate::array::files::stream::{bytes_of, for_each_chunk};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;
@@ -33,7 +33,7 @@ impl Cell {
 }
 
 /// The rows must be equally long.
-pub fn save_rows(place: &Place, delimiter: u8, rows: &[Vec<Cell>]) -> Result<()> {
+pub fn save_rows(place: &DataFile, delimiter: u8, rows: &[Vec<Cell>]) -> Result<()> {
     place.replace(|file| {
         // A spreadsheet that splits at another delimiter must not find a formula in the middle of a cell either.
         let needs_quotes = |cell: &Cell| matches!(cell, Cell::Text(text) if text.contains([',', ';', '\t']));
@@ -49,7 +49,7 @@ pub fn save_rows(place: &Place, delimiter: u8, rows: &[Vec<Cell>]) -> Result<()>
 }
 
 /// An array with one axis becomes a column.
-pub fn save_array(place: &Place, delimiter: u8, array: &Array) -> Result<()> {
+pub fn save_array(place: &DataFile, delimiter: u8, array: &Array) -> Result<()> {
     let columns = match *array.shape() {
         [] | [_] => 1,
         [_, columns] => columns,

@@ -1,9 +1,14 @@
 //! What a host program registers with its engine.
 
-use super::call::Context;
-use super::catalog::Catalog;
-use super::{DeviceChoice, Registry, TOPICS, Workspace, language, syntax};
+mod slices;
+
+pub use slices::Element;
+
 use crate::base::{Console, Environment, Interrupt, Result, Stream};
+use crate::language;
+use crate::script::call::Context;
+use crate::script::catalog::Catalog;
+use crate::script::{DeviceChoice, Registry, TOPICS, Workspace};
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::packages::Package;
 use rhai::{Engine, Module, Shared};
@@ -34,7 +39,8 @@ impl CudaPackage {
     }
 
     pub(crate) fn on(workspace: Arc<Workspace>) -> Self {
-        let (functions, language) = (Registry::of(TOPICS), Registry::of(language::TOPICS));
+        let functions = Registry::of(TOPICS);
+        let language = language::functions(&functions.types);
         let context = Arc::new(Context::new(workspace, Catalog::of(&[&functions, &language])));
         Self { functions: functions.bind(&context).into(), language: language.bind(&context).into(), context }
     }
@@ -46,8 +52,7 @@ impl CudaPackage {
     /// `on_progress`, `on_print` and `on_debug` hooks, and turns its fast operators off.
     pub fn configure(&self, engine: &mut Engine) {
         let environment = self.context.workspace.environment();
-        syntax::install(engine);
-        language::make_comparisons_exact(engine, &self.context.catalog);
+        language::install(engine, &self.context.catalog);
         let interrupt = self.interrupt();
         language::make_stoppable(engine, Arc::default(), move |_| interrupt.check());
         engine.register_global_module(self.language.clone());

@@ -1,11 +1,11 @@
 //! A host program's data, in and out.
 
-use super::FromScript;
-use super::package::CudaPackage;
+use super::CudaPackage;
 use crate::array::Array;
 use crate::base::text::count;
 use crate::base::{DType, Result};
 use crate::fail;
+use crate::script::FromScript;
 use rhai::Dynamic;
 
 /// A Rust type that arrays hold: the integers up to 64 bits, `f32`, `f64`, and the `half` crate's `f16` and `bf16`.

@@ -1,21 +1,42 @@
-//! Changes to Rhai's own functions, so that none of its traps reaches a user. `configure` opts into them.
+//! Changes to Rhai's syntax and to its own functions, so that none of its traps reaches a user. `configure` opts into them.
 
 mod collections;
 mod comparisons;
+mod interpolation;
 mod numbers;
 mod printing;
+mod switch;
 mod time;
+mod tokens;
 
-use super::Register;
 use crate::base::Result;
+use crate::script::Registry;
+use crate::script::catalog::Catalog;
+use crate::script::value::ValueType;
 use rhai::{Dynamic, Engine};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-pub use comparisons::make_comparisons_exact;
+pub use switch::compile;
 
-pub const TOPICS: &[(&str, Register)] =
-    &[("Printing", printing::register), ("Time", time::register), ("Plain numbers", numbers::register)];
+/// The replacements that need the workspace. `types` are those of the package's own functions.
+pub fn functions(types: &[ValueType]) -> Registry {
+    let mut registry = Registry::of(&[
+        ("Printing", printing::register),
+        ("Time", time::register),
+        ("Plain numbers", numbers::register),
+    ]);
+    printing::raise_errors_of(types, &mut registry);
+    registry
+}
+
+/// Makes all the other changes.
+pub fn install(engine: &mut Engine, catalog: &Catalog) {
+    tokens::install(engine);
+    interpolation::install(engine);
+    switch::install(engine);
+    comparisons::make_comparisons_exact(engine, catalog);
+}
 
 /// Ends any script, whatever `catch` is in the way, soon after `check` starts to fail.
 ///

@@ -8,9 +8,9 @@
 //! k << [  grid , block WITH smem >> END , x, y ]
 //! ```
 
-use crate::base::Result;
-use crate::fail;
-use rhai::{Dynamic, Engine, LexError, Token, TokenizeState, TokenizerControlBlock};
+use super::{interpolation, switch};
+use crate::script::chevrons::{BlockWithSmem, LAUNCH_FORM};
+use rhai::{Dynamic, Engine, LexError, Position, Token, TokenizeState, TokenizerControlBlock};
 use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 
@@ -20,42 +20,18 @@ const LOWEST_PRECEDENCE: u8 = 2;
 /// The time that Rhai takes to parse a call grows with the square of their number.
 const MOST_ARGUMENTS: usize = 256;
 const END: char = '\0';
-const LAUNCH_FORM: &str = "a launch is written kernel<<<grid, block>>>(arguments), or with <<<grid, block, smem>>>";
 const NEGATED_POWER: &str = "-x**2 is refused, because Rhai reads it as (-x)**2: write that, or -(x**2)";
 
 /// The words that Rhai reserves and gives a meaning. The others, such as `shared` and `thread`, become plain names.
 const MEANINGFUL: [&str; 10] =
     ["this", "print", "eval", "Fn", "call", "curry", "type_of", "is_def_fn", "is_def_var", "is_shared"];
 
-/// What `kernel << list` was written as.
-pub struct Launch {
-    pub grid: Dynamic,
-    pub block: Dynamic,
-    pub smem: Option<Dynamic>,
-    pub arguments: Vec<Dynamic>,
-}
-
-#[derive(Clone)]
-struct BlockWithSmem(Dynamic, Dynamic);
-
-impl Launch {
-    pub fn unpack(mut arguments: rhai::Array) -> Result<Self> {
-        let [grid, block, ..] = &mut arguments[..] else { fail!(Argument, "{LAUNCH_FORM}") };
-        let (grid, block) = (grid.take(), block.take());
-        arguments.drain(..2);
-        Ok(match block.try_cast_result() {
-            Ok(BlockWithSmem(block, smem)) => Self { grid, block, smem: Some(smem), arguments },
-            Err(block) => Self { grid, block, smem: None, arguments },
-        })
-    }
-}
-
 pub fn install(engine: &mut Engine) {
     engine.register_custom_operator(WITH, LOWEST_PRECEDENCE).expect("the name is no keyword");
     engine.register_fn(WITH, BlockWithSmem);
     engine.register_fn(">>", |value: Dynamic, _end: char| value);
     #[allow(deprecated, reason = "Rhai marks its unstable hooks so")]
-    engine.on_parse_token(|token, _, state| REWRITER.with_borrow_mut(|rewriter| rewriter.rewrite(token, state)));
+    engine.on_parse_token(|token, at, state| REWRITER.with_borrow_mut(|rewriter| rewriter.rewrite(token, at, state)));
 }
 
 thread_local! {
@@ -75,6 +51,8 @@ struct Rewriter {
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Previous {
     Operand,
+    /// It ends an operand or a statement.
+    RightBrace,
     LeftShift,
     RightShift,
     /// Rhai reads `<<<-` as `<<` and `<-`, and the one token made of that must be the bracket.
@@ -105,12 +83,24 @@ enum Part {
 }
 
 impl Rewriter {
-    fn rewrite(&mut self, token: Token, state: &TokenizeState) -> Token {
+    fn rewrite(&mut self, token: Token, position: Position, state: &TokenizeState) -> Token {
         if self.parse.as_ptr() != Rc::as_ptr(&state.tokenizer_control) {
+            interpolation::begin_parse();
+            switch::begin_parse();
             *self = Self { parse: Rc::downgrade(&state.tokenizer_control), ..Self::default() };
         }
         let token = match token {
             Token::Comment(_) => return token,
+            // Right after an operand it is a mistake, which Rhai puts into better words for its own token.
+            Token::InterpolatedString(_) if self.previous == Previous::Operand => token,
+            Token::InterpolatedString(_) | Token::StringConstant(_) if self.level.part != Part::BeforeArguments => {
+                interpolation::rewrite(token, state)
+            }
+            Token::LexError(ref error) if let Some(token) = switch::token_for(error) => token,
+            Token::Switch => {
+                switch::note(position);
+                token
+            }
             Token::PowerOf if self.level.negated => return refusal(NEGATED_POWER),
             Token::Comma if self.level.commas == Some(MOST_ARGUMENTS) => {
                 return refusal(&format!("a call takes at most {MOST_ARGUMENTS} arguments: pass a list"));
@@ -169,7 +159,9 @@ impl Rewriter {
             }
             Comma => self.level = Level { negated: false, commas: self.level.commas.map(|n| n + 1), ..self.level },
             RightParen | RightBracket | RightBrace => self.level = self.outer_levels.pop().unwrap_or_default(),
-            Minus | UnaryMinus => self.level.negated = self.previous != Previous::Operand,
+            Minus | UnaryMinus => {
+                self.level.negated = !matches!(self.previous, Previous::Operand | Previous::RightBrace)
+            }
             IntegerConstant(number) => self.level.negated |= *number < 0,
             FloatConstant(number) => self.level.negated |= number.0.is_sign_negative(),
             Identifier(_) | Reserved(_) | Unit | Period | Elvis | DoubleColon => {}
@@ -179,7 +171,8 @@ impl Rewriter {
             LeftShift => Previous::LeftShift,
             RightShift => Previous::RightShift,
             Identifier(_) | Reserved(_) | IntegerConstant(_) | FloatConstant(_) | StringConstant(_)
-            | CharConstant(_) | True | False | Unit | RightParen | RightBracket | RightBrace => Previous::Operand,
+            | CharConstant(_) | True | False | Unit | RightParen | RightBracket => Previous::Operand,
+            RightBrace => Previous::RightBrace,
             _ => Previous::Other,
         };
     }
