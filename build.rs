@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const FOLDERS: [&str; 4] = ["src/base", "src/ptx", "src/cpp", "src/compile"];
+const FOLDERS: [&str; 5] = ["src/base", "src/ptx", "src/cpp", "src/compile", "src/nvcc"];
 
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();

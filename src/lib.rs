@@ -44,6 +44,9 @@ pub mod toolkit;
 pub mod compile;
 
 #[doc(hidden)]
+pub mod nvcc;
+
+#[doc(hidden)]
 pub mod runtime;
 
 #[doc(hidden)]

@@ -63,7 +63,7 @@ pub enum Command {
     Doctor(super::doctor::Doctor),
     /// Install NVRTC now rather than on first need, and any extras named
     Setup {
-        #[arg(value_parser = ["cublas", "curand", "disassembler"])]
+        #[arg(value_parser = ["nvcc", "cublas", "curand", "disassembler"])]
         extras: Vec<String>,
     },
     /// Use rhai-cuda in notebooks

@@ -7,7 +7,7 @@ mod build;
 pub mod cache;
 mod compiler;
 mod declarations;
-mod diagnostic;
+pub mod diagnostic;
 mod includer;
 mod machine_code;
 mod memo;

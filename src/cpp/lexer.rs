@@ -164,7 +164,7 @@ impl Iterator for Lexer {
 }
 
 /// Web pages space code with characters that the compiler refuses, some of them invisible.
-fn is_space(character: char) -> bool {
+pub fn is_space(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{fffd}')
 }
 

@@ -18,7 +18,7 @@ mod tests;
 pub mod words;
 
 pub use location::Location;
-pub use options::Options;
+pub use options::{Options, check_definition};
 pub use prelude::Prelude;
 pub use source::{Source, SourceFile};
 pub use template::{ArgumentKind, Template};

@@ -101,7 +101,7 @@ impl Options {
 }
 
 /// Each becomes one `#define` line, and must not reach beyond it.
-fn check_definition(name: &str, value: &str) -> Result<()> {
+pub fn check_definition(name: &str, value: &str) -> Result<()> {
     if !is_identifier(name.split_once('(').map_or(name, |(name, _)| name)) {
         crate::fail!(Argument, "cannot define {name:?}: a macro's name has only letters, digits and underscores");
     }

@@ -1,4 +1,4 @@
-//! Finding NVRTC and the CUDA headers among what is installed, without loading anything.
+//! Finding the compilers and the CUDA headers among what is installed, without loading anything.
 
 use super::install;
 use super::target::{Target, Version};
@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 const OVERRIDE: &str = "RHAI_CUDA_NVRTC";
+const NVCC_OVERRIDE: &str = "RHAI_CUDA_NVCC";
 const SEARCH: &str = "RHAI_CUDA_SEARCH";
 const BUILTINS: &str = "libnvrtc-builtins.so.";
 
@@ -103,9 +104,38 @@ pub fn find_cublas(target: Target) -> Option<PathBuf> {
     (12..=newest).rev().flat_map(within).find(|path| path.is_file())
 }
 
+/// Another of CUDA's libraries, such as `curand`.
+pub fn find_library(name: &str, target: Target) -> Option<PathBuf> {
+    library_folders(target).find_map(|folder| matches(&folder, &format!("lib{name}.so.*")).last())
+}
+
 pub fn find_disassembler(target: Target) -> Option<PathBuf> {
-    let patterns = ["bin/nvdisasm", "nvidia/*/bin/nvdisasm"];
-    roots(target).flat_map(|root| patterns.into_iter().flat_map(move |pattern| matches(&root, pattern))).next()
+    programs("nvdisasm", target).next()
+}
+
+pub fn chosen_nvcc() -> Result<Option<PathBuf>> {
+    let Some(chosen) = env::var_os(NVCC_OVERRIDE).filter(|path| !path.is_empty()) else { return Ok(None) };
+    let missing = || {
+        Error::new(ErrorKind::Device, format!("{NVCC_OVERRIDE} is {}, but there is no such program", chosen.display()))
+            .note("point it at an nvcc, or unset it to have one found or installed")
+    };
+    std::path::absolute(&chosen).ok().filter(|path| path.is_file()).map(Some).ok_or_else(missing)
+}
+
+/// The first nvcc whose PTX the target takes. nvcc finds its other parts from its own path, so links are resolved.
+pub fn find_nvcc(target: Target) -> Option<PathBuf> {
+    let version = |nvcc: &Path| {
+        let banner = std::process::Command::new(nvcc).arg("--version").output().ok()?.stdout;
+        let (major, rest) = str::from_utf8(&banner).ok()?.split_once("release ")?.1.split_once('.')?;
+        Some((major.parse().ok()?, rest.split_once(',')?.0.parse().ok()?))
+    };
+    let mut found = programs("nvcc", target).filter_map(|path| path.canonicalize().ok());
+    found.find(|nvcc| version(nvcc).is_some_and(|version| target.accepts(version)))
+}
+
+fn programs(name: &str, target: Target) -> impl Iterator<Item = PathBuf> {
+    let within = move |root: PathBuf| ["bin", "nvidia/*/bin"].map(|folder| matches(&root, &format!("{folder}/{name}")));
+    roots(target).flat_map(within).flatten()
 }
 
 fn library_folders(target: Target) -> impl Iterator<Item = PathBuf> {

@@ -1,11 +1,12 @@
 //! Installing NVIDIA's Python packages into the user's data folder, with pip or uv.
 
 use super::target::{Target, Version};
+use super::tool::run_to_end;
 use crate::base::{Environment, Error, ErrorKind, Interrupt, POLL_INTERVAL, Result};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::Command;
 use std::thread;
 
 const OFFLINE: &str = "RHAI_CUDA_OFFLINE";
@@ -17,6 +18,8 @@ const INSTALLERS: [&[&str]; 3] = [&["uv", "pip"], &["python3", "-m", "pip"], &["
 pub enum Part {
     /// With the headers for half precision, tensor cores, cooperative groups, CUB and libcu++.
     Nvrtc,
+    /// With the same headers, for whole programs.
+    Nvcc,
     Cublas,
     Curand,
     Disassembler,
@@ -30,14 +33,15 @@ pub fn version_for(target: Target) -> Version {
 }
 
 impl Part {
-    pub const ALL: [Self; 4] = [Self::Nvrtc, Self::Cublas, Self::Curand, Self::Disassembler];
+    pub const ALL: [Self; 5] = [Self::Nvrtc, Self::Nvcc, Self::Cublas, Self::Curand, Self::Disassembler];
 
     pub fn name(self) -> &'static str {
-        ["nvrtc", "cublas", "curand", "disassembler"][self as usize]
+        ["nvrtc", "nvcc", "cublas", "curand", "disassembler"][self as usize]
     }
 
     fn title(self) -> &'static str {
-        ["the CUDA compiler NVRTC", "cuBLAS", "cuRAND", "the disassembler nvdisasm"][self as usize]
+        ["the CUDA compiler NVRTC", "the CUDA compiler nvcc", "cuBLAS", "cuRAND", "the disassembler nvdisasm"]
+            [self as usize]
     }
 
     /// Where we install it. The folder exists only once it is complete.
@@ -57,6 +61,7 @@ impl Part {
                 let cccl = format!("nvidia-cuda-cccl{suffix}=={major}.{cccl_minor}.*");
                 vec![pinned("cuda-nvrtc"), pinned("cuda-runtime"), cccl, pinned(compiler_headers)]
             }
+            Self::Nvcc => ["cuda-nvcc", "nvvm", "cuda-runtime", "cuda-cccl", "cuda-crt"].map(pinned).into(),
             Self::Cublas => vec![pinned("cublas")],
             Self::Curand => vec![format!("nvidia-curand{suffix}=={}.*", if major == 12 { "10.3" } else { "10.4.0" })],
             Self::Disassembler => vec!["nvidia-cuda-nvdisasm==13.*".into()],
@@ -66,6 +71,12 @@ impl Part {
     pub fn install(self, target: Target, environment: &Environment) -> Result<()> {
         if let Some((major, minor)) = target.driver_version.filter(|driver| driver.0 < 12) {
             crate::fail!(Device, "the NVIDIA driver supports CUDA {major}.{minor}: update it to CUDA 12 or later");
+        }
+        if let (Self::Nvcc, (12, minor)) = (self, version_for(target)) {
+            let headline =
+                format!("whole programs need nvcc 12.0 to 12.{minor} for this GPU and driver, and none was found");
+            let remedy = "install the CUDA toolkit, since NVIDIA's Python packages have nvcc only from CUDA 13";
+            return Err(Error::new(ErrorKind::Device, headline).note(remedy));
         }
         let installation = Installation { part: self, packages: self.packages(version_for(target)), environment };
         let folder = self.folder(target).ok_or_else(|| installation.refusal("there is no home folder"))?;
@@ -147,27 +158,6 @@ impl Installation<'_> {
             .note(format!("run `rhai-cuda setup{extra}` with pip or uv and a network, or install the CUDA toolkit"))
             .note(format!("or install it yourself: pip install {}", packages.join(" ")))
     }
-}
-
-/// Returns what the command printed.
-pub fn run_to_end(command: &mut Command, interrupt: &Interrupt) -> io::Result<(ExitStatus, String)> {
-    let mut log = tempfile::tempfile()?;
-    let mut child = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?).spawn()?;
-    let status = loop {
-        let status = child.try_wait()?;
-        // Ctrl-C reaches the child too, and its end must not read as a failure.
-        if let Err(stop) = pause(interrupt) {
-            let _ = child.kill().and_then(|()| child.wait());
-            return Err(stop);
-        }
-        if let Some(status) = status {
-            break status;
-        }
-    };
-    let mut bytes = Vec::new();
-    log.rewind()?;
-    log.read_to_end(&mut bytes)?;
-    Ok((status, String::from_utf8_lossy(&bytes).into_owned()))
 }
 
 fn pause(interrupt: &Interrupt) -> io::Result<()> {

@@ -4,8 +4,10 @@ mod find;
 mod install;
 mod setup;
 mod target;
+mod tool;
 
-pub use find::{Library, Toolkit, find_cublas};
-pub use install::{Part, run_to_end};
+pub use find::{Library, Toolkit, find_cublas, find_library};
+pub use install::Part;
 pub use setup::{Toolkits, required_headers};
 pub use target::{Target, Version};
+pub use tool::run_to_end;

@@ -34,6 +34,10 @@ impl Toolkits {
             Part::Curand => {
                 return self.get(target, &[CURAND])?.header(CURAND).ok_or_else(|| incomplete(part, target));
             }
+            Part::Nvcc => match find::chosen_nvcc()? {
+                Some(chosen) => return Ok(chosen),
+                None => find::find_nvcc,
+            },
             Part::Cublas => find::find_cublas,
             Part::Disassembler => find::find_disassembler,
         };

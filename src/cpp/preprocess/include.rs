@@ -195,7 +195,7 @@ impl Reader<'_> {
 }
 
 /// The headers there are not the user's, and may be of another version than our compiler.
-fn is_system_folder(folder: &Path) -> bool {
+pub fn is_system_folder(folder: &Path) -> bool {
     ["cuda_runtime.h", "cub/cub.cuh", "thrust/version.h", "stdio.h"].iter().any(|header| folder.join(header).exists())
 }
 

@@ -19,6 +19,8 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use include::is_system_folder;
+
 pub const MAX_WARNINGS: usize = 20;
 
 #[derive(Default)]
@@ -54,6 +56,14 @@ pub struct File {
     /// Whether it is read only for what it declares, and its kernels are not wanted.
     pub is_context: bool,
     folder: PathBuf,
+}
+
+/// A file that is only shown in messages.
+impl From<SourceFile> for File {
+    fn from(original: SourceFile) -> Self {
+        let text = original.text.clone();
+        Self { original, path: None, text, directives: Vec::new(), is_context: false, folder: PathBuf::new() }
+    }
 }
 
 pub struct Directive {

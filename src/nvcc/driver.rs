@@ -1,0 +1,185 @@
+//! The front door: caches first, the tools only on a miss.
+
+use super::built::{Built, Native};
+use super::flags::{Flags, absolute};
+use super::image::Image;
+use super::plan::{Plan, Product};
+use super::request::{Input, Request};
+use super::sources::{Language, Main};
+use super::stamp::Stamps;
+use super::unit::{self, Unit};
+use super::workspace::{Workspace, io_error};
+use super::{legacy, link};
+use crate::base::{Environment, Result};
+use crate::compile::cache::{Cache, Key};
+use crate::toolkit::{Part, Toolkits};
+use rayon::prelude::*;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+/// The environment variables that choose the tools or change what they do.
+const VARIABLES: [&str; 14] = [
+    "PATH",
+    "RHAI_CUDA_NVCC",
+    "RHAI_CUDA_SEARCH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "CONDA_PREFIX",
+    "XDG_DATA_HOME",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_CCBIN",
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+];
+
+/// Builds whole programs.
+#[derive(Clone)]
+pub struct Nvcc(Arc<Shared>);
+
+struct Shared {
+    environment: Environment,
+    toolkits: Toolkits,
+    cache: Cache,
+}
+
+impl Nvcc {
+    pub fn new(environment: Environment) -> Self {
+        let (toolkits, cache) = (Toolkits::new(environment.clone()), Cache::named("programs", 16, 64 << 20));
+        Self(Arc::new(Shared { environment, toolkits, cache }))
+    }
+
+    /// Host code that takes the CUDA runtime from whoever loads it, and the PTX of its kernels.
+    pub fn build(&self, request: &Request) -> Result<Built> {
+        let (job, units, object) = self.make(request, Product::SharedObject)?;
+        Built::new(object, units, job.flags.is_relocatable)
+    }
+
+    /// An executable on NVIDIA's runtime.
+    pub fn build_native(&self, request: &Request) -> Result<Native> {
+        let (_, units, executable) = self.make(request, Product::Executable)?;
+        Ok(Native { executable, warnings: units.into_iter().flat_map(|unit| unit.warnings).collect() })
+    }
+
+    fn make(&self, request: &Request, product: Product) -> Result<(Job<'_>, Vec<Unit>, Image)> {
+        let (flags, inputs) = Flags::read(request)?;
+        if inputs.is_empty() {
+            crate::fail!(Argument, "there is no source file to build");
+        }
+        let read = |(number, input)| Main::read(number, input, &flags, &self.0.environment);
+        let mut mains = inputs.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?;
+        let has_several = mains.iter().filter(|main| main.language == Language::Cuda).count() > 1;
+        if product == Product::Executable {
+            let wrapper = Input::Text { name: None, text: legacy::wrapper_source().into(), folder: "/".into() };
+            mains.push(Main { language: Language::Cpp, ..read((mains.len(), &wrapper))? });
+        }
+        let mut job = Job { shared: &self.0, flags, product, has_several, plan: OnceLock::new() };
+        let mut units = job.units(&mains)?;
+        if units.iter().any(|unit| unit.object_key.is_none()) {
+            job = Job { flags: Flags { is_relocatable: true, ..job.flags }, plan: OnceLock::new(), ..job };
+            units = job.units(&mains)?;
+        }
+        let image = Image::new(job.linked(&mains, &mut units)?).map_err(io_error)?;
+        Ok((job, units, image))
+    }
+}
+
+/// One build, with one set of flags.
+pub struct Job<'a> {
+    shared: &'a Shared,
+    pub flags: Flags,
+    pub product: Product,
+    /// Whether more than one unit has device code.
+    pub has_several: bool,
+    plan: OnceLock<Result<Plan>>,
+}
+
+impl Job<'_> {
+    pub fn environment(&self) -> &Environment {
+        &self.shared.environment
+    }
+
+    pub fn cache(&self) -> &Cache {
+        &self.shared.cache
+    }
+
+    /// Installs the part if it is missing.
+    pub fn locate(&self, part: Part) -> Result<PathBuf> {
+        self.shared.toolkits.locate(part, self.flags.target)
+    }
+
+    pub fn headers_of(&self, library: Part) -> Result<String> {
+        let found = self.locate(library)?;
+        absolute(found.with_file_name(if library == Part::Cublas { "../include" } else { "" }))
+    }
+
+    fn key(&self, what: &impl serde::Serialize) -> Key {
+        Key::for_this_build(&(what, self.product, self.flags.target, VARIABLES.map(std::env::var_os)))
+    }
+
+    pub fn plan(&self) -> Result<&Plan> {
+        let make = || {
+            let Flags { architecture, for_nvcc, is_relocatable, .. } = &self.flags;
+            let key = self.key(&("plan", architecture, for_nvcc, is_relocatable));
+            if let Some(plan) = self.cache().get::<Plan>(key).filter(|plan| plan.stamps.hold()) {
+                return Ok(plan);
+            }
+            let (nvcc, workspace) = (self.locate(Part::Nvcc)?, Workspace::new(&self.environment().interrupt)?);
+            Plan::ask(&nvcc, &self.flags, self.product, &workspace).inspect(|plan| self.cache().put(key, plan))
+        };
+        self.plan.get_or_init(make).as_ref().map_err(Clone::clone)
+    }
+
+    fn unit_key(&self, main: &Main) -> Key {
+        // Messages name headers from the working folder.
+        self.key(&(
+            "unit",
+            main,
+            &self.flags,
+            self.has_several,
+            std::env::current_dir().map(PathBuf::into_os_string).ok(),
+        ))
+    }
+
+    fn units(&self, mains: &[Main]) -> Result<Vec<Unit>> {
+        let cached = |main| self.cache().get::<Unit>(self.unit_key(main)).filter(|unit| unit.stamps.hold());
+        let known: Vec<_> = mains.iter().map(cached).collect();
+        let complete =
+            |(unit, main): (Option<Unit>, &Main)| unit.map_or_else(|| self.compile(main), |it| Ok(it.named(main)));
+        // Starting rayon's threads would be most of the cost of an unchanged program.
+        let units: Vec<_> = match known.iter().filter(|unit| unit.is_none()).count() {
+            0 | 1 => known.into_iter().zip(mains).map(complete).collect(),
+            _ => known.into_par_iter().zip(mains).map(complete).collect(),
+        };
+        units.into_iter().collect()
+    }
+
+    fn compile(&self, main: &Main) -> Result<Unit> {
+        unit::compile(self, main).inspect(|unit| self.cache().put(self.unit_key(main), unit))
+    }
+
+    fn linked(&self, mains: &[Main], units: &mut [Unit]) -> Result<Vec<u8>> {
+        let Flags { libraries, for_linker, for_nvcc, .. } = &self.flags;
+        let key = |units: &[Unit]| {
+            let objects: Vec<_> = units.iter().map(|unit| unit.object_key).collect();
+            self.key(&("link", objects, libraries, for_linker, for_nvcc))
+        };
+        let product_key = |key, stamps: &Stamps| Key::of(&(key, stamps));
+        let stamps = self.cache().get::<Stamps>(key(units)).filter(Stamps::hold);
+        if let Some(product) = stamps.and_then(|stamps| self.cache().get_bytes(product_key(key(units), &stamps))) {
+            return Ok(product);
+        }
+        for (unit, main) in units.iter_mut().zip(mains).filter(|(unit, _)| unit.object.is_empty()) {
+            match unit.object_key.and_then(|key| self.cache().get_bytes(key)) {
+                Some(object) => unit.object = object,
+                None => *unit = self.compile(main)?,
+            }
+        }
+        let (product, stamps) = link::link(self, units)?;
+        self.cache().put_bytes(product_key(key(units), &stamps), &product);
+        self.cache().put(key(units), &stamps);
+        Ok(product)
+    }
+}

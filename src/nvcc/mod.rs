@@ -1,0 +1,32 @@
+//! Building whole programs with the real nvcc.
+//!
+//! nvcc lists its steps (`plan`), and we run them ourselves, a unit's device half beside its host half (`unit`). The
+//! host code becomes a shared object without the CUDA runtime (`link`), and the PTX stays outside it. Each stage is
+//! cached with stamps of the files that it read (`stamp`).
+
+mod built;
+mod driver;
+mod flags;
+mod host;
+mod image;
+mod legacy;
+mod link;
+mod markers;
+mod merge;
+mod messages;
+mod parameters;
+mod plan;
+mod prose;
+mod request;
+mod sources;
+mod stamp;
+mod unit;
+mod workspace;
+
+pub use built::{Built, Frame, HostVariable, Native};
+pub use driver::Nvcc;
+pub use flags::split_flags;
+pub use image::Image;
+pub use legacy::REMOVED_PROPERTIES;
+pub use parameters::Parameter;
+pub use request::{Input, Request};

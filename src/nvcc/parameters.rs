@@ -1,0 +1,88 @@
+//! Kernels' parameters, from the C that cicc lowers device code to. There each kernel has its mangled name and each
+//! template its arguments. The host's DWARF has only the stubs' made-up names.
+
+use crate::base::DType;
+use crate::cpp::brackets::Brackets;
+use crate::cpp::lexer::{Token, text_at, tokenize};
+use crate::cpp::words::{is_class_key, is_free_name, is_qualifier};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameter {
+    /// Empty if it has none.
+    pub name: String,
+    /// What it points at, if it is a pointer to numbers, or to vectors or arrays of them.
+    pub pointee: Option<DType>,
+}
+
+/// The words of each typedef's type.
+type Typedefs<'a> = FxHashMap<&'a str, &'a str>;
+
+/// By the kernels' names in the PTX.
+pub fn read(lowered: &str) -> Vec<(String, Vec<Parameter>)> {
+    let typedefs = lowered.lines().filter_map(|line| line.strip_prefix("typedef ")?.strip_suffix(';'));
+    let typedefs: Typedefs = typedefs
+        .filter_map(|line| line.rsplit_once([' ', '*']).map(|(_, name)| (name, &line[..line.len() - name.len()])))
+        .collect();
+    let definition = |(start, _): (usize, &str)| {
+        let rest = &lowered[start..];
+        let head = &rest[..rest.find([';', '{']).filter(|&end| rest[end..].starts_with('{'))?];
+        let code: Vec<_> = head.lines().filter(|line| !line.starts_with('#')).collect();
+        let tokens = tokenize(&code.join(" "));
+        let brackets = Brackets::new(&tokens);
+        let open = (1..tokens.len()).find(|&at| brackets.closer(at) == Some(tokens.len() - 1))?;
+        let declarations = brackets.list(open + 1, tokens.len() - 1);
+        let declarations = declarations.iter().filter(|tokens| tokens.len() > 1);
+        Some((tokens[open - 1].to_string(), declarations.map(|tokens| parameter(tokens, &typedefs)).collect()))
+    };
+    lowered.match_indices("__global__").filter_map(definition).collect()
+}
+
+fn parameter(tokens: &[Token], typedefs: &Typedefs) -> Parameter {
+    // In `int (*rows)[4]` and `void (*f)(int)`, the name ends the first parentheses.
+    let end = tokens.iter().position(|token| token.is(")")).unwrap_or(tokens.len());
+    let at = tokens[..end].iter().rposition(is_free_name).unwrap_or(0);
+    let name = Some(tokens[at].to_string()).filter(|name| !name.starts_with("__T")).unwrap_or_default();
+    let mut words = Vec::new();
+    spell_out(&tokens[..at], typedefs, 0, &mut words);
+    let stars = words.extract_if(.., |word| word == "*").count();
+    Parameter { name, pointee: number_type(&words).filter(|_| stars == 1 && text_at(tokens, end + 1) != "(") }
+}
+
+fn spell_out(tokens: &[Token], typedefs: &Typedefs, depth: usize, words: &mut Vec<String>) {
+    for (at, token) in tokens.iter().enumerate() {
+        let is_tag = at > 0 && is_class_key(&tokens[at - 1]);
+        match typedefs.get(&**token).filter(|_| depth < 32 && !is_tag && !token.is("__nv_bool")) {
+            Some(meaning) => spell_out(&tokenize(meaning), typedefs, depth + 1, words),
+            None if is_qualifier(token) || is_class_key(token) || token.is("(") => {}
+            None => words.push(token.to_string()),
+        }
+    }
+}
+
+fn number_type(words: &[String]) -> Option<DType> {
+    use DType::*;
+    let is_unsigned = words.iter().any(|word| word == "unsigned");
+    let word = words.iter().map(String::as_str).find(|word| !matches!(*word, "signed" | "unsigned"));
+    let scalar = word.unwrap_or("int");
+    // `float4`, `uchar3`, `double4_32a`.
+    let vector = scalar.split('_').next().and_then(|name| name.strip_suffix(['1', '2', '3', '4']));
+    let (name, is_unsigned) = match vector {
+        Some(name) => name.strip_prefix('u').map_or((name, false), |name| (name, true)),
+        None => (scalar, is_unsigned),
+    };
+    let [signed, unsigned] = match name {
+        "__nv_bool" => [Bool; 2],
+        "char" => [I8, U8],
+        "short" => [I16, U16],
+        "int" => [I32, U32],
+        "long" | "longlong" if !words.iter().any(|word| word == "double") => [I64, U64],
+        "__half" | "__half2" => [F16; 2],
+        "__nv_bfloat16" | "__nv_bfloat162" => [BF16; 2],
+        "float" => [F32; 2],
+        "double" => [F64; 2],
+        _ => return None,
+    };
+    (!words.is_empty()).then_some(if is_unsigned { unsigned } else { signed })
+}
