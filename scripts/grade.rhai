@@ -7,12 +7,14 @@
 fn verdict(path) {
     let n = 1000;
     let numbers = randn(n);
+    // Before the launch, since a submission may change its input.
+    let want = numbers * numbers;
     let squares = empty(n);
     try {
         let square = kernel(path, "square");
         // What a submission prints stays out of the report.
         capture(|| with_timeout(2, || square<<<cdiv(n, 256), 256>>>(squares, numbers, n)));
-        assert_close(squares, numbers * numbers);
+        assert_close(squares, want);
     } catch (error) {
         return switch error.kind {
             "compile" => "does not compile",

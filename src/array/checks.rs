@@ -8,7 +8,7 @@ use super::layout::Layout;
 use super::pending::push_pruning;
 use super::recipe::{Op, Operand};
 use super::storage::Storage;
-use super::{Array, Backend};
+use super::{Array, Backend, Reduction};
 use crate::base::{DType, Error, Result, ScriptLine};
 use crate::runtime::{Buffer, Recording, Runtime};
 use parking_lot::Mutex;
@@ -126,5 +126,15 @@ impl Backend {
     /// Says where in a script the latest integer division was asked for, for the error that it may raise later.
     pub fn place_latest_check(&self, line: impl FnOnce() -> ScriptLine) {
         self.checks.place_latest(line);
+    }
+}
+
+impl Array {
+    /// Has `failure` raised at the next wait if any element of this mask is true.
+    pub fn expect_none(self, failure: Error) -> Result<()> {
+        let backend = self.backend().clone();
+        let is_clear = backend.apply(Op::Code("!$0"), DType::Bool, smallvec![self.into()])?;
+        let checked = backend.nonzero(is_clear.into(), DType::Bool, failure)?;
+        checked.reduce(Reduction::All, None, false)?.compute()
     }
 }

@@ -39,6 +39,11 @@ impl Array {
         &self.layout.shape
     }
 
+    /// How many elements lie between neighbours along each axis.
+    pub fn strides(&self) -> &[isize] {
+        &self.layout.strides
+    }
+
     pub fn rank(&self) -> usize {
         self.layout.rank()
     }
@@ -55,6 +60,11 @@ impl Array {
     /// Whether the elements lie in row-major order with no gaps.
     pub fn is_dense(&self) -> bool {
         self.layout.is_dense()
+    }
+
+    /// Whether some element appears more than once.
+    pub fn is_broadcast(&self) -> bool {
+        self.layout.is_broadcast()
     }
 
     /// Whether both are the same elements in the same shape.

@@ -2,21 +2,27 @@
 
 use super::launcher::{Launcher, Plan};
 use super::limits::Geometry;
+use super::presets::{Preset, presets};
 use super::{Occupancy, textures};
 use crate::base::{Error, Result};
 use crate::compile::{Compiler, Declaration, Program, Resources, Signature, SourceFile, Target};
 use crate::device::{FunctionInfo, TextureArgument};
-use crate::ptx::TextureRead;
+use crate::ptx::{Effects, TextureRead};
 use crate::runtime::{Code, KernelLabel, Module, Runtime};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 pub struct Compiled {
     pub signature: Signature,
     /// The parameters' names, ready to be shared with each launch's log entry.
     pub param_names: Vec<Arc<str>>,
+    /// A launch that passes a packed view with its old stride is warned of once.
+    pub stride_warning: Once,
     program: Arc<Program>,
     launcher: Launcher,
     texture_reads: OnceLock<Result<Vec<TextureRead>>>,
+    module: Arc<Module>,
+    effects: OnceLock<Option<Effects>>,
+    presets: OnceLock<Vec<Preset>>,
 }
 
 /// Code that NVRTC compiled, and can compile again for its variables' types.
@@ -61,12 +67,30 @@ impl Compiled {
             program: program.clone(),
             launcher: Launcher::new(runtime, module, &signature.entry, label),
             texture_reads: OnceLock::new(),
+            stride_warning: Once::new(),
+            module: module.clone(),
+            effects: OnceLock::new(),
+            presets: OnceLock::new(),
             signature: signature.clone(),
         }
     }
 
     pub fn program(&self) -> &Program {
         &self.program
+    }
+
+    /// `None` if our parser does not know its PTX.
+    pub fn effects(&self) -> Option<&Effects> {
+        let of = |parsed| Some(Effects::of(parsed, crate::ptx::Module::kernel(parsed, &self.signature.entry)?));
+        self.effects.get_or_init(|| self.module.parsed().and_then(of)).as_ref()
+    }
+
+    /// Refuses to run on variables that only host code would have set.
+    pub fn check_presets(&self) -> Result<()> {
+        let find = || Some(presets(&self.program, self.module.parsed()?, self.effects()?));
+        let console = &self.launcher.runtime().environment().console;
+        let mut presets = self.presets.get_or_init(|| find().unwrap_or_default()).iter();
+        presets.try_for_each(|preset| preset.check(&self.signature.name, &self.module, console))
     }
 
     /// Refuses textures that the kernel cannot read.

@@ -7,6 +7,7 @@ mod library;
 mod limits;
 mod loader;
 mod occupancy;
+mod presets;
 mod textures;
 
 pub use compiled::{Compiled, describe};

@@ -2,6 +2,7 @@
 
 use super::Value;
 use super::pointee::{accepts, dtype_of, has_padding, wanted_dtype};
+use super::small_floats::{Format, format_of, holds_small_floats};
 use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -10,6 +11,8 @@ use crate::device::TextureArgument;
 use crate::kernel::{Compiled, describe};
 use smallvec::SmallVec;
 use std::{fmt, sync::Arc};
+
+const BITS_OF_FLOATS: &str = "the array must hold the floats' bits, as .view gives them and .astype does not";
 
 /// Bytes in C++'s layout, with the pointers among them still to be filled in.
 #[derive(Default)]
@@ -32,6 +35,7 @@ pub struct Pointer<'a> {
 pub enum Target<'a> {
     Null,
     Array(&'a Array),
+    Within(&'a crate::array::Pointer),
     /// From a list or a string, to be uploaded.
     Bytes(Vec<u8>),
     /// A table of pointers to the rows of a matrix.
@@ -127,6 +131,20 @@ impl<'a> Converted<'a> {
             (CType::Array { length, .. }, _) => {
                 Err(path.refuse(format!("a list of {}", count(*length, "item")), value))
             }
+            (CType::Struct { name, .. }, &Value::Number(number)) if let Some(format) = format_of(ty) => {
+                let bits = format.encode(number).ok_or_else(|| match format {
+                    Format::Other => {
+                        path.complain(format!("is a {name}, which numbers are not converted to")).note(BITS_OF_FLOATS)
+                    }
+                    _ => path.complain(format!("is a {name}, and {number} does not fit that")),
+                })?;
+                let size = ty.size() as usize;
+                self.bytes[at as usize..][..size].copy_from_slice(&u64::from(bits).to_le_bytes()[..size]);
+                Ok(())
+            }
+            (CType::Struct { name, .. }, Value::List(_)) if format_of(ty).is_some() => {
+                Err(path.refuse(format!("a number for its {name}"), value))
+            }
             (CType::Struct { name, fields, .. }, _) => self.put_struct(name, fields, value, at, path),
             (CType::Texture, Value::Texture(texture)) => {
                 self.textures.push(TextureArgument { param_offset: at, texture: texture.description });
@@ -202,6 +220,7 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
     let made = |target, to: &CType, is_constant| {
         let item_bytes = match (&target, to) {
             (Target::Array(array), CType::Void) => array.dtype().size() as u32,
+            (Target::Within(pointer), CType::Void) => pointer.whole.dtype().size() as u32,
             _ => to.size(),
         };
         Ok(Pointer { name: path.shared(), target, item_bytes, align: to.align(), is_constant })
@@ -229,11 +248,18 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
             check_array(to, array, array.size(), path)?;
             made(Target::Array(array), to, is_constant)
         }
+        (_, Value::Pointer(pointer)) => {
+            check_array(to, &pointer.whole, 0, path)?;
+            made(Target::Within(pointer), to, is_constant)
+        }
         (CType::Char, Value::Text(text)) if is_constant => {
             made(Target::Bytes([text.as_bytes(), &[0]].concat()), to, true)
         }
         (CType::Void, Value::List(_)) => Err(path.refuse("an array", value).note("gpu(list) makes one")),
         (_, Value::List(_)) if is_constant => made(Target::Bytes(elements(to, value, path)?), to, true),
+        (_, Value::List(_)) if holds_small_floats(to) => {
+            Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(BITS_OF_FLOATS))
+        }
         (_, Value::List(_)) => Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(format!(
             "it is not const, and a list would not see what the kernel writes: pass gpu(list, \"{}\")",
             wanted_dtype(to)
@@ -249,6 +275,7 @@ fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> 
     let (dtype, wanted) = (array.dtype(), wanted_dtype(to));
     if !accepts(to, dtype) {
         let cure = match dtype_of(to) {
+            Some(_) if holds_small_floats(to) => BITS_OF_FLOATS.into(),
             Some(_) => {
                 format!("convert it with .astype(\"{wanted}\"), or make it with \"{wanted}\" as the last argument")
             }
@@ -269,7 +296,10 @@ pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
     // Numbers that are grouped by struct have none for its padding.
     let is_grouped = matches!(list, Value::List(items) if matches!(items.first(), Some(Value::List(_))));
     let numbers = list.numbers().filter(|_| !(is_grouped && has_padding(ty)));
-    let converted = match (dtype_of(ty).zip(numbers), list) {
+    if let Some(numbers) = numbers.as_ref().filter(|_| is_grouped && format_of(ty).is_some()) {
+        return elements(ty, &Value::List(numbers.iter().copied().map(Value::Number).collect()), path);
+    }
+    let converted = match (dtype_of(ty).zip(numbers).filter(|_| !holds_small_floats(ty)), list) {
         (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(ty.size() as usize) => {
             let mut converted = Converted::of_size(numbers.len() * dtype.size());
             for (index, number) in numbers.into_iter().enumerate() {

@@ -1,8 +1,11 @@
 //! Users' arguments: checked against the kernel's real signature, converted and packed.
 
 mod convert;
+mod copies;
 mod pack;
 mod pointee;
+mod small_floats;
+mod strides;
 mod symbol;
 mod value;
 
@@ -29,10 +32,12 @@ pub fn launch(kernel: &Kernel, request: Request, current: impl FnOnce() -> Resul
     let candidates = kernel.candidates(backend.runtime(), || request.arguments.iter().map(Value::kind).collect())?;
     let (compiled, converted) = choose(&candidates, request.arguments)?;
     compiled.check_textures(&converted.textures)?;
+    compiled.check_presets()?;
     let plan = compiled.plan(&request.geometry, request.checked)?;
-    let (packed, copies) = pack::pack(converted, &backend)?;
-    plan.launch(packed, request.line)?;
-    copies.write_back(&backend)
+    strides::warn_of_stale_stride(compiled, request.arguments, &converted, &backend.runtime().environment().console);
+    let (packed, copies) = pack::pack(compiled, converted, &backend)?;
+    plan.launch(packed, request.line.clone())?;
+    copies.write_back(&backend, &compiled.signature.name, request.line)
 }
 
 /// The overload that takes the arguments with the least converting.

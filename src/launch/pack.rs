@@ -1,23 +1,12 @@
 //! Filling in a launch's pointers: uploading lists, packing strided views and building tables of rows.
 
 use super::convert::{Converted, Pointer, Target};
-use crate::array::{Array, Backend, Term};
+use super::copies::{Copies, Unwritable};
+use crate::array::{Array, Backend};
 use crate::base::{DType, Error, ErrorKind, Result};
-use crate::kernel::Packed;
-use crate::runtime::{Argument, Buffer, Effect, Use};
+use crate::kernel::{Compiled, Packed};
+use crate::runtime::{Argument, Buffer, Effect, Passed, Use};
 use std::{num::NonZeroU32, sync::Arc};
-
-/// The dense copies that stand in for strided views.
-#[derive(Default)]
-pub struct Copies(Vec<Copy>);
-
-struct Copy {
-    view: Array,
-    dense: Array,
-    is_written: bool,
-    /// Its values before the launch, kept where another written argument shares its memory.
-    before: Option<Array>,
-}
 
 struct Packer<'a> {
     backend: &'a Arc<Backend>,
@@ -26,54 +15,72 @@ struct Packer<'a> {
     written: smallvec::SmallVec<[&'a Array; 4]>,
 }
 
-pub fn pack<'a>(converted: Converted<'a>, backend: &'a Arc<Backend>) -> Result<(Packed, Copies)> {
-    let packed = Packed { params: converted.bytes, textures: converted.textures, ..Packed::default() };
-    let mut packer = Packer { backend, packed, copies: Copies::default(), written: Default::default() };
-    for (offset, pointer) in converted.pointers {
-        let address = packer.place(pointer, Some(offset))?;
-        packer.packed.params[offset as usize..][..8].copy_from_slice(&address.to_le_bytes());
-    }
-    for copy in packer.copies.0.iter_mut().filter(|copy| copy.is_written) {
-        if packer.written.iter().any(|other| other.shares_storage(&copy.view) && !other.is_same_view(&copy.view)) {
-            copy.before = Some(computed(copy.dense.clone().copy()?)?);
-        }
-    }
-    Ok((packer.packed, packer.copies))
+/// What the kernel's code may write through one parameter, whatever its signature says.
+#[derive(Clone, Copy)]
+struct Writes {
+    target: bool,
+    /// Through pointers that it finds there.
+    rows: bool,
 }
 
-fn computed(array: Array) -> Result<Array> {
-    array.backend().runtime().untimed(|| array.compute()).map(|()| array)
+pub fn pack<'a>(kernel: &Compiled, converted: Converted<'a>, backend: &'a Arc<Backend>) -> Result<(Packed, Copies)> {
+    let packed = Packed { params: converted.bytes, textures: converted.textures, ..Packed::default() };
+    let mut packer = Packer { backend, packed, copies: Copies::default(), written: Default::default() };
+    let effects = kernel.effects();
+    for (offset, pointer) in converted.pointers {
+        let is_table = matches!(pointer.target, Target::Matrix(_) | Target::Table(_));
+        let writes = effects.map_or(Writes { target: true, rows: true }, |effects| Writes {
+            target: effects.param(offset).write,
+            rows: is_table && effects.behind_param(offset).write,
+        });
+        let address = packer.place(pointer, Some(offset), writes)?;
+        packer.packed.params[offset as usize..][..8].copy_from_slice(&address.to_le_bytes());
+    }
+    packer.copies.note_overlaps(&packer.written)?;
+    Ok((packer.packed, packer.copies))
 }
 
 impl<'a> Packer<'a> {
     /// Gives the kernel what `pointer` points to, and returns its address.
-    fn place(&mut self, pointer: Pointer<'a>, param_offset: Option<u32>) -> Result<u64> {
-        let Pointer { name, target, mut item_bytes, align, is_constant } = pointer;
+    fn place(&mut self, pointer: Pointer<'a>, param_offset: Option<u32>, writes: Writes) -> Result<u64> {
+        let Pointer { name, target, item_bytes, align, is_constant } = pointer;
+        let mut argument = Argument { name, item_bytes, row_length: None, passed: Passed::Whole };
+        let mut skipped = 0;
         let usage = match target {
             Target::Null => Use::whole(&Buffer::null(), Effect::Read),
-            Target::Array(array) => self.array(array, is_constant, &name, align)?,
+            Target::Array(array) => self.array(array, &mut argument, is_constant, writes.target)?,
+            Target::Within(pointer) => {
+                skipped = (pointer.position * pointer.whole.dtype().size()) as u64;
+                let usage = self.array(&pointer.whole, &mut argument, is_constant, writes.target)?;
+                argument.passed = Passed::Pointer { item: skipped / u64::from(item_bytes.max(1)) };
+                usage
+            }
             Target::Texels { texels, number } => {
-                self.add(texels.for_reading()?, Argument { name, item_bytes, row_length: None });
+                self.add(texels.for_reading()?, argument);
                 return Ok(number as u64);
             }
-            Target::Bytes(bytes) => self.upload(&bytes)?,
+            Target::Bytes(bytes) => self.upload(&bytes, &argument.name, writes.target.then_some(Unwritable::List))?,
             Target::Table(rows) => {
-                let addresses = rows.into_iter().map(|row| self.place(row, None)).collect::<Result<Vec<u64>>>()?;
-                self.upload(bytemuck::cast_slice(&addresses))?
+                let place = |row| self.place(row, None, Writes { target: writes.rows, ..writes });
+                let addresses = rows.into_iter().map(place).collect::<Result<Vec<u64>>>()?;
+                self.table(&addresses, &argument.name, writes)?
             }
             Target::Matrix(matrix) => {
-                let (elements, rows) = (self.array(matrix, is_constant, &name, align)?, matrix.shape()[0] as u64);
-                let row_start = |row| elements.span.address + row * (elements.span.bytes / rows);
-                let addresses: Vec<u64> = (0..rows).map(row_start).collect();
-                let row_length =
-                    NonZeroU32::new((elements.span.bytes / rows.max(1) / u64::from(item_bytes.max(1))) as u32);
-                self.add(elements, Argument { name: name.clone(), item_bytes, row_length });
-                item_bytes = size_of::<u64>() as u32;
-                self.upload(bytemuck::cast_slice(&addresses))?
+                let mut of_rows = argument.clone();
+                let elements = self.array(matrix, &mut of_rows, is_constant, writes.rows)?;
+                check_alignment(&elements, 0, &argument.name, align)?;
+                let rows = matrix.shape()[0] as u64;
+                let row_bytes = elements.span.bytes / rows.max(1);
+                let addresses: Vec<u64> = (0..rows).map(|row| elements.span.address + row * row_bytes).collect();
+                let row_length = NonZeroU32::new((row_bytes / u64::from(item_bytes.max(1))) as u32);
+                self.add(elements, Argument { row_length, passed: Passed::Whole, ..of_rows });
+                argument.item_bytes = size_of::<u64>() as u32;
+                self.table(&addresses, &argument.name, writes)?
             }
         };
-        let address = usage.span.address;
-        self.add(Use { param_offset, ..usage }, Argument { name, item_bytes, row_length: None });
+        check_alignment(&usage, skipped, &argument.name, align)?;
+        let address = usage.span.address + skipped;
+        self.add(Use { param_offset, ..usage }, argument);
         Ok(address)
     }
 
@@ -82,56 +89,41 @@ impl<'a> Packer<'a> {
         self.packed.arguments.push(argument);
     }
 
-    fn upload(&self, bytes: &[u8]) -> Result<Use> {
-        let runtime = self.backend.runtime();
-        let buffer = runtime.allocate(bytes.len() as u64)?;
-        runtime.untimed(|| runtime.upload(&buffer, 0, bytes))?;
-        Ok(Use::whole(&buffer, Effect::Read))
+    fn table(&mut self, addresses: &[u64], name: &Arc<str>, writes: Writes) -> Result<Use> {
+        self.upload(bytemuck::cast_slice(addresses), name, writes.target.then_some(Unwritable::RowPointers))
     }
 
-    fn array(&mut self, array: &'a Array, is_constant: bool, name: &str, align: u32) -> Result<Use> {
-        if !is_constant {
+    fn upload(&mut self, bytes: &[u8], name: &Arc<str>, watched_as: Option<Unwritable>) -> Result<Use> {
+        let backend = self.backend;
+        let copy = backend.runtime().untimed(|| Array::from_bytes(backend, DType::U8, &[bytes.len()], bytes))?;
+        let Some(what) = watched_as else { return copy.for_reading() };
+        self.copies.watch(&copy, name, what)?;
+        copy.for_writing()
+    }
+
+    fn array(&mut self, array: &'a Array, argument: &mut Argument, is_constant: bool, is_written: bool) -> Result<Use> {
+        if is_written {
             self.written.push(array);
         }
-        let dense = if array.is_dense() { array } else { self.copies.of(array, !is_constant)? };
-        let usage = if is_constant { dense.for_reading() } else { dense.for_writing() }?;
-        if !usage.span.address.is_multiple_of(align.into()) {
-            let offset = usage.span.address - usage.buffer.address();
-            let headline =
-                format!("{name} must start at a multiple of {align} bytes, but this view starts at byte {offset}");
-            return Err(Error::new(ErrorKind::Argument, headline).note("start the view elsewhere, or pass a .copy()"));
-        }
+        let is_dense = array.is_dense();
+        let dense = if is_dense { array } else { self.copies.pack(array, &argument.name, is_written)? };
+        // An output counts as written even if it is not, so that a later report of its gaps can name this launch.
+        let usage = if is_constant && !is_written { dense.for_reading() } else { dense.for_writing() }?;
+        argument.passed = match is_dense {
+            true if usage.span == usage.buffer.span() => Passed::Whole,
+            true => Passed::Part,
+            false => Passed::Packed,
+        };
         Ok(usage)
     }
 }
 
-impl Copies {
-    /// A view that is passed twice is packed once, so that the kernel sees its own writes through both pointers.
-    fn of(&mut self, view: &Array, is_written: bool) -> Result<&Array> {
-        let index = self.0.iter().position(|copy| copy.view.is_same_view(view)).unwrap_or(self.0.len());
-        if index == self.0.len() {
-            view.compute()?;
-            self.0.push(Copy { view: view.clone(), dense: computed(view.packed()?)?, is_written, before: None });
-        }
-        self.0[index].is_written |= is_written;
-        Ok(&self.0[index].dense)
+fn check_alignment(usage: &Use, skipped: u64, name: &str, align: u32) -> Result<()> {
+    let address = usage.span.address + skipped;
+    if address.is_multiple_of(align.max(1).into()) {
+        return Ok(());
     }
-
-    pub fn write_back(self, backend: &Backend) -> Result<()> {
-        self.0.into_iter().filter(|copy| copy.is_written).try_for_each(|Copy { view, dense, before, .. }| {
-            backend.runtime().untimed(|| match before {
-                // Writing back all of it would undo what the kernel wrote through the other argument.
-                Some(before) => assign_changes(&view, dense, before),
-                None => view.assign(dense),
-            })
-        })
-    }
-}
-
-fn assign_changes(view: &Array, after: Array, before: Array) -> Result<()> {
-    // Bits are compared, since NaN equals nothing and -0 equals 0.
-    let bits = DType::ALL.into_iter().find(|it| it.is_integer() && it.size() == view.dtype().size());
-    let bits = |array: Array| array.view(bits.unwrap_or(DType::U8)).map(Term::from);
-    let is_changed = view.backend().call("!=", [bits(after.clone())?, bits(before)?])?;
-    view.assign(view.backend().select(is_changed.into(), after.into(), view.clone().into())?)
+    let offset = address - usage.buffer.address();
+    let headline = format!("{name} must start at a multiple of {align} bytes, but this view starts at byte {offset}");
+    Err(Error::new(ErrorKind::Argument, headline).note("start the view elsewhere, or pass a .copy()"))
 }

@@ -1,6 +1,6 @@
 //! What a script can pass to a kernel.
 
-use crate::array::{Array, Backend, Texture, list_type};
+use crate::array::{Array, Backend, Pointer, Texture, list_type};
 use crate::base::text::count;
 use crate::base::{Result, Scalar};
 use crate::compile::ArgumentKind;
@@ -11,6 +11,7 @@ pub enum Value {
     Null,
     Number(Scalar),
     Array(Array),
+    Pointer(Box<Pointer>),
     Texture(Box<Texture>),
     Text(String),
     List(Vec<Value>),
@@ -26,6 +27,7 @@ impl Value {
             Self::Number(Scalar::Bool(value)) => value.to_string(),
             Self::Number(number) => format!("the number {number}"),
             Self::Array(array) => format!("an array of {}", array.dtype()),
+            Self::Pointer(pointer) => format!("a pointer to {}", pointer.whole.dtype()),
             Self::Texture(_) => "a texture".into(),
             Self::Text(_) => "a string".into(),
             Self::List(items) => format!("a list of {}", count(items.len() as u64, "item")),
@@ -41,8 +43,10 @@ impl Value {
             Self::Number(Scalar::Int(value)) => ArgumentKind::Integer(*value as i64),
             Self::Number(Scalar::Float(_)) => ArgumentKind::Float,
             Self::Array(array) => ArgumentKind::Array(array.dtype()),
+            Self::Pointer(pointer) => ArgumentKind::Array(pointer.whole.dtype()),
             Self::List(items) => match items.first() {
                 Some(Self::Array(row)) => ArgumentKind::Rows(row.dtype()),
+                Some(Self::Pointer(row)) => ArgumentKind::Rows(row.whole.dtype()),
                 _ => self.numbers().map_or(ArgumentKind::Other, |numbers| ArgumentKind::Array(list_type(&numbers))),
             },
             _ => ArgumentKind::Other,
@@ -65,6 +69,7 @@ impl Value {
     fn for_each_array<'a>(&'a self, visit: &mut impl FnMut(&'a Array) -> Result<()>) -> Result<()> {
         match self {
             Self::Array(array) => visit(array),
+            Self::Pointer(pointer) => visit(&pointer.whole),
             Self::Texture(texture) => visit(&texture.texels),
             Self::List(items) => items.iter().try_for_each(|item| item.for_each_array(visit)),
             Self::Map(fields) => fields.iter().try_for_each(|(_, field)| field.for_each_array(visit)),

@@ -52,4 +52,19 @@ pub struct Argument {
     pub item_bytes: u32,
     /// For a matrix that the kernel reaches through row pointers, the items in a row.
     pub row_length: Option<NonZeroU32>,
+    pub passed: Passed,
+}
+
+/// How the memory that a kernel may reach relates to the array that it comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Passed {
+    Whole,
+    /// A dense view of a part of it.
+    Part,
+    /// A dense copy of a strided view.
+    Packed,
+    /// All of it, through a pointer to this item.
+    Pointer {
+        item: u64,
+    },
 }

@@ -27,7 +27,7 @@ mod transfer;
 mod work;
 
 pub use buffer::Buffer;
-pub use caller::{Argument, Caller, Code, KernelLabel, Stray};
+pub use caller::{Argument, Caller, Code, KernelLabel, Passed, Stray};
 pub use handle::{Findings, Journal, Runtime, Starting, target_of};
 pub use heap::MemoryInfo;
 pub use module::{Function, Module, Variant};

@@ -147,6 +147,11 @@ impl Module {
         self.saved.lock().insert(name.into(), value);
     }
 
+    /// Whether the script or a kernel has given a variable a value.
+    pub fn is_set(&self, name: &str) -> bool {
+        self.saved.lock().contains_key(name)
+    }
+
     pub(super) fn saved_values(&self) -> BTreeMap<String, Buffer> {
         self.saved.lock().clone()
     }

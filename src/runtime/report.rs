@@ -2,7 +2,7 @@
 
 use super::blame::{Blame, Named};
 use super::buffer::{Condition, Writer};
-use super::caller::Caller;
+use super::caller::{Argument, Caller, Passed};
 use super::work::{Effect, Entry};
 use crate::base::Result;
 use crate::base::text::{count, listing};
@@ -73,6 +73,7 @@ fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
         error = error.note(format!("launched at {}{}", caller.line, partial.unwrap_or_default()));
         error = error.notes(later_launches(log, entry.id));
     }
+    error = error.notes(blame.as_ref().and_then(|blame| note_on_view(fault.kind, blame, caller)));
     let witness = fault.witness.as_ref();
     error.notes(hint(fault, caller, blame.as_ref())).origin(FaultOrigin {
         kernel: caller.kernel.name.clone(),
@@ -169,6 +170,26 @@ fn hint(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<String>
         (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
             "a checked launch, or sanitize(|| …), can name the thread and the line".into()
+        }
+        _ => return None,
+    })
+}
+
+/// What the user must know of an argument that was not a whole array, to make sense of a fault in it.
+fn note_on_view(kind: ErrorKind, blame: &Blame, caller: &Caller) -> Option<String> {
+    let Owner::Region(index) = blame.access.owner else { return None };
+    let Argument { name, passed, .. } = caller.arguments.get(index as usize)?;
+    Some(match (passed, kind) {
+        (Passed::Pointer { item: item @ 1.. }, _) => {
+            format!("indices count from the start of the whole array, and {name} points to its element {item}")
+        }
+        (Passed::Part, ErrorKind::OutOfBounds) => {
+            format!("{name} is a view of a part of an array: with pointer(view) the kernel may reach all of that")
+        }
+        (Passed::Packed, ErrorKind::OutOfBounds) => {
+            format!(
+                "{name} is a dense copy of a strided view: pointer(view) passes it where it lies, with view.strides"
+            )
         }
         _ => return None,
     })

@@ -1,7 +1,7 @@
 //! The outer variables that a closure can assign, as they were before an experiment ran it.
 
 use super::Call;
-use crate::array::{Array, Generator, GeneratorState};
+use crate::array::{Array, Generator, GeneratorState, Pointer};
 use rhai::{Dynamic, FnPtr};
 use rustc_hash::FxHashSet;
 
@@ -72,7 +72,7 @@ impl Variable {
 /// `()`, and a string, a list or a map with no array in it, is where work collects its results.
 fn is_input(value: &Dynamic) -> bool {
     let may_collect = value.is_unit() || value.is_string() || value.is_array() || value.is_map();
-    !may_collect || any_within(value, &mut Dynamic::is::<Array>)
+    !may_collect || any_within(value, &mut |item| item.is::<Array>() || item.is::<Pointer>())
 }
 
 /// Whether `test` holds for a value that is no list or map, or for such an item at any depth.
@@ -91,6 +91,9 @@ fn holds_same_arrays(was: &Dynamic, is: &Dynamic) -> bool {
     let same = |was: &Dynamic, is: Option<&Dynamic>| holds_same_arrays(was, is.unwrap_or(&Dynamic::UNIT));
     if let Some(array) = was.read_lock::<Array>() {
         is.read_lock::<Array>().is_some_and(|now| array.is_same_view(&now))
+    } else if let Some(pointer) = was.read_lock::<Pointer>() {
+        is.read_lock::<Pointer>()
+            .is_some_and(|now| pointer.whole.is_same_view(&now.whole) && pointer.position == now.position)
     } else if let Ok(list) = was.as_array_ref() {
         let now = is.as_array_ref().ok();
         list.iter().enumerate().all(|(index, item)| same(item, now.as_ref().and_then(|now| now.get(index))))

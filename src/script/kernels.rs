@@ -10,7 +10,7 @@ use crate::kernel::{Compiled, Kernel, Library};
 use crate::launch;
 use crate::runtime::Runtime;
 use rhai::{Dynamic, Map};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -49,9 +49,9 @@ functions!(
 
     /// Compiles a kernel from a file, or from source text. Host code around it is ignored.
     ///
-    /// A path starts from the script's folder. `name` is needed where there are several kernels, and may carry template
-    /// arguments: `"scale<float, 4>"`. The options are `define` (a map), `include` (folders), `fast_math`, `debug` and
-    /// `flags` (for NVRTC).
+    /// A path starts from the script's folder, or else from the working directory. `name` is needed where there are
+    /// several kernels, and may carry template arguments: `"scale<float, 4>"`. The options are `define` (a map),
+    /// `include` (folders), `fast_math`, `debug` and `flags` (for NVRTC).
     ///
     /// ```rhai
     /// let k = kernel("__global__ void k(int* x) { *x = N; }", #{define: #{N: 7}});
@@ -248,8 +248,14 @@ fn load(call: &Call, runtime: &Arc<Runtime>, source: String, mut given: Options)
     given.finish()?;
     // No path has a line end or a brace, and text without `__global__` may still include or expand to a kernel.
     let is_text = source.contains("__global__") || source.contains(['\n', '{']) || source.starts_with("#include");
-    let source = if is_text { Source::from_text(source, folder) } else { Source::from_file(folder.join(source)) };
+    let source = if is_text { Source::from_text(source, folder) } else { Source::from_file(find(&folder, source)) };
     call.workspace.loader.load(source, options, runtime)
+}
+
+/// A path from `glob` or from the command line starts from the working directory, so that is tried second.
+fn find(script_folder: &Path, path: String) -> PathBuf {
+    let beside_script = script_folder.join(&path);
+    if !beside_script.exists() && Path::new(&path).exists() { path.into() } else { beside_script }
 }
 
 /// Namespaces are left out of a name that is clear without them.

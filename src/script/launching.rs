@@ -5,7 +5,7 @@ use super::argument::{Exactly, Options, describe, expected, scalar};
 use super::arrays::convert::to_scalar;
 use super::kernels::BoundKernel;
 use super::{Call, FromScript, chevrons};
-use crate::array::{Array, Texture};
+use crate::array::{Array, Pointer, Texture};
 use crate::base::{Result, Scalar};
 use crate::fail;
 use crate::kernel::Geometry;
@@ -57,6 +57,7 @@ fn to_value(value: Dynamic, depth: usize) -> Result<Value> {
                 value.cast::<rhai::Map>().into_iter().map(|(name, field)| Ok((name.to_string(), inner(field)?)));
             Value::Map(fields.collect::<Result<_>>()?)
         }
+        None if value.is::<Pointer>() => Value::Pointer(Box::new(value.cast())),
         None if value.is::<Texture>() => Value::Texture(Box::new(value.cast())),
         None => Value::Other(describe(&value)),
     })
@@ -85,7 +86,21 @@ impl FromScript for Sides {
     }
 }
 
+impl super::Value for Pointer {
+    const NAME: &'static str = "Pointer";
+
+    fn text(&self) -> Result<String> {
+        Ok(self.summary())
+    }
+
+    fn summary(&self) -> String {
+        format!("a pointer to element {} of {}", self.position, self.whole.summary())
+    }
+}
+
 functions!(
+    types(Pointer);
+
     /// Starts a kernel, and returns without waiting for it. `k<<<grid, block, smem>>>(a, b)` is the same.
     ///
     /// `grid` and `block` are each a number or a list of up to three. `arguments` is a list, which follows any that are
@@ -167,6 +182,27 @@ functions!(
     ) -> Result<BoundKernel> {
         let more = [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o].into_iter().filter_map(|slot| slot.0);
         Ok(BoundKernel { arguments: kernel.arguments.iter().cloned().chain(more).collect(), ..kernel })
+    }
+
+    /// `array + offset` as in C, for a kernel's parameter. The offset counts elements, from a view's first.
+    ///
+    /// A view that is passed by itself is all that the kernel may reach, and a strided one is packed densely. A pointer
+    /// is never packed, and the kernel may reach all of the array that the view is of.
+    ///
+    /// ```rhai
+    /// let corner = kernel("__global__ void corner(int* o, const int* x, int row) { *o = x[-1] + x[row]; }");
+    /// let inner = arange(12).reshape([3, 4])[[1.., 1..]];
+    /// let o = empty(1, "i32");
+    /// corner<<<1, 1>>>(o, pointer(inner), inner.strides[0]);
+    /// assert_eq(o, [4 + 9]);
+    /// ```
+    fn pointer(_: &Call, array: Array, offset: Option<i64>) -> Result<Pointer> {
+        Pointer::to(array)?.moved(offset.unwrap_or(0))
+    }
+
+    #[script("pointer")]
+    fn move_pointer(_: &Call, pointer: Pointer, offset: i64) -> Result<Pointer> {
+        pointer.moved(offset)
     }
 
     /// `n / by`, rounded up: how many blocks of `by` threads cover `n` elements.

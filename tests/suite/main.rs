@@ -18,6 +18,7 @@ mod devices;
 mod experiments;
 mod faults;
 mod launching;
+mod pointers;
 mod recovery;
 mod reference;
 mod scripts;

@@ -67,6 +67,16 @@ functions!(
         Ok(array.shape().iter().map(|length| (*length as i64).into()).collect())
     }
 
+    /// For each axis, how many elements lie between neighbours. A kernel needs them beside `pointer(array)`.
+    ///
+    /// ```rhai
+    /// assert_eq(zeros([2, 3]).T.strides, [1, 3]);
+    /// ```
+    #[script(".strides", "strides")]
+    fn strides(_: &Call, array: Array) -> Result<rhai::Array> {
+        Ok(array.strides().iter().map(|stride| (*stride as i64).into()).collect())
+    }
+
     /// The name of the elements' type.
     ///
     /// ```rhai
