@@ -9,6 +9,7 @@ use super::unit::Unit;
 use crate::base::{Error, ErrorKind, Result, SourceLine};
 use crate::cpp::SourceFile;
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
 pub struct Native {
@@ -27,8 +28,10 @@ pub struct Built {
     /// Of the toolkit, whose structs differ between major versions.
     pub cuda_major: u32,
     units: Vec<Unit>,
-    /// Read on first need, which a right program may never have.
+    /// Read on first need.
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+    /// By return address. A program's loops ask for the same few again and again.
+    lines: Mutex<FxHashMap<u64, Option<SourceLine>>>,
 }
 
 /// A call that is under way in the object.
@@ -55,9 +58,8 @@ impl Built {
         let mut undefined = open_symbols(object.bytes());
         undefined.retain(|name| cuda_library(name).is_some());
         if is_relocatable && !modules.is_empty() {
-            let name = |file: &'_ SourceFile| file.display_name.clone().unwrap_or("the source".into());
-            let names: Vec<_> = units.iter().filter(|it| it.ptx.is_some()).map(|it| name(&it.files[0])).collect();
-            let merged = merge(&names.iter().zip(&modules).map(|(name, ptx)| (&**name, &**ptx)).collect::<Vec<_>>())?;
+            let names: Vec<_> = units.iter().filter(|it| it.ptx.is_some()).map(|it| it.name()).collect();
+            let merged = merge(&names.iter().zip(&modules).map(|(name, ptx)| (*name, &**ptx)).collect::<Vec<_>>())?;
             if let Some(name) = unresolved(&merged).into_iter().find(|name| cuda_library(name).is_none()) {
                 let headline = format!("device code uses '{}', which is not defined", demangled(name));
                 let remedy = "if another file defines it, build them together: `rhai-cuda run a.cu b.cu`";
@@ -74,7 +76,17 @@ impl Built {
             warnings.extend(unit.warnings.iter().filter(|it| !warnings.contains(*it)).cloned().collect::<Vec<_>>());
         }
         let cuda_major = units[0].cuda_major;
-        Ok(Self { object, modules, undefined, warnings, files, cuda_major, units, debug_info: OnceLock::new() })
+        Ok(Self {
+            object,
+            modules,
+            undefined,
+            warnings,
+            files,
+            cuda_major,
+            units,
+            debug_info: OnceLock::new(),
+            lines: Mutex::default(),
+        })
     }
 
     /// The index of the module for a unit. `__cudaRegisterFatBinary` gets a pointer to the unit's number, a `u64`.
@@ -92,9 +104,11 @@ impl Built {
 
     /// The innermost line in the user's own files, for return addresses as offsets into the object, innermost first.
     pub fn host_line(&self, returns: &[u64]) -> Option<SourceLine> {
-        let debug_info = self.debug_info()?;
-        let mut lines = returns.iter().flat_map(|offset| debug_info.lines(offset.saturating_sub(1)));
-        lines.find_map(|(file, line)| self.users_line(file, line))
+        let read = |offset: u64| {
+            self.debug_info()?.lines(offset.saturating_sub(1)).find_map(|(file, line)| self.users_line(file, line))
+        };
+        let mut lines = self.lines.lock();
+        returns.iter().find_map(|&offset| lines.entry(offset).or_insert_with(|| read(offset)).clone())
     }
 
     /// The variable at an offset into the object. Its `start` is such an offset too.
@@ -104,7 +118,7 @@ impl Built {
     }
 
     pub fn stack_variable(&self, address: u64, frames: &[Frame]) -> Option<HostVariable> {
-        let debug_info = self.debug_info()?;
+        let mut debug_info = self.debug_info()?;
         let within =
             |frame: &Frame| debug_info.stack_variable(address, frame.return_offset.saturating_sub(1), frame.cfa);
         frames.iter().find_map(within).map(|variable| self.host_variable(variable))

@@ -22,12 +22,13 @@ pub struct Flags {
     pub for_nvcc: Vec<String>,
     /// Whether device code may refer to other files, as with `-rdc=true`.
     pub is_relocatable: bool,
+    pub has_device_lambdas: bool,
     /// `-x cu`.
     pub is_all_cuda: bool,
 }
 
 /// Flags about the output and the runtime, which are ours to choose.
-const IGNORED: [&str; 17] = [
+const IGNORED: [&str; 15] = [
     "c",
     "compile",
     "run",
@@ -41,8 +42,6 @@ const IGNORED: [&str; 17] = [
     "save-temps",
     "v",
     "verbose",
-    "extended-lambda",
-    "expt-extended-lambda",
     "no-compress",
     "Wno-deprecated-gpu-targets",
 ];
@@ -83,6 +82,17 @@ pub fn split_flags(line: &str) -> Result<Vec<String>> {
     shlex::split(line).ok_or_else(|| Error::new(ErrorKind::Argument, format!("a quote is not closed in: {line}")))
 }
 
+/// `-std c++20` and `-O3 -g` are two words each, but `-DNAME=a b` and `-I/my files` are one.
+fn words_of(flag: &str) -> Vec<&str> {
+    let flag = flag.trim();
+    match flag.split_once(' ') {
+        Some((first, rest)) if first.starts_with('-') && (rest.starts_with('-') || !first.contains(['=', '/'])) => {
+            [vec![first], words_of(rest)].concat()
+        }
+        _ => (!flag.is_empty()).then_some(flag).into_iter().collect(),
+    }
+}
+
 pub fn absolute(path: impl AsRef<Path>) -> Result<String> {
     let path = path.as_ref();
     let whole = std::path::absolute(Path::new(".").join(path)).ok().and_then(|path| path.to_str().map(String::from));
@@ -108,6 +118,7 @@ impl Flags {
             for_linker: Vec::new(),
             for_nvcc: Vec::new(),
             is_relocatable: false,
+            has_device_lambdas: false,
             is_all_cuda: false,
         };
         for (name, value) in &request.define {
@@ -115,18 +126,7 @@ impl Flags {
             flags.macros.push(format!("-D{name}={value}"));
         }
         let mut inputs = request.inputs.clone();
-        let split = |flag: &String| {
-            let has_value = flag.starts_with('-') && flag.split([' ', '=']).next() == flag.split(' ').next();
-            // "-std c++20" is two words, but "-DNAME=a b" and "-I/my files" are one.
-            match flag.trim().split_once(' ').filter(|(name, _)| has_value && !name.contains('/')) {
-                Some((name, rest)) if rest.starts_with('-') => {
-                    [name].into_iter().chain(rest.split(' ')).map(String::from).collect()
-                }
-                Some((name, value)) => vec![name.into(), value.into()],
-                None => vec![flag.trim().to_owned()],
-            }
-        };
-        let mut words = request.flags.iter().flat_map(split).filter(|word| !word.is_empty());
+        let mut words = request.flags.iter().flat_map(|flag| words_of(flag)).map(String::from);
         while let Some(word) = words.next() {
             match extension(word.as_ref()) {
                 _ if word.starts_with('-') => flags.take(&word, &mut words)?,
@@ -170,6 +170,7 @@ impl Flags {
             "arch" | "gpu-architecture" | "gencode" | "generate-code" => self.choose_architecture(&value()?, name),
             "rdc" | "relocatable-device-code" => self.is_relocatable = value()? == "true",
             "dc" | "device-c" | "dlto" => self.is_relocatable = true,
+            "extended-lambda" | "expt-extended-lambda" => self.has_device_lambdas = true,
             "x" => self.is_all_cuda = value()? == "cu",
             _ if IGNORED.contains(&name) => {}
             _ if IGNORED_WITH_VALUE.contains(&name) => drop(value()?),

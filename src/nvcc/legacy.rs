@@ -20,6 +20,8 @@ pub const REMOVED_PROPERTIES: [(&str, i32); 8] = [
 pub const FIRST: &str = "__first";
 /// Searched after all others, so that a real header of the same name wins.
 pub const LAST: &str = "__last";
+/// Searched first when g++ compiles what cudafe++ has written.
+pub const TYPES: &str = "__types";
 
 const WINDOWS: &str = include_str!("headers/windows.h");
 const HEADERS: [(&str, &str, &str); 14] = [
@@ -43,10 +45,10 @@ pub fn write_headers(workspace: &Workspace) -> Result<()> {
     HEADERS.iter().try_for_each(|(folder, name, text)| workspace.write(&format!("{folder}/{name}"), text))
 }
 
-/// Preprocessed text with the removed fields. A macro for each would also rename the user's own `clockRate`.
-pub fn with_removed_properties(preprocessed: &[u8]) -> Option<Vec<u8>> {
+/// Text that defines `cudaDeviceProp`, with the removed fields. A macro for each would also rename the user's own `clockRate`.
+pub fn with_removed_properties(source: &[u8]) -> Option<Vec<u8>> {
     // The struct comes before the user's own text, which need not be UTF-8.
-    let text = preprocessed.utf8_chunks().next()?.valid();
+    let text = source.utf8_chunks().next()?.valid();
     let start = text.find(" cudaDeviceProp\n{")?;
     let body = &text[start..start + text[start..].find('}')?];
     let (before, rest) = body.rsplit_once("reserved[").filter(|_| !body.contains("clockRate"))?;
@@ -54,7 +56,16 @@ pub fn with_removed_properties(preprocessed: &[u8]) -> Option<Vec<u8>> {
     let left = count.parse::<usize>().ok()?.checked_sub(REMOVED_PROPERTIES.len())?;
     let fields = REMOVED_PROPERTIES.map(|(name, _)| name).join(", ");
     let restored = format!("{before}reserved[{left}], {fields}{after}");
-    Some([&preprocessed[..start], restored.as_bytes(), &preprocessed[start + body.len()..]].concat())
+    Some([&source[..start], restored.as_bytes(), &source[start + body.len()..]].concat())
+}
+
+/// g++ reads the struct from the toolkit's header again, which it reaches from beside `builtin_types.h`.
+pub fn write_types(includes: &[String], workspace: &Workspace) -> Result<()> {
+    let read = |name| includes.iter().find_map(|folder| std::fs::read(format!("{folder}/{name}")).ok());
+    let restored = read("driver_types.h").and_then(|header| with_removed_properties(&header));
+    let Some((types, includer)) = restored.zip(read("builtin_types.h")) else { return Ok(()) };
+    workspace.write(&format!("{TYPES}/driver_types.h"), types)?;
+    workspace.write(&format!("{TYPES}/builtin_types.h"), includer)
 }
 
 /// For the linker's `--wrap`: fills the removed fields in, since NVIDIA's runtime does not.

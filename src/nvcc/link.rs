@@ -2,12 +2,12 @@
 
 use super::driver::Job;
 use super::legacy;
-use super::messages::link_error;
 use super::plan::{C, CPP, CUDA, OUTPUT, Plan, Product, Step};
 use super::stamp::Stamps;
 use super::unit::Unit;
 use super::workspace::Workspace;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, text::listing};
+use crate::cpp::Location;
 use crate::toolkit::{Part, find_library};
 use object::{Object, ObjectSymbol};
 use std::collections::BTreeSet;
@@ -68,7 +68,7 @@ pub fn link(job: &Job, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
     let (plan, workspace) = (job.plan()?, Workspace::new(&job.environment().interrupt)?);
     let mut inputs = Vec::new();
     for (number, unit) in units.iter().enumerate() {
-        inputs.push(format!("unit{number}.o"));
+        inputs.push(object_name(number));
         workspace.write(&inputs[number], &unit.object)?;
     }
     let files: Vec<_> = units.iter().filter_map(|unit| object::File::parse(&*unit.object).ok()).collect();
@@ -85,8 +85,7 @@ pub fn link(job: &Job, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
 
     let run = |step: &Step| {
         let run = workspace.run(step, &plan.variables)?;
-        let locate = |name: &str, line| units.iter().find_map(|it| it.renumbering.original(name, line, &it.files));
-        if run.succeeded { Ok((workspace.read(OUTPUT)?, run.log)) } else { Err(link_error(&run.log, locate)) }
+        if run.succeeded { Ok((workspace.read(OUTPUT)?, run.log)) } else { Err(link_error(&run.log, units)) }
     };
     let (product, trace) = match job.product {
         Product::SharedObject => {
@@ -150,4 +149,39 @@ fn executable_step(job: &Job, plan: &Plan, inputs: Vec<String>, used: BTreeSet<&
     }
     step.extend([format!("-Xlinker=--trace,--wrap={}", legacy::WRAPPED), "-o".into(), OUTPUT.into()]);
     Ok(step)
+}
+
+fn object_name(unit: usize) -> String {
+    format!("unit{unit}.o")
+}
+
+/// The linker's first complaint, with its lines where it gives them.
+fn link_error(log: &str, units: &[Unit]) -> Error {
+    let mut lines = log.lines().filter(|line| !line.ends_with(':') && !line.contains("warning: "));
+    let Some(line) = lines.find(|line| line.contains(": ")) else {
+        return Error::new(ErrorKind::Compile, "the linker failed without saying why");
+    };
+    let line = line.split_once("ld: ").map_or(line, |(_, rest)| rest);
+    let (origin, message) = line.split_once(": ").filter(|(origin, _)| origin.contains(':')).unwrap_or(("", line));
+    let (message, earlier) = message.split_once("; ").unwrap_or((message, ""));
+    let message = message.replace('`', "'");
+    let error = match message.strip_prefix("undefined reference to ") {
+        Some(name) => Error::new(ErrorKind::Compile, format!("{name} is used but not defined"))
+            .note("if another file defines it, build them together: `rhai-cuda run a.cu b.cu`; a library needs `-l`"),
+        None if earlier.ends_with("first defined here") => {
+            let named =
+                units.iter().enumerate().filter(|(number, _)| log.contains(&format!(" {}:", object_name(*number))));
+            let names: Vec<_> = named.map(|(_, unit)| unit.name()).collect();
+            Error::new(ErrorKind::Compile, format!("{message}, in {}", listing(&names)))
+                .note("keep one definition, or in a header make it static or inline")
+        }
+        None => Error::new(ErrorKind::Compile, message),
+    };
+    let locate = |name: &str, line| units.iter().find_map(|it| it.renumbering.original(name, line, &it.files));
+    let snippet = |origin: &str| {
+        let parts: Vec<_> = origin.split(':').collect();
+        let (file, line) = parts.windows(2).find_map(|it| locate(it[0], it[1].split(' ').next()?.parse().ok()?))?;
+        Some(Location { file: 0, line: line as usize, column: 0 }.snippet(file, ""))
+    };
+    [origin, earlier].into_iter().filter_map(snippet).fold(error, Error::snippet)
 }

@@ -1,7 +1,7 @@
 //! The logs of nvcc's tools as messages about the user's own lines. They are rewritten to the form that NVRTC prints.
 
 use super::host::Renumbering;
-use crate::base::{Error, ErrorKind};
+use crate::base::Error;
 use crate::compile::diagnostic::{self, Diagnostic};
 use crate::cpp::SourceFile;
 use crate::cpp::lexer::tokenize;
@@ -42,6 +42,10 @@ impl Messages {
     /// The lines of the main file that have errors.
     pub fn refused_lines(&self) -> impl Iterator<Item = usize> {
         self.errors().filter_map(|error| error.locations.first()).filter(|it| it.file == 0).map(|it| it.line)
+    }
+
+    pub fn mention(&self, text: &str) -> bool {
+        self.errors().any(|error| error.message.contains(text))
     }
 
     pub fn missing_header(&self) -> Option<&str> {
@@ -111,33 +115,22 @@ fn gcc_heading(line: &str, files: &[SourceFile], renumbering: &Renumbering) -> O
     Some(format!("{name}({number}): {severity}: {message}"))
 }
 
+/// ptxas names lines of the PTX, as in `a.ptx, line 30; error   : …`. They become the source's.
+pub fn ptxas_log(log: &str, ptx: &str) -> String {
+    let in_source = |line: &str| {
+        let (number, message) = line.split_once(", line ")?.1.split_once("; error   : ")?;
+        let end: usize = ptx.split_inclusive('\n').take(number.parse().ok()?).map(str::len).sum();
+        let module = crate::ptx::parse(ptx).ok()?;
+        let before = module.functions.iter().flat_map(|it| it.instructions()).filter(|it| it.span.start < end);
+        let source = before.max_by_key(|instruction| instruction.span.start)?.line.as_ref()?;
+        Some(format!("{}({}): error: {message}", source.file, source.line))
+    };
+    let lines = log.lines().filter(|line| !line.ends_with("aborted due to errors")).take(MAX_WARNINGS);
+    lines.map(|line| in_source(line).unwrap_or(line.into()) + "\n").collect()
+}
+
 fn is_gcc_excerpt(line: &str) -> bool {
     let margin =
         line.trim_start_matches(|character: char| character.is_ascii_digit() || matches!(character, ' ' | '+'));
     line.starts_with(' ') && (margin.starts_with('|') || margin.starts_with("from "))
-}
-
-/// The linker's complaints, each with its line where it gives one.
-pub fn link_error<'a>(log: &str, locate: impl Fn(&str, u32) -> Option<(&'a SourceFile, u32)>) -> Error {
-    let is_complaint = |line: &&str| !line.starts_with('/') || line.contains(": ");
-    let mut lines = log.lines().filter(is_complaint).filter(|line| !line.ends_with(':') && !line.contains("warning: "));
-    let Some(line) = lines.find(|line| line.contains(": ")) else {
-        return Error::new(ErrorKind::Compile, "the linker failed without saying why");
-    };
-    let line = line.split_once("ld: ").map_or(line, |(_, rest)| rest);
-    let (origin, message) = line.split_once(": ").filter(|(origin, _)| origin.contains(':')).unwrap_or(("", line));
-    let message = message.split("; ").next().unwrap_or(message).replace('`', "'");
-    let error = match message.strip_prefix("undefined reference to ") {
-        Some(name) => Error::new(ErrorKind::Compile, format!("{name} is used but not defined"))
-            .note("if another file defines it, build them together: `rhai-cuda run a.cu b.cu`; a library needs `-l`"),
-        None => Error::new(ErrorKind::Compile, message),
-    };
-    let mut parts = origin.split(':');
-    let place = parts.next().zip(parts.next().and_then(|number| number.split(' ').next()?.parse().ok()));
-    match place.and_then(|(name, number)| locate(name, number)) {
-        Some((file, line)) => {
-            error.snippet(crate::cpp::Location { file: 0, line: line as usize, column: 0 }.snippet(file, ""))
-        }
-        None => error,
-    }
 }

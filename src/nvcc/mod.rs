@@ -1,9 +1,10 @@
 //! Building whole programs with the real nvcc.
 //!
-//! nvcc lists its steps (`plan`), and we run them ourselves, a unit's device half beside its host half (`unit`). The
+//! nvcc lists its steps (`plan`), and we run them ourselves, a unit's device half beside its host half (`attempt`). The
 //! host code becomes a shared object without the CUDA runtime (`link`), and the PTX stays outside it. Each stage is
 //! cached with stamps of the files that it read (`stamp`).
 
+mod attempt;
 mod built;
 mod driver;
 mod flags;

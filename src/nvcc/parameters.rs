@@ -14,6 +14,8 @@ pub struct Parameter {
     pub name: String,
     /// What it points at, if it is a pointer to numbers, or to vectors or arrays of them.
     pub pointee: Option<DType>,
+    /// For every pointer to data, the size of what it points at. 0 for `void` and for structs.
+    pub pointee_bytes: Option<u32>,
 }
 
 /// The words of each typedef's type.
@@ -47,7 +49,12 @@ fn parameter(tokens: &[Token], typedefs: &Typedefs) -> Parameter {
     let mut words = Vec::new();
     spell_out(&tokens[..at], typedefs, 0, &mut words);
     let stars = words.extract_if(.., |word| word == "*").count();
-    Parameter { name, pointee: number_type(&words).filter(|_| stars == 1 && text_at(tokens, end + 1) != "(") }
+    let is_pointer = stars > 0 && text_at(tokens, end + 1) != "(";
+    let numbers = number_type(&words).filter(|_| is_pointer && stars == 1);
+    let element = if stars > 1 { 8 } else { numbers.map_or(0, |(dtype, count)| dtype.size() as u32 * count) };
+    let lengths = tokens[end..].iter().filter_map(|token| token.parse().ok());
+    let pointee_bytes = is_pointer.then(|| lengths.fold(element, u32::saturating_mul));
+    Parameter { name, pointee: numbers.map(|(dtype, _)| dtype), pointee_bytes }
 }
 
 fn spell_out(tokens: &[Token], typedefs: &Typedefs, depth: usize, words: &mut Vec<String>) {
@@ -61,7 +68,8 @@ fn spell_out(tokens: &[Token], typedefs: &Typedefs, depth: usize, words: &mut Ve
     }
 }
 
-fn number_type(words: &[String]) -> Option<DType> {
+/// With the number of them in a vector.
+fn number_type(words: &[String]) -> Option<(DType, u32)> {
     use DType::*;
     let is_unsigned = words.iter().any(|word| word == "unsigned");
     let word = words.iter().map(String::as_str).find(|word| !matches!(*word, "signed" | "unsigned"));
@@ -84,5 +92,7 @@ fn number_type(words: &[String]) -> Option<DType> {
         "double" => [F64; 2],
         _ => return None,
     };
-    (!words.is_empty()).then_some(if is_unsigned { unsigned } else { signed })
+    let is_pair = matches!(name, "__half2" | "__nv_bfloat162");
+    let count = vector.and_then(|name| scalar[name.len()..][..1].parse().ok()).unwrap_or(1 + u32::from(is_pair));
+    (!words.is_empty()).then_some((if is_unsigned { unsigned } else { signed }, count))
 }

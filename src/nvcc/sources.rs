@@ -135,6 +135,10 @@ impl Sources {
         Ok(sources)
     }
 
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| &*file.text)
+    }
+
     /// Windows takes backslashes and ignores case.
     fn resolve(&mut self, name: &str, folders: &[&String]) -> Option<String> {
         let join = |folder: &&String, name: &str| Path::new(folder).join(name).to_string_lossy().into_owned();

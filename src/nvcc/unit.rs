@@ -1,29 +1,23 @@
-//! Compiling one translation unit: its device half beside its host half, and then the host's object.
+//! Compiling one translation unit, again for as long as its errors show something that can be mended.
 
+use super::attempt::{self, Needs};
 use super::driver::Job;
-use super::host::{Renumbering, without_markers};
-use super::markers::files_read;
+use super::host::Renumbering;
 use super::messages::Messages;
-use super::parameters::{self, Parameter};
-use super::plan::{CUDA, Plan, Product, Step};
-use super::sources::{Language, Main, Sources, header_file};
+use super::parameters::Parameter;
+use super::prose::{self, Passage};
+use super::sources::{Main, Sources};
 use super::stamp::Stamps;
-use super::workspace::{Run, Workspace};
-use super::{legacy, merge, prose};
 use crate::base::{Error, Result};
 use crate::compile::cache::Key;
 use crate::cpp::SourceFile;
-use crate::cpp::preprocess::is_system_folder;
-use crate::ptx::mark_library_files;
 use crate::toolkit::Part;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use std::thread;
 
-/// Without `-rdc`, nvcc makes an `extern __device__` variable a second variable, and only warns.
-const EXTERN_VARIABLE: &str = "#20044-D";
-const DEVICE_LAUNCH: &str = "requires separate compilation mode";
+/// Parts of the names of C++17's special mathematical functions.
+const SPECIAL_FUNCTIONS: [&str; 9] =
+    ["beta", "bessel", "ellint", "expint", "hermite", "laguerre", "legendre", "neumann", "riemann_zeta"];
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Unit {
@@ -43,6 +37,10 @@ pub struct Unit {
 }
 
 impl Unit {
+    pub fn name(&self) -> &str {
+        self.files[0].display_name.as_deref().unwrap_or("the source")
+    }
+
     /// A cached unit under its source's present name, since a cell gets a new one each time that it runs.
     pub fn named(mut self, main: &Main) -> Self {
         let old = std::mem::replace(&mut self.files[0], main.source_file()).display_name;
@@ -56,224 +54,46 @@ impl Unit {
     }
 }
 
-/// Tries again for as long as the errors show something that can be mended.
 pub fn compile(job: &Job, main: &Main) -> Result<Unit> {
-    let plan = job.plan()?;
     let mut passages = prose::passages(&main.text);
     let mut text = prose::blank(&main.text, &passages.extract_if(.., |it| it.is_certain).collect::<Vec<_>>());
-    let mut libraries = Vec::new();
+    let mut needs = Needs { device_lambdas: job.flags.has_device_lambdas, ..Needs::default() };
     loop {
-        let workspace = Workspace::new(&job.environment().interrupt)?;
         let sources = Sources::find(main, text.clone(), &job.flags, job.environment())?;
-        let (stem, extension) = main.language.file();
-        sources.write(&format!("{stem}.{extension}"), &workspace)?;
-        legacy::write_headers(&workspace)?;
-        let unit = Unit {
-            cuda_major: plan.cuda_major,
-            files: vec![main.source_file()],
-            stamps: sources.stamps,
-            ..Unit::default()
-        };
-        let attempt =
-            Attempt { job, plan, main, libraries: &libraries, workspace, unit: unit.into(), log: Mutex::default() };
-        let succeeded = attempt.run()?;
-        let (mut unit, log) = (attempt.unit.into_inner(), attempt.log.into_inner());
-        let messages = Messages::read(&log, &unit.files, &unit.renumbering);
-        if succeeded {
-            unit.stamps.extend(&plan.stamps);
+        needs.device_lambdas |= sources.texts().any(has_device_lambda);
+        let (unit, run) = attempt::run(job, main, sources, &needs)?;
+        let messages = Messages::read(&run.log, &unit.files, &unit.renumbering);
+        if run.succeeded {
             return Ok(Unit { warnings: messages.warnings(), ..unit });
         }
-        let is_refused = |passage: &mut prose::Passage| messages.refused_lines().any(|it| passage.lines.contains(&it));
+        let is_refused = |passage: &mut Passage| messages.refused_lines().any(|line| passage.lines.contains(&line));
         let refused: Vec<_> = passages.extract_if(.., is_refused).collect();
-        let library = match messages.missing_header() {
-            Some(header) if header.starts_with("cublas") => Some(job.headers_of(Part::Cublas)?),
-            Some(header) if header.starts_with("curand") => Some(job.headers_of(Part::Curand)?),
-            _ => None,
-        };
-        match library.filter(|folder| !libraries.contains(folder)) {
-            Some(folder) => libraries.push(folder),
-            None if !refused.is_empty() => text = prose::blank(&text, &refused),
-            None if log.contains("'::main' must return 'int'") && text.contains("void main") => {
-                text = text.replace("void main", "int  main").into();
-            }
-            None => return Err(messages.report(&log)),
+        let mut mended = prose::blank(&text, &refused);
+        // Visual Studio allows it.
+        if messages.mention("'::main' must return 'int'") {
+            mended = mended.replace("void main", "int  main").into();
         }
+        let more = learn_needs(&needs, &messages, job)?;
+        if more == needs && mended == text {
+            return Err(messages.report(&run.log));
+        }
+        (needs, text) = (more, mended);
     }
 }
 
-struct Attempt<'a> {
-    job: &'a Job<'a>,
-    plan: &'a Plan,
-    main: &'a Main,
-    /// The folders of CUDA libraries that were installed apart from nvcc.
-    libraries: &'a [String],
-    workspace: Workspace,
-    unit: Mutex<Unit>,
-    log: Mutex<String>,
+/// A guess, which saves a failed attempt.
+fn has_device_lambda(text: &str) -> bool {
+    let spaces = ["__device__", "__host__"].into_iter().flat_map(|space| text.match_indices(space));
+    spaces.map(|(at, _)| text[..at].trim_end()).any(|before| before.ends_with(']'))
 }
 
-/// The methods return whether the tools succeeded, and add to the log.
-impl Attempt<'_> {
-    fn run(&self) -> Result<bool> {
-        let compile = match self.main.language {
-            Language::Cuda => return self.run_both_halves(),
-            Language::Cpp => &self.plan.compile_cpp,
-            Language::C => &self.plan.compile_c,
-        };
-        let (stem, extension) = self.main.language.file();
-        let (source, object, preprocessed) = (format!("{stem}.{extension}"), format!("{stem}.o"), format!("{stem}.ii"));
-        let preprocess = replaced(&replaced(compile, "-c", "-E"), &object, &preprocessed);
-        let run = self.preprocess(&preprocess, &preprocessed)?;
-        if !self.note(run) {
-            return Ok(false);
-        }
-        let compile = [replaced(compile, &source, &preprocessed), vec!["-fpreprocessed".into()]].concat();
-        self.make_object(&compile, &object, &[&self.workspace.read(&preprocessed)?])
+fn learn_needs(known: &Needs, messages: &Messages, job: &Job) -> Result<Needs> {
+    let mut needs = known.clone();
+    needs.device_lambdas |= messages.mention("extended-lambda");
+    needs.special_functions |= SPECIAL_FUNCTIONS.iter().any(|name| messages.mention(name));
+    let is_missing = |part: &Part| messages.missing_header().is_some_and(|header| header.starts_with(part.name()));
+    if let Some(library) = [Part::Cublas, Part::Curand].into_iter().find(is_missing) {
+        needs.include.extend(Some(job.headers_of(library)?).filter(|folder| !known.include.contains(folder)));
     }
-
-    fn run_both_halves(&self) -> Result<bool> {
-        let Self { plan, workspace, job, .. } = self;
-        let file = |end: &str| format!("{CUDA}.{end}");
-        // Part of the names of what is private to the unit.
-        workspace.write(&file("module_id"), format!("_{:08x}_7_unit_cu", self.main.number))?;
-        let half = |preprocess: &Step, output: &str, compile: &Step| match self.preprocess(preprocess, &file(output))? {
-            Run { succeeded: true, log } => self.step(compile).map(|run| Run { log: log + run.log.as_str(), ..run }),
-            failed => Ok(failed),
-        };
-        let (host, device) = thread::scope(|scope| {
-            let host = scope.spawn(|| half(&plan.preprocess_host, "cpp4.ii", &plan.cudafe));
-            let device = half(&plan.preprocess_device, "cpp1.ii", &plan.cicc).and_then(|run| self.assemble(run));
-            (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), device)
-        });
-        let (host, (device, crosses_files)) = (host?, device?);
-        if crosses_files || (!job.flags.is_relocatable && host.log.contains(DEVICE_LAUNCH)) {
-            return Ok(true);
-        }
-        // The halves mostly make the same complaints, so those of one are enough.
-        if !(self.note(host) && self.note(device)) {
-            return Ok(false);
-        }
-        if job.product == Product::SharedObject {
-            workspace.write(&file("fatbin.c"), stand_in_for_fat_binary(self.main.number))?;
-        }
-        let (code, stubs) = (file("cudafe1.cpp"), file("cudafe1.stub.c"));
-        let files = self.unit.lock().files.clone();
-        let (renumbering, host_code) = Renumbering::new(&workspace.read_text(&code)?, self.main.number, &files);
-        let stub_code = without_markers(&workspace.read_text(&stubs)?);
-        workspace.write(&code, &host_code).and_then(|()| workspace.write(&stubs, &stub_code))?;
-        self.unit.lock().renumbering = renumbering;
-        let inputs = [host_code.as_bytes(), stub_code.as_bytes(), &workspace.read(&file("fatbin.c"))?];
-        self.make_object(&plan.compile_cuda, &file("o"), &inputs)
-    }
-
-    /// What follows cicc. Also returns whether the code must be compiled again, as relocatable.
-    fn assemble(&self, cicc: Run) -> Result<(Run, bool)> {
-        if !cicc.succeeded {
-            let launches = !self.job.flags.is_relocatable && cicc.log.contains(DEVICE_LAUNCH);
-            return Ok((cicc, launches));
-        }
-        let ptx = self.workspace.read_text(&format!("{CUDA}.ptx"))?;
-        let refers_out =
-            || !merge::unresolved(&ptx).is_empty() || (self.job.has_several && cicc.log.contains(EXTERN_VARIABLE));
-        if !self.job.flags.is_relocatable && refers_out() {
-            return Ok((cicc, true));
-        }
-        let mut run = self.step(&self.plan.ptxas)?;
-        if run.succeeded && self.job.product == Product::Executable {
-            run = self.step(&self.plan.fatbinary)?;
-        }
-        let kernels = parameters::read(&self.workspace.read_text(&format!("{CUDA}.cudafe1.gpu"))?);
-        let mut unit = self.unit.lock();
-        let ptx = mark_library_files(&ptx, |name| unit.files.iter().any(|file| file.ptx_name == name));
-        // Managed variables are kept in step by us, never by the driver.
-        (unit.ptx, unit.kernels) = (Some(ptx.replace(" .attribute(.managed)", "").into()), kernels);
-        Ok((Run { log: cicc.log + run.log.as_str(), ..run }, false))
-    }
-
-    fn preprocess(&self, step: &Step, output: &str) -> Result<Run> {
-        let Main { name, spelling, folder, .. } = self.main;
-        let flags = &self.job.flags;
-        let mut words = vec![step[0].clone(), "-fno-working-directory".into(), format!("-I{}", legacy::FIRST)];
-        words.extend(["-iquote".into(), folder.clone()]);
-        if let Some(prefix) = name.strip_suffix(spelling).filter(|prefix| !prefix.is_empty() && !prefix.contains('=')) {
-            words.push(format!("-fmacro-prefix-map={prefix}="));
-        }
-        words.extend(flags.include.iter().map(|folder| format!("-I{folder}")));
-        words.extend(step[1..].iter().chain(&flags.macros).cloned());
-        let last = self.libraries.iter().map(String::as_str).chain([legacy::LAST]);
-        words.extend(last.flat_map(|folder| ["-idirafter".into(), folder.into()]));
-        let run = self.step(&words)?;
-        if !run.succeeded {
-            // There is no output to name the files, and the error may be in a header.
-            let named = run.log.lines().filter_map(|line| line.split_once(':')).map(|(name, _)| (name, false));
-            self.add_files(named.filter(|(name, _)| name.starts_with('/')));
-            return Ok(run);
-        }
-        let bytes = self.workspace.read(output)?;
-        self.add_files(files_read(&String::from_utf8_lossy(&bytes)));
-        legacy::with_removed_properties(&bytes).map_or(Ok(()), |bytes| self.workspace.write(output, bytes))?;
-        Ok(run)
-    }
-
-    fn add_files<'a>(&self, read: impl IntoIterator<Item = (&'a str, bool)>) {
-        let named = self.job.flags.include.iter().filter(|folder| is_system_folder(folder.as_ref()));
-        let named: Vec<_> = named.map(|folder| format!("{folder}/")).collect();
-        let mut unit = self.unit.lock();
-        for (name, is_system) in read {
-            // nvcc's own stamp stands for its headers.
-            if self.plan.includes.iter().any(|folder| name.starts_with(folder)) {
-                continue;
-            }
-            if is_system || named.iter().any(|folder| name.starts_with(folder)) {
-                unit.stamps.add_metadata(name);
-            } else if unit.files.iter().all(|file| file.ptx_name != name) {
-                unit.stamps.add_content(name);
-                unit.files.extend(header_file(name));
-            }
-        }
-    }
-
-    fn make_object(&self, step: &Step, output: &str, inputs: &[&[u8]]) -> Result<bool> {
-        let digests: Vec<_> = inputs.iter().map(|bytes| *blake3::hash(bytes).as_bytes()).collect();
-        let key = Key::of(&("object", step, &self.plan.stamps, digests));
-        let (cache, log_key) = (self.job.cache(), Key::of(&("log", key)));
-        let (object, log) = match cache.get_bytes(key).zip(cache.get(log_key)) {
-            Some(known) => known,
-            None => {
-                let run = self.step(step)?;
-                if !run.succeeded {
-                    return Ok(self.note(run));
-                }
-                let object = self.workspace.read(output)?;
-                cache.put_bytes(key, &object);
-                cache.put(log_key, &run.log);
-                (object, run.log)
-            }
-        };
-        let mut unit = self.unit.lock();
-        (unit.object, unit.object_key) = (object, Some(key));
-        Ok(self.note(Run { succeeded: true, log }))
-    }
-
-    fn step(&self, step: &Step) -> Result<Run> {
-        self.workspace.run(step, &self.plan.variables)
-    }
-
-    fn note(&self, run: Run) -> bool {
-        self.log.lock().push_str(&run.log);
-        run.succeeded
-    }
-}
-
-fn replaced(step: &Step, old: &str, new: &str) -> Step {
-    step.iter().map(|word| if word == old { new } else { word }.into()).collect()
-}
-
-/// The stubs register the unit's number where they would register its device code, relocatable or not.
-fn stand_in_for_fat_binary(unit: usize) -> String {
-    format!(
-        "static const unsigned long long __fatDeviceText = {unit};\n\
-         #undef ____cudaRegisterLinkedBinary\n\
-         #define ____cudaRegisterLinkedBinary __cudaRegisterBinary\n"
-    )
+    Ok(needs)
 }

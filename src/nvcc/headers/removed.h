@@ -27,12 +27,13 @@ template <int = 0> cudaError_t cudaMemAdvise(const void* start, size_t bytes, cu
 #define cudaThreadExit cudaDeviceReset
 #endif
 
-/* The host's pass still declares these. */
+/* Volta dropped the forms without a mask, though the host's pass still declares them. */
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
 template <class T> __device__ T __shfl(T x, int lane, int width = 32) { return __shfl_sync(__activemask(), x, lane, width); }
 template <class T> __device__ T __shfl_up(T x, unsigned by, int width = 32) { return __shfl_up_sync(__activemask(), x, by, width); }
 template <class T> __device__ T __shfl_down(T x, unsigned by, int width = 32) { return __shfl_down_sync(__activemask(), x, by, width); }
 template <class T> __device__ T __shfl_xor(T x, int mask, int width = 32) { return __shfl_xor_sync(__activemask(), x, mask, width); }
+#define __ballot(x) __ballot_sync(__activemask(), x)
 #endif
 
 #endif

@@ -4,6 +4,7 @@ use gimli::{
     AttributeValue, EndianArcSlice, LittleEndian, Operation, Reader as _, UnitOffset, UnitRef, constants as dw,
 };
 use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 type Reader = EndianArcSlice<LittleEndian>;
@@ -14,6 +15,8 @@ pub struct DebugInfo {
     context: addr2line::Context<Reader>,
     /// Read on first need.
     statics: Option<Vec<Variable>>,
+    /// Those in scope at each instruction that was asked about. They start at offsets from their frame's address.
+    locals: FxHashMap<u64, Vec<Variable>>,
 }
 
 #[derive(Clone)]
@@ -27,7 +30,7 @@ pub struct Variable {
 
 impl Variable {
     fn holds(&self, address: u64) -> bool {
-        address.checked_sub(self.start).is_some_and(|offset| offset < self.bytes)
+        address.wrapping_sub(self.start) < self.bytes
     }
 }
 
@@ -39,7 +42,12 @@ impl DebugInfo {
             Ok::<_, gimli::Error>(Reader::new(bytes.unwrap_or_default().into(), LittleEndian))
         };
         let dwarf = Arc::new(gimli::Dwarf::load(section).ok()?);
-        Some(Self { context: addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?, dwarf, statics: None })
+        Some(Self {
+            context: addr2line::Context::from_arc_dwarf(dwarf.clone()).ok()?,
+            dwarf,
+            statics: None,
+            locals: FxHashMap::default(),
+        })
     }
 
     /// The file and line of an instruction, and then those of the calls that were inlined on the way to it.
@@ -55,7 +63,15 @@ impl DebugInfo {
     }
 
     /// The variable at `address` among those in scope at `instruction`, in a frame with this canonical frame address.
-    pub fn stack_variable(&self, address: u64, instruction: u64, cfa: u64) -> Option<Variable> {
+    pub fn stack_variable(&mut self, address: u64, instruction: u64, cfa: u64) -> Option<Variable> {
+        if !self.locals.contains_key(&instruction) {
+            self.locals.insert(instruction, self.read_locals(instruction).unwrap_or_default());
+        }
+        let variable = self.locals[&instruction].iter().find(|variable| variable.holds(address.wrapping_sub(cfa)))?;
+        Some(Variable { start: cfa.wrapping_add(variable.start), ..variable.clone() })
+    }
+
+    fn read_locals(&self, instruction: u64) -> Option<Vec<Variable>> {
         let unit = self.context.find_dwarf_and_unit(instruction).skip_all_loads()?;
         let mut frames = self.context.find_frames(instruction).skip_all_loads().ok()?;
         let function = std::iter::from_fn(|| frames.next().ok()?).last()?.dw_die_offset?;
@@ -66,20 +82,17 @@ impl DebugInfo {
         let mut entries = unit.entries_at_offset(function).ok()?;
         entries.next_dfs().ok()?;
         // Blocks share their slots, so those that are not running are passed over.
-        let mut skipped_depth = isize::MAX;
+        let (mut found, mut skipped_depth) = (Vec::new(), isize::MAX);
         while let Some(entry) = entries.next_dfs().ok()?.filter(|entry| entry.depth() > 0) {
             if entry.depth() > skipped_depth {
                 continue;
             }
             skipped_depth = if excludes(unit, entry, instruction) { entry.depth() } else { isize::MAX };
             if let Some(Operation::FrameOffset { offset }) = operation(unit, entry, dw::DW_AT_location) {
-                let variable = describe(unit, entry, cfa.wrapping_add_signed(offset));
-                if let Some(variable) = variable.filter(|variable| variable.holds(address)) {
-                    return Some(variable);
-                }
+                found.extend(describe(unit, entry, offset as u64));
             }
         }
-        None
+        Some(found)
     }
 }
 

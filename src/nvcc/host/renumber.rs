@@ -31,12 +31,13 @@ impl Renumbering {
             if let Some(name) = marker.as_ref().and_then(|marker| marker.file) {
                 file = files.iter().position(|file| file.ptx_name == name);
             }
-            number = marker.as_ref().map_or(number + 1, |marker| marker.line);
             if line == "#if 0" || device_depth > 0 {
                 device_depth += i32::from(line == "#if 0") - i32::from(line == "#endif");
-                is_marked = false;
+                // What follows a lambda's body has no marker, and belongs to the line before it.
+                (number, is_marked) = (table.lines.last().map_or(number, |(_, line)| *line), false);
                 continue;
             }
+            number = marker.as_ref().map_or(number + 1, |marker| marker.line);
             let Some(file) = file else {
                 text.extend([line, "\n"]);
                 continue;
