@@ -4,7 +4,7 @@
 Usage: run.py BINARY [GROUP...] [--only TEXT]
 
 It needs CuPy, PyTorch, JAX and pandas; the groups `checks` and `profiler` need compute-sanitizer and ncu.
-The group `interfaces` needs jupyter_client, and the example `run_script` built beside BINARY.
+The group `programs` needs nvcc. The group `interfaces` needs jupyter_client, and the example `run_script` built beside BINARY.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import experiments
 import files
 import interfaces
 import overhead
+import programs
 import scaling
 import workloads
 from harness import Product, Row
@@ -34,6 +35,7 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
     "checks": checks.rows,
     "tuning": experiments.tuning_rows,
     "profiler": experiments.profiler_rows,
+    "programs": programs.rows,
     "wide": arrays.wide_rows,
     "workloads": workloads.rows,
     "files": files.rows,
