@@ -1,8 +1,9 @@
 //! Elementwise operations on arrays and numbers.
 
 use super::functions::{self, Rule, Typed};
+use super::graph::{Operand, Operands};
+use super::op::Op;
 use super::promote::{self, Category, category, fit, widened};
-use super::recipe::{Op, Operand, Operands};
 use super::{Array, Backend};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::fail;

@@ -1,11 +1,11 @@
 //! What the arrays of one device share: the list of pending ones, and the loaded kernels.
 
 use super::checks::Checks;
-use super::custom::Custom;
-use super::fuse::{Evaluators, Kernels};
+use super::fuse::{self, Evaluators, Kernels};
+use super::graph::{Run, Storage};
+use super::op::Custom;
 use super::pending::PendingList;
 use super::standalone::Variant;
-use super::storage::Storage;
 use crate::base::{Error, Result};
 use crate::runtime::{Buffer, Function, Recording, Runtime};
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use std::sync::{Arc, Weak};
 pub struct Backend {
     runtime: Arc<Runtime>,
     pub(super) pending: PendingList,
+    pub(super) run: Run,
     pub(super) fused: Kernels,
     pub(super) evaluators: Evaluators,
     pub(super) standalone: Cache<Variant, Function>,
@@ -40,6 +41,7 @@ impl Backend {
             evaluators: Evaluators::new(runtime.info()),
             runtime,
             pending: PendingList::default(),
+            run: fuse::run,
             fused: Kernels::default(),
             epoch: 0.into(),
             will_repeat: false.into(),

@@ -1,8 +1,9 @@
 //! What `assert_eq` and `assert_close` decide and report.
 
+use super::graph::Operand;
 use super::layout::Shape;
+use super::op::Op;
 use super::print::element_text;
-use super::recipe::{Op, Operand};
 use super::scale::{self, Scales, Tiers};
 use super::{Array, HostArray, Reduction};
 use crate::base::text::count;

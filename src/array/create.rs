@@ -1,8 +1,9 @@
 //! New arrays from numbers. All but `empty` are pending, so one that is used once never takes memory.
 
+use super::graph::Operand;
 use super::layout::Layout;
+use super::op::Op;
 use super::promote::{fit, list_type};
-use super::recipe::{Op, Operand};
 use super::{Array, Backend, shape};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;

@@ -1,7 +1,8 @@
 //! A user's CUDA expression, applied to each element and fused like any other operation.
 
+use super::graph::Operand;
+use super::op::{Custom, Op};
 use super::promote::{self, Category, category};
-use super::recipe::{Op, Operand};
 use super::{Array, Backend, Term, cpp};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::cpp::lexer::tokenize;
@@ -28,14 +29,6 @@ const EXPRESSION_TYPES: [(&str, DType); 14] = [
     ("f32", DType::F32),
     ("f64", DType::F64),
 ];
-
-/// What compiling an expression has shown.
-#[derive(Clone)]
-pub struct Custom {
-    dtype: DType,
-    /// The function that tests its divisors, if it has any that need it. It takes a check's operands last.
-    checked: Option<Arc<str>>,
-}
 
 impl Backend {
     /// Without `dtype`, the result has the variables' promoted type, unless the expression is of another kind.

@@ -1,7 +1,7 @@
 //! The elementwise functions: their names, their types and their C++. [`Op::Code`] explains the `$` signs.
 
+use super::op::Op::{self, Code, Costly};
 use super::promote::{Category, category, floating};
-use super::recipe::Op::{self, Code, Costly};
 use crate::base::DType;
 use rustc_hash::FxHashMap;
 use std::sync::LazyLock;

@@ -1,11 +1,11 @@
 //! The array itself, and how it meets buffers and other modules' kernels.
 
 use super::Backend;
+use super::graph::{Operand, Operands, Recipe, Storage};
 use super::invocation::use_of;
 use super::layout::{Layout, Shape};
-use super::recipe::{Op, Operand, Operands, Recipe};
+use super::op::Op;
 use super::shape;
-use super::storage::Storage;
 use crate::base::text::byte_size;
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::runtime::{Buffer, Effect, Use};

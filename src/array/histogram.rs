@@ -1,7 +1,8 @@
 //! Counting elements in bins of equal width, with NumPy's edges.
 
 use super::fuse::Formula;
-use super::recipe::{Op, Operand};
+use super::graph::Operand;
+use super::op::Op;
 use super::{Array, Reduction};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
 use crate::fail;

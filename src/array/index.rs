@@ -1,9 +1,10 @@
 //! Reading and writing by position, range, mask and index array.
 
 use super::fuse::Formula;
+use super::graph::Operand;
 use super::layout::{Layout, Shape};
+use super::op::Op;
 use super::promote::fit;
-use super::recipe::{Op, Operand};
 use super::shape::{self, out_of_range};
 use super::{Array, Reduction, Term};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};

@@ -1,8 +1,9 @@
 //! Joining arrays.
 
 use super::fuse::{Formula, LARGEST_SMALL};
+use super::graph::Operand;
+use super::op::Op;
 use super::promote::promote;
-use super::recipe::{Op, Operand};
 use super::{Array, shape};
 use crate::base::{Result, Scalar};
 use crate::fail;

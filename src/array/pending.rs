@@ -3,7 +3,7 @@
 //! Most pending arrays are gone before anything is written, so making one only appends it to a list. They are indexed
 //! by their operands when a write first needs that, each of them once.
 
-use super::storage::Storage;
+use super::graph::{Reader, Storage};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 use std::sync::{Arc, Weak};
@@ -17,12 +17,6 @@ struct Lists {
     indexed: Vec<Weak<Storage>>,
     new: Vec<Weak<Storage>>,
     next_serial: u64,
-}
-
-/// A pending storage that has another among its operands.
-pub struct Reader {
-    serial: u64,
-    storage: Weak<Storage>,
 }
 
 impl PendingList {

@@ -1,8 +1,9 @@
 //! Counter-based random numbers: each element is a function of the seed and of how many were drawn before it.
 
+use super::graph::{Operand, Operands};
 use super::layout::Layout;
+use super::op::Op;
 use super::promote::{fit, list_type};
-use super::recipe::{Op, Operand, Operands};
 use super::{Array, Backend, shape};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;

@@ -1,94 +1,15 @@
 //! Reductions and running sums.
 
 use super::fuse::{Destination, Formula};
+use super::graph::Recipe;
 use super::layout::Layout;
 use super::layout::Shape;
-use super::promote::{self, accumulated, floating, widened};
-use super::recipe::{Op, Recipe};
-use super::{Array, Term, cpp, shape};
+use super::op::Op;
+use super::promote::{self, accumulated, widened};
+use super::reduction::Reduction::{self, *};
+use super::{Array, Term, shape};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
-use crate::fail;
 use smallvec::smallvec;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reduction {
-    Sum,
-    Product,
-    Mean,
-    Min,
-    Max,
-    ArgMin,
-    ArgMax,
-    Variance,
-    Deviation,
-    Norm,
-    Any,
-    All,
-}
-
-use Reduction::*;
-
-impl Reduction {
-    pub fn named(name: &str) -> Result<Self> {
-        Ok(match name {
-            "sum" => Sum,
-            "prod" => Product,
-            "mean" => Mean,
-            "min" => Min,
-            "max" => Max,
-            "argmin" => ArgMin,
-            "argmax" => ArgMax,
-            "variance" => Variance,
-            "std" => Deviation,
-            "norm" => Norm,
-            "any" => Any,
-            "all" => All,
-            _ => fail!(Argument, "there is no reduction {name}"),
-        })
-    }
-
-    /// Whether the result depends on the order of the elements.
-    pub(super) fn is_positional(self) -> bool {
-        matches!(self, ArgMin | ArgMax)
-    }
-
-    pub fn result_type(self, dtype: DType) -> DType {
-        match self {
-            Sum | Product => accumulated(dtype),
-            Mean | Variance | Deviation | Norm => floating(dtype),
-            Min | Max => dtype,
-            ArgMin | ArgMax => DType::I64,
-            Any | All => DType::Bool,
-        }
-    }
-
-    /// The result for no elements at all.
-    fn of_nothing(self, array: &Array) -> Result<Scalar> {
-        Ok(match self {
-            Sum | Norm | Any => Scalar::Int(0),
-            Product | All => Scalar::Int(1),
-            Mean | Variance | Deviation => Scalar::Float(f64::NAN),
-            Min | ArgMin => fail!(Shape, "there is no smallest of no elements: the array is {}", array.summary()),
-            Max | ArgMax => fail!(Shape, "there is no largest of no elements: the array is {}", array.summary()),
-        })
-    }
-
-    /// Its type in `reducers.cuh`, for elements of `dtype`.
-    pub(super) fn reducer(self, dtype: DType) -> String {
-        let total = if dtype == DType::F64 { "Compensated" } else { "f64" };
-        let exact = if dtype.is_float() { "f64" } else { "u64" };
-        let ordered = if dtype == DType::Bool { "u8" } else { cpp::computed(dtype) };
-        match self {
-            Sum => format!("Sum<{}, {exact}>", if dtype.is_float() { total } else { exact }),
-            Product => format!("Product<{exact}>"),
-            Mean => format!("Mean<{total}>"),
-            Norm => format!("Norm<{total}>"),
-            Variance | Deviation => format!("Spread<{total}, {}>", self == Deviation),
-            Min | Max | Any | All => format!("Extreme<{ordered}, {}>", matches!(self, Max | Any)),
-            ArgMin | ArgMax => format!("PlaceOfExtreme<{ordered}, {}>", self == ArgMax),
-        }
-    }
-}
 
 impl Array {
     /// Reduces all elements, and waits for the result. It is no narrower than `f32`, and `f64` for integers' mean.
@@ -100,7 +21,7 @@ impl Array {
         let (backend, rank) = (self.backend().clone(), self.rank());
         if self.size() == 0 {
             backend.wait()?;
-            return Ok(Scalar::from_bits(promote::fit(reduction.of_nothing(&self)?, dtype)?, dtype));
+            return Ok(Scalar::from_bits(promote::fit(reduction.of_nothing(|| self.summary())?, dtype)?, dtype));
         }
         let source = self.prepared_for(reduction, rank)?;
         let formula = Formula::of(&source)?;
@@ -127,7 +48,7 @@ impl Array {
         let backend = self.backend().clone();
         let (kept, reduced) = self.shape().split_at(self.rank() - axes);
         if reduced.contains(&0) {
-            return backend.full(kept, reduction.of_nothing(&self)?, dtype);
+            return backend.full(kept, reduction.of_nothing(|| self.summary())?, dtype);
         }
         let shape = Shape::from_slice(kept);
         let source = self.prepared_for(reduction, axes)?;

@@ -74,8 +74,8 @@ impl Loader {
     pub fn deferring<T>(&self, defers: bool, work: impl FnOnce() -> T) -> (T, bool) {
         let deferred = self.context.deferred.lock().len();
         self.context.defers.store(defers, Relaxed);
+        let _end = scopeguard::guard((), |()| self.context.defers.store(false, Relaxed));
         let result = work();
-        self.context.defers.store(false, Relaxed);
         (result, self.context.deferred.lock().len() > deferred)
     }
 }

@@ -113,11 +113,11 @@ impl Picture {
         kuva::backend::svg::SvgBackend::new().render_scene(&chart::scene(self, chart::Medium::Vectors))
     }
 
-    pub fn save(&self, place: &DataFile) -> Result<()> {
-        match place.extension().as_str() {
-            "png" => place.write(&self.png()?),
-            "svg" => place.write(self.svg().as_bytes()),
-            _ => Err(place.error("a picture's name must end in .png or .svg")),
+    pub fn save(&self, data_file: &DataFile) -> Result<()> {
+        match data_file.extension().as_str() {
+            "png" => data_file.write(&self.png()?),
+            "svg" => data_file.write(self.svg().as_bytes()),
+            _ => Err(data_file.error("a picture's name must end in .png or .svg")),
         }
     }
 }

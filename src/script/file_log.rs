@@ -45,11 +45,11 @@ impl Call<'_> {
     }
 
     pub(super) fn file_to_read<'a>(&'a self, path: &'a str) -> Result<DataFile<'a>> {
-        let place = DataFile::to_read(self.workspace.environment(), Path::new(path))?;
+        let data_file = DataFile::to_read(self.workspace.environment(), Path::new(path))?;
         if let Some(log) = self.file_log() {
-            log.0.lock().read.entry(path.into()).or_insert_with(|| Stamp::of(place.path));
+            log.0.lock().read.entry(path.into()).or_insert_with(|| Stamp::of(data_file.path));
         }
-        Ok(place)
+        Ok(data_file)
     }
 
     pub(super) fn write_file(&self, path: &str, write: impl FnOnce(&DataFile) -> Result<()>) -> Result<()> {

@@ -49,7 +49,7 @@ functions!(
     fn save(call: &Call, path: Dynamic, value: Dynamic) -> Result<()> {
         // As a method, `a.save(path)`, it gets them the other way round.
         let (path, value) = if value.is_string() && !path.is_string() { (value, path) } else { (path, value) };
-        call.write_file(&String::from_script(path)?, |place| write(call, place, value))
+        call.write_file(&String::from_script(path)?, |data_file| write(call, data_file, value))
     }
 
     /// The sorted paths that match a pattern, in which `*`, `?`, `[a-z]` and `**` mean what they do in a shell.
@@ -79,17 +79,17 @@ functions!(
     /// write_text("sum.txt", `${sum(arange(4))}`);
     /// ```
     fn write_text(call: &Call, path: String, text: String) -> Result<()> {
-        call.write_file(&path, |place| place.write(text.as_bytes()))
+        call.write_file(&path, |data_file| data_file.write(text.as_bytes()))
     }
 );
 
-fn write(call: &Call, place: &DataFile, value: Dynamic) -> Result<()> {
+fn write(call: &Call, data_file: &DataFile, value: Dynamic) -> Result<()> {
     call.workspace.wait()?;
     super::show::check_text_size(&value)?;
-    if let Format::Csv(delimiter) = Format::of(place)?
+    if let Format::Csv(delimiter) = Format::of(data_file)?
         && let Some(rows) = table(call, &value)?
     {
-        return csv::save_rows(place, delimiter, &rows);
+        return csv::save_rows(data_file, delimiter, &rows);
     }
     let array = |value| ArrayLike::from_script(value)?.into_exact_array(call);
     let contents = match value.try_cast_result::<Map>() {
@@ -98,7 +98,7 @@ fn write(call: &Call, place: &DataFile, value: Dynamic) -> Result<()> {
         ),
         Err(value) => Contents::One(array(value)?),
     };
-    files::save(place, &contents)
+    files::save(data_file, &contents)
 }
 
 fn dialect(mut options: Options) -> Result<Dialect> {

@@ -102,7 +102,7 @@ functions!(
     /// ```
     #[script("save")]
     fn save_picture(call: &Call, picture: Arc<Picture>, path: String) -> Result<()> {
-        call.write_file(&path, |place| picture.save(place))
+        call.write_file(&path, |data_file| picture.save(data_file))
     }
 
     #[script("save")]

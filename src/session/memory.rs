@@ -67,9 +67,8 @@ impl MemoryWatch {
         }
         state.is_running.store(true, Relaxed);
         self.watcher.unpark();
-        let result = work();
-        state.is_running.store(false, Relaxed);
-        result
+        let _end = scopeguard::guard((), |()| state.is_running.store(false, Relaxed));
+        work()
     }
 
     pub fn check(&self) -> Result<()> {

@@ -28,14 +28,14 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of(place: &DataFile) -> Result<Self> {
-        Ok(match place.extension().as_str() {
+    pub fn of(data_file: &DataFile) -> Result<Self> {
+        Ok(match data_file.extension().as_str() {
             "npy" => Self::Npy,
             "npz" => Self::Npz,
             "safetensors" => Self::Safetensors,
             "csv" => Self::Csv(b','),
             "tsv" | "txt" => Self::Csv(b'\t'),
-            _ => return Err(place.error("its name must end in .npy, .npz, .safetensors, .csv, .tsv or .txt")),
+            _ => return Err(data_file.error("its name must end in .npy, .npz, .safetensors, .csv, .tsv or .txt")),
         })
     }
 }
@@ -43,34 +43,36 @@ impl Format {
 /// Without a `dtype`, arrays keep the type that they were saved with, and a CSV is read as `f64`.
 pub fn load(
     backend: &Arc<Backend>,
-    place: &DataFile,
+    data_file: &DataFile,
     dtype: Option<DType>,
     dialect: &csv::Dialect,
 ) -> Result<Contents> {
     let convert = |array: Array| dtype.map_or(Ok(array.clone()), |dtype| array.into_type(dtype));
-    let named = match Format::of(place)? {
-        Format::Csv(_) => return csv::load(backend, place, dtype.unwrap_or(DType::F64), dialect).map(Contents::One),
-        _ if *dialect != csv::Dialect::default() => {
-            fail!(Argument, "{} is not a CSV file, so its only option is dtype", place.path.display())
+    let named = match Format::of(data_file)? {
+        Format::Csv(_) => {
+            return csv::load(backend, data_file, dtype.unwrap_or(DType::F64), dialect).map(Contents::One);
         }
-        Format::Npy => return convert(npy::load(backend, place)?).map(Contents::One),
-        Format::Npz => npy::load_archive(backend, place)?,
-        Format::Safetensors => safetensors::load(backend, place)?,
+        _ if *dialect != csv::Dialect::default() => {
+            fail!(Argument, "{} is not a CSV file, so its only option is dtype", data_file.path.display())
+        }
+        Format::Npy => return convert(npy::load(backend, data_file)?).map(Contents::One),
+        Format::Npz => npy::load_archive(backend, data_file)?,
+        Format::Safetensors => safetensors::load(backend, data_file)?,
     };
     named.into_iter().map(|(name, array)| Ok((name, convert(array)?))).collect::<Result<_>>().map(Contents::Named)
 }
 
-pub fn save(place: &DataFile, contents: &Contents) -> Result<()> {
-    match (Format::of(place)?, contents) {
-        (Format::Npy, Contents::One(array)) => npy::save(place, array),
-        (Format::Csv(delimiter), Contents::One(array)) => csv::save_array(place, delimiter, array),
-        (Format::Npz, Contents::Named(arrays)) => npy::save_archive(place, arrays),
-        (Format::Safetensors, Contents::Named(arrays)) => safetensors::save(place, arrays),
+pub fn save(data_file: &DataFile, contents: &Contents) -> Result<()> {
+    match (Format::of(data_file)?, contents) {
+        (Format::Npy, Contents::One(array)) => npy::save(data_file, array),
+        (Format::Csv(delimiter), Contents::One(array)) => csv::save_array(data_file, delimiter, array),
+        (Format::Npz, Contents::Named(arrays)) => npy::save_archive(data_file, arrays),
+        (Format::Safetensors, Contents::Named(arrays)) => safetensors::save(data_file, arrays),
         (_, Contents::One(_)) => {
-            fail!(Argument, "{} holds arrays by name: save a map, #{{x: a}}", place.path.display())
+            fail!(Argument, "{} holds arrays by name: save a map, #{{x: a}}", data_file.path.display())
         }
         (_, Contents::Named(_)) => {
-            fail!(Argument, "{} holds one array: save a map as .npz or .safetensors", place.path.display())
+            fail!(Argument, "{} holds one array: save a map as .npz or .safetensors", data_file.path.display())
         }
     }
 }

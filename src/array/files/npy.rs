@@ -17,60 +17,62 @@ const LONGEST_HEADER: u64 = 10_000;
 const MOST_BRACKETS: usize = 8;
 const PLAIN_TYPES: &str = "arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype";
 
-pub fn load(backend: &Arc<Backend>, place: &DataFile) -> Result<Array> {
-    let (file, length) = place.open()?;
-    let header = Header::read(place, "it", &file, length)?;
-    let array = header.stored.load_at(backend, place, &file, header.length, &place.progress(length))?;
+pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Array> {
+    let (file, length) = data_file.open()?;
+    let header = Header::read(data_file, "it", &file, length)?;
+    let array = header.stored.load_at(backend, data_file, &file, header.length, &data_file.progress(length))?;
     header.arrange(array)
 }
 
-pub fn load_archive(backend: &Arc<Backend>, place: &DataFile) -> Result<Vec<(String, Array)>> {
-    let mut archive = ZipArchive::new(BufReader::new(place.open()?.0))
-        .map_err(|cause| place.error(format!("it is cut off, or not an .npz archive ({cause})")))?;
-    let bar = place.progress(archive.decompressed_size().unwrap_or(0) as u64);
+pub fn load_archive(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Vec<(String, Array)>> {
+    let mut archive = ZipArchive::new(BufReader::new(data_file.open()?.0))
+        .map_err(|cause| data_file.error(format!("it is cut off, or not an .npz archive ({cause})")))?;
+    let bar = data_file.progress(archive.decompressed_size().unwrap_or(0) as u64);
     let mut arrays = Vec::new();
     for index in 0..archive.len() {
-        let mut member = place.check(archive.by_index(index))?;
+        let mut member = data_file.check(archive.by_index(index))?;
         if member.is_dir() {
             continue;
         }
-        let (name, length) = (place.check(member.name())?.to_string(), member.size());
-        let header = Header::read(place, &format!("its member {name}"), &mut member, length)?;
-        let array = header.stored.load_from(backend, place, &mut member, &bar)?;
+        let (name, length) = (data_file.check(member.name())?.to_string(), member.size());
+        let header = Header::read(data_file, &format!("its member {name}"), &mut member, length)?;
+        let array = header.stored.load_from(backend, data_file, &mut member, &bar)?;
         // Only reading to the end compares the checksum.
-        io::copy(&mut member, &mut io::sink()).map_err(|cause| place.error(format!("{name} is damaged ({cause})")))?;
+        io::copy(&mut member, &mut io::sink())
+            .map_err(|cause| data_file.error(format!("{name} is damaged ({cause})")))?;
         arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), header.arrange(array)?));
     }
     Ok(arrays)
 }
 
-pub fn save(place: &DataFile, array: &Array) -> Result<()> {
-    place.replace(|file| write(place, array, file, &place.progress(stream::bytes_of(array))))
+pub fn save(data_file: &DataFile, array: &Array) -> Result<()> {
+    data_file.replace(|file| write(data_file, array, file, &data_file.progress(stream::bytes_of(array))))
 }
 
-pub fn save_archive(place: &DataFile, arrays: &[(String, Array)]) -> Result<()> {
-    let bar = place.progress(arrays.iter().map(|(_, array)| stream::bytes_of(array)).sum());
+pub fn save_archive(data_file: &DataFile, arrays: &[(String, Array)]) -> Result<()> {
+    let bar = data_file.progress(arrays.iter().map(|(_, array)| stream::bytes_of(array)).sum());
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
-    place.replace(|file| {
+    data_file.replace(|file| {
         let mut archive = ZipWriter::new(file);
         for (name, array) in arrays {
-            place.check(archive.start_file(format!("{name}.npy"), options))?;
-            write(place, array, &mut archive, &bar)?;
+            data_file.check(archive.start_file(format!("{name}.npy"), options))?;
+            write(data_file, array, &mut archive, &bar)?;
         }
-        place.check(archive.finish()).map(drop)
+        data_file.check(archive.finish()).map(drop)
     })
 }
 
-fn write(place: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
+fn write(data_file: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
     let Some(code) = type_code(array.dtype()) else {
         return Err(Error::new(ErrorKind::DType, format!("NumPy's files cannot hold {}", array.dtype()))
             .note("save it as .safetensors, or convert it with .astype(\"f32\")"));
     };
     let order = if array.dtype().size() == 1 { '|' } else { '<' };
-    let dtype = npyz::DType::Plain(place.check(format!("{order}{code}").parse())?);
+    let dtype = npyz::DType::Plain(data_file.check(format!("{order}{code}").parse())?);
     let shape: Vec<u64> = array.shape().iter().map(|&length| length as u64).collect();
-    place.check(WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut *writer).write_header_only())?;
-    stream::write(place, array, writer, bar)
+    data_file
+        .check(WriteOptions::new_header_only().dtype(dtype).shape(&shape).writer(&mut *writer).write_header_only())?;
+    stream::write(data_file, array, writer, bar)
 }
 
 /// NumPy's name for a type, without its byte order: `f4`.
@@ -91,20 +93,20 @@ struct Header {
 
 impl Header {
     /// Reads the header of `subject`, which is `length` bytes long in all, and checks that the data is there.
-    fn read(place: &DataFile, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
-        let bytes = header_bytes(place, subject, reader)?;
+    fn read(data_file: &DataFile, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
+        let bytes = header_bytes(data_file, subject, reader)?;
         let header = NpyHeader::from_reader(&bytes[..]).map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => {
-                place.error(format!("{subject} is cut off within its header, after {}", count(length, "byte")))
+                data_file.error(format!("{subject} is cut off within its header, after {}", count(length, "byte")))
             }
             _ => {
                 let cause = cause.to_string();
                 let cause = cause.lines().next().unwrap_or_default();
-                place.error(format!("{subject} does not start as an .npy file does ({cause})"))
+                data_file.error(format!("{subject} does not start as an .npy file does ({cause})"))
             }
         })?;
         let (dtype, big_endian) = element_type(&header.dtype()).ok_or_else(|| {
-            place.error(format!("{subject} holds elements of type {}", header.dtype().descr())).note(PLAIN_TYPES)
+            data_file.error(format!("{subject} holds elements of type {}", header.dtype().descr())).note(PLAIN_TYPES)
         })?;
         let mut shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
         let described = format!("{dtype}{shape:?}");
@@ -113,11 +115,13 @@ impl Header {
             shape.reverse();
         }
         let (stored, header_length) = (Stored { dtype, shape, big_endian }, bytes.len() as u64);
-        let needed = stored.bytes(place)?;
+        let needed = stored.bytes(data_file)?;
         let present = length.saturating_sub(header_length);
         if present < needed {
             let needed = count(needed, "byte");
-            return Err(place.error(format!("{subject} is cut off: {described} needs {needed}, but it has {present}")));
+            return Err(
+                data_file.error(format!("{subject} is cut off: {described} needs {needed}, but it has {present}"))
+            );
         }
         Ok(Self { stored, is_fortran, length: header_length })
     }
@@ -129,28 +133,27 @@ impl Header {
 }
 
 /// As much of the header as there is, unless npyz, which trusts it, would overflow, or run out of memory or time.
-fn header_bytes(place: &DataFile, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
+fn header_bytes(data_file: &DataFile, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    place.check(reader.by_ref().take(12).read_to_end(&mut bytes))?;
+    data_file.check(reader.by_ref().take(12).read_to_end(&mut bytes))?;
     let length = match bytes.strip_prefix(b"\x93NUMPY") {
         Some(&[1, _, a, b, _, _]) => 10 + u64::from(u16::from_le_bytes([a, b])),
         Some(&[_, _, a, b, c, d]) => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
         _ => return Ok(bytes),
     };
     if length > LONGEST_HEADER {
-        return Err(
-            place.error(format!("{subject} claims a header of {length} bytes, and at most {LONGEST_HEADER} are read"))
-        );
+        return Err(data_file
+            .error(format!("{subject} claims a header of {length} bytes, and at most {LONGEST_HEADER} are read")));
     }
-    place.check(reader.take(length.saturating_sub(12)).read_to_end(&mut bytes))?;
+    data_file.check(reader.take(length.saturating_sub(12)).read_to_end(&mut bytes))?;
     if bytes.iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
-        return Err(place.error(format!("{subject} holds structured elements")).note(PLAIN_TYPES));
+        return Err(data_file.error(format!("{subject} holds structured elements")).note(PLAIN_TYPES));
     }
     let text = String::from_utf8_lossy(&bytes[10..]);
     let shape = text.split(['(', ')']).nth(1).unwrap_or_default();
     let mut lengths = shape.split(',').filter_map(|length| length.trim().parse::<u64>().ok());
     if lengths.try_fold(1u64, |size, length| size.checked_mul(length.max(1))).is_none() {
-        return Err(place.error(format!("{subject} claims more elements than any memory holds")));
+        return Err(data_file.error(format!("{subject} claims more elements than any memory holds")));
     }
     Ok(bytes)
 }

@@ -19,8 +19,8 @@ pub struct Stored {
 }
 
 impl Stored {
-    pub fn bytes(&self, place: &DataFile) -> Result<u64> {
-        let size = shape::checked_size(&self.shape).map_err(|cause| place.error(&cause.headline))?;
+    pub fn bytes(&self, data_file: &DataFile) -> Result<u64> {
+        let size = shape::checked_size(&self.shape).map_err(|cause| data_file.error(&cause.headline))?;
         Ok((size * self.dtype.size()) as u64)
     }
 
@@ -28,15 +28,15 @@ impl Stored {
     pub fn load_at(
         &self,
         backend: &Arc<Backend>,
-        place: &DataFile,
+        data_file: &DataFile,
         file: &File,
         start: u64,
         bar: &Progress,
     ) -> Result<Array> {
-        let (runtime, bytes) = (backend.runtime(), self.bytes(place)?);
+        let (runtime, bytes) = (backend.runtime(), self.bytes(data_file)?);
         let buffer = runtime.allocate(bytes)?;
         runtime.upload_with(&buffer, 0, bytes, &|at, piece| {
-            place.check(file.read_exact_at(piece, start + at))?;
+            data_file.check(file.read_exact_at(piece, start + at))?;
             self.make_native(piece);
             bar.advance(piece.len() as u64);
             Ok(())
@@ -47,16 +47,16 @@ impl Stored {
     pub fn load_from(
         &self,
         backend: &Arc<Backend>,
-        place: &DataFile,
+        data_file: &DataFile,
         mut reader: impl Read,
         bar: &Progress,
     ) -> Result<Array> {
-        let (runtime, bytes) = (backend.runtime(), self.bytes(place)?);
+        let (runtime, bytes) = (backend.runtime(), self.bytes(data_file)?);
         let buffer = runtime.allocate(bytes)?;
         let mut chunk = Vec::new();
         for at in (0..bytes).step_by(CHUNK as usize) {
             chunk.resize(CHUNK.min(bytes - at) as usize, 0);
-            place.check(reader.read_exact(&mut chunk))?;
+            data_file.check(reader.read_exact(&mut chunk))?;
             self.make_native(&mut chunk);
             runtime.upload(&buffer, at, &chunk)?;
             bar.advance(chunk.len() as u64);
@@ -79,10 +79,10 @@ pub fn bytes_of(array: &Array) -> u64 {
 }
 
 /// Writes the elements in row-major order.
-pub fn write(place: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
+pub fn write(data_file: &DataFile, array: &Array, writer: &mut impl Write, bar: &Progress) -> Result<()> {
     for_each_chunk(array, &mut |_, chunk| {
         bar.advance(chunk.len() as u64);
-        place.check(writer.write_all(chunk))
+        data_file.check(writer.write_all(chunk))
     })
 }
 

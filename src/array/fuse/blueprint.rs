@@ -3,7 +3,7 @@
 use super::formula::{Formula, Step, StepId};
 use super::space::Space;
 use crate::array::invocation::Invocation;
-use crate::array::reduce::Reduction;
+use crate::array::reduction::Reduction;
 use crate::base::{DType, Result};
 use crate::device::Checks;
 use crate::runtime::{Effect, Function};

@@ -2,7 +2,7 @@
 
 use super::formula::{Formula, LARGEST_SMALL, StepKind};
 use super::space::{Output, Space};
-use super::vocabulary::{Vocabulary, Word};
+use super::vocabulary::{MOST_OPERANDS, MOST_STEPS, Vocabulary, Word};
 use crate::array::invocation::{Geometry, Invocation, address_of, use_of};
 use crate::array::layout::Layout;
 use crate::base::{DType, Result};
@@ -11,8 +11,6 @@ use crate::runtime::{Buffer, Effect, Function, Runtime};
 use bytemuck::{Pod, Zeroable};
 use std::sync::OnceLock;
 
-pub const MOST_OPERANDS: usize = 10;
-pub const MOST_STEPS: usize = 24;
 const THREADS: usize = 128;
 
 /// The first also serves formulas of nothing but `bool`.

@@ -1,9 +1,9 @@
 //! Flattens part of the pending graph into one straight-line formula.
 
+use crate::array::graph::{Operand, Recipe, Storage};
 use crate::array::invocation::use_of;
 use crate::array::layout::{Layout, Shape};
-use crate::array::recipe::{Op, Operand, Recipe};
-use crate::array::storage::Storage;
+use crate::array::op::Op;
 use crate::array::{Array, Backend};
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Effect, Use};

@@ -24,8 +24,8 @@ pub use kernels::Kernels;
 pub use reduce::Destination;
 pub use space::Output;
 
-use super::recipe::{Op, Operand, Recipe};
-use super::storage::Storage;
+use super::graph::{Operand, Recipe, Storage};
+use super::op::Op;
 use crate::base::Result;
 use crate::runtime::{Buffer, Effect};
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use super::formula::Formula;
 use super::space::Space;
 use crate::array::invocation::{Geometry, Invocation};
 use crate::array::layout::Shape;
-use crate::array::reduce::Reduction;
+use crate::array::reduction::Reduction;
 use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Effect, Mailbox};
 use std::cmp::Reverse;

@@ -4,7 +4,7 @@ use super::blueprint::{Algorithm, Blueprint, Field, Method};
 use super::formula::{Step, StepId, StepKind};
 use super::stages::Stage;
 use crate::array::cpp::{self, builtin_file};
-use crate::array::recipe::Op;
+use crate::array::op::Op;
 use crate::base::DType;
 
 /// A `Load` or `Position` step, with its group.

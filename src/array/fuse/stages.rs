@@ -3,7 +3,7 @@
 use super::blueprint::Blueprint;
 use super::formula::{StepId, StepKind};
 use crate::array::cpp;
-use crate::array::recipe::Op;
+use crate::array::op::Op;
 
 /// A reduction among a formula's steps.
 pub struct Stage {

@@ -1,11 +1,14 @@
 //! The operations that the evaluating kernel of one element type knows, and its source.
 
-use super::evaluate::{MOST_OPERANDS, MOST_STEPS};
 use crate::array::cpp::{self, builtin_file};
 use crate::array::functions::{self, Rule, SELECT, SIMPLE_POWERS};
-use crate::array::recipe::Op;
+use crate::array::op::Op;
 use crate::base::DType::{self, Bool};
 use rustc_hash::FxHashMap;
+
+/// The room in a program for `evaluate.cu`.
+pub const MOST_OPERANDS: usize = 10;
+pub const MOST_STEPS: usize = 24;
 
 /// An operation on values that are each of the vocabulary's type, or else `bool`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

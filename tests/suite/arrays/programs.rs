@@ -5,13 +5,20 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-/// Every variable is a 6 x 6 matrix throughout, so any statement can follow any other.
+/// Every variable is a matrix of `ROWS` by `COLUMNS` throughout, so any statement can follow any other.
 const START: &str = r#"
-let bump = kernel("__global__ void bump(float* x) { x[threadIdx.x] += threadIdx.x % 5; }");
-let order = gpu([3, 0, 5, 1, 4, 2]);
-let a = arange(36, "f32").reshape([6, 6]) / 7;
-let b = rand([6, 6]);
-let c = (a - b).T;
+let bump = kernel(`template <class T> __global__ void bump(T* x, int n) {
+    for (int i = threadIdx.x; i < n; i += blockDim.x) x[i] = T(float(x[i]) > 2 ? i % 3 : 4 + i % 5);
+}`);
+let sneak = kernel(`template <class T> __global__ void sneak(const T* x, long step) { ((T*)x)[threadIdx.x * step] = T(3); }`);
+let mirror = kernel(`template <class T, class U> __global__ void mirror(T* to, const U* from, int n) {
+    for (int i = threadIdx.x; i < n; i += blockDim.x) to[i] = T(float(from[n - 1 - i]) > 1 ? 2 : 5);
+}`);
+let shape = [ROWS, COLUMNS];
+let order = (arange(ROWS) + 2) % ROWS;
+let a = (arange(ROWS * COLUMNS).reshape(shape) % 23 / 3.0).astype(TYPES[0]);
+let b = (rand(shape) * 9).astype(TYPES[1]);
+let c = (rand([COLUMNS, ROWS]) * 5).astype(TYPES[2]).T;
 let d = a;
 "#;
 
@@ -32,18 +39,20 @@ fn expression() -> BoxedStrategy<String> {
         "(X + Y)",
         "(X - Y * 0.5)",
         "sin(X * Y)",
-        "where(X > V, Y, 1.5)",
-        "X.T",
+        "where(X > V, Y, 1)",
+        "X.T.copy().T",
         "X.every(-1, 1)",
         "X.copy()",
-        "X.reshape([4, 9]).T.reshape([6, 6])",
+        "X.reshape([COLUMNS, ROWS]).T",
         "X[order]",
         "(X + Y[2])",
-        "(X - Y[[.., 4..5]])",
+        "(X - Y[[.., 2..3]])",
         "(X - max(Y, #{axis: 1, keepdims: true}))",
-        "(X + mean(Y, 0))",
-        "concat([X[4..], Y[..4]])",
-        "(X.astype(\"i32\") % 3 + Y)",
+        "(X + min(Y, 0))",
+        "(X + sum(Y > 2, [0, 1]))",
+        "concat([X[2..], Y[..2]])",
+        "(clip(X, 0, 99).astype(\"i32\") % 3 + Y)",
+        "(X * 3).astype(V.dtype)",
     ];
     variable().prop_recursive(3, 6, 2, |part| filled(FORMS, part)).boxed()
 }
@@ -54,25 +63,37 @@ fn statement() -> impl Strategy<Value = String> {
         "V = X * Y;",
         "V = X - V;",
         "let V = X + 1;",
-        "V += X;",
-        "V.T -= X;",
+        "V += X.astype(V.dtype);",
+        "V.T -= X.astype(V.dtype).T;",
         "V[..] = X;",
-        "V[1..] = X[..5];",
-        "V[[2..5, ..3]] = X[[1..4, 3..]];",
-        "V[3][1] = 2.5;",
-        "V[X > 1] = -1;",
+        "V[1..] = X[..-1];",
+        "V[[1.., ..2]] = X[[..-1, -2..]];",
+        "V[2][1] = 7;",
+        "V[X > 1] = 1;",
         "V[order] = X;",
-        "bump<<<1, 36>>>(V);",
-        "bump<<<1, 12>>>(V[[.., 1..3]]);",
-        "print(X[1][4]);",
-        "print(sum(X));",
+        "bump<<<1, 32>>>(V, V.size);",
+        "bump<<<1, 32>>>(V[[.., 1..3]], 2 * ROWS);",
+        "sneak<<<1, 3>>>(V, 1);",
+        "sneak<<<1, 2>>>(pointer(V[[1.., 1..]]), V.strides[0]);",
+        "mirror<<<1, 32>>>(V, X.copy(), V.size);",
+        "print(X[1][2]);",
+        "print(max(X), sum(X > 2));",
     ];
     filled(FORMS, expression())
 }
 
+/// Sizes that are evaluated without a kernel on both devices, on a GPU only, and on neither.
+fn shape() -> impl Strategy<Value = (usize, usize)> {
+    prop_oneof![(3..8usize, 3..8usize), (3..40usize, 3..70usize), (130..140usize, 256..260usize)]
+}
+
+fn types() -> impl Strategy<Value = [&'static str; 3]> {
+    prop::array::uniform3(select(&["f32", "f32", "f64", "f16", "bf16", "i32", "i64", "i16", "u8"][..]))
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 6,
+        cases: std::env::var("PROPTEST_CASES").map_or(8, |cases| cases.parse().unwrap()),
         rng_seed: RngSeed::Fixed(6),
         max_shrink_iters: 40,
         failure_persistence: None,
@@ -80,8 +101,13 @@ proptest! {
     })]
 
     #[test]
-    fn fusing_changes_no_result(statements in prop::collection::vec(statement(), 1..40)) {
-        let script = format!("{START}{}\n{END}", statements.join("\n"));
+    fn fusing_changes_no_result(
+        (rows, columns) in shape(),
+        types in types(),
+        statements in prop::collection::vec(statement(), 1..16),
+    ) {
+        let constants = format!("const ROWS = {rows}; const COLUMNS = {columns}; const TYPES = {types:?};");
+        let script = format!("{constants}{START}{}\n{END}", statements.join("\n"));
         let [fused, stepwise] = ["1", "0"].map(|fusion| Folder::new().env("RHAI_CUDA_FUSION", fusion).run(&script));
         prop_assert_eq!(&fused.succeeds().stdout, &stepwise.succeeds().stdout);
     }

@@ -14,7 +14,7 @@ const LONGEST_PREAMBLE: usize = 1000;
 const NAMES_SHOWN: usize = 30;
 
 pub struct Layout<'a> {
-    pub place: &'a DataFile<'a>,
+    pub data_file: &'a DataFile<'a>,
     text: &'a str,
     pub delimiter: u8,
     /// The lines before the data.
@@ -24,7 +24,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn find(place: &'a DataFile, text: &'a str, dialect: &Dialect) -> Result<Self> {
+    pub fn find(data_file: &'a DataFile, text: &'a str, dialect: &Dialect) -> Result<Self> {
         // Excel takes a first line such as `sep=;` for the delimiter.
         let hinted = text.strip_prefix("sep=").and_then(|rest| rest.bytes().next());
         let skipped = dialect.skip_rows.unwrap_or(hinted.is_some().into());
@@ -34,7 +34,7 @@ impl<'a> Layout<'a> {
             if likeliest == b',' && commas_are_decimal { b';' } else { likeliest }
         });
         let mut layout =
-            Self { place, text: without_padding(text, delimiter), delimiter, skipped, columns: Vec::new() };
+            Self { data_file, text: without_padding(text, delimiter), delimiter, skipped, columns: Vec::new() };
 
         let header = match &dialect.columns {
             Some(columns) => layout.select(columns)?,
@@ -46,7 +46,7 @@ impl<'a> Layout<'a> {
         layout.skipped = header.as_ref().map_or(skipped, |header| header.next_line() - 1);
         layout.skip_margin(header.as_ref(), dialect);
         let Some(first) = layout.rows().find(|row| !row.is_empty()) else {
-            return Err(place.error("it holds no numbers"));
+            return Err(data_file.error("it holds no numbers"));
         };
         if dialect.columns.is_none() {
             if let Some(header) = &header {
@@ -75,8 +75,14 @@ impl<'a> Layout<'a> {
     pub fn error(&self, row: &Row, cause: impl std::fmt::Display) -> Error {
         let text =
             row.text.lines().next().unwrap_or("").chars().filter(|c| *c == '\t' || !c.is_control()).take(200).collect();
-        let file = Some(self.place.path.display().to_string());
-        self.place.error(cause).snippet(Snippet { file, line: row.line as u32, column: 0, text, label: String::new() })
+        let file = Some(self.data_file.path.display().to_string());
+        self.data_file.error(cause).snippet(Snippet {
+            file,
+            line: row.line as u32,
+            column: 0,
+            text,
+            label: String::new(),
+        })
     }
 
     /// Takes the user's columns. If any is named, returns the row that has the names.
@@ -96,7 +102,7 @@ impl<'a> Layout<'a> {
                 let names: Vec<&str> = header.filled().take(NAMES_SHOWN).chain(more).collect();
                 format!("line {} has {}", header.line, listing(&names))
             });
-            return Err(self.place.error("no row has all the names in `columns`").notes(found));
+            return Err(self.data_file.error("no row has all the names in `columns`").notes(found));
         };
         self.columns = columns;
         Ok(wanted.iter().any(|column| matches!(column, Column::Name(_))).then_some(row))

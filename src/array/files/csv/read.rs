@@ -16,18 +16,18 @@ use std::sync::Arc;
 const STRIDE: usize = 1 << 20;
 
 /// One column gives an array with one axis.
-pub fn load(backend: &Arc<Backend>, place: &DataFile, dtype: DType, dialect: &Dialect) -> Result<Array> {
-    let mut text = place.read_text()?;
+pub fn load(backend: &Arc<Backend>, data_file: &DataFile, dtype: DType, dialect: &Dialect) -> Result<Array> {
+    let mut text = data_file.read_text()?;
     if text.contains('\0') {
-        return Err(place.error("it is not text in UTF-8, or in UTF-16 with a byte-order mark"));
+        return Err(data_file.error("it is not text in UTF-8, or in UTF-16 with a byte-order mark"));
     }
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
     }
-    let layout = Layout::find(place, &text, dialect)?;
+    let layout = Layout::find(data_file, &text, dialect)?;
     let mark = dialect.decimal.map_or_else(|| decimal_mark(&layout), Ok)?;
     let first = layout.rows().find(|row| !row.is_empty()).map_or((0, 0), |row| (row.line, row.length()));
-    let reader = Reader { layout: &layout, dialect, dtype, mark, first, bar: place.progress(text.len() as u64) };
+    let reader = Reader { layout: &layout, dialect, dtype, mark, first, bar: data_file.progress(text.len() as u64) };
     let parts: Vec<Result<Vec<u8>>> =
         layout.lines().parts(STRIDE).into_par_iter().map(|part| reader.elements(part)).collect();
     // In order, so that the error is the file's first.
@@ -47,7 +47,7 @@ fn decimal_mark(layout: &Layout) -> Result<Mark> {
     let (mut doubtful, needed) = (None, layout.width());
     // A row that is too short will be refused, whatever the mark.
     for row in layout.rows().take_while(|row| row.length() >= needed || row.is_empty()) {
-        layout.place.environment.interrupt.check()?;
+        layout.data_file.environment.interrupt.check()?;
         for cell in layout.columns.iter().map(|&column| row.cell(column)).filter(|cell| cell.contains(['.', ','])) {
             match (parse(cell, Mark::Point), parse(cell, Mark::Comma)) {
                 (Some(_), None) => return Ok(Mark::Point),
@@ -80,13 +80,13 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn elements(&self, lines: Lines) -> Result<Vec<u8>> {
-        let Layout { place, columns, delimiter, .. } = self.layout;
+        let Layout { data_file, columns, delimiter, .. } = self.layout;
         let (mut elements, mut unreported, size) = (Vec::new(), 0, self.dtype.size());
-        place.environment.interrupt.check()?;
+        data_file.environment.interrupt.check()?;
         for row in rows(lines, *delimiter) {
             self.check_length(&row)?;
             if elements.try_reserve(columns.len() * size).is_err() {
-                let path = place.path.display();
+                let path = data_file.path.display();
                 fail!(OutOfMemory, "the numbers of {path} do not fit in host memory; .npy files need none");
             }
             for &column in columns {
@@ -95,7 +95,7 @@ impl Reader<'_> {
             unreported += row.text.len();
             if unreported > STRIDE {
                 self.bar.advance(std::mem::take(&mut unreported) as u64);
-                place.environment.interrupt.check()?;
+                data_file.environment.interrupt.check()?;
             }
         }
         Ok(elements)

@@ -33,8 +33,8 @@ impl Cell {
 }
 
 /// The rows must be equally long.
-pub fn save_rows(place: &DataFile, delimiter: u8, rows: &[Vec<Cell>]) -> Result<()> {
-    place.replace(|file| {
+pub fn save_rows(data_file: &DataFile, delimiter: u8, rows: &[Vec<Cell>]) -> Result<()> {
+    data_file.replace(|file| {
         // A spreadsheet that splits at another delimiter must not find a formula in the middle of a cell either.
         let needs_quotes = |cell: &Cell| matches!(cell, Cell::Text(text) if text.contains([',', ';', '\t']));
         let style = if rows.iter().flatten().any(needs_quotes) {
@@ -43,19 +43,19 @@ pub fn save_rows(place: &DataFile, delimiter: u8, rows: &[Vec<Cell>]) -> Result<
             csv::QuoteStyle::Necessary
         };
         let mut writer = WriterBuilder::new().delimiter(delimiter).quote_style(style).from_writer(file);
-        rows.iter().try_for_each(|row| place.check(writer.write_record(row.iter().map(Cell::spelling))))?;
-        place.check(writer.flush())
+        rows.iter().try_for_each(|row| data_file.check(writer.write_record(row.iter().map(Cell::spelling))))?;
+        data_file.check(writer.flush())
     })
 }
 
 /// An array with one axis becomes a column.
-pub fn save_array(place: &DataFile, delimiter: u8, array: &Array) -> Result<()> {
+pub fn save_array(data_file: &DataFile, delimiter: u8, array: &Array) -> Result<()> {
     let columns = match *array.shape() {
         [] | [_] => 1,
         [_, columns] => columns,
         ref shape => fail!(Shape, "a CSV file holds two axes, not the shape {shape:?}: reshape it, or save it as .npy"),
     };
-    let (dtype, bar) = (array.dtype(), place.progress(bytes_of(array)));
+    let (dtype, bar) = (array.dtype(), data_file.progress(bytes_of(array)));
     // Numbers need no quotes, so any run of them can be spelt by itself.
     let spell = |first: usize, elements: &[u8]| {
         let mut text = String::new();
@@ -65,13 +65,13 @@ pub fn save_array(place: &DataFile, delimiter: u8, array: &Array) -> Result<()> 
         }
         text
     };
-    place.replace(|file| {
+    data_file.replace(|file| {
         for_each_chunk(array, &mut |at, chunk| {
             let pieces = chunk.par_chunks(PIECE).enumerate();
             let texts: Vec<String> =
                 pieces.map(|(number, piece)| spell((at as usize + number * PIECE) / dtype.size(), piece)).collect();
             bar.advance(chunk.len() as u64);
-            texts.iter().try_for_each(|text| place.check(file.write_all(text.as_bytes())))
+            texts.iter().try_for_each(|text| data_file.check(file.write_all(text.as_bytes())))
         })
     })
 }
