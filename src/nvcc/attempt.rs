@@ -32,6 +32,8 @@ pub struct Needs {
     pub device_lambdas: bool,
     /// `std::cyl_bessel_j` and its kin come with `<cmath>`, and take a fifth of that build.
     pub special_functions: bool,
+    /// Ignoring case from the start would take a user's `Png.h` for the system's `png.h`.
+    pub loose_names: bool,
     /// The headers of CUDA libraries that were installed apart from nvcc.
     pub include: Vec<String>,
 }

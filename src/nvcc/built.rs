@@ -4,6 +4,7 @@ use super::host::{DebugInfo, Variable};
 use super::image::Image;
 use super::link::{cuda_library, open_symbols};
 use super::merge::{demangled, merge, unresolved};
+use super::messages::{line_snippet, source_line_before};
 use super::parameters::Parameter;
 use super::unit::Unit;
 use crate::base::{Error, ErrorKind, Result, SourceLine};
@@ -58,13 +59,7 @@ impl Built {
         let mut undefined = open_symbols(object.bytes());
         undefined.retain(|name| cuda_library(name).is_some());
         if is_relocatable && !modules.is_empty() {
-            let names: Vec<_> = units.iter().filter(|it| it.ptx.is_some()).map(|it| it.name()).collect();
-            let merged = merge(&names.iter().zip(&modules).map(|(name, ptx)| (*name, &**ptx)).collect::<Vec<_>>())?;
-            if let Some(name) = unresolved(&merged).into_iter().find(|name| cuda_library(name).is_none()) {
-                let headline = format!("device code uses '{}', which is not defined", demangled(name));
-                let remedy = "if another file defines it, build them together: `rhai-cuda run a.cu b.cu`";
-                return Err(Error::new(ErrorKind::Compile, headline).note(remedy));
-            }
+            let merged = linked_device_code(&units)?;
             undefined.extend(unresolved(&merged).into_iter().map(String::from));
             modules = vec![merged.into()];
         }
@@ -136,4 +131,19 @@ impl Built {
         let (file, line) = self.units.iter().find_map(|unit| unit.renumbering.original(file, line, &unit.files))?;
         Some(SourceLine { file: file.ptx_name.clone(), line, column: 0 })
     }
+}
+
+fn linked_device_code(units: &[Unit]) -> Result<String> {
+    let merged = merge(&units.iter().filter_map(|it| Some((it.name(), it.ptx.as_deref()?))).collect::<Vec<_>>())?;
+    let Some(name) = unresolved(&merged).into_iter().find(|name| cuda_library(name).is_none()) else {
+        return Ok(merged);
+    };
+    let error = Error::new(ErrorKind::Compile, format!("device code uses '{}', which is not defined", demangled(name)))
+        .note("if another file defines it, build them together: `rhai-cuda run a.cu b.cu`");
+    let code = merged.split("\n.file").next().unwrap_or_default();
+    let last_use = [",", ";", "]", "+"].iter().find_map(|end| code.rfind(&format!("{name}{end}")));
+    let last_use = last_use.and_then(|at| source_line_before(&merged, at));
+    let mut files = units.iter().flat_map(|unit| &unit.files);
+    let snippet = last_use.and_then(|used| Some(line_snippet(files.find(|it| it.ptx_name == used.file)?, used.line)));
+    Err(snippet.into_iter().fold(error, Error::snippet))
 }

@@ -2,12 +2,12 @@
 
 use super::driver::Job;
 use super::legacy;
+use super::messages::line_snippet;
 use super::plan::{C, CPP, CUDA, OUTPUT, Plan, Product, Step};
 use super::stamp::Stamps;
 use super::unit::Unit;
 use super::workspace::Workspace;
 use crate::base::{Error, ErrorKind, Result, text::listing};
-use crate::cpp::Location;
 use crate::toolkit::{Part, find_library};
 use object::{Object, ObjectSymbol};
 use std::collections::BTreeSet;
@@ -181,7 +181,7 @@ fn link_error(log: &str, units: &[Unit]) -> Error {
     let snippet = |origin: &str| {
         let parts: Vec<_> = origin.split(':').collect();
         let (file, line) = parts.windows(2).find_map(|it| locate(it[0], it[1].split(' ').next()?.parse().ok()?))?;
-        Some(Location { file: 0, line: line as usize, column: 0 }.snippet(file, ""))
+        Some(line_snippet(file, line))
     };
     [origin, earlier].into_iter().filter_map(snippet).fold(error, Error::snippet)
 }

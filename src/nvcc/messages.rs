@@ -1,11 +1,11 @@
 //! The logs of nvcc's tools as messages about the user's own lines. They are rewritten to the form that NVRTC prints.
 
 use super::host::Renumbering;
-use crate::base::Error;
+use crate::base::{Error, Snippet, SourceLine};
 use crate::compile::diagnostic::{self, Diagnostic};
-use crate::cpp::SourceFile;
 use crate::cpp::lexer::tokenize;
 use crate::cpp::preprocess::{File, MAX_WARNINGS};
+use crate::cpp::{Location, SourceFile};
 
 pub struct Messages {
     files: Vec<File>,
@@ -120,13 +120,23 @@ pub fn ptxas_log(log: &str, ptx: &str) -> String {
     let in_source = |line: &str| {
         let (number, message) = line.split_once(", line ")?.1.split_once("; error   : ")?;
         let end: usize = ptx.split_inclusive('\n').take(number.parse().ok()?).map(str::len).sum();
-        let module = crate::ptx::parse(ptx).ok()?;
-        let before = module.functions.iter().flat_map(|it| it.instructions()).filter(|it| it.span.start < end);
-        let source = before.max_by_key(|instruction| instruction.span.start)?.line.as_ref()?;
+        let source = source_line_before(ptx, end)?;
         Some(format!("{}({}): error: {message}", source.file, source.line))
     };
     let lines = log.lines().filter(|line| !line.ends_with("aborted due to errors")).take(MAX_WARNINGS);
     lines.map(|line| in_source(line).unwrap_or(line.into()) + "\n").collect()
+}
+
+/// Of the last instruction that starts before this byte of the PTX.
+pub fn source_line_before(ptx: &str, end: usize) -> Option<SourceLine> {
+    let module = crate::ptx::parse(ptx).ok()?;
+    let before = module.functions.iter().flat_map(|it| it.instructions()).filter(|it| it.span.start < end);
+    before.max_by_key(|instruction| instruction.span.start)?.line.clone()
+}
+
+/// A whole line, with no caret.
+pub fn line_snippet(file: &SourceFile, line: u32) -> Snippet {
+    Location { file: 0, line: line as usize, column: 0 }.snippet(file, "")
 }
 
 fn is_gcc_excerpt(line: &str) -> bool {

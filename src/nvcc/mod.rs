@@ -21,6 +21,8 @@ mod prose;
 mod request;
 mod sources;
 mod stamp;
+#[cfg(test)]
+mod tests;
 mod unit;
 mod workspace;
 

@@ -42,6 +42,10 @@ pub fn read(lowered: &str) -> Vec<(String, Vec<Parameter>)> {
 }
 
 fn parameter(tokens: &[Token], typedefs: &Typedefs) -> Parameter {
+    // One that the kernel assigns to is spelled `__val_param(name)`.
+    let wrapper = tokens.iter().position(|token| token.is("__val_param"));
+    let is_kept = |at: &usize| wrapper.is_none_or(|start| ![start, start + 1, start + 3].contains(at));
+    let tokens: Vec<_> = (0..tokens.len()).filter(is_kept).map(|at| tokens[at].clone()).collect();
     // In `int (*rows)[4]` and `void (*f)(int)`, the name ends the first parentheses.
     let end = tokens.iter().position(|token| token.is(")")).unwrap_or(tokens.len());
     let at = tokens[..end].iter().rposition(is_free_name).unwrap_or(0);
@@ -49,7 +53,7 @@ fn parameter(tokens: &[Token], typedefs: &Typedefs) -> Parameter {
     let mut words = Vec::new();
     spell_out(&tokens[..at], typedefs, 0, &mut words);
     let stars = words.extract_if(.., |word| word == "*").count();
-    let is_pointer = stars > 0 && text_at(tokens, end + 1) != "(";
+    let is_pointer = stars > 0 && text_at(&tokens, end + 1) != "(";
     let numbers = number_type(&words).filter(|_| is_pointer && stars == 1);
     let element = if stars > 1 { 8 } else { numbers.map_or(0, |(dtype, count)| dtype.size() as u32 * count) };
     let lengths = tokens[end..].iter().filter_map(|token| token.parse().ok());
@@ -95,4 +99,24 @@ fn number_type(words: &[String]) -> Option<(DType, u32)> {
     let is_pair = matches!(name, "__half2" | "__nv_bfloat162");
     let count = vector.and_then(|name| scalar[name.len()..][..1].parse().ok()).unwrap_or(1 + u32::from(is_pair));
     (!words.is_empty()).then_some((if is_unsigned { unsigned } else { signed }, count))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parameters_have_their_names_and_what_they_point_at() {
+        let lowered = "typedef unsigned uint;\ntypedef struct __half half;\ntypedef float *floats;\n\
+            __global__ __var_used__ extern void k(uint *, int);\n\
+            __launch_bounds__(256) __global__ __var_used__ void k(\n# 3 \"a.cu\"\n\
+            uint *__val_param(a), const half *__restrict__ b, floats c, struct uchar4 *d, double (*e)[3], int **f,\n\
+            struct P *g, void (*h)(int, int), long long i, unsigned __T1){}";
+        let show =
+            |it: &Parameter| format!("{} {} {:?}", it.name, it.pointee.map_or("-", DType::name), it.pointee_bytes);
+        let [(name, parameters)] = &read(lowered)[..] else { panic!("there is one kernel") };
+        let expected = "a u32 Some(4), b f16 Some(2), c f32 Some(4), d u8 Some(4), e f64 Some(24), f - Some(8), \
+            g - Some(0), h - None, i - None,  - None";
+        assert_eq!((name.as_str(), parameters.iter().map(show).collect::<Vec<_>>().join(", ")), ("k", expected.into()));
+    }
 }

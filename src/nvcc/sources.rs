@@ -1,15 +1,16 @@
 //! The user's files, as the compiler needs them: UTF-8, with plain spaces and includes that Linux can follow.
 
+use super::driver::Job;
 use super::flags::{Flags, absolute};
 use super::plan::{C, CPP, CUDA};
 use super::request::Input;
 use super::stamp::Stamps;
 use super::workspace::Workspace;
 use crate::base::{Environment, Result, text::byte_size};
-use crate::cpp::SourceFile;
 use crate::cpp::lexer::{Lexer, is_space, with_plain_spaces};
 use crate::cpp::preprocess::is_system_folder;
 use crate::cpp::source::{self, MAX_SOURCE_BYTES};
+use crate::cpp::{SourceFile, library};
 use serde::Serialize;
 use std::fs;
 use std::ops::Range;
@@ -98,6 +99,8 @@ pub struct Sources {
     pub stamps: Stamps,
     /// Whether the compiler cannot use the headers as they are.
     needs_copies: bool,
+    /// Whether a header's name may have backslashes and the wrong case, as on Windows.
+    takes_loose_names: bool,
 }
 
 struct Found {
@@ -108,9 +111,11 @@ struct Found {
 }
 
 impl Sources {
-    pub fn find(main: &Main, text: Arc<str>, flags: &Flags, environment: &Environment) -> Result<Self> {
+    pub fn find(main: &Main, text: Arc<str>, job: &Job, takes_loose_names: bool) -> Result<Self> {
+        let (flags, environment) = (&job.flags, job.environment());
         let first = Found { name: main.name.clone(), text: with_plain_spaces(&text), includes: Vec::new() };
-        let mut sources = Self { files: vec![first], stamps: Stamps::default(), needs_copies: false };
+        let mut sources =
+            Self { files: vec![first], stamps: Stamps::default(), needs_copies: false, takes_loose_names };
         let mut real_paths = vec![fs::canonicalize(&main.name).unwrap_or_default()];
         let named: Vec<_> = flags.include.iter().filter(|folder| !is_system_folder(folder.as_ref())).cloned().collect();
         let mut next = 0;
@@ -139,12 +144,10 @@ impl Sources {
         self.files.iter().map(|file| &*file.text)
     }
 
-    /// Windows takes backslashes and ignores case.
     fn resolve(&mut self, name: &str, folders: &[&String]) -> Option<String> {
         let join = |folder: &&String, name: &str| Path::new(folder).join(name).to_string_lossy().into_owned();
         let exact = folders.iter().map(|folder| join(folder, name)).find(|path| self.stamps.add_content(path));
-        let is_standard = || crate::cpp::library::is_standard(name);
-        if exact.is_some() || is_standard() {
+        if exact.is_some() || !self.takes_loose_names || library::is_standard(name) || library::is_for_devices(name) {
             return exact;
         }
         let loose = folders.iter().find_map(|folder| find_ignoring_case(folder.as_ref(), name))?;

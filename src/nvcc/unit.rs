@@ -59,7 +59,7 @@ pub fn compile(job: &Job, main: &Main) -> Result<Unit> {
     let mut text = prose::blank(&main.text, &passages.extract_if(.., |it| it.is_certain).collect::<Vec<_>>());
     let mut needs = Needs { device_lambdas: job.flags.has_device_lambdas, ..Needs::default() };
     loop {
-        let sources = Sources::find(main, text.clone(), &job.flags, job.environment())?;
+        let sources = Sources::find(main, text.clone(), job, needs.loose_names)?;
         needs.device_lambdas |= sources.texts().any(has_device_lambda);
         let (unit, run) = attempt::run(job, main, sources, &needs)?;
         let messages = Messages::read(&run.log, &unit.files, &unit.renumbering);
@@ -91,9 +91,10 @@ fn learn_needs(known: &Needs, messages: &Messages, job: &Job) -> Result<Needs> {
     let mut needs = known.clone();
     needs.device_lambdas |= messages.mention("extended-lambda");
     needs.special_functions |= SPECIAL_FUNCTIONS.iter().any(|name| messages.mention(name));
-    let is_missing = |part: &Part| messages.missing_header().is_some_and(|header| header.starts_with(part.name()));
-    if let Some(library) = [Part::Cublas, Part::Curand].into_iter().find(is_missing) {
-        needs.include.extend(Some(job.headers_of(library)?).filter(|folder| !known.include.contains(folder)));
+    let Some(header) = messages.missing_header() else { return Ok(needs) };
+    match [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name())) {
+        Some(part) => needs.include.extend(Some(job.headers_of(part)?).filter(|it| !known.include.contains(it))),
+        None => needs.loose_names = true,
     }
     Ok(needs)
 }
