@@ -1,6 +1,5 @@
 use super::{Console, Interrupt, Result};
 use std::path::{Path, PathBuf};
-use std::{fmt, sync::Arc};
 
 /// What the program around us provides and allows. One per engine.
 #[derive(Clone, Default)]
@@ -24,29 +23,5 @@ impl Environment {
             crate::fail!(File, "cannot use {}: the host program has turned file access off", path.display());
         }
         Ok(())
-    }
-}
-
-/// A place in a script, or in an entry at the prompt.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ScriptLine {
-    /// A path, or a name such as `entry 4`.
-    pub source: Option<Arc<str>>,
-    pub line: u32,
-}
-
-impl ScriptLine {
-    /// Sources named with this and a number are entries, not files.
-    pub const ENTRY_PREFIX: &str = "entry ";
-}
-
-impl fmt::Display for ScriptLine {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let is_entry = |name: &str| name.strip_prefix(Self::ENTRY_PREFIX).is_some_and(|n| n.parse::<u64>().is_ok());
-        match &self.source {
-            Some(entry) if is_entry(entry) => write!(f, "{entry}, line {}", self.line),
-            Some(file) => write!(f, "{file}:{}", self.line),
-            None => write!(f, "line {}", self.line),
-        }
     }
 }

@@ -1,4 +1,4 @@
-use super::Dim3;
+use super::{Dim3, ScriptLine};
 use serde::{Deserialize, Serialize};
 use std::{fmt, ops::Deref};
 
@@ -144,7 +144,7 @@ impl fmt::Display for Error {
         let margin = " ".repeat(width);
         for Snippet { file, line, column, text, label } in &self.snippets {
             if let Some(file) = file {
-                write!(f, "\n{margin}--> {file}:{line}")?;
+                write!(f, "\n{margin}--> {}", ScriptLine { source: Some(file.as_str().into()), line: *line })?;
             }
             write!(f, "\n{margin} |\n{line:width$} | {text}")?;
             if !label.is_empty() {

@@ -1,5 +1,6 @@
 //! From a unit to a program: the real compile, the debug compile beside it, and more tries while they help.
 
+use super::defaults;
 use super::diagnostic::{self, Diagnostic};
 use super::nvrtc::Pool;
 use super::nvrtc::{Job, Output};
@@ -126,9 +127,13 @@ impl Build<'_> {
         let symbols = debug.symbols(&compiled.module, is_variable);
         let ptx = without_unused_variables(&compiled.real.ptx, &symbols);
         let ptx = with_register_limit(ptx, self.unit.options().register_limit());
+        let mut kernels = self.complete(self.signatures(&compiled, &debug), &compiled)?;
+        defaults::fill_in(&mut kernels, outline, |probe| {
+            self.compile_with(&compiled.job, probe)?.map(|ptx| ptx::parse(&ptx)).transpose()
+        })?;
         Ok(Program {
             ptx: ptx::mark_library_files(&ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
-            kernels: self.complete(self.signatures(&compiled, &debug), &compiled)?,
+            kernels,
             symbols,
             warnings,
             broken: repair.broken,
@@ -140,10 +145,15 @@ impl Build<'_> {
     /// Compiles once more if the signatures lack some types. Where that fails, they stay as they are.
     fn complete(&self, kernels: Vec<Signature>, compiled: &Compiled) -> Result<Vec<Signature>> {
         let Some(probe) = signature::probe(&kernels) else { return Ok(kernels) };
-        let mut job = compiled.debug_job.clone();
-        job.source.push_str(&probe);
+        let Some(ptx) = self.compile_with(&compiled.debug_job, &probe)? else { return Ok(kernels) };
+        Ok(self.signatures(compiled, &DebugInfo::read(&ptx)?))
+    }
+
+    /// The PTX of a job with more code after its source, if that compiles.
+    fn compile_with(&self, job: &Job, code: &str) -> Result<Option<String>> {
+        let job = Job { source: format!("{}{code}", job.source), ..job.clone() };
         let output = self.pool.run(&self.toolkit.library, &job)?;
-        Ok(if output.succeeded { self.signatures(compiled, &DebugInfo::read(&output.ptx)?) } else { kernels })
+        Ok(output.succeeded.then_some(output.ptx))
     }
 
     /// The plain kernels in the order of the source, and then the instances that were asked for.

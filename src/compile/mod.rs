@@ -7,6 +7,7 @@ mod build;
 pub mod cache;
 mod compiler;
 mod declarations;
+mod defaults;
 pub mod diagnostic;
 mod includer;
 mod machine_code;

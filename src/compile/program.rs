@@ -28,6 +28,8 @@ pub struct Signature {
     pub entry: String,
     pub params: Vec<Field>,
     pub params_bytes: u32,
+    /// The bytes of the last parameters' default arguments.
+    pub defaults: Vec<Vec<u8>>,
 }
 
 /// A parameter of a kernel, or a member of a struct.

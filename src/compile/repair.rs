@@ -4,8 +4,9 @@
 use super::diagnostic::{Diagnostic, report};
 use super::signature::mangling::last_name;
 use crate::base::{Error, ErrorKind, Result, text};
-use crate::cpp::Template;
+use crate::cpp::lexer::{spell, tokenize};
 use crate::cpp::outline::{Choices, Item, ItemKind, Outline, Selection};
+use crate::cpp::{Location, Template, words};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub struct Repair<'a> {
@@ -118,8 +119,11 @@ impl<'a> Repair<'a> {
             let name = last_name(&outline.items[kernel].qualified_name);
             self.instances.iter().any(|instance| last_name(Template::split_name(instance).0) == name)
         };
-        let is_hopeless = failed.len() == remaining.len() || located.iter().any(|it| it.error.is_about_instance);
-        if failed.is_empty() || is_hopeless || failed.iter().any(|(kernel, _)| is_asked_for(*kernel)) {
+        // A broken declaration can swallow the template after it, so errors about an instance may go with the kernel.
+        if failed.is_empty()
+            || failed.len() == remaining.len()
+            || failed.iter().any(|(kernel, _)| is_asked_for(*kernel))
+        {
             return false;
         }
         for (kernel, errors) in failed {
@@ -168,6 +172,9 @@ impl<'a> Repair<'a> {
             let odd = text[location.byte(text)..].chars().next().filter(|character| !character.is_ascii())?;
             return Some(format!("{odd} is not ASCII: web pages and word processors change quotes and dashes"));
         }
+        if let Some(advice) = error.locations.first().and_then(|&location| self.macro_in_place_of_name(location)) {
+            return Some(advice);
+        }
         if error.message.contains("open source file") {
             if error.notes.iter().any(|note| note.starts_with("reported in cub/")) {
                 return Some("NVRTC needs the CUB of CUDA 12.5 or later: unset RHAI_CUDA_NVRTC to get it".into());
@@ -190,7 +197,8 @@ impl<'a> Repair<'a> {
             _ => None,
         });
         if let Some((item, advice)) = host_item {
-            return Some(format!("{name}, from line {}, is {advice}", self.outline.location_of(item).line));
+            let origin = self.line_for(error, self.outline.location_of(item));
+            return Some(format!("{name}, from {origin}, is {advice}"));
         }
         let missing = &source.missing[..source.missing.len().min(5)];
         (!missing.is_empty()).then(|| {
@@ -199,6 +207,29 @@ impl<'a> Repair<'a> {
                 "{headers} {verb} not found: if {name} comes from there, name the folder, as in #{{include: [\"inc\"]}}"
             )
         })
+    }
+
+    /// With its file's name, unless the error is in that file too.
+    fn line_for(&self, error: &Diagnostic, location: Location) -> String {
+        match error.locations.first() {
+            Some(own) if own.file == location.file => format!("line {}", location.line),
+            _ => self.outline.source.line_of(location).to_string(),
+        }
+    }
+
+    /// `int N` after `#define N 8`.
+    fn macro_in_place_of_name(&self, location: Location) -> Option<String> {
+        let source = &self.outline.source;
+        let text = &source.files[location.file].text;
+        let line = tokenize(text.lines().nth(location.line.checked_sub(1)?)?);
+        let (name, body) =
+            words::declared_names(&line).find_map(|name| Some((name, source.macro_bodies.get(name)?)))?;
+        let site = body.first()?.site;
+        // A macro from the `define` option is in no file.
+        let is_written = source.files[site.file].text.get(site.start..site.end) == Some(&*body[0]);
+        let origin =
+            if is_written { format!(" from {}", source.line_of(source.location(site))) } else { String::new() };
+        Some(format!("{name} is a macro{origin}, so this line has {} in its place: rename one of the two", spell(body)))
     }
 
     /// What was mended that nvcc would refuse, since the user should know.

@@ -1,9 +1,11 @@
 //! The C++ front end: as much of a user's source as can be known without a compiler.
 //!
 //! A source is split into tokens (`lexer`), read with its includes and macros (`preprocess`), and split into
-//! declarations (`outline`), from which the text for NVRTC is rendered.
+//! declarations (`outline`), from which the text for NVRTC is rendered. `entries` keeps the definitions that a
+//! session's entries share.
 
 pub mod brackets;
+pub mod entries;
 pub mod lexer;
 pub mod library;
 mod location;

@@ -37,6 +37,7 @@ impl Prelude {
         rest.push("__device__ void __rhai_cuda_anchor() {}".into());
         rest.push("namespace std { using ::size_t; using ::ptrdiff_t; }".into());
         rest.extend(words.iter().any(|word| word.starts_with("thrust::")).then(|| "namespace thrust {}".into()));
+        rest.extend(names::mixed_mathematics(words, is_free));
         rest.extend(names::stand_ins(words, |name| is_free(name) || outline.has_kind(name, ItemKind::HostFunction)));
         rest.extend(aliases);
         if source.disables_assert {

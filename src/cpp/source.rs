@@ -4,6 +4,7 @@ use crate::base::{Error, ErrorKind, Result, text::byte_size};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -17,6 +18,24 @@ pub enum Source {
         text: Arc<str>,
         folder: PathBuf,
     },
+    /// An entry of a session, after what it takes from other entries. Includes start from the working directory.
+    Entry {
+        context: Vec<Passage>,
+        own: Passage,
+    },
+}
+
+/// Some of an entry's declarations, on the lines where the entry has them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Passage {
+    /// Such as `cell [2]`.
+    pub name: String,
+    /// The whole entry, for messages.
+    pub shown: Arc<str>,
+    /// The same, with spaces for all that is not wanted.
+    pub code: Arc<str>,
+    /// Whether it is from another entry, whose kernels are left out.
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,6 +54,12 @@ impl Source {
 
     pub fn from_text(text: impl Into<Arc<str>>, folder: impl Into<PathBuf>) -> Self {
         Self::Text { text: text.into(), folder: folder.into() }
+    }
+
+    /// An entry's passages in the order in which they are read. Other sources have none.
+    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
+        let entry = if let Self::Entry { context, own } = self { Some(context.iter().chain([own])) } else { None };
+        entry.into_iter().flatten()
     }
 }
 
@@ -67,4 +92,10 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
 
 pub fn with_plain_line_ends(text: &str) -> Arc<str> {
     text.replace("\r\n", "\n").replace('\r', "\n").into()
+}
+
+/// Puts spaces in place of these bytes, except for line ends.
+pub fn blank(text: &mut String, bytes: Range<usize>) {
+    let spaces: String = text[bytes.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
+    text.replace_range(bytes, &spaces);
 }

@@ -50,3 +50,20 @@ pub fn is_free_name(token: &Token) -> bool {
     let is_keyword = can_begin_declaration(token) || is_qualifier(token) || is_control(token);
     token.is_name() && !is_keyword && !matches!(&**token, "decltype" | "sizeof" | "public" | "private" | "protected")
 }
+
+/// The variables and parameters that the tokens plainly declare: the `n` of `int n,`, but not that of `a * n,`.
+pub fn declared_names(tokens: &[Token]) -> impl Iterator<Item = &str> {
+    let is_type = |token: &Token| {
+        let is_operator = matches!(&**token, "new" | "delete" | "case" | "goto" | "throw" | "and" | "or" | "not");
+        is_basic_type(token) || matches!(&**token, "class" | "typename") || (is_free_name(token) && !is_operator)
+    };
+    let is_declared = move |&at: &usize| {
+        let mut before = tokens[..at].iter().rev();
+        let follows_type = match before.next() {
+            Some(mark) if mark.is("*") || mark.is("&") => before.next().is_some_and(|token| is_basic_type(token)),
+            previous => previous.is_some_and(is_type),
+        };
+        follows_type && is_free_name(&tokens[at]) && matches!(&*tokens[at + 1], "," | ")" | "=" | ";" | "[" | ">")
+    };
+    (0..tokens.len().saturating_sub(1)).filter(is_declared).map(|at| &*tokens[at])
+}

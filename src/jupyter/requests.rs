@@ -67,7 +67,8 @@ impl<'a> Kernel<'a> {
     }
 
     fn execute(&mut self, cell: &ExecuteRequest, request: &JupyterMessage) -> ExecuteReply {
-        if cell.store_history && !cell.silent {
+        let is_counted = cell.store_history && !cell.silent;
+        if is_counted {
             self.count.increment();
         }
         let (outbox, execution_count) = (self.outbox.clone(), self.count);
@@ -78,7 +79,10 @@ impl<'a> Kernel<'a> {
         };
         publish(ExecuteInput { code: cell.code.clone(), execution_count }.into());
         outbox.send_output_to((!cell.silent).then_some(request));
-        let ending = if cell.code.trim().is_empty() { Ending::Done(None) } else { self.session.enter(&cell.code) };
+        let ending = match is_counted {
+            true => self.session.enter_cell(&cell.code, execution_count.value(), cell_id(request)),
+            false => self.session.enter(&cell.code),
+        };
         let failure = match ending {
             Ending::Done(shown) => {
                 if let Some(shown) = shown {
@@ -141,6 +145,11 @@ impl<'a> Kernel<'a> {
         let found = text.is_some();
         InspectReply { found, data: Media::new(text.map(MediaType::Plain).into_iter().collect()), ..Default::default() }
     }
+}
+
+/// JupyterLab, Notebook and VS Code name the cell that a request comes from.
+fn cell_id(request: &JupyterMessage) -> Option<&str> {
+    request.metadata["cellId"].as_str().filter(|id| !id.is_empty())
 }
 
 fn reply_error(Failure { kind, report }: Failure) -> ReplyError {

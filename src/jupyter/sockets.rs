@@ -87,7 +87,9 @@ async fn read(connection: &mut Connection<impl SocketRecv>) -> Result<JupyterMes
         "history_request" => HistoryRequest::default().into(),
         kind => JupyterMessageContent::from_type_and_content(kind, fields.into())?,
     };
-    Ok(JupyterMessage { header, ..JupyterMessage::new(content, None) }.with_zmq_identities(raw.zmq_identities))
+    let metadata = serde_json::from_slice(&raw.jparts[2])?;
+    Ok(JupyterMessage { header, metadata, ..JupyterMessage::new(content, None) }
+        .with_zmq_identities(raw.zmq_identities))
 }
 
 async fn receive_requests(mut shell: zmq::RouterRecvConnection, session: mpsc::Sender<JupyterMessage>) {

@@ -84,7 +84,7 @@ impl Library {
 }
 
 impl Kernel {
-    pub fn library(&self) -> &Library {
+    pub fn library(&self) -> &Arc<Library> {
         &self.0.library
     }
 

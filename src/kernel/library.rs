@@ -5,6 +5,7 @@ use super::loader::Context;
 use crate::base::text::{listing, near_names};
 use crate::base::{Error, ErrorKind, Result};
 use crate::compile::{Options, Program, Source, SymbolInfo, Unit};
+use crate::cpp::lexer::tokenize;
 use crate::runtime::{Buffer, Module, Runtime};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
@@ -14,12 +15,14 @@ use std::sync::{Arc, Weak};
 pub struct Library {
     this: Weak<Self>,
     context: Arc<Context>,
-    source: Source,
     options: Options,
     state: Mutex<State>,
 }
 
 struct State {
+    source: Source,
+    /// Whether `source` has changed since `unit` was read from it.
+    is_outdated: bool,
     unit: Unit,
     /// The entry in which `unit` was last compared with its files.
     entry: u64,
@@ -48,12 +51,25 @@ pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
 impl Library {
     pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Arc<Self>> {
         let (unit, entry) = (context.prepare(&source, &options)?, context.entry.load(Relaxed));
-        let state = State { unit, entry, builds: vec![], warned: vec![], deferred: vec![], assigned: BTreeMap::new() };
-        Ok(Arc::new_cyclic(|this| Self { this: this.clone(), context, source, options, state: Mutex::new(state) }))
+        let (is_outdated, builds, warned, deferred, assigned) = Default::default();
+        let state = State { source, is_outdated, unit, entry, builds, warned, deferred, assigned };
+        Ok(Arc::new_cyclic(|this| Self { this: this.clone(), context, options, state: Mutex::new(state) }))
     }
 
     pub(super) fn is_from(&self, source: &Source, options: &Options) -> bool {
-        self.source == *source && self.options == *options
+        self.options == *options && self.state.lock().source == *source
+    }
+
+    /// Has the kernels compiled from `source` at their next use, if its code differs. Returns whether it does.
+    pub fn follow(&self, source: Source) -> bool {
+        let mut state = self.state.lock();
+        let code = |source: &Source| source.passages().flat_map(|it| tokenize(&it.code)).collect::<Vec<_>>();
+        let differs = state.source != source
+            && !code(&state.source).iter().map(|it| &**it).eq(code(&source).iter().map(|it| &**it));
+        if differs {
+            (state.source, state.is_outdated) = (source, true);
+        }
+        differs
     }
 
     /// Whether loading it anew would give just the same. Symbols are state, so each load gets its own.
@@ -64,8 +80,9 @@ impl Library {
 
     fn current(&self) -> Result<MutexGuard<'_, State>> {
         let (mut state, entry) = (self.state.lock(), self.context.entry.load(Relaxed));
-        if state.entry != entry && state.unit.is_stale() {
-            state.unit = self.context.prepare(&self.source, &self.options)?;
+        if state.is_outdated || (state.entry != entry && state.unit.is_stale()) {
+            state.unit = self.context.prepare(&state.source, &self.options)?;
+            state.is_outdated = false;
             state.builds.clear();
             state.warned.clear();
         }

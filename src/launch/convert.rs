@@ -84,7 +84,12 @@ impl Path<'_> {
 pub fn arguments<'a>(kernel: &Compiled, values: &'a [Value]) -> Result<Converted<'a>> {
     let signature = &kernel.signature;
     let mut converted = Converted::of_size(signature.params_bytes as usize);
-    let result = if values.len() == signature.params.len() {
+    let required = signature.params.len() - signature.defaults.len();
+    let result = if (required..=signature.params.len()).contains(&values.len()) {
+        let defaulted = signature.params.iter().zip(&kernel.param_names).skip(required).zip(&signature.defaults);
+        for ((param, name), bytes) in defaulted.skip(values.len() - required) {
+            converted.put_default(param, bytes, Path::Root(name))?;
+        }
         signature
             .params
             .iter()
@@ -93,7 +98,8 @@ pub fn arguments<'a>(kernel: &Compiled, values: &'a [Value]) -> Result<Converted
             .try_for_each(|((param, name), value)| converted.put(&param.ty, value, param.offset, Path::Root(name)))
     } else {
         let wanted = count(signature.params.len() as u64, "argument");
-        let missing = kernel.param_names.get(values.len()..).map(|names| format!("add {}", listing(names)));
+        let wanted = if signature.defaults.is_empty() { wanted } else { format!("{required} to {wanted}") };
+        let missing = kernel.param_names.get(values.len()..required).map(|names| format!("add {}", listing(names)));
         Err(Error::new(ErrorKind::Argument, format!("{} takes {wanted}, but got {}", signature.name, values.len()))
             .notes(missing))
     };
@@ -103,6 +109,15 @@ pub fn arguments<'a>(kernel: &Compiled, values: &'a [Value]) -> Result<Converted
 impl<'a> Converted<'a> {
     pub fn of_size(bytes: usize) -> Self {
         Self { bytes: SmallVec::from_elem(0, bytes), ..Self::default() }
+    }
+
+    /// A pointer's default is always null.
+    fn put_default(&mut self, param: &Field, bytes: &[u8], path: Path) -> Result<()> {
+        if matches!(param.ty, CType::Pointer { .. }) {
+            return self.put(&param.ty, const { &Value::Null }, param.offset, path);
+        }
+        self.bytes[param.offset as usize..][..bytes.len()].copy_from_slice(bytes);
+        Ok(())
     }
 
     pub fn put(&mut self, ty: &CType, value: &'a Value, at: u32, path: Path) -> Result<()> {

@@ -77,11 +77,7 @@ functions!(
     /// ```
     fn kernels(call: &Call, source: String, options: Options) -> Result<Map> {
         let runtime = call.workspace.backend()?.runtime().clone();
-        let all = load(call, &runtime, source, options)?.kernels(&runtime)?;
-        for (kernel, why) in all.iter().filter_map(|(kernel, broken)| Some((kernel.name(), broken.as_ref()?))) {
-            runtime.environment().console.notice(format!("warning: {kernel} does not compile: {why}"));
-        }
-        let named = by_name(all.into_iter().map(|(kernel, _)| kernel).collect(), &runtime);
+        let named = all_with_warnings(&load(call, &runtime, source, options)?, &runtime)?;
         Ok(named.into_iter().map(|(name, kernel)| (name.into(), kernel)).collect())
     }
 
@@ -258,8 +254,19 @@ fn find(script_folder: &Path, path: String) -> PathBuf {
     if !beside_script.exists() && Path::new(&path).exists() { path.into() } else { beside_script }
 }
 
+/// The kernels by name, after a warning for each that does not compile.
+fn all_with_warnings(library: &Arc<Library>, runtime: &Arc<Runtime>) -> Result<NamedKernels> {
+    let all = library.kernels(runtime)?;
+    for (kernel, why) in all.iter().filter_map(|(kernel, broken)| Some((kernel.name(), broken.as_ref()?))) {
+        runtime.environment().console.notice(format!("warning: {kernel} does not compile: {why}"));
+    }
+    Ok(by_name(all.into_iter().map(|(kernel, _)| kernel).collect(), runtime))
+}
+
+type NamedKernels = Vec<(String, Dynamic)>;
+
 /// Namespaces are left out of a name that is clear without them.
-fn by_name(kernels: Vec<Kernel>, runtime: &Arc<Runtime>) -> Vec<(String, Dynamic)> {
+fn by_name(kernels: Vec<Kernel>, runtime: &Arc<Runtime>) -> NamedKernels {
     let short = |kernel: &Kernel| kernel.name().rsplit("::").next().unwrap_or_default().to_owned();
     let named = kernels.iter().map(|kernel| {
         let is_clear = kernels.iter().filter(|other| short(other) == short(kernel)).count() == 1;
@@ -269,11 +276,18 @@ fn by_name(kernels: Vec<Kernel>, runtime: &Arc<Runtime>) -> Vec<(String, Dynamic
 }
 
 impl Workspace {
-    /// The kernels of pasted CUDA C++, by name.
-    pub fn define_kernels(&self, text: &str, folder: &Path) -> Result<Vec<(String, Dynamic)>> {
+    /// The kernels of a file, as `kernels` gives them.
+    pub fn load_kernels(&self, path: &Path) -> Result<NamedKernels> {
         let runtime = self.backend()?.runtime().clone();
-        let library = self.loader.load(Source::from_text(text, folder), compile::Options::default(), &runtime)?;
+        all_with_warnings(&self.loader.load(Source::from_file(path), compile::Options::default(), &runtime)?, &runtime)
+    }
+
+    /// The library of an entry's CUDA C++, and its kernels by name.
+    pub fn define_kernels(&self, source: Source, options: compile::Options) -> Result<(Arc<Library>, NamedKernels)> {
+        let runtime = self.backend()?.runtime().clone();
+        let library = self.loader.load(source, options, &runtime)?;
         let kernels = library.kernels(&runtime)?.into_iter().map(|(kernel, broken)| broken.map_or(Ok(kernel), Err));
-        Ok(by_name(kernels.collect::<Result<_>>()?, &runtime))
+        let kernels = by_name(kernels.collect::<Result<_>>()?, &runtime);
+        Ok((library, kernels))
     }
 }

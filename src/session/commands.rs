@@ -1,13 +1,14 @@
 //! `:help`, `:vars` and the other commands of the prompt and of notebooks.
 
+use super::history::Repeat;
 use super::sources::{normalize, read_script};
-use super::{Ending, Session, Shown, history, pasted};
-use crate::array::files::disk::DataFile;
-use crate::base::text::{count, near_names};
+use super::{Ending, Session, Shown, history, is_cuda};
+use crate::base::text::near_names;
 use crate::base::{Error, ErrorKind, Result, Table};
+use crate::cpp::entries::Author;
 use crate::script::argument::describe;
 use crate::script::catalog::suggestion;
-use rhai::{Dynamic, Map};
+use rhai::Dynamic;
 use std::path::Path;
 
 /// Each command with its argument, and what it does.
@@ -15,7 +16,7 @@ pub const COMMANDS: [(&str, &str, &str); 6] = [
     (":help", "[NAME]", "Lists the functions, or describes one"),
     (":vars", "", "Lists the variables and functions defined so far"),
     (":load", "FILE", "Runs a script here, or defines the kernels of a CUDA file"),
-    (":save", "FILE", "Writes the entries that succeeded as a script"),
+    (":save", "FILE", "Writes what has run as a script, which gives the same values"),
     (":reset", "", "Forgets all variables, functions, imports and pasted CUDA"),
     (":quit", "", "Leaves, as Ctrl-D does"),
 ];
@@ -78,23 +79,16 @@ impl Session {
             Err(error) => return Err(error).into(),
         };
         let name = path.to_string_lossy();
-        if !pasted::is_cuda(&text) {
-            return self.run_entry(&name, &text);
+        if history::read(&text).is_some() || !is_cuda(&text) {
+            return self.run_file(&name, &text);
         }
         // Loaded by their path, the kernels follow edits to the file.
-        let call = format!("kernels({name:?})");
-        let entry = self.entry_name();
-        self.supervise(&entry, |session| {
-            let kernels: Map = session.interpreter.run(&entry, &call)?.try_cast().unwrap_or_default();
-            let kernels = kernels.into_iter().map(|(name, kernel)| (name.into(), kernel)).collect();
-            Ok(session.define_kernels(&call, kernels)?)
+        self.supervise(&name, |session| {
+            let kernels = session.workspace().load_kernels(path)?;
+            let signatures = session.declare_kernels(kernels)?;
+            session.history.add(&format!(":load {name}"), &Author::Prompt, Repeat::Succeeds);
+            Ok(Some(Shown::text(signatures)))
         })
-    }
-
-    fn save(&self, path: &Path) -> Result<String> {
-        let script = history::script_of(&self.history);
-        DataFile::to_write(self.workspace().environment(), path)?.write(script.as_bytes())?;
-        Ok(format!("saved {} to {}", count(script.lines().count() as u64, "line"), path.display()))
     }
 }
 

@@ -1,71 +1,152 @@
 //! Entries of CUDA C++, whose kernels become variables.
 
-use super::pasted::{self, Pasted};
-use super::{Ending, Session, Shown};
-use crate::base::Result;
+use super::history::Repeat;
+use super::magics::CudaMagic;
+use super::mixed::Mixed;
+use super::{Ending, Session, Shown, Typed, lexer};
 use crate::base::text::listing;
+use crate::base::{Error, Result};
+use crate::cpp::Options;
+use crate::cpp::entries::{Author, Entries, Entry};
+use crate::cpp::source::Passage;
+use crate::kernel::Library;
 use rhai::Dynamic;
-use std::path::Path;
+use std::sync::{Arc, Weak};
+
+/// What the session's CUDA C++ has defined.
+#[derive(Default)]
+pub struct Definitions {
+    pub entries: Entries,
+    compiled: Vec<Compiled>,
+}
+
+/// The kernels of one entry. They follow other entries for as long as a script holds one.
+struct Compiled {
+    entry: Arc<Entry>,
+    library: Weak<Library>,
+    kernels: Vec<String>,
+}
 
 impl Session {
-    pub(super) fn run_cuda_entry(&mut self, name: &str, text: &str) -> Ending {
-        let (cuda, rhai) = self.split_mixed(text);
-        match self.supervise(name, |session| Ok(session.paste(&cuda)?)) {
-            Ending::Done(_) if !rhai.trim().is_empty() => self.run_entry(name, &rhai),
+    /// Defines the entry's CUDA C++, and then runs its Rhai.
+    pub(super) fn run_cuda_entry(&mut self, typed: Typed, magic: Option<CudaMagic>) -> Ending {
+        let Mixed { cuda, rhai, .. } = self.split_mixed(typed.code);
+        let options =
+            Options { flags: magic.iter().flat_map(|magic| magic.flags.clone()).collect(), ..Options::default() };
+        let text = Passage {
+            name: typed.name.into(),
+            shown: typed.shown.into(),
+            code: cuda.as_str().into(),
+            is_foreign: false,
+        };
+        let ending = self.supervise(typed.name, |session| {
+            let shown = session.define(text, typed.author, options)?;
+            let first_line = magic.map(|magic| format!("{}\n", magic.line)).unwrap_or_default();
+            session.history.add(&format!("{first_line}{}", cuda.trim()), typed.author, Repeat::Succeeds);
+            Ok(shown)
+        });
+        match ending {
+            Ending::Done(_) if !lexer::code(&rhai).is_empty() => self.run_rhai(typed.name, &rhai),
             ending => ending,
         }
     }
 
-    /// The CUDA C++ of an entry, and any Rhai before and after it, each on its own lines.
-    pub(super) fn split_mixed(&self, text: &str) -> (String, String) {
-        if text.trim_start().starts_with(pasted::MAGIC) {
-            return (text.replacen(pasted::MAGIC, "", 1), String::new());
+    /// After an error, the definitions are as they were.
+    fn define(&mut self, text: Passage, author: &Author, options: Options) -> Result<Option<Shown>> {
+        let mut entries = self.cuda.entries.clone();
+        let entry = entries.add(text, author.clone(), options, self.workspace().environment())?;
+        let define = || self.workspace().define_kernels(entries.source_of(&entry), entry.options.clone());
+        let kernels = entry.has_kernels.then(define).transpose().map_err(|error| with_former_owner(error, &entries))?;
+        self.cuda.entries = entries;
+        let kept: Vec<_> = kernels.iter().flat_map(|(_, kernels)| kernels).map(|(name, _)| name.clone()).collect();
+        self.drop_kernels_of(author, &kept);
+        let followers = self.update_followers();
+        let mut lines = Vec::new();
+        if let Some((library, kernels)) = kernels {
+            self.warn_of_copied_variables(&entry);
+            lines.push(self.declare_kernels(kernels)?);
+            self.cuda.compiled.push(Compiled { entry, library: Arc::downgrade(&library), kernels: kept });
+        } else if !entry.names().is_empty() {
+            lines.push(format!("kept {} for the kernels that follow", listing(&entry.names())));
         }
-        let is_rhai = |rest: &str| {
-            !pasted::is_cuda(rest)
-                && self.interpreter.engine.compile(rest).is_ok_and(|ast| !ast.statements().is_empty())
-        };
-        let start = Some(pasted::start(text)).filter(|start| self.interpreter.engine.compile(&text[..*start]).is_ok());
-        let (before, rest) = text.split_at(start.unwrap_or(0));
-        let after_kernels = rest.rfind("__global__").unwrap_or(0);
-        let end = pasted::boundaries(rest).into_iter().find(|end| *end > after_kernels && is_rhai(&rest[*end..]));
-        let (cuda, after) = rest.split_at(end.unwrap_or(rest.len()));
-        let line_ends = |text: &str| "\n".repeat(text.matches('\n').count());
-        (format!("{}{cuda}", line_ends(before)), format!("{before}{}{after}", line_ends(cuda)))
+        lines.extend(followers);
+        Ok((!lines.is_empty()).then(|| Shown::text(lines.join("\n"))))
     }
 
-    fn paste(&mut self, cuda: &str) -> Result<Option<Shown>> {
-        let pasted = Pasted::new(cuda);
-        let shown = if pasted.has_kernels {
-            let source = self.preamble.complete(cuda, &pasted);
-            let kernels = self.workspace().define_kernels(&source, Path::new(""))?;
-            let hashes = "#".repeat(source.split('"').skip(1).map(hash_run).max().unwrap_or(0) + 1);
-            self.define_kernels(&format!("kernels({hashes}\"{source}\"{hashes})"), kernels)?
-        } else {
-            let names = Some(pasted.names()).filter(|names| !names.is_empty());
-            names.map(|names| Shown::text(format!("kept {} for the kernels that follow", listing(&names))))
-        };
-        self.preamble.remember(pasted);
-        Ok(shown)
+    /// For a cell that held CUDA C++ and is now run without.
+    pub(super) fn forget_cell(&mut self, author: &Author) {
+        if self.cuda.entries.forget(author) {
+            self.drop_kernels_of(author, &[]);
+            self.update_followers().into_iter().for_each(|news| self.workspace().environment().console.notice(news));
+            self.history.add("", author, Repeat::Succeeds);
+        }
     }
 
-    /// Makes a variable of each kernel. `call` is the Rhai that gives the same kernels as a map.
-    pub(super) fn define_kernels(&mut self, call: &str, kernels: Vec<(String, Dynamic)>) -> Result<Option<Shown>> {
-        let (mut signatures, mut script) = (Vec::new(), format!("let pasted_kernels = {call};"));
-        for (name, kernel) in kernels {
-            let variable = name.rsplit("::").next().unwrap_or(&name);
-            signatures.push(self.printer().text(&kernel)?);
-            if rhai::is_valid_identifier(variable) {
-                script.push_str(&format!("\nlet {variable} = pasted_kernels[{name:?}];"));
-                self.interpreter.define(variable, kernel);
+    /// Removes the variables of the kernels that a cell no longer has, unless a later cell has taken the name.
+    fn drop_kernels_of(&mut self, author: &Author, kept: &[String]) {
+        let compiled = &self.cuda.compiled;
+        let Some(last) =
+            compiled.iter().rposition(|it| it.entry.author == *author && matches!(author, Author::Cell(Some(_))))
+        else {
+            return;
+        };
+        let is_taken =
+            |name: &String| kept.contains(name) || compiled[last + 1..].iter().any(|it| it.kernels.contains(name));
+        for name in compiled[last].kernels.iter().filter(|name| !is_taken(name)) {
+            self.interpreter.remove_kernel(variable_for(name));
+        }
+    }
+
+    /// Gives each entry's kernels the present versions of what they use. Says which of them that changes.
+    fn update_followers(&mut self) -> Option<String> {
+        let Definitions { entries, compiled } = &mut self.cuda;
+        compiled.retain(|it| it.library.strong_count() > 0);
+        let has_changed =
+            |it: &&Compiled| it.library.upgrade().is_some_and(|library| library.follow(entries.source_of(&it.entry)));
+        let changed = compiled.iter().filter(has_changed).filter(|it| entries.is_current(&it.entry));
+        let names: Vec<_> = changed.flat_map(|it| &it.kernels).collect();
+        (!names.is_empty()).then(|| format!("{} will be compiled again with this change", listing(&names)))
+    }
+
+    /// Each entry's kernels are one module on the device, with its own variables.
+    fn warn_of_copied_variables(&self, entry: &Entry) {
+        let Definitions { entries, compiled } = &self.cuda;
+        for variable in entries.variables_of(entry).into_iter().filter(|_| !entry.has_main) {
+            let mut others = compiled.iter().filter(|it| entries.is_current(&it.entry));
+            if let Some(other) = others.find(|it| entries.variables_of(&it.entry).contains(&variable)) {
+                self.workspace().environment().console.notice(format!(
+                    "warning: these kernels have their own {}, and not that of {} from {}: enter them together to share it",
+                    variable.0,
+                    listing(&other.kernels),
+                    other.entry.name()
+                ));
             }
         }
-        self.history.push(script);
-        Ok(Some(Shown::text(signatures.join("\n"))))
+    }
+
+    /// Makes a variable of each kernel, and returns their signatures.
+    pub(super) fn declare_kernels(&mut self, kernels: Vec<(String, Dynamic)>) -> Result<String> {
+        let mut signatures = Vec::new();
+        for (name, kernel) in kernels {
+            signatures.push(self.printer().text(&kernel)?);
+            if rhai::is_valid_identifier(variable_for(&name)) {
+                self.interpreter.define_kernel(variable_for(&name), kernel);
+            }
+        }
+        Ok(signatures.join("\n"))
     }
 }
 
-/// How many `#` the text starts with.
-fn hash_run(text: &str) -> usize {
-    text.len() - text.trim_start_matches('#').len()
+fn variable_for(kernel: &str) -> &str {
+    kernel.rsplit("::").next().unwrap_or(kernel)
+}
+
+/// Says where a name that the compiler misses has gone.
+fn with_former_owner(error: Error, entries: &Entries) -> Error {
+    let missing = error.headline.strip_prefix("identifier \"").and_then(|rest| rest.strip_suffix("\" is undefined"));
+    let note = missing.and_then(|name| {
+        let owner = entries.former_owner(name)?.name();
+        Some(format!("{name} was part of {owner}, and running that again replaces all of it: put {name} here, or in an entry of its own"))
+    });
+    error.notes(note)
 }

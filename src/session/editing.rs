@@ -2,7 +2,7 @@
 
 use super::commands::COMMANDS;
 use super::lexer::{self, Kind, Token};
-use super::{Session, pasted};
+use super::{Session, magics};
 use rhai::{Dynamic, ParseErrorType};
 use std::path::Path;
 
@@ -37,11 +37,15 @@ impl Session {
         if ends_in_long_text {
             return Completeness::Incomplete;
         }
-        if pasted::is_cuda(entry) {
-            let (cuda, _) = self.split_mixed(entry);
-            let is_whole = pasted::is_complete(&cuda) && !cuda.trim().is_empty();
-            return if is_whole { Completeness::Complete } else { Completeness::Incomplete };
+        let marked = magics::take_cuda_magic(entry).map(|(_, code)| code);
+        if marked.is_none() && !self.holds_cuda(entry) {
+            return self.rhai_completeness(entry);
         }
+        let mixed = self.split_mixed(marked.as_deref().unwrap_or(entry));
+        if mixed.is_unfinished { Completeness::Incomplete } else { self.rhai_completeness(&mixed.rhai) }
+    }
+
+    fn rhai_completeness(&self, entry: &str) -> Completeness {
         let Err(error) = self.interpreter.engine.compile(super::sources::normalize(entry)) else {
             return Completeness::Complete;
         };

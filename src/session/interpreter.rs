@@ -3,14 +3,14 @@
 use super::exit::Exit;
 use super::limits;
 use super::memory::MemoryWatch;
-use super::sources::{Importer, Sources};
+use super::sources::{Importer, Sources, allow_for_reimports};
 use crate::package::CudaPackage;
 use crate::script::ScriptResult;
 use crate::script::error::CLOSURE_PREFIX;
 use rhai::packages::Package;
 use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
-use rhai::{Locked, Module, Scope, Shared, Stmt};
-use std::collections::HashMap;
+use rhai::{ImmutableString, Locked, Module, Position, Scope, Shared, Stmt};
+use std::collections::{HashMap, HashSet};
 
 pub struct Interpreter {
     pub engine: Engine,
@@ -18,11 +18,28 @@ pub struct Interpreter {
     pub sources: Sources,
     pub exit: Exit,
     pub memory: MemoryWatch,
-    /// Holds the functions, the imports, and the constants that functions reach as `global::NAME`.
+    pub reached: Reached,
+    /// The names that entries have imported modules as.
+    modules: HashSet<ImmutableString>,
+    /// Holds the functions, and the constants that functions reach as `global::NAME`.
     global: GlobalRuntimeState,
     runs: u64,
     /// For each variable, the run that last declared it.
     declared: HashMap<String, u64>,
+}
+
+/// How far the last run got.
+#[derive(Clone, Copy)]
+pub enum Reached {
+    /// It did not parse.
+    Nothing,
+    /// This statement failed. It `misses_name` if it names a variable or function that does not exist.
+    Statement {
+        index: usize,
+        position: Position,
+        misses_name: bool,
+    },
+    End,
 }
 
 impl Interpreter {
@@ -31,28 +48,55 @@ impl Interpreter {
         package.register_into_engine(&mut engine).configure(&mut engine);
         let (exit, memory) = limits::impose(&mut engine, package.interrupt());
         engine.set_optimization_level(OptimizationLevel::None).set_module_resolver(Importer::new(sources.clone()));
-        let global = fresh_state(&engine);
-        Self { engine, scope: Scope::new(), sources, exit, memory, global, runs: 0, declared: HashMap::new() }
+        let (global, reached, modules) = (fresh_state(&engine), Reached::Nothing, HashSet::new());
+        Self {
+            engine,
+            scope: Scope::new(),
+            sources,
+            exit,
+            memory,
+            reached,
+            modules,
+            global,
+            runs: 0,
+            declared: HashMap::new(),
+        }
     }
 
     /// Forgets all variables, functions and imports.
     pub fn reset(&mut self) {
         self.scope.clear();
         self.declared.clear();
+        for name in self.modules.drain() {
+            self.engine.register_static_module(name, Module::new().into());
+        }
         self.global = fresh_state(&self.engine);
     }
 
     /// Runs `code`, which errors and launches will call `name`. What it defined before an error stays.
     pub fn run(&mut self, name: &str, code: &str) -> ScriptResult<Dynamic> {
-        self.sources.add(name, code);
+        self.reached = Reached::Nothing;
         let mut ast = crate::language::compile(&self.engine, code)?;
         ast.set_source(name);
         self.global.source = Some(name.into());
+        allow_for_reimports(code, &mut self.global);
         self.runs += 1;
         if ast.has_functions() {
             self.add_functions(ast.shared_lib().clone());
         }
-        self.execute_all(ast.statements())
+        self.reached = Reached::End;
+        let result = self.execute_all(ast.statements());
+        self.keep_imports();
+        result
+    }
+
+    /// A closure holds on to the imports that it finds, but looks the engine's modules up anew at each call.
+    fn keep_imports(&mut self) {
+        for (name, module) in self.global.scan_imports_raw() {
+            self.engine.register_static_module(name, module.clone());
+            self.modules.insert(name.clone());
+        }
+        self.global.truncate_imports(0);
     }
 
     fn add_functions(&mut self, library: Shared<Module>) {
@@ -70,13 +114,18 @@ impl Interpreter {
 
     fn execute_all(&mut self, statements: &[Stmt]) -> ScriptResult<Dynamic> {
         let (mut caches, mut value) = (Caches::new(), Dynamic::UNIT);
-        for statement in statements {
+        for (index, statement) in statements.iter().enumerate() {
             drop(value);
             value = match self.execute(statement, &mut caches).map_err(|error| *error) {
                 Err(EvalAltResult::Return(returned, _)) => return Ok(returned),
                 Err(mut error) => {
                     // Rhai gives some errors no place, such as that of a data race.
                     error.set_position(error.position().or_else(statement.position()));
+                    let misses_name = matches!(
+                        error,
+                        EvalAltResult::ErrorVariableNotFound(..) | EvalAltResult::ErrorFunctionNotFound(..)
+                    );
+                    self.reached = Reached::Statement { index, position: statement.position(), misses_name };
                     return Err(error.into());
                 }
                 Ok(value) => value,
@@ -101,6 +150,26 @@ impl Interpreter {
         self.runs += 1;
         self.scope.push_dynamic(name, value);
         self.note_declared(name);
+    }
+
+    /// Closures that captured an earlier kernel of that name get this one too.
+    pub fn define_kernel(&mut self, name: &str, kernel: Dynamic) {
+        let is_captured = self.scope.get(name).is_some_and(|old| old.is_shared() && self.is_kernel(old));
+        let variable = self.scope.get_mut(name).filter(|_| is_captured);
+        if variable.and_then(|old| old.write_lock::<Dynamic>().map(|mut old| *old = kernel.clone())).is_none() {
+            self.define(name, kernel);
+        }
+    }
+
+    /// Removes the variable, unless it has come to hold something else.
+    pub fn remove_kernel(&mut self, name: &str) {
+        if self.scope.get(name).is_some_and(|value| self.is_kernel(value)) {
+            while self.scope.remove::<Dynamic>(name).is_some() {}
+        }
+    }
+
+    pub fn is_kernel(&self, value: &Dynamic) -> bool {
+        self.engine.map_type_name(value.type_name()) == "Kernel"
     }
 
     /// Drops an earlier run's variable of that name, and so frees its arrays.

@@ -9,9 +9,11 @@ mod history;
 mod interpreter;
 pub mod lexer;
 mod limits;
+mod magics;
 mod memory;
-mod pasted;
+mod mixed;
 mod report;
+mod saving;
 mod shown;
 mod sizes;
 mod sources;
@@ -19,23 +21,25 @@ pub mod terminal;
 
 pub use editing::{Completeness, KEYWORDS};
 pub use limits::STACK_BYTES;
-pub use pasted::is_cuda;
+pub use mixed::is_cuda;
 pub use report::Failure;
 pub use shown::{Shown, Style};
 pub use sources::{MAX_SCRIPT_BYTES, read_script};
 
-use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::base::{Error, ErrorKind, Result};
+use crate::cpp::entries::Author;
 use crate::package::CudaPackage;
 use crate::script::file_log::FileLog;
 use crate::script::{Image, ScriptResult, Workspace, error};
+use cuda_entries::Definitions;
+use history::History;
 use interpreter::Interpreter;
-use pasted::Preamble;
 use report::Reporter;
 use rhai::Dynamic;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How an entry or a script ended. What it printed has gone to the console by then.
 #[derive(Debug)]
@@ -58,9 +62,19 @@ pub struct Session {
     style: Style,
     timeout: Option<Duration>,
     entries: usize,
-    preamble: Preamble,
-    /// The entries that succeeded, as Rhai, for `:save`.
-    history: Vec<String>,
+    cuda: Definitions,
+    history: History,
+}
+
+/// An entry that is about to run.
+#[derive(Clone, Copy)]
+struct Typed<'a> {
+    /// What messages call it.
+    name: &'a str,
+    /// The text that messages show, which has `code` on the same lines.
+    shown: &'a str,
+    code: &'a str,
+    author: &'a Author,
 }
 
 impl Session {
@@ -68,7 +82,15 @@ impl Session {
     pub fn new(workspace: Arc<Workspace>, style: Style, timeout: Option<Duration>) -> Self {
         let package = CudaPackage::on(workspace);
         let interpreter = Interpreter::new(&package);
-        Self { interpreter, package, style, timeout, entries: 0, preamble: Preamble::default(), history: Vec::new() }
+        Self {
+            interpreter,
+            package,
+            style,
+            timeout,
+            entries: 0,
+            cuda: Definitions::default(),
+            history: History::default(),
+        }
     }
 
     pub fn workspace(&self) -> &Workspace {
@@ -96,43 +118,67 @@ impl Session {
     /// Forgets all that entries have defined. The device stays warm.
     pub fn reset(&mut self) {
         self.interpreter.reset();
-        self.preamble = Preamble::default();
-        self.history.clear();
+        (self.cuda, self.history) = Default::default();
     }
 
     /// Runs the text of a script, whose path is `name`, with `ARGS` set.
     pub fn run_script(&mut self, name: &str, text: &str, arguments: &[String]) -> Ending {
         self.interpreter.define("ARGS", Dynamic::from_iter(arguments.iter().cloned()).into_read_only());
-        self.run_entry(name, &sources::normalize(text))
+        self.run_file(name, &sources::normalize(text))
+    }
+
+    fn run_file(&mut self, name: &str, text: &str) -> Ending {
+        if let Some(entries) = history::read(text) {
+            return self.replay(name, text, entries);
+        }
+        self.interpreter.sources.add(name, text);
+        self.run_rhai(name, text)
     }
 
     /// Runs what was typed: Rhai, CUDA C++ or a command.
     pub fn enter(&mut self, text: &str) -> Ending {
-        let text = sources::normalize(text);
         self.entries += 1;
-        if text.trim_start().starts_with(':') {
-            return self.command(text.trim());
+        self.enter_as(&format!("entry {}", self.entries), text, &Author::Prompt)
+    }
+
+    /// The same for a notebook's cell. Running a cell with the same `id` replaces all the CUDA C++ that it defined.
+    pub fn enter_cell(&mut self, text: &str, number: usize, id: Option<&str>) -> Ending {
+        self.enter_as(&format!("cell [{number}]"), text, &Author::Cell(id.map(String::from)))
+    }
+
+    fn enter_as(&mut self, name: &str, text: &str, author: &Author) -> Ending {
+        let text = sources::normalize(text);
+        self.run_typed(Typed { name, shown: &text, code: &text, author })
+    }
+
+    fn run_typed(&mut self, typed: Typed) -> Ending {
+        self.interpreter.sources.add(typed.name, typed.shown);
+        if let Some((magic, code)) = magics::take_cuda_magic(typed.code) {
+            return self.run_cuda_entry(Typed { code: &code, ..typed }, Some(magic));
         }
-        let name = self.entry_name();
-        if is_cuda(&text) { self.run_cuda_entry(&name, &text) } else { self.run_entry(&name, &text) }
+        let is_command = typed.code.trim_start().starts_with(':');
+        if !is_command && self.holds_cuda(typed.code) {
+            return self.run_cuda_entry(typed, None);
+        }
+        self.forget_cell(typed.author);
+        if is_command { self.command(typed.code.trim()) } else { self.run_rhai(typed.name, typed.code) }
     }
 
-    fn entry_name(&self) -> String {
-        format!("{}{}", ScriptLine::ENTRY_PREFIX, self.entries)
-    }
-
-    fn run_entry(&mut self, name: &str, code: &str) -> Ending {
-        self.supervise(name, |session| {
+    fn run_rhai(&mut self, name: &str, code: &str) -> Ending {
+        let is_for_a_person = matches!(self.style, Style::Prompt | Style::Notebook);
+        let start = Instant::now();
+        let ending = self.supervise(name, |session| {
             let value = session.interpreter.run(name, code)?;
             // Rhai may have swallowed either in the last statement.
             session.interpreter.exit.check().and_then(|()| session.interpreter.memory.check())?;
             session.package.finish()?;
-            let is_for_a_person = matches!(session.style, Style::Prompt | Style::Notebook);
             let is_hushed = is_for_a_person && lexer::code(code).last().is_some_and(|last| last.text == ";");
-            let shown = if is_hushed { None } else { session.show(&value)? };
-            session.history.push(code.into());
-            Ok(shown)
-        })
+            Ok(if is_hushed { None } else { session.show(&value)? })
+        });
+        if is_for_a_person {
+            self.remember(name, code, &ending, start.elapsed());
+        }
+        ending
     }
 
     /// Runs `work` under the time limit, and leaves the device idle and usable however it ends.

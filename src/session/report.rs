@@ -2,7 +2,7 @@
 
 use super::interpreter::Interpreter;
 use super::limits::{MAX_CALL_DEPTH, MAX_NESTING};
-use super::{habits, lexer};
+use super::{habits, is_cuda, lexer};
 use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, ScriptLine, Snippet};
 use crate::script::argument::kind_of;
@@ -24,6 +24,11 @@ pub struct Failure {
 impl Failure {
     pub fn is_interrupt(&self) -> bool {
         self.kind == ErrorKind::Interrupted.name()
+    }
+
+    /// Whether the work was told to stop, rather than went wrong.
+    pub fn is_stop(&self) -> bool {
+        self.is_interrupt() || self.kind == ErrorKind::Timeout.name()
     }
 }
 
@@ -54,10 +59,10 @@ impl<'a> Reporter<'a> {
         let cause = self.unwind(error);
         let (kind, message) = error::kind_and_message(cause.error);
         let place = place(cause.source, cause.position);
-        let is_file = !place.starts_with(ScriptLine::ENTRY_PREFIX);
+        let is_file = !ScriptLine::is_entry(cause.source);
         let snippet = self.interpreter.sources.snippet(cause.source, cause.position);
         let snippet = snippet.map(|snippet| Snippet { file: is_file.then(|| cause.source.into()), ..snippet });
-        let line = snippet.as_ref().map_or("", |snippet| &snippet.text);
+        let line = snippet.as_ref().map_or("", without_cuda);
 
         let mut report =
             if kind == error::RHAI_KIND { self.reword(&cause, message, line) } else { with_notes(&message) };
@@ -167,7 +172,7 @@ impl<'a> Reporter<'a> {
         let variable = self.interpreter.scope.get(name);
         let advice = match variable {
             Some(closure) if closure.is_fnptr() => Some(format!("call a closure with {name}.call(…)")),
-            Some(value) if self.interpreter.engine.map_type_name(value.type_name()) == "Kernel" => {
+            Some(value) if self.interpreter.is_kernel(value) => {
                 Some(format!("launch a kernel with {name}<<<grid, block>>>(…)"))
             }
             _ => as_property.or_else(|| habits::for_name(name).map(Into::into)),
@@ -208,6 +213,13 @@ impl<'a> Reporter<'a> {
         };
         plain(format!("{} has no property `{name}`", kind_of(owner))).notes(advice)
     }
+}
+
+/// The line from where its Rhai begins, if a kernel stands before the error.
+fn without_cuda(snippet: &Snippet) -> &str {
+    let before: String = snippet.text.chars().take(snippet.column.saturating_sub(1) as usize).collect();
+    let end = before.rfind('}').filter(|&end| is_cuda(&before[..end]));
+    &snippet.text[end.map_or(0, |end| end + 1)..]
 }
 
 fn unknown_operator(operator: &str, operands: &[String]) -> Error {

@@ -39,6 +39,14 @@ pub fn normalize(text: &str) -> String {
     plain + text[end..].replace(is_odd_space, " ").as_str()
 }
 
+/// Rhai's parser binds `m::f` to the first module that was imported as `m`. A search by name finds the last.
+pub fn allow_for_reimports(code: &str, global: &mut GlobalRuntimeState) {
+    if code.matches("import").nth(1).is_some() {
+        let (tokens, mut seen) = (lexer::code(code), BTreeSet::new());
+        global.always_search_scope |= tokens.windows(2).any(|pair| pair[0].text == "as" && !seen.insert(pair[1].text));
+    }
+}
+
 /// The text of every entry and script that has run, by name, so that errors can show their line.
 #[derive(Clone, Default)]
 pub struct Sources(Arc<Mutex<Known>>);
@@ -75,7 +83,7 @@ impl Sources {
     }
 }
 
-/// Imports files relative to the script that names them, each once in an entry.
+/// Imports files relative to the script that names them, each once in an entry unless it is edited.
 pub struct Importer {
     sources: Sources,
     cache: Mutex<Cache>,
@@ -84,8 +92,31 @@ pub struct Importer {
 #[derive(Default)]
 struct Cache {
     generation: u64,
-    /// By canonical path. `None` while it is being loaded.
-    modules: HashMap<PathBuf, Option<Shared<Module>>>,
+    /// By canonical path.
+    modules: HashMap<PathBuf, Imported>,
+}
+
+#[derive(Clone)]
+struct Imported {
+    /// `None` while it is being loaded.
+    module: Option<Shared<Module>>,
+    /// Its own file and all that it imports, with the texts that they had.
+    texts: HashMap<PathBuf, Arc<str>>,
+}
+
+impl Imported {
+    fn is_edited(&self) -> bool {
+        let is_same = |(path, text): (&PathBuf, &Arc<str>)| read_script(path).is_ok_and(|now| *now == **text);
+        self.module.is_some() && !self.texts.iter().all(is_same)
+    }
+}
+
+impl Cache {
+    /// The modules that are being loaded depend on these files too.
+    fn note_texts(&mut self, texts: &HashMap<PathBuf, Arc<str>>) {
+        let loading = self.modules.values_mut().filter(|it| it.module.is_none());
+        loading.for_each(|importer| importer.texts.extend(texts.clone()));
+    }
 }
 
 impl Importer {
@@ -95,8 +126,11 @@ impl Importer {
 
     fn load(&self, engine: &Engine, global: &mut GlobalRuntimeState, path: &Path) -> ScriptResult<Shared<Module>> {
         let name = path.to_string_lossy();
-        let text = normalize(&read_script(path)?);
+        let text = read_script(path)?;
+        self.cache.lock().note_texts(&[(path.into(), text.as_str().into())].into());
+        let text = normalize(&text);
         self.sources.add(&name, &text);
+        allow_for_reimports(&text, global);
         let module = crate::language::compile(engine, &text).map_err(Into::into).and_then(|mut ast| {
             Module::eval_ast_as_new_raw(engine, &mut Scope::new(), global, ast.set_source(name.as_ref()))
         });
@@ -110,12 +144,14 @@ impl Importer {
         if cache.generation != known.generation {
             *cache = Cache { generation: known.generation, modules: HashMap::new() };
         }
-        cache.modules.get(key).cloned()
+        let imported = cache.modules.get(key).filter(|it| !it.is_edited())?.clone();
+        cache.note_texts(&imported.texts);
+        Some(imported.module)
     }
 
     /// How many files are being loaded.
     fn depth(&self) -> usize {
-        self.cache.lock().modules.values().filter(|module| module.is_none()).count()
+        self.cache.lock().modules.values().filter(|it| it.module.is_none()).count()
     }
 
     fn import(&self, engine: &Engine, global: &mut GlobalRuntimeState, name: &str) -> ScriptResult<Shared<Module>> {
@@ -130,10 +166,10 @@ impl Importer {
             None if self.depth() >= MAX_IMPORT_DEPTH => {
                 fail!(File, "imports are nested more than {MAX_IMPORT_DEPTH} deep")
             }
-            None => self.cache.lock().modules.insert(key.clone(), None),
+            None => self.cache.lock().modules.insert(key.clone(), Imported { module: None, texts: HashMap::new() }),
         };
         let module = self.load(engine, global, &path).inspect_err(|_| _ = self.cache.lock().modules.remove(&key))?;
-        self.cache.lock().modules.insert(key, Some(module.clone()));
+        self.cache.lock().modules.entry(key).and_modify(|it| it.module = Some(module.clone()));
         Ok(module)
     }
 }

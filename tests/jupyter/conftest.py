@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from client import Kernel
 
 
 @pytest.fixture(scope="session")
@@ -19,3 +20,11 @@ def installed_kernel(binary, tmp_path_factory):
         subprocess.run([binary, "jupyter", "install"], check=True)
         subprocess.run([binary, "setup"], check=True)
         yield
+
+
+@pytest.fixture
+def kernel(tmp_path):
+    started = Kernel(tmp_path)
+    yield started
+    started.client.stop_channels()
+    started.manager.shutdown_kernel(now=True)

@@ -8,48 +8,10 @@ import time
 import psutil
 import pytest
 import zmq
-from jupyter_client.manager import start_new_kernel
+from client import PATIENCE
 from jupyter_client.session import Session
 
-PATIENCE = 60
 SPIN = "__global__ void spin(volatile int* flag) { while (!*flag) {} }"
-
-
-class Kernel:
-    def __init__(self):
-        self.manager, self.client = start_new_kernel(kernel_name="rhai-cuda")
-
-    def run(self, code, **options):
-        """The reply, and the content of each output by its type."""
-        messages = []
-        reply = self.client.execute_interactive(code, timeout=PATIENCE, output_hook=messages.append, **options)
-        outputs = {}
-        for message in messages:
-            outputs.setdefault(message["msg_type"], []).append(message["content"])
-        return reply["content"], outputs
-
-    def value(self, code, form="text/plain"):
-        reply, outputs = self.run(code)
-        assert reply["status"] == "ok", reply
-        return outputs["execute_result"][0]["data"][form]
-
-    def printed(self, code):
-        return [output["text"] for output in self.run(code)[1]["stream"] if output["name"] == "stdout"]
-
-    def wait_for_output(self, text):
-        while text not in self.client.get_iopub_msg(timeout=PATIENCE)["content"].get("text", ""):
-            pass
-
-    def reply(self):
-        return self.client.get_shell_msg(timeout=PATIENCE)["content"]
-
-
-@pytest.fixture
-def kernel():
-    started = Kernel()
-    yield started
-    started.client.stop_channels()
-    started.manager.shutdown_kernel(now=True)
 
 
 def wait_until_gone(processes):

@@ -57,6 +57,18 @@ fn functions_closures_constants_and_imports_last() {
 }
 
 #[test]
+fn an_edited_module_is_imported_afresh() {
+    let folder = Folder::new().file("outer.rhai", "import \"inner\" as inner; print(\"run\"); fn f() { inner::f() }");
+    folder.write("other.rhai", "fn f() { 9 }");
+    let version = |n| format!("write_text(\"inner.rhai\", \"fn f() {{ {n} }}\"); import \"outer\" as m;");
+    let script = format!("{} print(m::f()); import \"outer\" as m; {} print(m::f());", version(1), version(2));
+    folder.run(&script).prints(&["run", "1", "run", "2"]);
+    folder.run("import \"outer\" as m; { import \"other\" as m; print(m::f()); }").prints(&["run", "9"]);
+    let entries = format!("{}\nlet c = || m::f();\n{}\nc.call()\n:reset\nm::f()\n", version(3), version(4));
+    folder.repl(&entries).fails_with(&["m::f"]).stdout_is(&["run", "run", "4"]);
+}
+
+#[test]
 fn a_function_that_is_passed_by_name_is_its_newest_version() {
     repl("fn f(x) { 1 }\nfn f(x) { 2 }\nlet g = f; [g.call(0), [0].map(f)[0]]\n").prints(&["[2, 2]"]);
 }

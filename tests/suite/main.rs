@@ -14,6 +14,7 @@ mod prompt;
 pub mod support;
 
 mod arrays;
+mod cuda_entries;
 mod devices;
 mod experiments;
 mod faults;
@@ -21,6 +22,7 @@ mod launching;
 mod pointers;
 mod recovery;
 mod reference;
+mod saving;
 mod scripts;
 mod sources;
 mod textures;

@@ -42,7 +42,7 @@ impl DebugInfo {
             }
             params.push(field);
         }
-        Signature { name, entry: kernel.name.clone(), params, params_bytes: end }
+        Signature { name, entry: kernel.name.clone(), params, params_bytes: end, defaults: Vec::new() }
     }
 
     /// The module's variables whose plain name `is_users`.

@@ -134,6 +134,41 @@ pub fn stand_ins(words: &Words, is_free: impl Fn(&str) -> bool) -> Vec<String> {
     lines
 }
 
+/// The overloads of `<cmath>` that take integers or mixed types, as `pow(2, n)` does, and compute in `double`.
+pub fn mixed_mathematics(words: &Words, is_free: impl Fn(&str) -> bool) -> Vec<String> {
+    const BINARY: &str = "atan2 copysign fdim fmax fmin fmod hypot nextafter pow remainder";
+    const NUMBERS: &str = "bool,char,signed char,unsigned char,short,unsigned short,int,unsigned,long,unsigned long,\
+        long long,unsigned long long,float,double";
+    // libcu++ has such overloads of its own, and these bring them into scope.
+    if ["cuda::", "std::complex", "thrust::complex"].into_iter().any(|word| words.contains(word)) {
+        return Vec::new();
+    }
+    let overload = |name: &str| {
+        let (types, parameters, arguments) = match name {
+            "modf" | "nan" | "remquo" => return None,
+            "fma" => ("ABC", "A a, B b, C c", "double(a), double(b), double(c)"),
+            "ldexp" | "scalbn" => ("A", "A a, int b", "double(a), b"),
+            "frexp" => ("A", "A a, int* b", "double(a), b"),
+            _ if lists(BINARY, name) => ("AB", "A a, B b", "double(a), double(b)"),
+            _ => ("A", "A a", "double(a)"),
+        };
+        let types: Vec<_> = types.chars().map(|it| format!("class {it}, int = __is_number<{it}>::yes")).collect();
+        let result = format!("decltype({name}({arguments}))");
+        Some(format!(
+            "template <{}> inline auto {name}({parameters}) -> {result} {{ return {name}({arguments}); }}",
+            types.join(", ")
+        ))
+    };
+    let names = MATHEMATICS.split_whitespace().chain(["isfinite", "isinf", "isnan", "signbit"]);
+    let mut lines: Vec<_> = names.filter(|&name| words.contains(name) && is_free(name)).filter_map(overload).collect();
+    if !lines.is_empty() {
+        let number = |name| format!("template <> struct __is_number<{name}> {{ enum {{ yes }}; }};");
+        let numbers: String = NUMBERS.split(',').map(number).collect();
+        lines.insert(0, format!("template <class> struct __is_number {{}}; {numbers}"));
+    }
+    lines
+}
+
 /// The headers to include, and the lines that bring their names into `std` and `thrust`.
 pub fn borrow_from_libcudacxx(words: &Words) -> (Vec<String>, Vec<String>) {
     let (mut headers, mut lines) = (Words::new(), Vec::new());

@@ -209,3 +209,15 @@ impl Scanner<'_> {
         !is_declarator || words::is_attribute(self.text(name)) || matches!(self.text(at), "using" | "namespace")
     }
 }
+
+/// What a namespace adds to the names in it, and its brace. `extern "C" {` counts as one.
+pub fn namespace_at(tokens: &[Token], at: usize) -> Option<(String, usize)> {
+    if tokens[at].is("extern") && tokens.get(at + 1)?.kind == Kind::Quoted {
+        return (text_at(tokens, at + 2) == "{").then(|| (String::new(), at + 2));
+    }
+    let keyword = at + usize::from(tokens[at].is("inline"));
+    let rest = tokens.get(keyword + 1..).filter(|_| tokens[keyword].is("namespace"))?;
+    let path = &rest[..rest.iter().take(16).position(|token| !token.is_name() && !token.is("::"))?];
+    let name = path.iter().filter(|token| token.is_name()).flat_map(|name| [name, "::"]).collect();
+    rest[path.len()].is("{").then_some((name, keyword + 1 + path.len()))
+}

@@ -1,9 +1,9 @@
 //! Splits a program into items, each of which is kept or blanked as a whole.
 
-use super::declaration::{Declaration, Function, Scanner};
+use super::declaration::{Declaration, Function, Scanner, namespace_at};
 use crate::base::Result;
 use crate::cpp::brackets::Brackets;
-use crate::cpp::lexer::{Kind, Token, text_at};
+use crate::cpp::lexer::{Token, text_at};
 use crate::cpp::preprocess::{File, Preprocessed};
 use crate::cpp::template::Template;
 use crate::cpp::words::{self, is_free_name};
@@ -53,7 +53,11 @@ pub struct Item {
     pub qualified_name: String,
     /// The item of the class that it is in. Members that are never blanked have no item.
     pub parent: Option<usize>,
-    has_body: bool,
+    /// The namespaces that it is in: `a::b::`.
+    pub scope: String,
+    /// Between a function's parentheses.
+    pub parameters: Option<Range<usize>>,
+    pub has_body: bool,
 }
 
 /// Classes come before their members.
@@ -79,7 +83,7 @@ impl Splitter<'_> {
         let scanner = Scanner { brackets: self.brackets, limit: range.end, expects_junk: true };
         let (mut at, mut last_function) = (range.start, None);
         while at < range.end {
-            if let Some((name, brace)) = self.namespace_at(at) {
+            if let Some((name, brace)) = namespace_at(self.tokens, at) {
                 let close = self.brackets.closer(brace).unwrap_or(range.end).min(range.end);
                 self.namespace(brace + 1..close, &format!("{prefix}{name}"), depth + 1)?;
                 (at, last_function) = (close + 1, None);
@@ -97,19 +101,6 @@ impl Splitter<'_> {
             at = found.end;
         }
         Ok(())
-    }
-
-    /// What a namespace adds to the names in it, and its brace. `extern "C" {` counts as one.
-    fn namespace_at(&self, at: usize) -> Option<(String, usize)> {
-        let tokens = self.tokens;
-        if tokens[at].is("extern") && tokens.get(at + 1)?.kind == Kind::Quoted {
-            return (text_at(tokens, at + 2) == "{").then(|| (String::new(), at + 2));
-        }
-        let keyword = at + usize::from(tokens[at].is("inline"));
-        let rest = tokens.get(keyword + 1..).filter(|_| tokens[keyword].is("namespace"))?;
-        let path = &rest[..rest.iter().take(16).position(|token| !token.is_name() && !token.is("::"))?];
-        let name = path.iter().filter(|token| token.is_name()).flat_map(|name| [name, "::"]).collect();
-        rest[path.len()].is("{").then_some((name, keyword + 1 + path.len()))
     }
 
     /// A brace too many in device code cuts its last statements off. They stay with it, so that the compiler
@@ -146,7 +137,8 @@ impl Splitter<'_> {
             }
         }
         let has_body = found.function.as_ref().is_some_and(|function| function.body.is_some());
-        Item { tokens: start..found.end, kind, names, qualified_name, parent: None, has_body }
+        let (scope, parameters) = (prefix.into(), found.function.as_ref().map(|function| function.parameters.clone()));
+        Item { tokens: start..found.end, kind, names, qualified_name, parent: None, scope, parameters, has_body }
     }
 
     fn has(&self, found: &Declaration, test: impl Fn(&str) -> bool) -> bool {
@@ -264,7 +256,8 @@ impl Splitter<'_> {
             let found = scanner.scan(at);
             if let Some(kind) = self.member_kind(at, &found, class_name) {
                 let (tokens, names, parent) = (at..found.end, self.names(&found, kind), Some(parent));
-                self.items.push(Item { tokens, kind, names, qualified_name: String::new(), parent, has_body: false });
+                let (qualified_name, scope, parameters, has_body) = Default::default();
+                self.items.push(Item { tokens, kind, names, qualified_name, parent, scope, parameters, has_body });
             }
             self.members(&found, parent, depth + 1)?;
             at = found.end;

@@ -1,13 +1,16 @@
 //! A program split into its declarations, so that host code can be blanked: NVRTC gets only what the kernels reach.
 
 mod declaration;
+mod extent;
 mod item;
 mod reach;
 mod render;
 
+pub use extent::{Extent, extents};
 pub use item::{Item, ItemKind};
 pub use reach::Selection;
 
+use super::brackets::Brackets;
 use super::lexer::{Token, tokenize};
 use super::location::Location;
 use super::preprocess::Preprocessed;
@@ -84,6 +87,12 @@ impl Outline {
     /// The tokens before its first brace.
     pub fn head(&self, item: &Item) -> impl Iterator<Item = &Token> {
         self.source.tokens[item.tokens.clone()].iter().take_while(|token| !token.is("{"))
+    }
+
+    /// The tokens of each of a function's parameters.
+    pub fn parameters(&self, item: &Item) -> Vec<&[Token]> {
+        let tokens = &self.source.tokens[item.parameters.clone().unwrap_or_default()];
+        Brackets::new(tokens).list(0, tokens.len())
     }
 
     /// The innermost item that has the token.

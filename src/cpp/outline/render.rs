@@ -1,7 +1,7 @@
 //! The user's files with spaces for all that is not selected, so that lines and columns stay true.
 
 use super::{Choices, ItemKind, Outline, Selection};
-use crate::cpp::lexer::{Kind, Origin, Site, Token};
+use crate::cpp::lexer::{Kind, Origin, Site, Token, text_at};
 use crate::cpp::library;
 use crate::cpp::preprocess::{Action, Directive, File};
 use std::collections::BTreeMap;
@@ -46,6 +46,9 @@ impl Outline {
             {
                 spelled[blanked.start] = Some(filling);
             }
+        }
+        for mark in lambda_marks(&self.source.tokens) {
+            spelled[mark].get_or_insert("");
         }
         spelled
     }
@@ -109,6 +112,13 @@ impl Outline {
         };
         (!stays).then(String::new)
     }
+}
+
+/// The `__device__` and `__host__` in `[&] __device__ (…)`. NVRTC refuses them, and compiles every lambda for the device.
+fn lambda_marks(tokens: &[Token]) -> impl Iterator<Item = usize> {
+    let is_mark = |at: &usize| matches!(text_at(tokens, *at), "__device__" | "__host__");
+    let captures_ends = (0..tokens.len()).filter(|&at| tokens[at].is("]"));
+    captures_ends.flat_map(move |end| (end + 1..).take_while(is_mark))
 }
 
 impl Edits {

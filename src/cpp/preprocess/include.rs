@@ -5,7 +5,7 @@ use crate::base::{Error, ErrorKind, Result, text::byte_size};
 use crate::cpp::lexer::{self, Token, spell, text_at, tokenize};
 use crate::cpp::{
     library,
-    source::{self, SourceFile},
+    source::{self, MAX_SOURCE_BYTES, Passage, SourceFile},
 };
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -43,7 +43,7 @@ impl Reader<'_> {
     }
 
     /// The compiler gets each file from memory, by a name that is absolute, unique and easy to quote.
-    pub(super) fn add(&mut self, text: Arc<str>, path: Option<PathBuf>, folder: PathBuf) -> usize {
+    fn add(&mut self, text: Arc<str>, path: Option<PathBuf>, folder: PathBuf) -> usize {
         let absolute = path.as_ref().and_then(|path| path.canonicalize().ok()).unwrap_or(TYPED_NAME.into());
         let is_plain = |character: char| character.is_ascii_alphanumeric() || "/.-+_".contains(character);
         let mut ptx_name = absolute.to_string_lossy().replace(|character| !is_plain(character), "_");
@@ -55,6 +55,29 @@ impl Reader<'_> {
         let original = SourceFile { ptx_name, display_name, text };
         self.result.files.push(File { original, path, text: plain, directives: Vec::new(), is_context: false, folder });
         self.result.files.len() - 1
+    }
+
+    pub(super) fn add_text(&mut self, text: &str, folder: PathBuf) -> Result<usize> {
+        if text.len() > MAX_SOURCE_BYTES {
+            crate::fail!(Compile, "the source is over the limit of {}", byte_size(MAX_SOURCE_BYTES as u64));
+        }
+        Ok(self.add(source::with_plain_line_ends(text), None, folder))
+    }
+
+    pub(super) fn add_passage(&mut self, passage: &Passage) -> Result<usize> {
+        let file = self.add_text(&passage.code, PathBuf::new())?;
+        let original = &mut self.result.files[file].original;
+        (original.display_name, original.text) = (Some(passage.name.clone()), passage.shown.clone());
+        Ok(file)
+    }
+
+    /// Reads it before the main file.
+    pub(super) fn read_passage(&mut self, passage: &Passage) -> Result<()> {
+        let file = self.add_passage(passage)?;
+        self.result.pre_included.push(file);
+        self.read(file)?;
+        self.result.files[file..].iter_mut().for_each(|file| file.is_context = passage.is_foreign);
+        Ok(())
     }
 
     /// As if the main file began by including it.

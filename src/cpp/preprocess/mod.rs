@@ -8,10 +8,10 @@ mod macros;
 
 use super::lexer::{self, Lexer, Site, Token, text_at, tokenize};
 use super::options::Options;
-use super::source::{self, MAX_SOURCE_BYTES, Source, SourceFile};
+use super::source::{Source, SourceFile};
 use super::words;
 use super::{library, location::Location};
-use crate::base::{Environment, Error, ErrorKind, Result, text::byte_size};
+use crate::base::{Environment, Error, ErrorKind, Result, ScriptLine};
 use branch::Conditional;
 use macros::{MAX_TOKENS, Macros, check_tokens};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,7 +27,7 @@ pub const MAX_WARNINGS: usize = 20;
 pub struct Preprocessed {
     /// One for each time that a file is read, the main one first.
     pub files: Vec<File>,
-    /// The files that the flags put before the main one.
+    /// The files that the flags, or other entries, put before the main one.
     pub pre_included: Vec<usize>,
     /// The code of all the files, with macros expanded.
     pub tokens: Vec<Token>,
@@ -90,18 +90,25 @@ impl Preprocessed {
         let mut reader = Reader::new(options, environment);
         let main = match source {
             Source::File(path) => environment.allow_file(path).and_then(|()| reader.open(path))?,
-            Source::Text { text, .. } if text.len() > MAX_SOURCE_BYTES => {
-                crate::fail!(Compile, "the source is over the limit of {}", byte_size(MAX_SOURCE_BYTES as u64))
-            }
-            Source::Text { text, folder } => reader.add(source::with_plain_line_ends(text), None, folder.clone()),
+            Source::Text { text, folder } => reader.add_text(text, folder.clone())?,
+            Source::Entry { own, .. } => reader.add_passage(own)?,
         };
         options.pre_included().try_for_each(|name| reader.pre_include(name))?;
+        if let Source::Entry { context, .. } = source {
+            context.iter().try_for_each(|passage| reader.read_passage(passage))?;
+        }
         reader.read(main)?;
         Ok(Self { macro_bodies: reader.macros.bodies, ..reader.result })
     }
 
     pub fn location(&self, site: Site) -> Location {
         Location::of_byte(site.file, &self.files[site.file].text, site.start)
+    }
+
+    /// `line 3` for a text, or as `cell [2], line 3` or `a.cu:3`.
+    pub fn line_of(&self, location: Location) -> ScriptLine {
+        let name = self.files[location.file].original.display_name.as_deref();
+        ScriptLine { source: name.map(Into::into), line: location.line as u32 }
     }
 
     pub fn point_at(&self, error: Error, site: Site) -> Error {

@@ -4,6 +4,7 @@ mod edits;
 mod errors;
 mod files;
 mod limits;
+mod nvcc_takes;
 mod programs;
 mod setup;
 mod signatures;
