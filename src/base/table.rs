@@ -1,4 +1,4 @@
-use std::fmt::{self, Write};
+use std::fmt;
 
 /// Rows of text, shown aligned in a terminal and as HTML in a notebook.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,20 +15,22 @@ impl Table {
         Self { header: header.iter().map(ToString::to_string).collect(), rows, caption: String::new() }
     }
 
+    /// Jupyter's HTML export keeps only a few tags, and shows `<th>`, `<thead>` and `<caption>` as text.
     pub fn to_html(&self) -> String {
-        let row = |tag: &str, cells: &[String]| {
-            let cells: String = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escape_markup(cell))).collect();
+        // Within `<pre>`, lines stay apart, and `$5 and $6` is not typeset as a formula.
+        let text = |text: &str| match text.contains(['\n', '$', '\\']) {
+            true => format!("<pre>{}</pre>", escape_markup(text)),
+            false => escape_markup(text),
+        };
+        let row = |cells: &[String], (open, close): (&str, &str)| {
+            let cells: String = cells.iter().map(|cell| format!("<td>{open}{}{close}</td>", text(cell))).collect();
             format!("<tr>{cells}</tr>")
         };
-        let mut html = String::from("<table>");
-        if !self.caption.is_empty() {
-            let _ = write!(html, "<caption style=\"caption-side: bottom\">{}</caption>", escape_markup(&self.caption));
-        }
-        if !self.header.is_empty() {
-            let _ = write!(html, "<thead>{}</thead>", row("th", &self.header));
-        }
-        let body: String = self.rows.iter().map(|cells| row("td", cells)).collect();
-        format!("{html}<tbody>{body}</tbody></table>")
+        let header = if self.header.is_empty() { String::new() } else { row(&self.header, ("<b>", "</b>")) };
+        let body: String = self.rows.iter().map(|cells| row(cells, ("", ""))).collect();
+        let caption =
+            if self.caption.is_empty() { String::new() } else { format!("<div>{}</div>", text(&self.caption)) };
+        format!("<table>{header}{body}</table>{caption}")
     }
 
     fn column(&self, index: usize) -> impl Iterator<Item = &String> {

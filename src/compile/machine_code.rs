@@ -5,7 +5,7 @@ use super::compiler::Compiler;
 use super::nvrtc::{Job, Output};
 use super::program::Program;
 use super::signature::mangling::stable_form;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use crate::toolkit::Target;
 use crate::toolkit::{Part, run_to_end};
 use std::io::{self, Write};
@@ -52,8 +52,7 @@ impl Compiler {
         let label = format!(".text.{symbol}:");
         let code =
             listing.lines().skip_while(|line| *line != label).skip(1).take_while(|line| !line.starts_with("//--"));
-        let lines: Vec<_> = code.map(|line| line.strip_prefix("        ").unwrap_or(line).trim_end()).collect();
-        Ok(format!("{}\n", lines.join("\n").trim_end()))
+        Ok(beside_source(code, program))
     }
 
     fn disassemble(&self, disassembler: &Path, cubin: &[u8]) -> io::Result<String> {
@@ -62,7 +61,10 @@ impl Compiler {
         // It has no name in any folder, so that no signal leaves it behind.
         let path = format!("/proc/{}/fd/{}", std::process::id(), std::os::fd::AsRawFd::as_raw_fd(&file));
         let mut command = Command::new(disassembler);
-        let (status, listing) = run_to_end(command.arg("--print-code").arg(path), &self.0.environment.interrupt)?;
+        let (status, listing) = run_to_end(
+            command.args(["--print-code", "--print-line-info-inline"]).arg(path),
+            &self.0.environment.interrupt,
+        )?;
         if status.success() { Ok(listing) } else { Err(io::Error::other(listing.trim().to_string())) }
     }
 
@@ -82,6 +84,38 @@ impl Compiler {
         self.0.cache.put(key, &output);
         Ok(output)
     }
+}
+
+/// Puts each line of the user's source above its instructions, and the lines that spill at the top.
+fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program) -> String {
+    let (mut text, mut spilling) = (String::new(), Vec::new());
+    let (mut announced, mut shown) = (None, None);
+    for line in listing {
+        // An inlined call has a marker for each level, the innermost first.
+        if let Some(marker) = line.trim_start().strip_prefix("//## File \"") {
+            announced = announced.or_else(|| source_line(marker, program));
+            continue;
+        }
+        if let Some((name, code)) = announced.take().filter(|source| shown.as_ref() != Some(&source.0)) {
+            text += &format!("// {name}: {code}\n");
+            shown = Some(name);
+        }
+        if let Some(name) = shown.as_ref().filter(|name| line.contains("SpillRefill") && !spilling.contains(*name)) {
+            spilling.push(name.clone());
+        }
+        text.extend([line.strip_prefix("        ").unwrap_or(line).trim_end(), "\n"]);
+    }
+    let spills =
+        if spilling.is_empty() { String::new() } else { format!("// registers spill at {}\n", spilling.join("; ")) };
+    format!("{spills}{}\n", text.trim_end())
+}
+
+/// The name and the text of the line that `a.cu", line 6` means, if that is in one of the user's files.
+fn source_line<'a>(marker: &str, program: &'a Program) -> Option<(String, &'a str)> {
+    let (name, rest) = marker.split_once("\", line ")?;
+    let (file, line) = (program.files.iter().find(|it| it.ptx_name == name)?, rest.split(' ').next()?.parse().ok()?);
+    let name = ScriptLine { source: file.display_name.as_deref().map(Into::into), line };
+    Some((name.to_string(), file.text.lines().nth(line.checked_sub(1)? as usize)?.trim()))
 }
 
 /// The kernel's name in the machine code, and the assembler's lines about it.

@@ -8,17 +8,18 @@ use jupyter_protocol::JupyterMessageContent as Content;
 use jupyter_protocol::{
     CodeMirrorMode, CommClose, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
     ExecuteResult, ExecutionCount, ExpressionResult, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage,
-    KernelInfoReply, LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status,
+    KernelInfoReply, LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status, UnknownMessage,
 };
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 pub struct Kernel<'a> {
     session: &'a mut Session,
     outbox: Arc<Outbox>,
     shell: Shell,
     count: ExecutionCount,
-    /// The requests that were waiting when a cell failed. Their cells do not run.
+    /// The requests that were waiting when a cell failed or was stopped. Their cells do not run.
     behind_failure: VecDeque<JupyterMessage>,
 }
 
@@ -34,6 +35,7 @@ impl<'a> Kernel<'a> {
             let Some(request) = abandoned.or_else(|| self.shell.requests.recv().ok()) else { return };
             // An interrupt from here on is meant for this request, since the client can now see it running.
             self.session.workspace().environment().interrupt.clear();
+            self.shell.was_interrupted.store(false, Relaxed);
             self.outbox.publish(Status::busy(), &request);
             if let Some(reply) = self.answer(&request, may_run) {
                 let _ = self.shell.replies.send(JupyterMessage::new(reply, Some(&request)));
@@ -45,7 +47,11 @@ impl<'a> Kernel<'a> {
     fn answer(&mut self, request: &JupyterMessage, may_run: bool) -> Option<Content> {
         Some(match &request.content {
             Content::ExecuteRequest(cell) if may_run => self.execute(cell, request).into(),
-            Content::ExecuteRequest(_) => self.reply(ReplyStatus::Aborted).into(),
+            // With an execution count in its reply, a cell would look as if it had run.
+            Content::ExecuteRequest(_) => {
+                UnknownMessage { msg_type: "execute_reply".into(), content: serde_json::json!({"status": "aborted"}) }
+                    .into()
+            }
             Content::CompleteRequest(asked) => self.complete(&asked.code, asked.cursor_pos).into(),
             Content::InspectRequest(asked) => self.inspect(&asked.code, asked.cursor_pos).into(),
             Content::IsCompleteRequest(asked) => match self.session.completeness(&asked.code) {
@@ -83,6 +89,10 @@ impl<'a> Kernel<'a> {
             true => self.session.enter_cell(&cell.code, execution_count.value(), cell_id(request)),
             false => self.session.enter(&cell.code),
         };
+        let goes_on = matches!(ending, Ending::Done(_)) && !self.shell.was_interrupted.load(Relaxed);
+        if !goes_on && cell.stop_on_error && !cell.silent {
+            self.behind_failure.extend(self.shell.requests.try_iter());
+        }
         let failure = match ending {
             Ending::Done(shown) => {
                 if let Some(shown) = shown {
@@ -96,15 +106,18 @@ impl<'a> Kernel<'a> {
                 return ExecuteReply { user_expressions, ..self.reply(ReplyStatus::Ok) };
             }
             Ending::Exit(None | Some(0)) => {
+                self.session
+                    .workspace()
+                    .environment()
+                    .console
+                    .notice("the kernel has ended, and its variables are gone");
+                shut_down(false);
                 let payload = vec![Payload::AskExit { keepkernel: false }];
                 return ExecuteReply { payload, ..self.reply(ReplyStatus::Ok) };
             }
             Ending::Exit(Some(status)) => Failure { kind: "exit".into(), report: format!("exit status {status}") },
             Ending::Failed(failure) => failure,
         };
-        if cell.stop_on_error && !cell.silent {
-            self.behind_failure.extend(self.shell.requests.try_iter());
-        }
         let error = reply_error(failure);
         let ReplyError { ename, evalue, traceback } = error.clone();
         publish(ErrorOutput { ename, evalue, traceback }.into());
@@ -184,14 +197,14 @@ pub fn kernel_info() -> KernelInfoReply {
         protocol_version: "5.3".into(),
         implementation: "rhai-cuda".into(),
         implementation_version: version.into(),
-        // No editor knows Rhai, and Rust's colours suit both it and C++.
+        // No editor knows Rhai or CUDA. This mode colours C++ and names such as `__global__`, and gets past `#{`.
         language_info: LanguageInfo {
             name: "rhai".into(),
             version: "1".into(),
-            mimetype: Some("text/x-rustsrc".into()),
+            mimetype: Some("text/x-objectivec++".into()),
             file_extension: Some(".rhai".into()),
             pygments_lexer: Some("rust".into()),
-            codemirror_mode: Some(CodeMirrorMode::Simple("rust".into())),
+            codemirror_mode: Some(CodeMirrorMode::Simple("Objective-C++".into())),
             nbconvert_exporter: Some("script".into()),
         },
         banner: format!("rhai-cuda {version}. A cell is Rhai or CUDA C++; :help says more."),

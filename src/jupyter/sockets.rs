@@ -9,6 +9,7 @@ use jupyter_protocol::{
     Status,
 };
 use jupyter_zmq_client::{self as zmq, Connection, KernelControlConnection, KernelIoPubConnection, RuntimeError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -21,6 +22,8 @@ const FAREWELL: Duration = Duration::from_millis(50);
 pub struct Shell {
     pub requests: mpsc::Receiver<JupyterMessage>,
     pub replies: UnboundedSender<JupyterMessage>,
+    /// Set by each interrupt. It outlasts one that `tune` has answered by returning its results so far.
+    pub was_interrupted: Arc<AtomicBool>,
 }
 
 /// Binds the sockets, and serves them on a new thread.
@@ -44,12 +47,18 @@ pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interr
     runtime.spawn(send_replies(to_shell, reply_receiver));
     runtime.spawn(publish(iopub, outbox.clone()));
     runtime.spawn(echo(heartbeat.socket));
+    let was_interrupted = Arc::<AtomicBool>::default();
+    let flag = was_interrupted.clone();
+    let stop = move || {
+        flag.store(true, Relaxed);
+        interrupt.raise();
+    };
     std::thread::spawn(move || {
         // Scripts read no input, but clients expect to connect.
         let _stdin = stdin;
-        runtime.block_on(serve_control(control, &outbox, &interrupt));
+        runtime.block_on(serve_control(control, &outbox, stop));
     });
-    Ok(Shell { requests, replies })
+    Ok(Shell { requests, replies, was_interrupted })
 }
 
 /// Ends the process soon, whatever its threads are doing. The worker follows by itself.
@@ -102,12 +111,12 @@ async fn send_replies(mut shell: zmq::RouterSendConnection, mut replies: Unbound
     }
 }
 
-async fn serve_control(mut control: KernelControlConnection, outbox: &Outbox, interrupt: &Interrupt) {
+async fn serve_control(mut control: KernelControlConnection, outbox: &Outbox, stop: impl Fn()) {
     loop {
         let request = next_request(&mut control).await;
         let reply: JupyterMessageContent = match &request.content {
             JupyterMessageContent::InterruptRequest(_) => {
-                interrupt.raise();
+                stop();
                 InterruptReply::new().into()
             }
             JupyterMessageContent::ShutdownRequest(shutdown) => shut_down(shutdown.restart).into(),

@@ -1,28 +1,7 @@
 //! Colour for Rhai and CUDA C++.
 
-use crate::session::KEYWORDS;
 use crate::session::lexer::{self, Kind, Token};
-
-const CUDA_WORDS: [&str; 18] = [
-    "void",
-    "bool",
-    "char",
-    "int",
-    "long",
-    "unsigned",
-    "float",
-    "double",
-    "half",
-    "size_t",
-    "auto",
-    "struct",
-    "template",
-    "extern",
-    "threadIdx",
-    "blockIdx",
-    "blockDim",
-    "gridDim",
-];
+use crate::session::words::{KEYWORDS, is_cuda_keyword};
 
 /// `entry` with ANSI colours, and otherwise the same.
 pub fn highlight(entry: &str) -> String {
@@ -42,7 +21,7 @@ fn colour(token: &Token) -> Option<&'static str> {
         Kind::Text => Some("32"),
         Kind::Number => Some("33"),
         Kind::Word if KEYWORDS.contains(&token.text) => Some("35"),
-        Kind::Word if CUDA_WORDS.contains(&token.text) || token.text.starts_with("__") => Some("36"),
+        Kind::Word if is_cuda_keyword(token.text) => Some("36"),
         Kind::Word | Kind::Symbol => None,
     }
 }

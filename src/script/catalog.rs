@@ -1,5 +1,6 @@
 //! What the package offers, for help, completion, hints and the reference.
 
+use super::glossary;
 use super::registry::{Function, Registry};
 use super::value::ValueType;
 use crate::base::text::{listing, near_names};
@@ -10,6 +11,15 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 const LINE_WIDTH: usize = 100;
+
+const FIRST_STEPS: &str = "\
+To try a kernel
+  let k = kernel(\"add.cu\");               load it, or paste its CUDA C++ at the prompt
+  let x = rand(1000);                     make arrays
+  k<<<cdiv(1000, 256), 256>>>(x, 1000);   launch it, with checks
+  assert_close(x, want);                  compare it with array arithmetic
+  bench(|| k<<<4, 256>>>(x, 1000))        time it
+";
 
 pub struct Catalog {
     /// Each with its topic.
@@ -79,11 +89,16 @@ impl Catalog {
             Some(format!("{}\n{}", function.usage(own_name), indented.join("\n")))
         });
         let pages: Vec<String> = pages.collect();
+        if name.eq_ignore_ascii_case("cuda") {
+            return Ok(glossary::contents());
+        }
         match self.topics().into_iter().find(|topic| topic.eq_ignore_ascii_case(name)) {
             _ if !pages.is_empty() => Ok(pages.join("\n\n")),
             Some(topic) => Ok(self.topic_summary(topic)),
+            None if let Some(page) = glossary::help(name) => Ok(page),
             None => {
-                let near = near_names(name, self.documented().flat_map(|function| function.names.iter().copied()));
+                let functions = self.documented().flat_map(|function| function.names.iter().copied());
+                let near = near_names(name, functions.chain(glossary::names()));
                 Err(Error::new(ErrorKind::Argument, format!("there is no help on {name:?}"))
                     .notes(suggestion(&near))
                     .note("help() lists all functions; those of Rhai itself are in its book, https://rhai.rs/book"))
@@ -91,15 +106,47 @@ impl Catalog {
         }
     }
 
-    /// Every name, by topic.
+    /// The options that a function's documentation lists: what it has in backticks after the word "options".
+    pub fn options(&self, name: &str) -> Vec<&'static str> {
+        let docs = self.documented().filter(|function| function.names.contains(&name)).map(|function| function.doc);
+        let lists = docs.filter_map(|doc| doc.split_once("ptions")?.1.split("\n\n").next());
+        let options_in = |list: &'static str| {
+            if let Some(other) = list.strip_prefix(" are those of `").and_then(|rest| rest.split('`').next()) {
+                return self.options(other);
+            }
+            let (mut depth, mut options) = (0, Vec::new());
+            for (piece, is_quoted) in list.split('`').zip([false, true].into_iter().cycle()) {
+                match piece.split(['(', ':']).next() {
+                    // Parentheses explain an option's values.
+                    _ if !is_quoted => depth += piece.matches('(').count() as i32 - piece.matches(')').count() as i32,
+                    Some(word)
+                        if depth == 0 && word.len() > 1 && rhai::is_valid_identifier(word) && word != "false" =>
+                    {
+                        options.push(word);
+                    }
+                    _ => {}
+                }
+            }
+            options
+        };
+        lists.flat_map(options_in).collect()
+    }
+
+    /// Whether the argument at this index can name an element type.
+    pub fn takes_dtype(&self, name: &str, index: usize) -> bool {
+        let mut overloads = self.all().filter(|function| function.names.contains(&name));
+        overloads.any(|function| function.parameters.get(index).is_some_and(|parameter| parameter.name == "dtype"))
+    }
+
+    /// How to begin, and then every name, by topic.
     pub fn overview(&self) -> String {
-        let mut text = String::new();
+        let mut text = format!("{FIRST_STEPS}\n");
         for topic in self.topics() {
             let mut names: Vec<&str> = self.in_topic(topic).flat_map(|function| function.names.clone()).collect();
             names.dedup();
             let _ = writeln!(text, "{topic}\n{}", wrapped(&names));
         }
-        text + "\nhelp(\"zeros\") describes a function, and help(\"printing\") a topic."
+        text + "\nhelp(\"zeros\") describes a function, help(\"printing\") a topic, and help(\"cuda\") CUDA's own words."
     }
 
     /// The page docs/reference.md.

@@ -130,7 +130,8 @@ functions!(
         Ok(kernel.compiled(call)?.program().ptx.to_string())
     }
 
-    /// The kernel's machine code, without guards. The disassembler is installed on first need.
+    /// The kernel's machine code, without guards, with each source line above its instructions. If registers spill, the
+    /// first line says where. The disassembler is installed on first need.
     #[script(".sass")]
     fn sass(call: &Call, kernel: BoundKernel) -> Result<String> {
         kernel.compiled(call)?.sass()

@@ -12,6 +12,7 @@ pub mod catalog;
 pub mod chevrons;
 pub mod error;
 pub mod file_log;
+pub mod glossary;
 pub mod json;
 pub mod show;
 pub mod value;

@@ -15,7 +15,7 @@ functions!(
         Ok(())
     }
 
-    /// Describes a function, a property, an operator or a topic. With no name, it lists them all.
+    /// Describes a function, a property, an operator, a topic or one of CUDA's words. With no name, it lists the functions.
     ///
     /// ```rhai
     /// assert(capture(|| help("eprint")).contains("stderr"));

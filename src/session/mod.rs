@@ -1,8 +1,9 @@
 //! The one evaluator behind scripts, the prompt and notebooks.
 
 mod commands;
+mod completeness;
+mod completion;
 mod cuda_entries;
-mod editing;
 mod exit;
 mod habits;
 mod history;
@@ -18,8 +19,9 @@ mod shown;
 mod sizes;
 mod sources;
 pub mod terminal;
+pub mod words;
 
-pub use editing::{Completeness, KEYWORDS};
+pub use completeness::Completeness;
 pub use limits::STACK_BYTES;
 pub use mixed::is_cuda;
 pub use report::Failure;

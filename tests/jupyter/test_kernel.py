@@ -30,9 +30,9 @@ def test_device_printf_lands_in_its_cell(kernel):
     assert "".join(kernel.printed('print("a"); say<<<1, 1>>>(1); print("b"); say<<<1, 1>>>(2);')) == "a\nn=1\nb\nn=2\n"
 
 
-def test_a_flood_of_output_comes_whole_and_in_few_messages(kernel):
+def test_a_flood_of_output_comes_up_to_the_cap_in_few_messages(kernel):
     pieces = kernel.printed("for i in 0..200000 { print(i) }")
-    assert "".join(pieces).split() == [str(i) for i in range(200000)]
+    assert "".join(pieces).split() == [str(i) for i in range(20000)]
     assert len(pieces) < 1000
 
 
@@ -46,8 +46,33 @@ def test_errors_show_the_source_line(kernel):
 def test_cells_behind_a_failed_one_do_not_run(kernel):
     for code in ("sleep(0.5); nope", "let ran = true;"):
         kernel.client.execute(code)
-    assert [kernel.reply()["status"] for _ in range(2)] == ["error", "aborted"]
+    assert kernel.reply()["status"] == "error"
+    assert kernel.reply() == {"status": "aborted"}
     assert kernel.value('is_def_var("ran")') == "false"
+
+
+def test_cells_behind_a_stopped_tuning_do_not_run(kernel):
+    kernel.client.execute('tune(#{n: 0..1000}, |c| { eprint("trying"); sleep(0.05) });')
+    kernel.client.execute("let ran = true;")
+    kernel.wait_for_output("trying")
+    kernel.manager.interrupt_kernel()
+    assert [kernel.reply()["status"] for _ in range(2)] == ["ok", "aborted"]
+
+
+def test_exit_ends_the_kernel(kernel):
+    _, outputs = kernel.run("exit()")
+    assert "the kernel has ended" in outputs["stream"][0]["text"]
+    assert kernel.manager.provisioner.process.wait(PATIENCE) == 0
+
+
+def test_a_cell_s_output_is_capped_and_the_next_starts_afresh(kernel):
+    _, outputs = kernel.run('let line = ""; line.pad(999, "é"); for i in 0..5000 { print(line) } eprint("last")')
+    shown = {
+        name: "".join(it["text"] for it in outputs["stream"] if it["name"] == name) for name in ("stdout", "stderr")
+    }
+    assert 2**20 - 2 <= len(shown["stdout"].encode()) <= 2**20
+    assert shown["stderr"].count("20000 lines or 1 MiB") == 1 and shown["stderr"].endswith("last\n")
+    assert kernel.printed("print(1)") == ["1\n"]
 
 
 def test_a_silent_cell_shows_nothing_and_does_not_count(kernel):
@@ -64,7 +89,7 @@ def test_values_show_as_tables_and_text_stays_text(kernel):
     assert "<tr><td>[10]</td><td>10</td><td>11</td></tr>" in kernel.value("arange(12)", "text/html")
     for code in ('#{"<b>": "<b>"}', 'bench(work, #{name: "<b>"})'):
         html = kernel.value(code, "text/html")
-        assert "&lt;b&gt;" in html and "<b>" not in html
+        assert "&lt;b&gt;" in html and html.count("<b>") == html.count("</b>")
 
 
 def test_completion_and_inspection_count_characters(kernel):

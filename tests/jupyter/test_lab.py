@@ -1,4 +1,4 @@
-"""JupyterLab in headless Chromium. With SCREENSHOT set to a path, the finished notebook's picture is saved there."""
+"""JupyterLab in headless Chromium. With SCREENSHOT set to a path, the first notebook's picture is saved there."""
 
 import json
 import os
@@ -28,53 +28,128 @@ CELLS = [
 QUIET_SETTINGS = {"fetchNews": "false", "checkForUpdates": False}
 
 
-@pytest.fixture
-def lab(tmp_path):
-    """The address of a notebook that holds CELLS."""
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in CELLS])
-    notebook.metadata.kernelspec = {"name": "rhai-cuda", "display_name": "Rhai CUDA", "language": "rhai"}
-    nbformat.write(notebook, tmp_path / "wave.ipynb")
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """JupyterLab's folder, address and token."""
+    folder = tmp_path_factory.mktemp("lab")
     settings = Path(os.environ["JUPYTER_CONFIG_DIR"], "lab/user-settings/@jupyterlab/apputils-extension")
     settings.mkdir(parents=True)
     (settings / "notification.jupyterlab-settings").write_text(json.dumps(QUIET_SETTINGS))
     token = secrets.token_hex()
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
-    environment = os.environ | {"JUPYTER_TOKEN": token, "JUPYTER_RUNTIME_DIR": str(tmp_path / "runtime")}
-    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path, env=environment) as server:
+    environment = os.environ | {"JUPYTER_TOKEN": token, "JUPYTER_RUNTIME_DIR": str(folder / "runtime")}
+    with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=folder, env=environment) as server:
         try:
             # The server writes this page once it has settled on a port.
-            while not (tmp_path / f"runtime/jpserver-{server.pid}-open.html").exists():
+            while not (folder / f"runtime/jpserver-{server.pid}-open.html").exists():
                 assert server.poll() is None
                 time.sleep(0.2)
-            address = json.loads((tmp_path / f"runtime/jpserver-{server.pid}.json").read_text())["url"]
-            yield f"{address}doc/tree/wave.ipynb?token={token}"
+            yield folder, json.loads((folder / f"runtime/jpserver-{server.pid}.json").read_text())["url"], token
         finally:
             server.terminate()
 
 
-def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(lab):
+class Notebook:
+    def __init__(self, page, lab):
+        self.page, (self.folder, self.address, self.token) = page, lab
+
+    def open(self, name, cells):
+        notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code) for code in cells])
+        notebook.metadata.kernelspec = {"name": "rhai-cuda", "display_name": "Rhai CUDA", "language": "rhai"}
+        nbformat.write(notebook, self.folder / name)
+        self.page.goto(f"{self.address}doc/tree/{name}?token={self.token}")
+        # A cell that runs before there is a kernel is dropped. The toolbar says "idle" even then; this does not.
+        self.page.get_by_role("button", name="Rhai CUDA | Idle").wait_for()
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook:visible .jp-CodeCell").nth(index)
+
+    def type(self, index, code):
+        self.cell(index).locator(".cm-content").fill(code)
+
+    def run(self, index):
+        self.cell(index).locator(".cm-content").click()
+        self.page.get_by_role("button", name="Run this cell and advance").click()
+        return self.cell(index).locator(".jp-OutputArea")
+
+    def interrupt(self):
+        self.page.get_by_role("button", name="Interrupt the kernel").click()
+
+
+@pytest.fixture
+def notebook(lab):
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
         page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1000, "height": 1450})
         page.set_default_timeout(PATIENCE_MS)
-        page.goto(lab)
-        # A cell that runs before there is a kernel is dropped. The toolbar says "idle" even then; this does not.
-        page.get_by_role("button", name="Rhai CUDA | Idle").wait_for()
+        yield Notebook(page, lab)
 
-        def run(index):
-            cell = page.locator(".jp-Notebook .jp-CodeCell").nth(index)
-            cell.locator(".cm-content").click()
-            page.get_by_role("button", name="Run this cell and advance").click()
-            return cell.locator(".jp-OutputArea")
 
-        expect(run(0)).to_contain_text("wave(float* y, int n)")
-        expect(run(1).locator("img")).to_be_visible()
-        spinning = run(2)
-        expect(spinning).to_contain_text("spinning")
-        page.wait_for_timeout(1000)
-        page.get_by_role("button", name="Interrupt the kernel").click()
-        expect(spinning).to_contain_text("error: interrupted")
-        expect(run(3).locator("table")).to_contain_text("0.9899")
-        if path := os.environ.get("SCREENSHOT"):
-            page.screenshot(path=path)
+def test_a_cuda_cell_a_launch_a_plot_and_an_interrupt(notebook):
+    notebook.open("wave.ipynb", CELLS)
+    expect(notebook.run(0)).to_contain_text("wave(float* y, int n)")
+    expect(notebook.run(1).locator("img")).to_be_visible()
+    spinning = notebook.run(2)
+    expect(spinning).to_contain_text("spinning")
+    notebook.page.wait_for_timeout(1000)
+    notebook.interrupt()
+    expect(spinning).to_contain_text("error: interrupted")
+    expect(notebook.run(3).locator("table")).to_contain_text("0.9899")
+    if path := os.environ.get("SCREENSHOT"):
+        notebook.page.screenshot(path=path)
+
+
+def test_editing_cuda_with_colours_completion_and_help(notebook):
+    kernel = "__global__ void k(int* x) {\n#ifdef ON\n*x = 11;\n#else\n*x = 22;\n#endif\n}"
+    launch = 'let m = #{name: "add"};\nlet x = zeros(1, "i32"); k<<<1, 1>>>(x); x[0]'
+    notebook.open("editing.ipynb", ["#define ON", kernel, launch, ""])
+    expect(notebook.run(0)).to_contain_text("kept ON")
+    expect(notebook.run(1)).to_contain_text("k(int* x)")
+    expect(notebook.run(2)).to_contain_text("11")
+    notebook.type(0, "// #define ON")
+    expect(notebook.run(0)).to_contain_text("k will be compiled again")
+    expect(notebook.run(2)).to_contain_text("22")
+
+    def colour(cell, text):
+        token = notebook.cell(cell).locator(".cm-line").get_by_text(text).last
+        return token.evaluate("token => getComputedStyle(token).color")
+
+    plain, string = colour(2, "zeros"), colour(2, '"add"')
+    assert string != plain and {colour(1, "__global__"), colour(1, "void")}.isdisjoint({plain, string})
+
+    notebook.type(3, "k<<<1, 8>>>(")
+    notebook.page.keyboard.press("Shift+Tab")
+    expect(notebook.page.locator(".jp-Tooltip")).to_contain_text("k(int* x)")
+    notebook.page.keyboard.press("Escape")
+    notebook.type(3, "__global__ void j() { __sync")
+    notebook.page.keyboard.press("Tab")
+    expect(notebook.page.locator(".jp-Completer:visible")).to_contain_text("__syncwarp")
+
+
+def test_tables_keep_their_text_on_the_page_and_in_the_export(notebook):
+    notebook.open("tables.ipynb", ['[#{price: "$5 and $6", lines: "one\\ntwo"}]', "arange(6).reshape([2, 3])"])
+    table = notebook.run(0).locator("table")
+    expect(table).to_contain_text("$5 and $6")
+    expect(notebook.run(1)).to_contain_text("i32")
+    notebook.page.wait_for_timeout(1000)
+    assert "one\ntwo" in table.inner_text() and table.locator("mjx-container").count() == 0
+    notebook.page.keyboard.press("Control+s")
+    while "i32" not in (notebook.folder / "tables.ipynb").read_text():
+        notebook.page.wait_for_timeout(100)
+    address = f"{notebook.address}nbconvert/html/tables.ipynb?sanitize_html=true&token={notebook.token}"
+    export = notebook.page.request.get(address).text()
+    assert "<td><b>price</b></td>" in export and "&lt;t" not in export and "&lt;caption" not in export
+
+
+def test_an_endless_printf_is_capped_and_stops_and_the_queue_gets_no_numbers(notebook):
+    flood = '__global__ void say() { printf("%d: a line of some length\\n", threadIdx.x); }'
+    notebook.open("flood.ipynb", [flood, "loop { say<<<4, 256>>>(); synchronize(); }", "1"])
+    expect(notebook.run(0)).to_contain_text("say()")
+    output = notebook.run(1)
+    notebook.page.get_by_role("button", name="Run this cell and advance").click()
+    expect(output.locator(".jp-OutputArea-child").last).to_contain_text("drops the rest")
+    notebook.interrupt()
+    expect(output.locator(".jp-OutputArea-child").last).to_contain_text("error: interrupted")
+    notebook.cell(1).locator(".jp-OutputCollapser").click()
+    expect(notebook.cell(2).locator(".jp-InputPrompt")).to_have_text("[ ]:")

@@ -197,6 +197,13 @@ fn help_and_bad_commands() {
         "zeros(shape",
         ".shape",
     ]);
+    repl("help(\"__syncthreads()\")\n:help threadIdx.x\n:help races\n:help cuda\n").succeeds().stdout_has(&[
+        "waits until all threads",
+        "which thread within it",
+        "nothing orders them",
+        "\ncoalescing, sector\n",
+    ]);
+    repl(":help __syncthread\n").fails_with(&["`__syncthreads`"]);
     repl(":var\n:load\n:load absent\n:save no/such/folder\n:help zeroes\n").fails_with(&[
         "`:vars`",
         "write :load FILE",

@@ -55,3 +55,26 @@ fn machine_code_and_its_resources_need_no_gpu() {
         print([all.a.sass.contains("DADD"), all.b.sass.contains("DADD"), all.b.info.static_smem, all.b.info.registers > 0]);"#;
     run(script).prints(&["[true, false, 32, true]"]);
 }
+
+#[test]
+fn machine_code_shows_its_source_lines_and_those_that_spill() {
+    let source = "#include <cuda_fp16.h>
+        __global__ void widen(float* x, half* h) {
+            *x = __half2float(*h);
+        }
+        __global__ void __launch_bounds__(1024, 2) crowded(float* x) {
+            float a[48];
+            for (int i = 0; i < 48; i++) a[i] = x[i * threadIdx.x];
+            __syncthreads();
+            for (int i = 0; i < 48; i++) x[i] = a[i];
+        }";
+    let folder = Folder::new().on_emulator().file("k.cu", source);
+    let widen = folder.run("print(kernel(\"k.cu\", \"widen\").sass)");
+    let under_line =
+        widen.succeeds().stdout.split("// ").filter(|part| part.starts_with("k.cu:3: *x = __half2float(*h);\n"));
+    assert!(under_line.collect::<String>().contains("HADD2"), "{}", widen.stdout);
+    assert!(!widen.stdout.contains("spill") && !widen.stdout.contains("##"));
+    let crowded = folder.run("print(kernel(\"k.cu\", \"crowded\").sass)");
+    let first = crowded.succeeds().stdout.lines().next().unwrap();
+    assert!(first.starts_with("// registers spill at k.cu:") && !first.contains("k.cu:3"), "{first}");
+}
