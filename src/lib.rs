@@ -59,6 +59,9 @@ pub mod array;
 pub mod launch;
 
 #[doc(hidden)]
+pub mod program;
+
+#[doc(hidden)]
 pub mod measure;
 
 #[cfg(feature = "plot")]
@@ -93,10 +96,11 @@ pub use package::{Builder, CudaPackage, Element};
 pub use script::DeviceChoice;
 pub use script::error::explain;
 
-/// Serves as a device's or the compiler's worker and exits, if this process was started as one.
+/// Serves as a device's, the compiler's or a program's process and exits, if this process was started as one.
 ///
 /// A program that names itself as the worker program calls this first in its `main`.
 pub fn serve_worker_if_requested() {
     worker::serve_if_requested();
     compile::serve_if_requested();
+    program::serve_if_requested();
 }

@@ -27,6 +27,20 @@ impl Array {
         Self { storage: Storage::ready(backend, buffer), dtype, layout: Layout::dense(shape) }
     }
 
+    /// Any view of `buffer` that lies within it. The offset and the strides count elements.
+    pub fn strided(
+        backend: &Arc<Backend>,
+        buffer: Buffer,
+        dtype: DType,
+        offset: usize,
+        shape: &[usize],
+        strides: &[isize],
+    ) -> Self {
+        let mut layout = Layout::dense(shape).starting_at(offset);
+        layout.strides = strides.into();
+        Self { storage: Storage::ready(backend, buffer), dtype, layout }
+    }
+
     pub fn backend(&self) -> &Arc<Backend> {
         &self.storage.backend
     }

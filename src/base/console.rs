@@ -38,12 +38,17 @@ impl Console {
         self.write(Stream::Err, &format!("{line}\n"));
     }
 
+    /// What the innermost capture has kept so far, which it then forgets.
+    pub fn take_captured(&self) -> String {
+        self.captures.lock().last_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     /// Runs `work` and keeps back what it writes to [`Stream::Out`].
     pub fn capture<T>(&self, work: impl FnOnce() -> T) -> (T, String) {
         self.captures.lock().push(String::new());
         let _end = scopeguard::guard((), |()| drop(self.captures.lock().pop()));
         let result = work();
-        (result, self.captures.lock().last_mut().map(std::mem::take).unwrap_or_default())
+        (result, self.take_captured())
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Environment {
     pub may_download: bool,
     /// Whether scripts are kept from reading and writing files.
     pub files_forbidden: bool,
+    /// Whether scripts may build and run whole programs, which are native code.
+    pub allows_programs: bool,
     /// Whether long work draws a progress bar on stderr.
     pub shows_progress: bool,
 }

@@ -30,6 +30,29 @@ pub enum ErrorKind {
     Unwritten,
     Barrier,
     Unsupported,
+    /// A kernel used host memory.
+    HostPointer,
+    /// Host code used device memory.
+    DevicePointer,
+    Freed,
+    /// A call that CUDA refuses.
+    Api,
+    /// A program's host code died of a signal.
+    Crash,
+}
+
+/// An error can change the result. A warning is formally wrong, but usually tolerated.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Severity {
+    #[default]
+    Error,
+    Warning,
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        if self == Self::Error { "error" } else { "warning" }
+    }
 }
 
 impl ErrorKind {
@@ -62,6 +85,11 @@ impl ErrorKind {
             Self::Unwritten => "unwritten",
             Self::Barrier => "barrier",
             Self::Unsupported => "unsupported",
+            Self::HostPointer => "host_pointer",
+            Self::DevicePointer => "device_pointer",
+            Self::Freed => "freed",
+            Self::Api => "api",
+            Self::Crash => "crash",
         }
     }
 }
@@ -99,15 +127,41 @@ pub struct Details {
     pub snippets: Vec<Snippet>,
     pub notes: Vec<String>,
     pub origin: Option<FaultOrigin>,
+    pub severity: Severity,
+    /// In a whole program, the line of the call or the launch.
+    pub host_line: Option<u32>,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, headline: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, headline: headline.into(), snippets: vec![], notes: vec![], origin: None }))
+        let (snippets, notes, origin, severity, host_line) = Default::default();
+        Self(Box::new(Details { kind, headline: headline.into(), snippets, notes, origin, severity, host_line }))
     }
 
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.0.notes.push(note.into());
+        self
+    }
+
+    /// Puts a note before the others.
+    pub fn first_note(mut self, note: String) -> Self {
+        self.0.notes.insert(0, note);
+        self
+    }
+
+    pub fn warning(mut self) -> Self {
+        self.0.severity = Severity::Warning;
+        self
+    }
+
+    pub fn at_host_line(mut self, line: Option<u32>) -> Self {
+        self.0.host_line = line;
+        self
+    }
+
+    /// The same place and thread, explained anew: its notes go.
+    pub fn recast(mut self, kind: ErrorKind, headline: String) -> Self {
+        (self.0.kind, self.0.headline, self.0.notes) = (kind, headline, vec![]);
         self
     }
 

@@ -1,5 +1,6 @@
 //! Plain data that every other module shares.
 
+mod c_stream;
 mod console;
 mod dim3;
 mod dtype;
@@ -15,11 +16,12 @@ mod script_line;
 mod table;
 pub mod text;
 
+pub use c_stream::c_stream;
 pub use console::{Console, Stream};
 pub use dim3::Dim3;
 pub use dtype::DType;
 pub use environment::Environment;
-pub use error::{Error, ErrorKind, FaultOrigin, Result, Snippet};
+pub use error::{Error, ErrorKind, FaultOrigin, Result, Severity, Snippet};
 pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, Witness};
 pub use interrupt::{Deadline, Interrupt, POLL_INTERVAL};
 pub use progress::Progress;

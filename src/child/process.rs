@@ -2,7 +2,7 @@
 
 use super::Channel;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -21,6 +21,10 @@ impl Process {
 
     fn child(&mut self) -> &mut Child {
         self.0.as_mut().expect("only dropping takes it")
+    }
+
+    pub fn id(&mut self) -> Pid {
+        Pid::from_child(self.child())
     }
 
     /// How it ended, if it has.

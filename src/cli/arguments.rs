@@ -10,10 +10,11 @@ pub const DEVICE_VARIABLE: &str = "RHAI_CUDA_DEVICE";
 
 const USAGE: &str = "rhai-cuda [OPTIONS]                      the prompt
        rhai-cuda [OPTIONS] FILE.rhai [ARG]...   a script, with ARGS set
+       rhai-cuda [OPTIONS] FILE.cu [ARG]...     a whole CUDA program, with checks
        rhai-cuda [OPTIONS] -e CODE              one piece of code
        rhai-cuda [OPTIONS] COMMAND";
 
-const STATUSES: &str = "Exit status: 0; 1 for a failed script or check; 2 for bad usage; 130 for an interrupted script; or that of exit(n).";
+const STATUSES: &str = "Exit status: 0; 1 for a failed script or check; 2 for bad usage; 130 for an interrupted script; or that of exit(n) or of the program.";
 
 /// Try CUDA kernels from a prompt, a script or a notebook, with or without a GPU.
 #[derive(Parser)]
@@ -40,7 +41,7 @@ pub struct Options {
     #[arg(long, global = true)]
     pub device: Option<DeviceChoice>,
 
-    /// Stop the script, or each entry, after this time
+    /// Stop the script, the program or each entry, after this time
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
     pub timeout: Option<Duration>,
 
@@ -53,6 +54,8 @@ pub struct Options {
 pub enum Command {
     /// Start the prompt, or run piped entries one after another
     Repl,
+    /// Build a CUDA program of one or more files, and run it with checks
+    Run(super::program::Program),
     /// List the devices and their limits
     Devices {
         /// Print JSON

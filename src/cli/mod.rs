@@ -3,6 +3,7 @@
 mod arguments;
 mod devices;
 mod doctor;
+mod program;
 mod script;
 mod watch;
 
@@ -15,6 +16,7 @@ use anyhow::{Context, Result};
 use arguments::{Command, CommandLine, DEVICE_VARIABLE, Options, ScriptCall};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
+use program::Program;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -39,8 +41,8 @@ pub fn main() -> ExitCode {
 
 /// Returns the exit status.
 fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8> {
-    if watch && !matches!(command, Some(Command::Script(_))) {
-        bad_usage("--watch needs a script: rhai-cuda --watch FILE.rhai");
+    if watch && !matches!(command, Some(Command::Script(_) | Command::Run(_))) {
+        bad_usage("--watch needs a script or a program: rhai-cuda --watch FILE");
     }
     if let Some(code) = eval {
         if command.is_some() {
@@ -52,8 +54,14 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
         Command::Repl => return crate::repl::run(options.session(terminal::console(), Style::Prompt)?),
         Command::Script(words) => {
             let call = ScriptCall::parse_from(words);
-            return script::run(ScriptCall { watch: watch || call.watch, options: call.options.or(options), ..call });
+            let call = ScriptCall { watch: watch || call.watch, options: call.options.or(options), ..call };
+            if !program::is_program(&call.file) {
+                return script::run(call);
+            }
+            let ScriptCall { file, watch, options, arguments } = call;
+            return Program { files: vec![file], watch, arguments, ..Program::default() }.run(options);
         }
+        Command::Run(program) => return Program { watch: watch || program.watch, ..program }.run(options),
         Command::Devices { json } => devices::list(options.device(), json)?,
         Command::Doctor(doctor) => return doctor.run(options.device()),
         Command::Setup { extras } => setup(options.device(), &extras)?,
@@ -101,6 +109,7 @@ fn environment(console: Console) -> Environment {
         // This path still names the running program after its file has been replaced.
         worker_program: Some("/proc/self/exe".into()),
         may_download: true,
+        allows_programs: true,
         shows_progress: std::io::stderr().is_terminal(),
         ..Environment::default()
     }
@@ -116,14 +125,17 @@ impl Options {
         self.device.or_else(from_environment).unwrap_or_default()
     }
 
-    /// A session that Ctrl-C interrupts, and whose device is starting behind it.
-    ///
-    /// It is never dropped: the worker ends with this process, and nothing waits for it to.
-    fn session(self, console: Console, style: Style) -> Result<&'static mut Session> {
+    /// A workspace that Ctrl-C interrupts, and whose device is starting behind it.
+    fn workspace(self, console: Console) -> Result<Arc<Workspace>> {
         let environment = environment(console);
         signal_hook::flag::register(signal_hook::consts::SIGINT, environment.interrupt.flag())?;
         let workspace = Arc::new(Workspace::new(environment, self.device(), !self.no_check));
         workspace.start_device();
-        Ok(Box::leak(Box::new(Session::new(workspace, style, self.timeout))))
+        Ok(workspace)
+    }
+
+    /// It is never dropped: the worker ends with this process, and nothing waits for it to.
+    fn session(self, console: Console, style: Style) -> Result<&'static mut Session> {
+        Ok(Box::leak(Box::new(Session::new(self.workspace(console)?, style, self.timeout))))
     }
 }

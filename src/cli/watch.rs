@@ -1,8 +1,9 @@
-//! Running a script again on every edit.
+//! Running a script or a program again on every edit.
 
 use super::INTERRUPTED;
 use super::arguments::ScriptCall;
 use super::script::conclude;
+use crate::base::Environment;
 use crate::base::text::count;
 use crate::script::file_log::{FileLog, Stamp};
 use crate::session::{Ending, Session, read_script};
@@ -12,12 +13,17 @@ use std::time::{Duration, SystemTime};
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
-/// Ends only on Ctrl-C.
+/// The files that a run depends on, each as the run found or left it.
+pub type Seen = BTreeMap<PathBuf, Option<Stamp>>;
+
 pub fn run(session: &mut Session, call: &ScriptCall) -> u8 {
-    let environment = session.workspace().environment().clone();
-    let log = session.log_files();
-    while let Some(seen) = run_once(session, call, &log) {
-        session.reset();
+    let (environment, log) = (session.workspace().environment().clone(), session.log_files());
+    repeat(&environment, || run_once(session, call, &log).inspect(|_| session.reset()))
+}
+
+/// Calls `run` again whenever one of its files changes. It ends only on Ctrl-C.
+pub fn repeat(environment: &Environment, mut run: impl FnMut() -> Option<Seen>) -> u8 {
+    while let Some(seen) = run().filter(|_| environment.interrupt.check().is_ok()) {
         environment.console.notice(format!("watching {}; Ctrl-C ends this", count(seen.len() as u64, "file")));
         let changed = loop {
             if environment.interrupt.check().is_err() {
@@ -36,7 +42,7 @@ pub fn run(session: &mut Session, call: &ScriptCall) -> u8 {
 }
 
 /// Each file that the run depends on, as it was used or as the run itself left it. `None` after Ctrl-C.
-fn run_once(session: &mut Session, call: &ScriptCall, log: &FileLog) -> Option<BTreeMap<PathBuf, Option<Stamp>>> {
+fn run_once(session: &mut Session, call: &ScriptCall, log: &FileLog) -> Option<Seen> {
     let code = |session: &Session| session.loaded_paths().into_iter().chain([call.file.clone()]);
     let before: Vec<_> = code(session).map(|path| (Stamp::of(&path), path)).collect();
     let start = SystemTime::now();

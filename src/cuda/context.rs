@@ -4,7 +4,7 @@
 use super::discovery;
 use super::driver::{check, cu, output, unbound};
 use crate::base::Result;
-use crate::device::Span;
+use crate::device::{Limit, Span};
 use cudarc::driver::sys::{self, CUresult};
 
 /// Our own rather than the primary one, so that neither a host program nor another engine shares its limits, its
@@ -94,9 +94,12 @@ impl Context {
         unsafe { cu!(cuCtxSetLimit(sys::CUlimit::CU_LIMIT_PRINTF_FIFO_SIZE, bytes)) }
     }
 
-    /// Gives each thread at least this much stack, if the device has the memory.
-    pub fn enlarge_stacks(&self, bytes: usize) -> Result<()> {
-        let limit = sys::CUlimit::CU_LIMIT_STACK_SIZE;
+    /// Gives kernels at least this much, if the device has the memory.
+    pub fn raise_limit(&self, limit: Limit, bytes: usize) -> Result<()> {
+        let limit = match limit {
+            Limit::Stack => sys::CUlimit::CU_LIMIT_STACK_SIZE,
+            Limit::Heap => sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
+        };
         // SAFETY: plain values, and a pointer to a live integer.
         unsafe {
             let present = output(|present| cu!(cuCtxGetLimit(present, limit)))?;

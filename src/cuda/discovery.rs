@@ -1,7 +1,7 @@
 //! Which GPUs there are, and their limits. None of this needs a context.
 #![allow(unsafe_code)]
 
-use super::driver::{check, cu, output};
+use super::driver::{check, cu, output, unbound};
 use crate::base::{Dim3, Error, ErrorKind, Result};
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::fail;
@@ -57,6 +57,17 @@ pub(super) fn handle(ordinal: u32) -> Result<sys::CUdevice> {
 pub(super) fn attribute(device: sys::CUdevice, which: sys::CUdevice_attribute) -> Result<u32> {
     // SAFETY: the pointer is to a live integer.
     output(|value| unsafe { cu!(cuDeviceGetAttribute(value, which, device)) }).map(|value| value as u32)
+}
+
+/// All of them by number, with 0 for one that the driver does not know.
+pub(super) fn attributes(device: sys::CUdevice) -> Vec<i32> {
+    const COUNT: i32 = 160;
+    // cudarc's enum holds only the numbers of its own version.
+    type Get = unsafe extern "C" fn(*mut i32, i32, sys::CUdevice) -> CUresult;
+    // SAFETY: that is the function's type.
+    let Ok(get) = (unsafe { unbound::<Get>("cuDeviceGetAttribute") }) else { return vec![] };
+    // SAFETY: the pointer is to a live integer.
+    (0..COUNT).map(|number| output(|value| check(unsafe { get(value, number, device) })).unwrap_or(0)).collect()
 }
 
 fn text(fill: impl FnOnce(*mut std::ffi::c_char, i32) -> Result<()>) -> Result<String> {

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::memory::Allocation;
 use crate::base::{ErrorKind, Fault, Result};
 use crate::device::guarded::{self, Ranges, SCRATCH_BYTES, Setting};
-use crate::device::{Board, Image, Launch, Observations, PRINTF_CALL_LIMIT, Span, Step};
+use crate::device::{Board, Image, Launch, Limit, Observations, PRINTF_CALL_LIMIT, Span, Step};
 use crate::ptx::guard::{self, Guarded, GuardedKernel, Record, State, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::rc::Rc;
@@ -77,7 +77,7 @@ impl Guards {
         let (ptx, guarded) =
             guard::instrument(&image.ptx, PRINTF_CALL_LIMIT).map_err(|error| error.note(UNCHECKED_HINT))?;
         if guarded.may_recurse {
-            context.enlarge_stacks(RECURSION_STACK)?;
+            context.raise_limit(Limit::Stack, RECURSION_STACK)?;
         }
         self.modules.insert(module, Rc::new(guarded));
         Ok(ptx.into())

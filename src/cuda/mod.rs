@@ -16,7 +16,9 @@ mod timing;
 pub use discovery::{Discovery, describe, discover};
 
 use crate::base::{ErrorKind, Fault, Result};
-use crate::device::{Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Observations, Span, Step, Trial};
+use crate::device::{
+    Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
+};
 use crate::fail;
 use batch::Batch;
 use blas::Blas;
@@ -30,6 +32,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use textures::Textures;
+use timing::Marks;
 
 /// Room for [`crate::device::PRINTF_CALL_LIMIT`] calls.
 const PRINTF_BUFFER: usize = 128 << 20;
@@ -44,6 +47,7 @@ pub struct Gpu {
     functions: FxHashMap<u32, Function>,
     modules: FxHashMap<u32, Module>,
     textures: Textures,
+    marks: Marks,
     blas: Option<Blas>,
     guards: Guards,
     memory: Memory,
@@ -69,6 +73,7 @@ impl Gpu {
             functions: FxHashMap::default(),
             modules: FxHashMap::default(),
             textures: Textures::default(),
+            marks: Marks::default(),
             blas: None,
             guards: Guards::new(board_address),
             memory,
@@ -195,6 +200,7 @@ impl Device for Gpu {
         match finished {
             Ok(true) => {
                 self.unstamped_weight = 0;
+                outcome.marks = self.marks.take()?;
                 if self.graphs.is_empty() {
                     self.textures.trim();
                 }
@@ -217,6 +223,15 @@ impl Device for Gpu {
     fn load_matrix_library(&mut self, path: &std::path::Path) -> Result<()> {
         self.blas = Some(Blas::open(path, &self.context)?);
         Ok(())
+    }
+
+    fn attributes(&mut self) -> Vec<i32> {
+        discovery::attributes(self.context.device)
+    }
+
+    fn raise_limit(&mut self, limit: Limit, bytes: u64) {
+        // The driver refuses a new heap once a kernel has used the old one, and `malloc` then fails as it would have.
+        let _ = self.context.raise_limit(limit, bytes as usize);
     }
 
     fn idle(&mut self) {

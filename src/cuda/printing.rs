@@ -4,7 +4,7 @@
 //! that is never closed and that passes their text on to the original.
 #![allow(unsafe_code)]
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, c_stream};
 use parking_lot::Mutex;
 use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
@@ -13,17 +13,8 @@ use std::io::Write;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
-#[repr(C)]
-struct Hooks {
-    read: *mut c_void,
-    write: unsafe extern "C" fn(*mut c_void, *const c_char, usize) -> isize,
-    seek: *mut c_void,
-    close: *mut c_void,
-}
-
 unsafe extern "C" {
     static stdout: AtomicPtr<libc::FILE>;
-    fn fopencookie(cookie: *mut c_void, mode: *const c_char, hooks: Hooks) -> *mut libc::FILE;
 }
 
 static ORIGINAL: AtomicPtr<libc::FILE> = AtomicPtr::new(null_mut());
@@ -54,11 +45,7 @@ pub fn divert(mut output: &File, wait: impl FnOnce() -> Result<()>) -> Result<()
     // thread's text reaches `write` on that thread.
     let waited = unsafe {
         if stand_in.is_null() {
-            let hooks = Hooks { read: null_mut(), write, seek: null_mut(), close: null_mut() };
-            *stand_in = fopencookie(null_mut(), c"w".as_ptr(), hooks);
-            if stand_in.is_null() {
-                return Err(failure(std::io::Error::last_os_error()));
-            }
+            *stand_in = c_stream(c"w", None, Some(write)).map_err(failure)?;
             libc::setvbuf(*stand_in, null_mut(), libc::_IONBF, 0);
         }
         let original = stdout.load(SeqCst);

@@ -48,3 +48,22 @@ fn queue_sample(gpu: &mut Gpu, trial: &Trial, graphs: &[Option<Graph>]) -> Resul
     }
     Ok(marks)
 }
+
+/// The events of [`crate::device::Action::Mark`] steps.
+#[derive(Default)]
+pub struct Marks {
+    pub queued: Vec<(u64, Event)>,
+    /// The last one that was read, with its time. Each is measured from the one before, since the driver gives floats.
+    last: Option<(Event, f64)>,
+}
+
+impl Marks {
+    /// The stream is idle.
+    pub fn take(&mut self) -> Result<Vec<(u64, f64)>> {
+        let time = |(step, event): (u64, Event)| {
+            let since_last = self.last.as_ref().map(|(last, at)| event.seconds_since(last).map(|seconds| at + seconds));
+            Ok((step, self.last.insert((event, since_last.transpose()?.unwrap_or(0.0))).1))
+        };
+        self.queued.drain(..).map(time).collect()
+    }
+}

@@ -60,6 +60,14 @@ impl Image {
     }
 }
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Limit {
+    /// For each thread.
+    Stack,
+    /// For kernels' `malloc`.
+    Heap,
+}
+
 /// What happened since the last wait.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Observations {
@@ -73,6 +81,8 @@ pub struct Observations {
     pub traffic: Vec<TrafficRow>,
     /// From launches that asked for one, on a device that can tell.
     pub footprints: Vec<Footprint>,
+    /// The `id` of each [`Action::Mark`], with the device's clock in seconds.
+    pub marks: Vec<(u64, f64)>,
 }
 
 /// The bytes of global memory that a launch touched, as sorted and merged spans.
@@ -157,6 +167,14 @@ pub trait Device {
     fn load_matrix_library(&mut self, path: &std::path::Path) -> Result<()> {
         crate::fail!(Device, "this device cannot use {}", path.display())
     }
+
+    /// The driver's attributes of a GPU, indexed by their numbers. Another device has none.
+    fn attributes(&mut self) -> Vec<i32> {
+        Vec::new()
+    }
+
+    /// Gives kernels at least so many bytes of the stack or the heap, if there is room.
+    fn raise_limit(&mut self, _limit: Limit, _bytes: u64) {}
 
     /// No step will come for a while, so [`Board::finished`] should catch up without one.
     fn idle(&mut self) {}

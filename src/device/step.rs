@@ -39,6 +39,8 @@ pub enum Action {
         width: u8,
         unwritten: bool,
     },
+    /// Notes the device's clock when the steps before it have finished.
+    Mark,
     /// Only for devices with a matrix library.
     Matmul(Gemm),
     Replay {

@@ -66,6 +66,7 @@ pub struct Emulator {
     functions: FxHashMap<u32, Bound>,
     graphs: FxHashMap<u32, Arc<[Step]>>,
     findings: Findings,
+    started: std::time::Instant,
 }
 
 impl Emulator {
@@ -74,6 +75,7 @@ impl Emulator {
             findings: Findings::new(attachments.board.clone()),
             attachments,
             info: info(),
+            started: std::time::Instant::now(),
             memory: Memory::default(),
             used_memory: 0,
             next_arena: addresses::ARENAS,
@@ -141,6 +143,10 @@ impl Emulator {
             Action::Write { to, ref data } => self.memory.write(to, data),
             Action::Fill { span, pattern, width, unwritten } => {
                 self.memory.fill(span, &pattern.to_le_bytes()[..width.clamp(1, 4).into()], unwritten)
+            }
+            Action::Mark => {
+                self.findings.outcome.marks.push((step.id, self.started.elapsed().as_secs_f64()));
+                Ok(())
             }
             Action::Matmul(_) => fail!(Device, "the emulator has no matrix library"),
             Action::Replay { graph, times } => return self.replay(graph, times),

@@ -35,6 +35,7 @@ pub struct Packed {
 pub struct Plan<'a> {
     kernel: &'a Launcher,
     function: &'a Function,
+    pub info: FunctionInfo,
     fitted: Fitted,
     checks: Checks,
 }
@@ -73,19 +74,22 @@ impl Launcher {
         };
         let too_large = |error: &Error| error.kind == ErrorKind::Launch;
         let as_guarded = checked.then(|| fits(&self.guarded)).filter(|fit| !fit.as_ref().is_err_and(too_large));
-        let function = if as_guarded.transpose()?.is_some() {
-            &self.guarded
+        let (function, info) = if let Some(info) = as_guarded.transpose()? {
+            (&self.guarded, info)
         } else if checked {
             // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
             let max_registers = fits(&self.plain)?.registers.map(|count| count.next_multiple_of(8).clamp(32, 255));
             let squeezed =
                 self.squeezed.get_or_init(|| self.plain.in_variant(Variant { guarded: true, max_registers }));
-            fits(squeezed).map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))?;
-            squeezed
+            (
+                squeezed,
+                fits(squeezed)
+                    .map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))?,
+            )
         } else {
-            fits(&self.plain).map(|_| &self.plain)?
+            (&self.plain, fits(&self.plain)?)
         };
-        Ok(Plan { kernel: self, function, fitted, checks: if checked { Checks::On } else { Checks::Off } })
+        Ok(Plan { kernel: self, function, info, fitted, checks: if checked { Checks::On } else { Checks::Off } })
     }
 
     fn check_prints(&self) -> Result<()> {

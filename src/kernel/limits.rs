@@ -51,7 +51,7 @@ fn within(what: &str, sides: [i64; 3], most: Dim3, device: &DeviceInfo, advice: 
 }
 
 impl Geometry {
-    pub(super) fn fit(&self, device: &DeviceInfo) -> Result<Fitted> {
+    pub fn fit(&self, device: &DeviceInfo) -> Result<Fitted> {
         let Self { grid, block, dynamic_smem } = *self;
         if grid.iter().any(|&side| side < 1) {
             let advice = "dividing integers rounds down: cdiv(n, block) gives enough blocks for n elements";

@@ -12,7 +12,7 @@ mod textures;
 
 pub use compiled::{Compiled, describe};
 pub use handle::Kernel;
-pub use launcher::{Launcher, Packed};
+pub use launcher::{Launcher, Packed, Plan};
 pub use library::Library;
 pub use limits::Geometry;
 pub use loader::Loader;

@@ -8,7 +8,7 @@ use crate::cpp::words::{is_class_key, is_free_name, is_qualifier};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Parameter {
     /// Empty if it has none.
     pub name: String,

@@ -141,6 +141,13 @@ impl Builder {
         self
     }
 
+    /// Whether scripts may `run` whole programs, which needs a [`Builder::worker`]. A program is native code with all
+    /// the user's rights, whatever [`Builder::allow_files`] says.
+    pub fn allow_programs(mut self, allowed: bool) -> Self {
+        self.environment.allows_programs = allowed;
+        self
+    }
+
     /// Whether launches are checked unless a script says otherwise.
     pub fn check_launches(mut self, checked: bool) -> Self {
         self.checked = checked;

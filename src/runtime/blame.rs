@@ -27,7 +27,11 @@ enum Form {
 impl Named {
     pub fn of(argument: &Argument) -> Self {
         let inner = argument.row_length.iter().map(|length| length.get().into()).collect();
-        Self { name: argument.name.to_string(), form: Form::Elements { item_bytes: argument.item_bytes.into(), inner } }
+        let item_bytes = argument.item_bytes.into();
+        Self {
+            name: argument.name.to_string(),
+            form: if item_bytes == 0 { Form::Bytes } else { Form::Elements { item_bytes, inner } },
+        }
     }
 
     fn variable(symbol: &str, entry: Option<&Entry>) -> Self {

@@ -1,6 +1,6 @@
 //! A user's launch in the user's words, kept for the report of its faults.
 
-use crate::base::{ErrorKind, ScriptLine};
+use crate::base::ScriptLine;
 use crate::compile::{Declaration, SourceFile};
 use smallvec::SmallVec;
 use std::{num::NonZeroU32, sync::Arc};
@@ -26,29 +26,16 @@ pub trait Code: Send + Sync {
     /// Of the variable that the PTX calls `symbol`. This may compile.
     fn declaration(&self, symbol: &str) -> Declaration;
 
-    /// What is at an address that is in none of a launch's memory, if host code can have passed it.
-    fn stray(&self, _address: u64) -> Option<Stray> {
-        None
-    }
-
     /// Where memory that nothing wrote comes from, and how to have it written.
     fn advice_on_unwritten(&self) -> &'static str {
         "`empty` leaves an array unwritten, and `zeros` does not"
     }
 }
 
-/// Memory that a kernel has no right to.
-pub struct Stray {
-    pub kind: ErrorKind,
-    /// Such as "host memory".
-    pub what: String,
-    pub advice: String,
-}
-
 #[derive(Clone)]
 pub struct Argument {
     pub name: Arc<str>,
-    /// The size of what the kernel's pointer points to.
+    /// The size of what the kernel's pointer points to, or 0 if that is not known.
     pub item_bytes: u32,
     /// For a matrix that the kernel reaches through row pointers, the items in a row.
     pub row_length: Option<NonZeroU32>,

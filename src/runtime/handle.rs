@@ -2,12 +2,13 @@
 
 use super::buffer::Buffer;
 use super::command::{Command, Operation, Stage};
+use super::findings::{Collection, Findings};
 use super::heap::{self, Heap, MemoryInfo};
 use super::home::Home;
 use super::journal::Journals;
 use super::link::Link;
 use super::module::{Function, Module, Retired, Variant};
-use super::queue::{Queue, TrafficLine, cut_off};
+use super::queue::{Queue, cut_off};
 use super::recorder::Recorder;
 use super::recording::{Draft, Recording};
 use super::report::{self, Incident};
@@ -16,7 +17,7 @@ use super::transfer::{self, Drain, Fill, Mailbox};
 use super::work::{Dispatch, Effect, Use, Work};
 use crate::base::{Environment, Error, ErrorKind, Result};
 use crate::compile::{Compiler, Target};
-use crate::device::{Action, Checks, DeviceInfo, DeviceKind, FunctionInfo, Gemm};
+use crate::device::{Action, Checks, DeviceInfo, DeviceKind, FunctionInfo, Gemm, Limit, Span};
 use crate::fail;
 use crate::worker::{DeviceChoice, Proxy};
 use parking_lot::Mutex;
@@ -44,13 +45,6 @@ pub struct Starting {
 pub struct Journal<'a> {
     runtime: &'a Runtime,
     depth: usize,
-}
-
-/// What the emulator saw in a sandbox.
-#[derive(Default)]
-pub struct Findings {
-    pub faults: Vec<Error>,
-    pub traffic: Vec<TrafficLine>,
 }
 
 pub fn target_of(info: &DeviceInfo) -> Target {
@@ -106,6 +100,20 @@ impl Runtime {
         target_of(&self.info)
     }
 
+    /// Whether kernels run on an emulator now, be it the device or a sandbox's.
+    pub fn is_emulated(&self) -> bool {
+        self.info.kind == DeviceKind::Emulator || sandbox(&mut self.pipeline.lock()).is_active()
+    }
+
+    /// The driver's attributes of a GPU, by their numbers. An emulator has none.
+    pub fn attributes(&self) -> Result<Vec<i32>> {
+        self.with(|pipeline| pipeline.queue().retrying(|queue| queue.link.worker.attributes()))
+    }
+
+    pub fn raise_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
+        self.with(|pipeline| pipeline.queue().retrying(|queue| queue.link.worker.raise_limit(limit, bytes)))
+    }
+
     /// Runs `call` under the lock. If it fails over a restart, the faults that were waiting to be raised join its error.
     fn with<T>(&self, call: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
         let mut pipeline = self.pipeline.lock();
@@ -144,6 +152,11 @@ impl Runtime {
         })
     }
 
+    /// Whether `address` is among those that buffers are given.
+    pub fn holds(&self, address: u64) -> bool {
+        sandbox(&mut self.pipeline.lock()).home.heap.holds(Span { address, bytes: 0 })
+    }
+
     /// The two ranges must not overlap.
     pub fn copy(&self, to: &Buffer, to_offset: u64, from: &Buffer, from_offset: u64, bytes: u64) -> Result<()> {
         let (to, from) = (Use::overwriting(to, to_offset, bytes), Use::reading(from, from_offset, bytes));
@@ -179,6 +192,12 @@ impl Runtime {
     /// `drain` must not use the runtime. If this fails, what it was given is not to be trusted.
     pub fn download_with(&self, from: &Buffer, offset: u64, bytes: u64, drain: Drain) -> Result<()> {
         self.issue(Operation::Download { drain, is_checked: true }, &[Use::reading(from, offset, bytes)])?;
+        self.wait().and_then(|()| from.check_not_lost())
+    }
+
+    /// The same, but unwritten bytes are no fault.
+    pub fn download_unchecked(&self, from: &Buffer, offset: u64, bytes: u64, drain: Drain) -> Result<()> {
+        self.issue(Operation::Download { drain, is_checked: false }, &[Use::reading(from, offset, bytes)])?;
         self.wait().and_then(|()| from.check_not_lost())
     }
 
@@ -238,7 +257,22 @@ impl Runtime {
 
     /// `variables` names the module's `__device__` and `__constant__` variables.
     pub fn module(&self, ptx: Arc<str>, variables: Vec<String>) -> Arc<Module> {
-        Module::new(ptx, &variables, self.info.kind == DeviceKind::Gpu, self.retired.clone())
+        self.new_module(ptx, |name| variables.iter().any(|variable| variable == name))
+    }
+
+    /// With all its variables but the compiler's own strings and tables.
+    pub fn whole_module(&self, ptx: Arc<str>) -> Arc<Module> {
+        self.new_module(ptx, |name| !["$", "__unnamed", "__cudart", "_ZTV"].iter().any(|start| name.starts_with(start)))
+    }
+
+    fn new_module(&self, ptx: Arc<str>, is_users: impl Fn(&str) -> bool) -> Arc<Module> {
+        Module::new(ptx, is_users, self.info.kind == DeviceKind::Gpu, self.retired.clone())
+    }
+
+    /// Where a variable is, until its module changes variant or the device restarts.
+    pub fn locate_symbol(&self, module: &Module, name: &str) -> Result<Span> {
+        module.variable(name)?;
+        self.with(|pipeline| pipeline.queue().locate(module, name))
     }
 
     /// Has the driver compile these modules side by side, with guards and without.
@@ -272,7 +306,7 @@ impl Runtime {
 
     /// Whether [`Runtime::matmul`] can be used now.
     pub fn has_matmul(&self) -> bool {
-        self.matrix_library().is_some() && !sandbox(&mut self.pipeline.lock()).is_active()
+        !self.is_emulated() && self.matrix_library().is_some()
     }
 
     fn matrix_library(&self) -> Option<&PathBuf> {
@@ -327,6 +361,52 @@ impl Runtime {
     /// Changes whenever a kernel may have been cut off.
     pub fn restarts(&self) -> u64 {
         self.pipeline.lock().queue().link.restarts
+    }
+
+    // Collecting, for whole programs
+
+    /// Until the guard is dropped, waits raise only faults that cost a restart, and [`Runtime::collect`] has the rest.
+    pub fn start_collecting(&self) -> Result<impl Drop + '_> {
+        let mut pipeline = self.pipeline.lock();
+        if pipeline.draft.is_some() {
+            fail!(Argument, "a program cannot run inside record, bench or tune: its `launches` have their times");
+        }
+        let queue = pipeline.queue();
+        let before = (std::mem::replace(&mut queue.collects, true), std::mem::take(&mut queue.collected.incidents));
+        Ok(guard(before, |(collected, incidents)| {
+            let mut pipeline = self.pipeline.lock();
+            let queue = pipeline.queue();
+            let later = std::mem::replace(&mut queue.collected.incidents, incidents);
+            queue
+                .collected
+                .incidents
+                .extend(later.into_iter().filter(|it| collected && matches!(it, Incident::Relayed(_))));
+            queue.collects = collected;
+        }))
+    }
+
+    /// Queues a reading of the device's clock, and returns its id.
+    pub fn mark(&self) -> Result<u64> {
+        self.with(|pipeline| {
+            pipeline.issue(Operation::Step(Work::new(Action::Mark, &[])), &[])?;
+            Ok(pipeline.queue().last_id())
+        })
+    }
+
+    /// Waits, and returns all that was found.
+    pub fn collect(&self) -> Result<Collection> {
+        self.wait()?;
+        let mut pipeline = self.pipeline.lock();
+        let collected = &mut pipeline.queue().collected;
+        let (footprints, marks) = (std::mem::take(&mut collected.footprints), std::mem::take(&mut collected.marks));
+        let incidents = std::mem::take(&mut collected.incidents);
+        drop(pipeline);
+        Ok(Collection { findings: incidents.iter().map(Incident::finding).collect(), footprints, marks })
+    }
+
+    /// Hands a program's faults to the sandbox around it, if there is one.
+    pub fn relay(&self, faults: &[Error]) {
+        self.pipeline.lock().queue().collected.incidents.extend(faults.iter().cloned().map(Incident::Relayed));
     }
 
     // Experiments

@@ -1,7 +1,7 @@
 //! Compiled code that outlives workers: it is loaded when first needed, in whichever variant is needed.
 
 use super::buffer::Buffer;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, Space};
 use crate::compile::variable_name;
 use crate::device::Image;
 use crate::ptx::{self, Effects, Facts};
@@ -78,9 +78,17 @@ impl Variable {
 }
 
 impl Module {
-    pub(super) fn new(ptx: Arc<str>, variables: &[String], has_variants: bool, retired: Arc<Retired>) -> Arc<Self> {
+    pub(super) fn new(
+        ptx: Arc<str>,
+        is_users: impl Fn(&str) -> bool,
+        has_variants: bool,
+        retired: Arc<Retired>,
+    ) -> Arc<Self> {
         let parsed = ptx::parse(&ptx).ok();
-        let declared = parsed.iter().flat_map(|module| &module.variables).filter(|it| variables.contains(&it.name));
+        let declared = parsed
+            .iter()
+            .flat_map(|module| &module.variables)
+            .filter(|it| it.space != Space::Shared && is_users(&it.name));
         Arc::new(Self {
             id: new_id(),
             facts: parsed.as_ref().map_or_else(Facts::unknown, Facts::of),
@@ -103,6 +111,10 @@ impl Module {
 
     pub fn facts(&self) -> &Facts {
         &self.facts
+    }
+
+    pub fn has_variables(&self) -> bool {
+        !self.variables.is_empty()
     }
 
     pub(super) fn id(&self) -> u32 {

@@ -9,7 +9,7 @@ use super::report::{self, Incident};
 use super::work::{Entry, Use, Work};
 use crate::base::text::count;
 use crate::base::{Environment, Error, ErrorKind, Result};
-use crate::device::{Observations, PRINTF_CALL_LIMIT, Span, Step, TrafficRow};
+use crate::device::{Footprint, Observations, PRINTF_CALL_LIMIT, Span, Step, TrafficRow};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -42,6 +42,8 @@ pub(super) struct Queue {
 pub(super) struct Collected {
     pub incidents: Vec<Incident>,
     pub traffic: Vec<TrafficLine>,
+    pub footprints: Vec<Footprint>,
+    pub marks: Vec<(u64, f64)>,
 }
 
 #[derive(Clone)]
@@ -188,7 +190,10 @@ impl Queue {
         self.retrying(|queue| queue.link.drop_retired())
     }
 
-    fn take_in(&mut self, Observations { faults, fatal, traffic, .. }: Observations) -> Result<()> {
+    fn take_in(&mut self, observed: Observations) -> Result<()> {
+        let Observations { faults, fatal, traffic, footprints, marks, .. } = observed;
+        self.collected.footprints.extend(footprints);
+        self.collected.marks.extend(marks);
         let log = &*self.log.make_contiguous();
         for row in traffic {
             if let Some(caller) = report::find_step(log, row.step).and_then(|entry| entry.caller.as_ref()) {

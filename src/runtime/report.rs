@@ -3,6 +3,7 @@
 use super::blame::{Blame, Named};
 use super::buffer::{Condition, Writer};
 use super::caller::{Argument, Caller, Passed};
+use super::findings::Finding;
 use super::work::{Effect, Entry};
 use crate::base::Result;
 use crate::base::text::{count, listing};
@@ -16,12 +17,34 @@ pub enum Incident {
     Fault { fault: Fault, log: Arc<[Entry]>, fatal: bool },
     /// The device had to be replaced, at the cost that the notes tell.
     Restart { cause: Option<Box<Incident>>, notes: Vec<String> },
+    /// A whole program's fault, which is in words already.
+    Relayed(Error),
 }
 
 impl Incident {
+    pub fn finding(&self) -> Finding {
+        let mut finding = Finding { error: self.describe(), address: None, meant: None, launched_at: None };
+        if let Self::Fault { fault, log, .. } = self {
+            let entry = culprit(fault, log);
+            finding.launched_at = entry.and_then(|entry| Some(entry.caller.as_ref()?.line.clone()));
+            if let Some(access) = fault.access.as_ref().filter(|access| access.space == Space::Global) {
+                let region = |index: u32| Some(entry?.touches.get(index as usize)?.span.address);
+                (finding.meant, finding.address) = match access.owner {
+                    Owner::Region(index) => {
+                        (region(index), region(index).map(|at| at.wrapping_add_signed(access.offset)))
+                    }
+                    Owner::Unknown => (None, Some(access.offset as u64)),
+                    _ => (None, None),
+                };
+            }
+        }
+        finding
+    }
+
     pub fn describe(&self) -> Error {
         match self {
             Self::Fault { fault, log, fatal } => describe(fault, log, !fatal),
+            Self::Relayed(error) => error.clone(),
             Self::Restart { cause, notes } => {
                 let unknown = || Error::new(ErrorKind::DeviceFault, "the device stopped working");
                 cause.as_ref().map_or_else(unknown, |cause| cause.describe()).notes(notes.iter().cloned())

@@ -32,6 +32,8 @@ pub fn to_map(error: &Error) -> Map {
     let mut map = Map::new();
     map.insert("kind".into(), error.kind.name().into());
     map.insert("message".into(), error.to_string().into());
+    map.insert("severity".into(), error.severity.name().into());
+    map.extend(error.host_line.map(|line| ("host_line".into(), i64::from(line).into())));
     if let Some(origin) = &error.origin {
         map.insert("kernel".into(), origin.kernel.clone().into());
         map.insert("line".into(), origin.line.map_or(Dynamic::UNIT, |line| i64::from(line).into()));

@@ -1,8 +1,9 @@
 //! `sanitize` and `traffic`: the emulator's view of work, from any device.
 
+use super::argument::Options;
 use super::captured::Captured;
 use super::{Call, ScriptResult, Value, error};
-use crate::base::{Result, Table};
+use crate::base::{Result, Severity, Table};
 use crate::device::Checks;
 use crate::measure::{rows_by_line, traffic_listing};
 use crate::runtime::{Findings, TrafficLine};
@@ -26,14 +27,20 @@ functions!(
     /// Runs `work` on the emulator with all its checks, on copies of the arrays, and returns the faults that it found.
     ///
     /// Each is a map, as `catch` gets. It finds races, unwritten memory and barrier faults, which a GPU hides.
+    /// With `#{warnings: true}` it lists the warnings too. The work may be a `run`.
     ///
     /// ```rhai
     /// let count = kernel("__global__ void count(int* n) { *n += 1; }");
     /// let n = zeros(1, "i32");
     /// assert_eq(sanitize(|| count<<<4, 1>>>(n))[0].kind, "race");
     /// ```
-    fn sanitize(call: &Call, work: FnPtr) -> ScriptResult<rhai::Array> {
-        Ok(on_emulator(call, &work, Checks::On)?.faults.iter().map(|fault| error::to_map(fault).into()).collect())
+    fn sanitize(call: &Call, work: FnPtr, options: Options) -> ScriptResult<rhai::Array> {
+        let mut options = options;
+        let with_warnings = options.take("warnings")?.unwrap_or(false);
+        options.finish()?;
+        let mut faults = on_emulator(call, &work, Checks::On)?.faults;
+        faults.retain(|fault| with_warnings || fault.severity == Severity::Error);
+        Ok(faults.iter().map(|fault| error::to_map(fault).into()).collect())
     }
 
     /// Runs `work` as `sanitize` does, and returns a row for each source line and kind of global or shared access.
@@ -49,7 +56,7 @@ functions!(
     /// ```
     fn traffic(call: &Call, work: FnPtr) -> ScriptResult<rhai::Array> {
         let Findings { faults, traffic } = on_emulator(call, &work, Checks::Traffic)?;
-        if let Some(fault) = faults.first() {
+        if let Some(fault) = faults.iter().find(|fault| fault.severity == Severity::Error) {
             call.workspace.environment().console.notice(format!("warning: the counts are of a faulty run: {fault}"));
         }
         Ok(rows_by_line(traffic).into_iter().map(Dynamic::from).collect())

@@ -1,8 +1,9 @@
 //! Loading kernels, and looking inside them.
 #![expect(clippy::too_many_arguments, reason = "Rhai has no variadic functions")]
 
-use super::argument::{Options, expected};
+use super::argument::Options;
 use super::launching::Sides;
+use super::sources::{self, Cpp};
 use super::{Call, FromScript, Value, Workspace};
 use crate::base::Result;
 use crate::compile::{self, CType, Source};
@@ -10,7 +11,7 @@ use crate::kernel::{Compiled, Kernel, Library};
 use crate::launch;
 use crate::runtime::Runtime;
 use rhai::{Dynamic, Map};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -206,53 +207,18 @@ fn to_dynamic(value: launch::Value) -> Dynamic {
     }
 }
 
-/// A number, a `bool` or a string, as C++ source.
-struct Cpp(String);
-
-impl FromScript for Cpp {
-    fn from_script(value: Dynamic) -> Result<Self> {
-        match super::argument::scalar(&value) {
-            Some(number) => Ok(Self(number.to_string())),
-            None if value.is_string() => Ok(Self(value.cast())),
-            None => Err(expected("a number, or C++ as a string", &value)),
-        }
-    }
-}
-
-/// One string, or a list of them.
-struct Strings(Vec<String>);
-
-impl FromScript for Strings {
-    fn from_script(value: Dynamic) -> Result<Self> {
-        if value.is_string() { Ok(Self(vec![value.cast()])) } else { Vec::from_script(value).map(Self) }
-    }
-}
-
 fn load(call: &Call, runtime: &Arc<Runtime>, source: String, mut given: Options) -> Result<Arc<Library>> {
-    let folder = call.folder();
-    let define = given.take::<Map>("define")?.unwrap_or_default().into_iter().map(|(name, value)| {
-        let value =
-            Option::<Cpp>::from_script(value).map_err(|error| error.note(format!("that is the define {name}")))?;
-        Ok((name.to_string(), value.map(|value| value.0).unwrap_or_default()))
-    });
     let options = compile::Options {
-        define: define.collect::<Result<_>>()?,
-        include: given.take::<Strings>("include")?.iter().flat_map(|it| &it.0).map(|path| folder.join(path)).collect(),
+        define: sources::defines(&mut given)?,
+        include: sources::include_folders(call, &mut given)?,
         fast_math: given.take("fast_math")?.unwrap_or(false),
         debug: given.take("debug")?.unwrap_or(false),
-        flags: given.take::<Strings>("flags")?.map(|flags| flags.0).unwrap_or_default(),
+        flags: sources::strings(&mut given, "flags")?,
     };
     given.finish()?;
-    // No path has a line end or a brace, and text without `__global__` may still include or expand to a kernel.
-    let is_text = source.contains("__global__") || source.contains(['\n', '{']) || source.starts_with("#include");
-    let source = if is_text { Source::from_text(source, folder) } else { Source::from_file(find(&folder, source)) };
+    let source =
+        sources::path_of(call, &source).map_or_else(|| Source::from_text(source, call.folder()), Source::from_file);
     call.workspace.loader.load(source, options, runtime)
-}
-
-/// A path from `glob` or from the command line starts from the working directory, so that is tried second.
-fn find(script_folder: &Path, path: String) -> PathBuf {
-    let beside_script = script_folder.join(&path);
-    if !beside_script.exists() && Path::new(&path).exists() { path.into() } else { beside_script }
 }
 
 /// The kernels by name, after a warning for each that does not compile.

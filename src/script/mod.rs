@@ -29,8 +29,10 @@ mod kernels;
 mod launching;
 #[cfg(feature = "plot")]
 mod pictures;
+pub mod programs;
 mod recordings;
 mod records;
+mod sources;
 mod textures;
 mod tuning;
 mod waiting;
@@ -50,6 +52,7 @@ pub const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
     ("Launching", textures::register),
+    ("Whole programs", programs::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),
     ("Arithmetic", arrays::operators::register),

@@ -4,6 +4,7 @@ use crate::array::{Backend, Devices, Generator};
 use crate::base::{Environment, Result};
 use crate::compile::Compiler;
 use crate::kernel::Loader;
+use crate::program::{self, Invocation, Run, Streams};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -83,6 +84,12 @@ impl Workspace {
     pub(super) fn unchecked<T>(&self, work: impl FnOnce() -> T) -> T {
         let _restore = scopeguard::guard(self.checked.swap(false, Relaxed), |was| self.checked.store(was, Relaxed));
         work()
+    }
+
+    /// Runs a whole program on the current device, once the session's own work is done.
+    pub fn run_program(&self, invocation: &Invocation, streams: Streams) -> Result<Run> {
+        self.finish()?;
+        program::run(&self.backend()?, invocation, streams)
     }
 
     /// The files that scripts have loaded.

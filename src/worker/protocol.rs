@@ -1,7 +1,7 @@
 //! What the two processes say to each other.
 
 use crate::base::{Error, ErrorKind, Result};
-use crate::device::{DeviceId, DeviceInfo, Image, Span, Step, Trial};
+use crate::device::{DeviceId, DeviceInfo, Image, Limit, Span, Step, Trial};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr};
 
@@ -100,6 +100,8 @@ pub enum Request {
     Record(u32, Vec<Step>),
     Time(Trial),
     LoadMatrixLibrary(PathBuf),
+    Attributes,
+    RaiseLimit(Limit, u64),
 }
 
 pub fn broken(cause: impl std::fmt::Display) -> Error {

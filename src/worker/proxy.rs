@@ -4,7 +4,7 @@ use super::connection::Connection;
 use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, broken};
 use crate::base::{Environment, Error, Result};
 use crate::child::spin_until;
-use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Observations, Span, Step, Trial};
+use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
@@ -268,6 +268,14 @@ impl Proxy {
 
     pub fn time(&mut self, trial: Trial) -> Result<Vec<f64>> {
         self.call(&Request::Time(trial))
+    }
+
+    pub fn attributes(&mut self) -> Result<Vec<i32>> {
+        self.call(&Request::Attributes)
+    }
+
+    pub fn raise_limit(&mut self, limit: Limit, bytes: u64) -> Result<()> {
+        self.send(&Request::RaiseLimit(limit, bytes))
     }
 
     pub fn load_matrix_library(&mut self, path: &Path) -> Result<()> {

@@ -153,6 +153,11 @@ impl Server {
             Request::Bind { module, entry, function } => line.reply(device.bind(module, &entry, function)),
             Request::Symbol { module, name } => line.reply(device.symbol(module, &name)),
             Request::Record(graph, steps) => line.reply(device.record(graph, steps)),
+            Request::Attributes => line.reply(Ok(device.attributes())),
+            Request::RaiseLimit(limit, bytes) => {
+                device.raise_limit(limit, bytes);
+                Ok(())
+            }
             Request::Time(trial) => line.reply(device.time(&trial)),
             Request::LoadMatrixLibrary(path) => line.reply(device.load_matrix_library(&path)),
         }

@@ -168,3 +168,11 @@ fn a_panic_in_the_host_leaves_no_mode_behind() {
         assert!(std::mem::take(&mut *printed.lock().unwrap()).contains("set 3"), "after {call}");
     }
 }
+
+#[test]
+fn programs_run_only_where_the_host_allows_them() {
+    let script = r#"run("int main() { return 7; }").status"#;
+    let refusal = engine_with(&builder().worker(worker()).build()).eval::<i64>(script).unwrap_err();
+    assert!(rhai_cuda::explain(&refusal).contains("allow_programs"), "{refusal}");
+    assert_eq!(engine_with(&builder().worker(worker()).allow_programs(true).build()).eval::<i64>(script).unwrap(), 7);
+}

@@ -20,6 +20,7 @@ mod experiments;
 mod faults;
 mod launching;
 mod pointers;
+mod programs;
 mod recovery;
 mod reference;
 mod saving;

@@ -1,0 +1,11 @@
+//! Whole programs.
+
+mod isolation;
+mod mistakes;
+mod running;
+
+use crate::support::project_path;
+
+fn fixture(name: &str) -> String {
+    project_path(&format!("tests/fixtures/programs/{name}.cu"))
+}
