@@ -1,11 +1,10 @@
-//! A kernel as the interpreter runs it: PTX decoded once into a few kinds of operation on rows.
+//! A kernel as the interpreter runs it: PTX decoded once into typed operations on rows.
 
-use super::lanes::{Registers, Row, Slot, WARP};
+use super::arithmetic::{Operation, Routine, Update};
+use super::lanes::{Slot, WARP};
 use crate::base::{AccessKind, SourceLine, Space};
-use crate::device::Launch;
 use crate::ptx::TextureRead;
 use smallvec::SmallVec;
-use std::cell::LazyCell;
 use std::ops::Range;
 
 /// Indexes [`Kernel::code`].
@@ -25,27 +24,46 @@ pub struct Kernel {
     pub loops: Vec<Range<Pc>>,
     /// The instructions that the emulator lacks, as the PTX spells them.
     pub unsupported: Vec<String>,
-    pub gatherings: Vec<Gathering>,
+    /// The most rows that one instruction writes.
+    pub most_results: usize,
     pub static_smem: u32,
     pub local_bytes: u32,
     /// It reads the driver's record of a cooperative launch.
     pub uses_grid_workspace: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Default)]
 pub struct Function {
     /// What a pointer to it holds.
     pub address: u64,
     pub entry: Pc,
-    pub rows: u32,
     pub local_bytes: u32,
+    pub layout: Layout,
 }
 
-/// A row that is the same in all warps of a launch.
+/// How a function's values share its rows.
+#[derive(Default)]
+pub struct Layout {
+    pub rows: u32,
+    /// Those that some path reads before it writes them. They start as zeros.
+    pub unset: Vec<Slot>,
+    /// For each instruction, one bit for each row that a thread which stands there may still need.
+    pub live: Vec<u64>,
+}
+
+impl Function {
+    #[inline(always)]
+    pub fn live_at(&self, pc: Pc) -> &[u64] {
+        let words = self.layout.rows.div_ceil(64) as usize;
+        &self.layout.live[(pc - self.entry) as usize * words..][..words]
+    }
+}
+
+/// A row that does not change while a block runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Constant {
     Word(u32),
-    Row([u32; WARP]),
+    ByLane([u32; WARP]),
     /// At most four bytes of the launch's parameters.
     Param {
         offset: u32,
@@ -54,6 +72,10 @@ pub enum Constant {
     BlockSize(usize),
     GridSize(usize),
     DynamicSharedBytes,
+    Thread(usize),
+    Warp,
+    Block(usize),
+    Multiprocessor,
 }
 
 #[derive(Clone, Debug)]
@@ -72,18 +94,36 @@ pub struct Instruction {
     pub guard: Option<(Slot, bool)>,
     pub sources: Box<[Slot]>,
     pub results: Box<[Slot]>,
+    /// Its sources and then its results before rows were shared. PTX register `r` is `2r` and `2r + 1`.
+    pub names: Box<[Slot]>,
+    pub site: Site,
     pub line: Option<SourceLine>,
 }
 
-pub type Compute = Box<dyn Fn(&mut Registers, &Instruction) + Send>;
+/// An instruction of the PTX: its function's index in the module, and its own in that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    pub function: u32,
+    pub at: usize,
+}
+
+/// An operation, with the routine that [`routine`](super::arithmetic::routine) gives for it.
+pub struct Computation {
+    pub operation: Operation,
+    pub routine: Routine,
+}
 
 pub enum Op {
-    /// Anything that only reads and writes registers.
-    Compute(Compute, Flow),
+    /// Sources: each operand in as many rows as the routine takes.
+    Compute(Computation),
+    /// Each result is the source in its place.
+    Copy,
     Special(Special),
     /// Sources: the address in two rows, then the data. An element narrower than a word has a row to itself.
     /// An atomic has two operands for each element, and always two rows for each value.
     Memory(Box<MemoryOp>),
+    /// No access, but the use of what an earlier load has read. Sources: the address. Only observers see it.
+    Probe(Box<MemoryOp>),
     Jump(Pc),
     JumpTable(Box<[Pc]>),
     /// Sources: the function's address in two rows.
@@ -107,36 +147,9 @@ pub enum Op {
     Unsupported(usize),
 }
 
-/// How a computation's results depend on its sources, for those who trace values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    /// On all of them.
-    Mix,
-    /// Each result is the source in its place.
-    Copy,
-    /// On all of them, unless one holds this word, which settles the result alone.
-    Absorb(u32),
-    /// On the third source, and on the first or the second as that says.
-    Select,
-    /// Parts of the sources stand side by side in the result, and may be taken apart again.
-    Pack,
-    /// On the sources in other lanes too. Indexes [`Kernel::gatherings`].
-    Warp(usize),
-}
-
-/// For a result's row and lane, each element in that word, as the source rows and lanes that the element comes from.
-/// It is worked out only if someone asks.
-pub type Gathering = LazyCell<Vec<[Vec<Sources>; WARP]>, Box<dyn FnOnce() -> Vec<[Vec<Sources>; WARP]> + Send>>;
-
-pub type Sources = Vec<(usize, usize)>;
-
-/// A value that depends on where or when a thread runs.
+/// A value that depends on when or in which call a thread runs.
 #[derive(Clone, Copy, Debug)]
 pub enum Special {
-    Thread(usize),
-    Block(usize),
-    Warp,
-    Multiprocessor,
     ActiveMask,
     /// The low or the high word of a count that rises as the emulator works.
     Clock(usize),
@@ -155,18 +168,13 @@ pub struct MemoryOp {
     /// The size of the whole access.
     pub bytes: u32,
     pub strength: Strength,
-    pub treatment: Treatment,
     /// What the address derives from. Empty if that is unknown.
     pub origins: SmallVec<[Origin; 2]>,
-    /// For an atomic: an element's new value, from the old one and up to two operands.
+    /// What an atomic does. It has no results if nothing reads them.
     pub update: Option<Update>,
-    /// An atomic whose new value does not depend on the old one.
-    pub overwrites: bool,
     /// The compiler's or the emulator's own doing, such as passing an argument: no request that a user wrote.
     pub internal: bool,
 }
-
-pub type Update = Box<dyn Fn(u64, u64, u64) -> u64 + Send>;
 
 /// How an access takes part in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,20 +183,6 @@ pub enum Strength {
     Volatile,
     /// An atomic, or a load or store with a memory order.
     Atomic,
-    /// A compare-and-swap, which is there to validate what a plain load has read.
-    Validating,
-}
-
-/// What a plain access means for the race check.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Treatment {
-    Ordinary,
-    /// A load that cannot do harm, or whose claims are checked in its place.
-    Excused,
-    /// No access, but the use of what an earlier load has read from this place.
-    Claim,
-    /// A store that counts only where it changes memory, since it may put back what its thread has read.
-    WriteBack,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -278,30 +272,10 @@ impl Instruction {
         }
     }
 
-    pub fn is_claim(&self) -> bool {
-        self.memory().is_some_and(|op| op.treatment == Treatment::Claim)
-    }
-
     pub fn memory(&self) -> Option<&MemoryOp> {
         match &self.op {
-            Op::Memory(op) => Some(op),
+            Op::Memory(op) | Op::Probe(op) => Some(op),
             _ => None,
         }
-    }
-}
-
-impl Constant {
-    pub fn row(self, launch: &Launch) -> Row {
-        Row::splat(match self {
-            Self::Word(word) => word,
-            Self::Row(words) => return Row(words),
-            Self::Param { offset, bytes } => {
-                let param = launch.params.iter().skip(offset as usize).take(bytes as usize);
-                param.rfold(0, |word, &byte| word << 8 | u32::from(byte))
-            }
-            Self::BlockSize(axis) => launch.block.0[axis],
-            Self::GridSize(axis) => launch.grid.0[axis],
-            Self::DynamicSharedBytes => launch.dynamic_smem,
-        })
     }
 }

@@ -1,10 +1,11 @@
 //! The emulator as a [`Device`]. A step has finished by the time that `submit` returns.
 
+use super::checks::{Excuses, Treatment, Watch};
 use super::code::Kernel;
+use super::decode;
 use super::memory::{Mapping, Memory, addresses};
 use super::module::Module;
-use super::run::{self, Findings};
-use super::{checks, decode};
+use super::run::{self, Findings, Job};
 use crate::base::text::byte_size;
 use crate::base::{Access, Dim3, Error, ErrorKind, Fault, Owner, Result, Space};
 use crate::device::{
@@ -41,7 +42,7 @@ pub fn info() -> DeviceInfo {
         max_block: Dim3([1024, 1024, 64]),
         max_grid: Dim3([i32::MAX as u32, 65535, 65535]),
         max_smem: 227 << 10,
-        smem_per_sm: 228 << 10,
+        smem_per_sm: run::SHARED_PER_MULTIPROCESSOR,
         reserved_smem: addresses::SHARED_START,
         registers_per_sm: 65536,
         max_threads_per_sm: run::THREADS_PER_MULTIPROCESSOR,
@@ -52,6 +53,7 @@ pub fn info() -> DeviceInfo {
 struct Bound {
     module: u32,
     kernel: Kernel,
+    treatments: Vec<Treatment>,
 }
 
 pub struct Emulator {
@@ -133,9 +135,9 @@ impl Emulator {
         let mapped = match step.action {
             Action::Launch(ref launch) => {
                 let bound = self.functions.get(&launch.function).ok_or_else(|| missing("kernel", launch.function))?;
-                let observers = checks::observers(&bound.kernel, launch, self.module(bound.module)?);
-                let (memory, findings) = (&mut self.memory, &mut self.findings);
-                run::launch(&bound.kernel, launch, observers, memory, findings, &self.attachments);
+                let (kernel, attachments) = (&bound.kernel, &self.attachments);
+                let watcher = &Watch::new(kernel, &bound.treatments, launch, self.module(bound.module)?);
+                run::launch(Job { kernel, launch, attachments, watcher }, &mut self.memory, &mut self.findings);
                 Ok(())
             }
             Action::Copy { to, from, bytes } => self.memory.copy(to, Span { address: from, bytes }),
@@ -253,7 +255,9 @@ impl Device for Emulator {
         let Some(index) = module.ptx.functions.iter().position(|found| found.is_kernel && found.name == entry) else {
             fail!(Device, "the module has no kernel named {entry}");
         };
-        let kernel = decode::kernel(module, index as u32);
+        let mut excuses = Excuses::default();
+        let mut study = |function, body: &_, provenance: &_| excuses.study(&module.ptx, function, body, provenance);
+        let kernel = decode::kernel(module, index as u32, &mut study);
         if kernel.functions[0].local_bytes > run::STACK_BYTES {
             let [wanted, limit] =
                 [kernel.functions[0].local_bytes, run::STACK_BYTES].map(|bytes| byte_size(bytes.into()));
@@ -268,7 +272,7 @@ impl Device for Emulator {
             max_threads: bound.map_or(most, |block| block.volume().min(most.into()) as u32),
             cooperative: module.ptx.syncs_grid(&module.ptx.functions[index]),
         };
-        self.functions.insert(function, Bound { module: id, kernel });
+        self.functions.insert(function, Bound { module: id, treatments: excuses.treatments(&kernel), kernel });
         Ok(info)
     }
 

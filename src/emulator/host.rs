@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 use crate::device::HostMemory;
+use bytemuck::Pod;
 use std::ffi::{CStr, c_int};
+use std::sync::atomic::AtomicU8;
 
 /// Runs `work` with the widest vector instructions that this CPU has.
 ///
@@ -11,36 +13,165 @@ use std::ffi::{CStr, c_int};
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx2,fma")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi1,bmi2,lzcnt,popcnt")]
+        fn with_avx512<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
 
         #[cold]
-        fn without_avx2<T>(work: impl FnOnce() -> T) -> T {
+        #[inline(never)]
+        fn with_sse2<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
 
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-            // SAFETY: the CPU has just been seen to have both features.
-            unsafe { with_avx2(work) }
-        } else {
-            without_avx2(work)
+        match *VECTOR_BITS {
+            // SAFETY: the CPU has been seen to have these features.
+            512 => unsafe { with_avx512(work) },
+            // SAFETY: as above.
+            256 => unsafe { with_avx2(work) },
+            _ => with_sse2(work),
         }
     }
     #[cfg(not(target_arch = "x86_64"))]
     work()
 }
 
-/// Memory that another process may have mapped too.
-pub struct Mapped(pub std::sync::Arc<HostMemory>);
+/// The width of the vectors to use. The variable can lower it, so that one machine tests them all.
+#[cfg(target_arch = "x86_64")]
+static VECTOR_BITS: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
+    macro_rules! has {
+        ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    let most = std::env::var("RHAI_CUDA_EMULATOR_VECTOR_BITS").ok().and_then(|text| text.parse().ok()).unwrap_or(512);
+    match most {
+        _ if most < 256 || !has!("avx2", "fma", "bmi1", "bmi2", "lzcnt", "popcnt") => 128,
+        512.. if has!("avx512f", "avx512bw", "avx512dq", "avx512vl") => 512,
+        _ => 256,
+    }
+});
 
-impl Mapped {
+/// The highest bit of each byte.
+#[inline(always)]
+pub fn high_bits(bytes: [u8; 32]) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
+        let [low, high]: [__m128i; 2] = bytemuck::cast(bytes);
+        // SAFETY: every x86-64 CPU has SSE2.
+        unsafe { _mm_movemask_epi8(low) as u32 | (_mm_movemask_epi8(high) as u32) << 16 }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    bytes.iter().enumerate().fold(0, |bits, (index, byte)| bits | u32::from(byte >> 7) << index)
+}
+
+/// Memory that other threads and processes may use too, so no reference to its contents is ever made.
+///
+/// Its copies are not atomic. The host leaves memory to the steps that name it, as it must for a GPU. Blocks on different
+/// threads reach the same bytes only if they share data, and all that they did is then undone.
+#[derive(Clone, Copy, Default)]
+pub struct Bytes<'a>(&'a [AtomicU8]);
+
+/// Zeros, which take up room only where they are touched.
+pub fn zeroed(bytes: usize) -> Box<[AtomicU8]> {
+    // SAFETY: any bits are a valid atomic.
+    unsafe { Box::new_zeroed_slice(bytes).assume_init() }
+}
+
+impl<'a> Bytes<'a> {
     #[inline(always)]
-    pub fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: a device's memory is its own, and the host leaves attached memory to the steps that name it until
-        // they have finished, as it must for a GPU. `&mut self` keeps two such slices from living at once.
-        unsafe { self.0.slice(0, self.0.bytes()) }
+    pub fn new(bytes: &'a [AtomicU8]) -> Self {
+        Self(bytes)
+    }
+
+    #[inline(always)]
+    pub fn of_slice(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: an atomic byte has a byte's layout, and the borrow is exclusive.
+        Self(unsafe { std::slice::from_raw_parts(bytes.as_mut_ptr().cast(), bytes.len()) })
+    }
+
+    #[inline(always)]
+    pub fn of_mapping(memory: &'a HostMemory) -> Self {
+        // SAFETY: the mapping lives as long as the borrow, and any bits are valid atomics.
+        Self(unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.bytes()) })
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.0.len()
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn part(self, at: usize, bytes: usize) -> Self {
+        Self(&self.0[at..][..bytes])
+    }
+
+    #[inline(always)]
+    pub fn atomic(self, at: usize) -> &'a AtomicU8 {
+        &self.0[at]
+    }
+
+    #[inline(always)]
+    fn start(self) -> *mut u8 {
+        self.0.as_ptr().cast_mut().cast()
+    }
+
+    #[inline(always)]
+    pub fn read<T: Pod>(self, at: usize) -> T {
+        // SAFETY: `part` checks the bounds, and any bits are a valid `T`.
+        unsafe { self.part(at, size_of::<T>()).start().cast::<T>().read_unaligned() }
+    }
+
+    #[inline(always)]
+    pub fn write<T: Pod>(self, at: usize, value: T) {
+        // SAFETY: `part` checks the bounds, and atomics may be written through a shared reference.
+        unsafe { self.part(at, size_of::<T>()).start().cast::<T>().write_unaligned(value) }
+    }
+
+    /// A function that reads with no branch, for vector loops. Past the end it gives the last element.
+    #[inline(always)]
+    pub fn gatherer<T: Pod>(self) -> impl Fn(u32) -> T {
+        let last = self.len().checked_sub(size_of::<T>()).expect("a request covers an element").min(u32::MAX as usize);
+        // SAFETY: an element fits at `last` and at every place before it.
+        move |at| unsafe { self.start().add(at.min(last as u32) as usize).cast::<T>().read_unaligned() }
+    }
+
+    /// Fills all of it with the first bytes of `from`.
+    #[inline(always)]
+    pub fn copy_from(self, from: Bytes) {
+        // SAFETY: both have that many bytes, and atomics may be written through a shared reference.
+        unsafe { self.start().copy_from(from.part(0, self.len()).start(), self.len()) }
+    }
+
+    #[inline(always)]
+    pub fn copy_from_slice(self, from: &[u8]) {
+        // SAFETY: as in `copy_from`.
+        unsafe { self.start().copy_from(from[..self.len()].as_ptr(), self.len()) }
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        let mut copy = Vec::<u8>::with_capacity(self.len());
+        // SAFETY: the vector has room for the bytes, which are all set before its length is.
+        unsafe {
+            copy.as_mut_ptr().copy_from(self.start(), self.len());
+            copy.set_len(self.len());
+        }
+        copy
+    }
+
+    #[inline(always)]
+    pub fn fill(self, byte: u8) {
+        // SAFETY: as in `copy_from`.
+        unsafe { self.start().write_bytes(byte, self.len()) }
     }
 }
 

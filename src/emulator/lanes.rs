@@ -1,22 +1,26 @@
-//! The 32 lanes of a warp, and values held across them.
+//! The 32 lanes of a warp, the threads of a block, and values held across them.
 
+use super::host::high_bits;
 use std::ops::{Deref, DerefMut};
 
 pub const WARP: usize = 32;
 
-/// A set of lanes, one bit each.
+/// The bits of a thread's number within its block: five for the lane, then five for the warp.
+pub const THREAD_BITS: usize = 10;
+
+/// A set of lanes, or of a block's warps, one bit each.
 pub type Lanes = u32;
 
 pub const ALL_LANES: Lanes = !0;
 
 /// One 32-bit word for each lane. A 64-bit register is two rows, and a predicate is a row of 0 or `!0`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(C, align(64))]
 pub struct Row(pub [u32; WARP]);
 
 impl Row {
     #[inline(always)]
-    pub fn splat(word: u32) -> Self {
+    pub const fn splat(word: u32) -> Self {
         Self([word; WARP])
     }
 
@@ -29,19 +33,37 @@ impl Row {
         row
     }
 
+    /// For each lane, the sum of the steps for the bits that are set in its number.
+    #[inline(always)]
+    pub fn of_steps(steps: &[u32]) -> Self {
+        let mut row = Self::default();
+        for bit in 0..5 {
+            row = Self::from_fn(|lane| row[lane].wrapping_add(steps[bit] & truth(lane >> bit & 1 != 0)));
+        }
+        row
+    }
+
+    #[inline(always)]
+    pub fn plus(&self, word: u32) -> Self {
+        Self::from_fn(|lane| self[lane].wrapping_add(word))
+    }
+
     /// The lanes whose word passes `test`.
     #[inline(always)]
     pub fn select(&self, test: impl Fn(u32) -> bool) -> Lanes {
-        lanes_where(|lane| test(self[lane]))
+        lanes_where(
+            #[inline(always)]
+            |lane| test(self[lane]),
+        )
     }
 
     /// Takes the words of `from` in `lanes`, and keeps its own in the others.
     #[inline(always)]
     pub fn blend(&mut self, from: &Row, lanes: Lanes) {
-        for lane in 0..WARP {
+        *self = Self::from_fn(|lane| {
             let taken = truth(has(lanes, lane));
-            self[lane] = (from[lane] & taken) | (self[lane] & !taken);
-        }
+            (from[lane] & taken) | (self[lane] & !taken)
+        });
     }
 }
 
@@ -74,11 +96,11 @@ pub fn has(lanes: Lanes, lane: usize) -> bool {
 
 #[inline(always)]
 pub fn lanes_where(test: impl Fn(usize) -> bool) -> Lanes {
-    let mut lanes = 0;
-    for lane in 0..WARP {
-        lanes |= truth(test(lane)) & (1 << lane);
+    let mut bytes = [0; WARP];
+    for (lane, byte) in bytes.iter_mut().enumerate() {
+        *byte = truth(test(lane)) as u8;
     }
-    lanes
+    high_bits(bytes)
 }
 
 /// The lowest lane of a set that is not empty.
@@ -108,6 +130,123 @@ pub fn halves(bits: u64) -> [u32; 2] {
     [bits as u32, (bits >> 32) as u32]
 }
 
+/// A set of one block's threads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Threads {
+    /// By warp.
+    lanes: Row,
+    /// The warps that have any.
+    warps: Lanes,
+}
+
+/// The threads whose numbers agree with `first` in all bits but the `free` ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cube {
+    pub first: u32,
+    pub free: u32,
+    /// Whether the set that it was made for is all of it.
+    pub is_full: bool,
+}
+
+impl Threads {
+    #[inline(always)]
+    pub fn new(lanes: Row) -> Self {
+        Self { lanes, warps: lanes.select(|lanes| lanes != 0) }
+    }
+
+    /// The first `count` of a block.
+    pub fn up_to(count: usize) -> Self {
+        Self::new(Row::from_fn(|warp| !ALL_LANES.unbounded_shl(count.saturating_sub(warp * WARP) as u32)))
+    }
+
+    pub const fn of_warp(warp: usize, lanes: Lanes) -> Self {
+        let mut row = Row::splat(0);
+        row.0[warp % WARP] = lanes;
+        Self { lanes: row, warps: ((lanes != 0) as u32) << (warp % WARP) }
+    }
+
+    pub fn only(thread: usize) -> Self {
+        Self::of_warp(thread / WARP, 1 << (thread % WARP))
+    }
+
+    #[inline(always)]
+    pub fn warps(&self) -> Lanes {
+        self.warps
+    }
+
+    #[inline(always)]
+    pub fn by_warp(&self) -> &Row {
+        &self.lanes
+    }
+
+    #[inline(always)]
+    pub fn lanes(&self, warp: usize) -> Lanes {
+        self.lanes[warp % WARP]
+    }
+
+    /// Each warp that has any, with its lanes.
+    #[inline(always)]
+    pub fn parts(&self) -> impl Iterator<Item = (usize, Lanes)> {
+        each(self.warps).map(|warp| (warp, self.lanes[warp]))
+    }
+
+    #[inline(always)]
+    pub fn first(&self) -> usize {
+        first(self.warps) * WARP + first(self.lanes[first(self.warps)])
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.warps == 0
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> u32 {
+        self.parts().map(|(_, lanes)| lanes.count_ones()).sum()
+    }
+
+    #[inline(always)]
+    pub fn has_whole_warps(&self) -> bool {
+        self.lanes.select(|lanes| lanes == ALL_LANES) == self.warps
+    }
+
+    /// Those for which `test`, given their warp, has a bit set.
+    #[inline(always)]
+    pub fn filter(&self, mut test: impl FnMut(usize) -> Lanes) -> Self {
+        let mut passed = Self::default();
+        for (warp, lanes) in self.parts() {
+            passed.lanes[warp] = lanes & test(warp);
+            passed.warps |= u32::from(passed.lanes[warp] != 0) << warp;
+        }
+        passed
+    }
+
+    #[inline(always)]
+    pub fn with(&self, other: &Self) -> Self {
+        Self { lanes: Row::from_fn(|warp| self.lanes[warp] | other.lanes[warp]), warps: self.warps | other.warps }
+    }
+
+    #[inline(always)]
+    pub fn without(&self, other: &Self) -> Self {
+        Self::new(Row::from_fn(|warp| self.lanes[warp] & !other.lanes[warp]))
+    }
+
+    /// The smallest cube around a set that is not empty.
+    #[inline(always)]
+    pub fn cube(&self) -> Cube {
+        const HAVING_BIT: [Lanes; 5] = [0xAAAA_AAAA, 0xCCCC_CCCC, 0xF0F0_F0F0, 0xFF00_FF00, 0xFFFF_0000];
+        let lanes = self.lanes.iter().fold(0, |any, lanes| any | lanes);
+        let mut free = 0;
+        for (bit, having) in HAVING_BIT.into_iter().enumerate() {
+            let varies = |set: Lanes| u32::from((set & having != 0) & (set & !having != 0));
+            free |= varies(lanes) << bit | varies(self.warps) << (bit + 5);
+        }
+        let are_alike = self.lanes.select(|own| own == lanes) == self.warps;
+        let is_full = are_alike && lanes.count_ones() * self.warps.count_ones() == 1 << free.count_ones();
+        Cube { first: self.first() as u32 & !free, free, is_full }
+    }
+}
+
 /// Where a row is kept: among a function's registers, or, counting down from the top, among the kernel's constants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot(pub u32);
@@ -117,39 +256,14 @@ impl Slot {
         Self(!(index as u32))
     }
 
+    #[inline(always)]
     pub fn is_constant(self) -> bool {
         self.0.cast_signed() < 0
     }
 
-    /// Its row, given a function's registers and the kernel's constants.
+    /// Its register in a block's file, where the constants come first and its function's start at `base`.
     #[inline(always)]
-    pub fn row<'a>(self, registers: &'a [Row], constants: &'a [Row]) -> &'a Row {
-        match registers.get(self.0 as usize) {
-            Some(row) => row,
-            None => &constants[!self.0 as usize],
-        }
-    }
-}
-
-/// The registers of the running function, as an instruction sees them.
-pub struct Registers<'a> {
-    pub rows: &'a mut [Row],
-    pub constants: &'a [Row],
-    /// The lanes that run the instruction.
-    pub lanes: Lanes,
-    /// Whether no other lane is alive, so that whole rows may be overwritten.
-    pub alone: bool,
-}
-
-impl Registers<'_> {
-    #[inline(always)]
-    pub fn get(&self, slot: Slot) -> &Row {
-        slot.row(self.rows, self.constants)
-    }
-
-    #[inline(always)]
-    pub fn set(&mut self, slot: Slot, row: &Row) {
-        let target = &mut self.rows[slot.0 as usize];
-        if self.alone { *target = *row } else { target.blend(row, self.lanes) }
+    pub fn register(self, base: usize) -> usize {
+        if self.is_constant() { !self.0 as usize } else { base + self.0 as usize }
     }
 }

@@ -1,8 +1,9 @@
 //! A [`Device`](crate::device::Device) that runs PTX on the CPU, and finds the bugs that a GPU hides.
 //!
-//! `decode` turns a kernel into `code` once. `run` interprets that, each instruction for a whole warp, and tells its
-//! observers what happens. The `checks` are those observers; only `device` knows both sides.
+//! `decode` turns a kernel into `code` once, whose computations get their meaning from `arithmetic`. `run` interprets
+//! that, each instruction for a whole block, and tells an observer what happens. The `checks` are that observer.
 
+mod arithmetic;
 mod checks;
 mod code;
 mod decode;
@@ -22,7 +23,7 @@ pub fn unsupported_instructions(ptx: &str) -> Result<Vec<(String, Vec<String>)>>
     let module = module::Module::new(crate::ptx::parse(ptx)?, memory::addresses::VARIABLES);
     let kernels = module.ptx.functions.iter().zip(0..).filter(|(function, _)| function.is_kernel);
     let lacking = |index| {
-        let names = decode::kernel(&module, index).unsupported.into_iter();
+        let names = decode::kernel(&module, index, &mut |_, _, _| vec![]).unsupported.into_iter();
         names.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     };
     Ok(kernels.map(|(function, index)| (function.name.clone(), lacking(index))).collect())

@@ -3,61 +3,77 @@
 use super::places::Places;
 use crate::base::{ErrorKind, Fault, Space};
 use crate::device::Span;
+use crate::emulator::code::{Kernel, MemoryOp};
 use crate::emulator::lanes::{Lanes, each, first, has};
-use crate::emulator::memory::addresses::{GRID_WORKSPACE, HEAP};
-use crate::emulator::run::{Observer, Request, Scene};
-use std::rc::Rc;
+use crate::emulator::memory::addresses::{GRID_WORKSPACE, HEAP, contains};
+use crate::emulator::run::{Request, Scene, WarpRequest};
 
-pub struct Bounds {
-    places: Rc<Places>,
+pub struct Bounds<'a> {
+    places: &'a Places,
+    /// For each instruction, the span that last held its request.
+    usual: Vec<(Space, Span)>,
 }
 
-impl Bounds {
-    pub fn new(places: Rc<Places>) -> Self {
-        Self { places }
+impl<'a> Bounds<'a> {
+    pub fn new(places: &'a Places, kernel: &Kernel) -> Self {
+        Self { places, usual: vec![(Space::Generic, Span::default()); kernel.code.len()] }
     }
 
-    /// Calls `accept` with each span that the request may use, until that returns true.
-    #[inline(always)]
-    fn any_allowed(&self, scene: &Scene, request: &Request, mut accept: impl FnMut(Span) -> bool) -> bool {
-        let Request { op, space, .. } = *request;
+    /// Calls `accept` with each span that an access at `address` may use, until that returns true.
+    fn any_allowed(
+        &self,
+        scene: &Scene,
+        op: &MemoryOp,
+        (space, address): (Space, u64),
+        mut accept: impl FnMut(Span) -> bool,
+    ) -> bool {
         if self.places.are_known(&op.origins, space) {
             return self.places.meant(&op.origins, space).any(|place| accept(place.span_in(scene)));
         }
         match space {
             Space::Local | Space::Param => accept(scene.mapped(space, 0)),
-            Space::Global if request.span.address >= HEAP => {
-                each(request.lanes).any(|lane| accept(scene.mapped(space, request.address(lane))))
-            }
+            Space::Global if address >= HEAP => accept(scene.mapped(space, address)),
             _ => self.places.in_space(space).any(|place| accept(place.span)) || accept(GRID_WORKSPACE),
         }
     }
 
-    #[cold]
-    fn screen_lanes(&self, scene: &mut Scene, request: &Request) -> Lanes {
-        let mut outside = request.lanes;
-        self.any_allowed(scene, request, |span| {
-            outside &= !request.lanes_within(span);
-            outside == 0
+    #[inline(always)]
+    pub fn admits(&mut self, scene: &Scene, request: &Request) -> bool {
+        let (space, span) = self.usual[scene.group.pc as usize];
+        space == request.space && contains(span, request.span) || self.look_up(scene, request)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, scene: &Scene, &Request { op, space, span, .. }: &Request) -> bool {
+        let mut found = Span::default();
+        let is_allowed = self.any_allowed(scene, op, (space, span.address), |allowed| {
+            found = allowed;
+            contains(allowed, span)
         });
-        let refused = outside | request.misaligned;
+        // Frames and blocks of the heap come and go.
+        if is_allowed && space != Space::Local && span.address < HEAP {
+            self.usual[scene.group.pc as usize] = (space, found);
+        }
+        is_allowed
+    }
+
+    pub fn screen(&self, scene: &mut Scene, request: &WarpRequest) -> Lanes {
+        let mut outside = request.lanes;
+        for lane in each(if request.span.address >= HEAP { request.lanes } else { 1 << first(request.lanes) }) {
+            self.any_allowed(scene, request.op, (request.space, request.address(lane)), |span| {
+                outside &= !request.lanes_within(span);
+                outside == 0
+            });
+        }
+        let refused = outside | request.misaligned();
         if refused != 0 {
             let lane = first(refused);
             let kind = if has(outside, lane) { ErrorKind::OutOfBounds } else { ErrorKind::Misaligned };
-            scene.report(kind, lane, |scene, fault| {
+            scene.report(kind, request.thread(lane), |scene, fault| {
                 let access = self.places.describe(scene, &request.op.origins, request.space, request.span_of(lane));
                 Fault { access: Some(access), ..fault }
             });
         }
         refused
-    }
-}
-
-impl Observer for Bounds {
-    fn screen(&mut self, scene: &mut Scene, request: &Request) -> Lanes {
-        if request.misaligned == 0 && self.any_allowed(scene, request, |span| request.is_within(span)) {
-            return 0;
-        }
-        self.screen_lanes(scene, request)
     }
 }

@@ -7,8 +7,8 @@
 use super::seat;
 use crate::base::{AccessKind, ErrorKind, Fault};
 use crate::emulator::code::{Kernel, Op, Pc};
-use crate::emulator::lanes::{Lanes, Row, each, first, has, lanes_where};
-use crate::emulator::run::{Actor, Arrival, Block, Meeting, Observer, Request, Scene};
+use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where};
+use crate::emulator::run::{Actor, Arrival, Block, Meeting, Request, Scene};
 
 use rustc_hash::FxHashMap;
 
@@ -51,14 +51,19 @@ fn stands_after(kernel: &Kernel, store: Pc, meeting: Pc) -> bool {
 fn depends_on_path(kernel: &Kernel, store: Pc) -> bool {
     let joins = kernel.code.iter().filter_map(|jump| if let Op::Jump(target) = jump.op { Some(target) } else { None });
     let join = joins.filter(|target| *target <= store).max().unwrap_or(0);
-    let mut needed = kernel.code[store as usize].sources.to_vec();
-    for instruction in kernel.code[join as usize..store as usize].iter().rev() {
-        if needed.extract_if(.., |slot| instruction.results.contains(slot)).count() > 0 {
-            needed.extend(&instruction.sources);
+    let names = |pc: Pc| {
+        let instruction = &kernel.code[pc as usize];
+        instruction.names.split_at(instruction.sources.len())
+    };
+    let mut needed = names(store).0.to_vec();
+    for (sources, results) in (join..store).rev().map(names) {
+        if needed.extract_if(.., |name| results.contains(name)).count() > 0 {
+            needed.extend(sources);
         }
     }
-    let writers = |slot| kernel.code[..join as usize].iter().filter(|writer| writer.results.contains(slot)).count();
-    needed.iter().any(|slot| writers(slot) > 1)
+    let is_own = |pc: &Pc| kernel.code[*pc as usize].site.function == kernel.code[store as usize].site.function;
+    let writers = |name| (0..join).filter(is_own).filter(|&pc| names(pc).1.contains(name)).count();
+    needed.iter().any(|name| writers(name) > 1)
 }
 
 /// Whether `pc` lies in a loop that has no early `return`.
@@ -93,7 +98,11 @@ impl BlockState {
             let left_early = || repeated && is_in_loop_with_one_exit(kernel, waiter.pc);
             let has_skipped = || stands_after(kernel, pc, waiter.pc) && (left_early() || !depends_on_path(kernel, pc));
             if *self.verdicts.entry((pc, waiter.pc, repeated)).or_insert_with(has_skipped) {
-                self.suspicions.push(Suspicion { waiter, skipper: Actor { warp, lane, pc, ..waiter }, detail });
+                self.suspicions.push(Suspicion {
+                    waiter,
+                    skipper: Actor { thread: warp * WARP + lane, pc, ..waiter },
+                    detail,
+                });
             }
             lanes &= stores.select(|store| store != pc);
         }
@@ -101,8 +110,8 @@ impl BlockState {
     }
 }
 
-impl Observer for Divergence {
-    fn block_starts(&mut self, block: &Block) {
+impl Divergence {
+    pub fn block_starts(&mut self, block: &Block) {
         let state = seat(&mut self.seats, block);
         state.last_stores.clear();
         state.last_stores.resize(block.warps(), Row::default());
@@ -110,22 +119,29 @@ impl Observer for Divergence {
         state.last_barrier = None;
     }
 
-    fn request(&mut self, scene: &mut Scene, request: &Request) {
+    #[inline(always)]
+    pub fn request(&mut self, scene: &mut Scene, request: &Request) {
         if request.op.kind == AccessKind::Load || request.op.internal {
             return;
         }
         let (state, pc) = (&mut self.seats[scene.block.seat], scene.group.pc);
-        state.last_stores[scene.warp.index].blend(&Row::splat(pc), request.lanes);
+        for (warp, lanes) in request.threads.parts() {
+            state.last_stores[warp].blend(&Row::splat(pc), lanes);
+        }
+        if state.suspicions.is_empty() {
+            return;
+        }
         for Suspicion { waiter, skipper, detail } in state.suspicions.extract_if(.., |each| each.skipper.pc == pc) {
             report(scene, waiter, Some(skipper), detail.into());
         }
     }
 
-    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
+    #[inline(always)]
+    pub fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
         let (masks, lanes) = (meeting.masks, meeting.lanes);
         let actor = |scene: &Scene, lane: usize| {
-            let group = meeting.groups.iter().find(|group| has(group.lanes, lane));
-            Actor { pc: group.map_or(scene.group.pc, |group| group.pc), ..scene.actor(lane) }
+            let party = meeting.parties.iter().find(|party| has(party.lanes, lane));
+            Actor { pc: party.map_or(scene.group.pc, |party| party.pc), ..scene.actor(meeting.warp * WARP + lane) }
         };
         let mask = masks[first(lanes)];
         if mask == lanes && masks.select(|other| other != mask) & lanes == 0 {
@@ -143,17 +159,13 @@ impl Observer for Divergence {
             );
             return report(scene, actor(scene, lane), Some(actor(scene, other)), detail);
         }
-        let (waiter, exited) = (actor(scene, first(lanes)), mask & !scene.alive());
-        self.seats[scene.block.seat].suspect(scene, waiter, scene.warp.index, exited, SKIPPED_EXCHANGE);
+        let (waiter, exited) = (actor(scene, first(lanes)), mask & !scene.block.alive.lanes(meeting.warp));
+        self.seats[scene.block.seat].suspect(scene, waiter, meeting.warp, exited, SKIPPED_EXCHANGE);
     }
 
-    fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {
-        let actor = |arrival: &Arrival| Actor {
-            block: scene.block.number,
-            warp: arrival.warp,
-            lane: first(arrival.lanes),
-            pc: arrival.pc,
-        };
+    pub fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {
+        let actor =
+            |arrival: &Arrival| Actor { block: scene.block.number, thread: arrival.threads.first(), pc: arrival.pc };
         let mut aligned = arrivals.iter().filter(|arrival| arrival.aligned);
         let Some(waiter) = aligned.next().map(actor) else { return };
         // The compiler may have copied one call, as when it unrolls a loop.
@@ -164,9 +176,9 @@ impl Observer for Divergence {
         if let Some(other) = aligned.find(elsewhere).map(actor) {
             return report(scene, waiter, Some(other), SPLIT_BARRIER.into());
         }
-        if scene.block.threads_alive < scene.block.threads {
-            for warp in 0..scene.block.warps() {
-                self.seats[scene.block.seat].suspect(scene, waiter, warp, !scene.block.alive[warp], SKIPPED_BARRIER);
+        if scene.block.alive != scene.block.threads {
+            for (warp, exited) in scene.block.threads.without(&scene.block.alive).parts() {
+                self.seats[scene.block.seat].suspect(scene, waiter, warp, exited, SKIPPED_BARRIER);
             }
         }
         self.seats[scene.block.seat].last_barrier = Some(waiter.pc);

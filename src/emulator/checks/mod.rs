@@ -1,4 +1,6 @@
-//! The checks. Each observes the interpreter, which knows none of them.
+//! The checks. They observe the interpreter, which knows none of them.
+//!
+//! Each first tries to clear a whole block's request at once, and looks at single warps and lanes only if it cannot.
 
 mod bounds;
 mod divergence;
@@ -7,37 +9,142 @@ mod races;
 mod traffic;
 mod undefined;
 
-use super::code::Kernel;
+pub use races::{Excuses, Treatment};
+
+use super::code::{Kernel, Op, Scope};
+use super::host::vectorized;
+use super::lanes::{Lanes, Threads};
 use super::module::Module;
-use super::run::{Block, Observer};
-use crate::device::{Checks, Launch};
+use super::run::{Arrival, Block, Meeting, Observer, Reach, Request, Scene, WarpRequest, Watcher};
+use crate::base::{AccessKind, Space};
+use crate::device::{Checks, Launch, Span};
+use bounds::Bounds;
+use divergence::Divergence;
 use places::Places;
-use std::rc::Rc;
+use races::Races;
 use std::sync::LazyLock;
+use traffic::Traffic;
+use undefined::Undefined;
 
 /// Whether our own kernels are checked for races and divergence, as in the tests. It slows array operations.
 static CHECKS_BUILTINS: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("RHAI_CUDA_CHECK_BUILTINS").is_some_and(|value| value == "1"));
 
-pub fn observers(kernel: &Kernel, launch: &Launch, module: &Module) -> Vec<Box<dyn Observer>> {
-    if launch.checks == Checks::Off {
-        return vec![Box::new(undefined::Writes)];
-    }
-    let places = Rc::new(Places::new(kernel, launch, module));
-    let is_trusted = matches!(launch.checks, Checks::Builtin | Checks::BuiltinCopy) && !*CHECKS_BUILTINS;
-    let mut observers: Vec<Box<dyn Observer>> = vec![Box::new(bounds::Bounds::new(places.clone()))];
-    if !is_trusted {
-        observers.push(Box::new(races::Races::new(places.clone(), kernel, launch)));
-        observers.push(Box::new(divergence::Divergence::default()));
-    }
-    observers.push(Box::new(undefined::Undefined::new(places, launch.checks == Checks::BuiltinCopy)));
-    if launch.checks == Checks::Traffic {
-        observers.push(Box::new(traffic::Traffic::default()));
-    }
-    observers
+/// What the checks know of a launch before it runs.
+pub struct Watch<'a> {
+    kernel: &'a Kernel,
+    treatments: &'a [Treatment],
+    launch: &'a Launch,
+    places: Places,
 }
 
-/// An observer's state for a block that starts, which an earlier block in its seat may have left.
+impl<'a> Watch<'a> {
+    pub fn new(kernel: &'a Kernel, treatments: &'a [Treatment], launch: &'a Launch, module: &Module) -> Self {
+        Self { kernel, treatments, launch, places: Places::new(kernel, launch, module) }
+    }
+}
+
+impl Watcher for Watch<'_> {
+    fn reach(&self) -> Option<Reach> {
+        (self.launch.checks != Checks::Traffic).then(|| self.places.reach(self.kernel))
+    }
+
+    fn observer(&self, writable: Option<&[Span]>) -> Box<dyn Observer + '_> {
+        let Self { kernel, treatments, launch, ref places } = *self;
+        let is_checked = launch.checks != Checks::Off;
+        let is_suspect = matches!(launch.checks, Checks::On | Checks::Traffic) || is_checked && *CHECKS_BUILTINS;
+        let meets = kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Barrier(_) | Op::Exchange(_)));
+        Box::new(Observers {
+            bounds: is_checked.then(|| Bounds::new(places, kernel)),
+            races: is_suspect.then(|| Races::new(places, kernel, treatments, launch, writable)),
+            divergence: (is_suspect && meets).then(Divergence::default),
+            undefined: is_checked.then(|| Undefined::new(places, kernel, launch.checks == Checks::BuiltinCopy)),
+            traffic: (launch.checks == Checks::Traffic).then(Traffic::default),
+        })
+    }
+}
+
+/// The checks that are on, for one core.
+struct Observers<'a> {
+    bounds: Option<Bounds<'a>>,
+    races: Option<Races<'a>>,
+    divergence: Option<Divergence>,
+    undefined: Option<Undefined<'a>>,
+    traffic: Option<Traffic>,
+}
+
+/// Calls a hook of each of these checks that is on.
+macro_rules! tell {
+    ($observers:ident: $($check:ident),* => $hook:ident $arguments:tt) => {{
+        $(if let Some(check) = &mut $observers.$check {
+            check.$hook $arguments;
+        })*
+    }};
+}
+
+impl Observer for Observers<'_> {
+    fn block_starts(&mut self, block: &Block) {
+        tell!(self: races, divergence, undefined => block_starts(block));
+    }
+
+    fn admits(&mut self, scene: &Scene, request: &Request) -> bool {
+        self.bounds.as_mut().is_none_or(|bounds| bounds.admits(scene, request))
+    }
+
+    fn screen(&mut self, scene: &mut Scene, request: &WarpRequest) -> Lanes {
+        self.bounds.as_ref().map_or(0, |bounds| bounds.screen(scene, request))
+    }
+
+    fn request(&mut self, scene: &mut Scene, request: &Request) {
+        if self.undefined.is_none() {
+            if request.space == Space::Global && request.op.kind != AccessKind::Load {
+                undefined::note_unchecked_write(scene, request);
+            }
+            return;
+        }
+        vectorized(
+            #[inline(always)]
+            || tell!(self: races, divergence, undefined, traffic => request(scene, request)),
+        );
+    }
+
+    fn wants_probes(&self) -> bool {
+        self.races.is_some()
+    }
+
+    fn probe(&mut self, scene: &mut Scene, request: &Request) {
+        tell!(self: races => request(scene, request));
+    }
+
+    fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes) {
+        tell!(self: undefined => instruction(scene, warp, lanes));
+    }
+
+    fn prints(&mut self, scene: &mut Scene, thread: usize, space: Space, span: Span) {
+        tell!(self: undefined => prints(scene, thread, space, span));
+    }
+
+    fn warps_meet(&mut self, scene: &mut Scene, warps: Lanes) {
+        tell!(self: races => warps_meet(scene, warps));
+    }
+
+    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
+        vectorized(
+            #[inline(always)]
+            || tell!(self: races, divergence, undefined => exchange(scene, meeting)),
+        );
+    }
+
+    fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {
+        tell!(self: races, divergence => barrier_opens(scene, arrivals));
+    }
+
+    fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope) {
+        tell!(self: races => fence(scene, threads, scope));
+    }
+}
+
+/// A check's state for a block that starts, which an earlier block in its seat may have left.
 fn seat<'a, T: Default>(seats: &'a mut Vec<T>, block: &Block) -> &'a mut T {
     seats.resize_with(seats.len().max(block.seat + 1), T::default);
     &mut seats[block.seat]

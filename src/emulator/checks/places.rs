@@ -1,10 +1,11 @@
 //! The arrays and variables that a launch may reach, and which of them an address belongs to.
 
-use crate::base::{Access, Owner, Space};
+use crate::base::{Access, AccessKind, Owner, Space};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Kernel, Origin, Variable};
+use crate::emulator::code::{Kernel, Op, Origin, Variable};
+use crate::emulator::memory::addresses::overlap;
 use crate::emulator::module::Module;
-use crate::emulator::run::Scene;
+use crate::emulator::run::{Reach, Scene};
 use smallvec::SmallVec;
 
 /// A piece of memory with a name.
@@ -69,6 +70,30 @@ impl Places {
     #[inline(always)]
     pub fn in_space(&self, space: Space) -> impl Iterator<Item = &Extent> {
         self.all.iter().filter(move |place| place.space == space)
+    }
+
+    /// What the origins of a kernel's accesses say about its use of global memory.
+    pub fn reach(&self, kernel: &Kernel) -> Reach {
+        // For what it reads or updates, and for what it writes or updates: the spans, and whether those are all.
+        let mut sides = [(vec![], true), (vec![], true)];
+        for instruction in &kernel.code {
+            let Op::Memory(op) = &instruction.op else { continue };
+            let is_known = |space| self.are_known(&op.origins, space);
+            let is_elsewhere = || op.space == Space::Generic && (is_known(Space::Shared) || is_known(Space::Local));
+            if !matches!(op.space, Space::Global | Space::Generic) || !is_known(Space::Global) && is_elsewhere() {
+                continue;
+            }
+            let has_side = [op.kind != AccessKind::Store, op.kind != AccessKind::Load];
+            for ((spans, is_complete), _) in sides.iter_mut().zip(has_side).filter(|side| side.1) {
+                *is_complete &= is_known(Space::Global);
+                for place in self.meant(&op.origins, Space::Global) {
+                    spans.extend((!spans.contains(&place.span)).then_some(place.span));
+                }
+            }
+        }
+        let [(read, reads_are_known), (written, is_complete)] = sides;
+        let reads_written = !reads_are_known || read.iter().any(|a| written.iter().any(|b| overlap(*a, *b)));
+        Reach { written, is_complete, reads_written }
     }
 
     /// Describes an access: against the nearest place that it is meant for, or else the one that it lies in.

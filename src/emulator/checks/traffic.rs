@@ -4,7 +4,7 @@ use crate::base::{AccessKind, SourceLine, Space};
 use crate::device::TrafficRow;
 use crate::emulator::code::Pc;
 use crate::emulator::lanes::{Lanes, WARP, each, has};
-use crate::emulator::run::{Observer, Request, Scene};
+use crate::emulator::run::{Request, Scene, WarpRequest};
 use rustc_hash::FxHashMap;
 
 const SECTOR_BYTES: u32 = 32;
@@ -17,7 +17,7 @@ pub struct Traffic {
 }
 
 /// The different values of `key` for the addresses of `lanes`.
-fn distinct(request: &Request, lanes: Lanes, key: impl Fn(u32) -> u32) -> Vec<u32> {
+fn distinct(request: &WarpRequest, lanes: Lanes, key: impl Fn(u32) -> u32) -> Vec<u32> {
     let mut keys: Vec<u32> = each(lanes).map(|lane| key(request.low[lane])).collect();
     keys.sort_unstable();
     keys.dedup();
@@ -25,7 +25,7 @@ fn distinct(request: &Request, lanes: Lanes, key: impl Fn(u32) -> u32) -> Vec<u3
 }
 
 /// The passes that shared memory needs beyond the fewest possible for accesses of this size.
-fn bank_conflicts(request: &Request) -> u64 {
+fn bank_conflicts(request: &WarpRequest) -> u64 {
     // One pass serves 128 bytes, so wide accesses go half or a quarter of the warp at a time: twice as many lanes
     // if they load in pairs from the same address.
     let in_pairs = |step: usize| {
@@ -62,21 +62,25 @@ fn row_for(scene: &mut Scene, space: Space, kind: AccessKind) -> usize {
     })
 }
 
-impl Observer for Traffic {
-    fn request(&mut self, scene: &mut Scene, request: &Request) {
-        let Request { op, space, lanes, .. } = *request;
+impl Traffic {
+    #[inline(never)]
+    pub fn request(&mut self, scene: &mut Scene, request: &Request) {
+        let Request { op, space, .. } = *request;
         if op.internal || op.space == Space::Const || !matches!(space, Space::Global | Space::Shared) {
             return;
         }
         let index = *self.rows.entry((scene.group.pc, space)).or_insert_with(|| row_for(scene, space, op.kind));
         let row = &mut scene.findings.outcome.traffic[index];
-        row.requests += 1;
-        if space == Space::Shared {
-            row.bank_conflicts += bank_conflicts(request);
-        } else {
-            row.sectors += distinct(request, lanes, |address| address / SECTOR_BYTES).len() as u64;
-            let bytes = distinct(request, lanes, |address| address).len() as u32 * op.bytes;
-            row.ideal_sectors += u64::from(bytes.div_ceil(SECTOR_BYTES));
+        for (warp, lanes) in request.threads.parts() {
+            let request = &request.part(warp, lanes);
+            row.requests += 1;
+            if space == Space::Shared {
+                row.bank_conflicts += bank_conflicts(request);
+            } else {
+                row.sectors += distinct(request, lanes, |address| address / SECTOR_BYTES).len() as u64;
+                let bytes = distinct(request, lanes, |address| address).len() as u32 * op.bytes;
+                row.ideal_sectors += u64::from(bytes.div_ceil(SECTOR_BYTES));
+            }
         }
     }
 }

@@ -1,13 +1,10 @@
 //! Atomics and fences.
 
-use super::float::Mode;
-use super::idioms::PEEKED_AT;
 use super::lowering::Lowering;
 use super::operands::Value;
-use super::real::{Exact, Format};
-use super::types::{Operands, Type};
 use crate::base::{AccessKind, Space};
-use crate::emulator::code::{MemoryOp, Op, Strength, Update};
+use crate::emulator::arithmetic::{Format, Type, Update};
+use crate::emulator::code::{MemoryOp, Op, Strength};
 
 impl Lowering<'_, '_> {
     /// `atom`, or `red`, which has no result.
@@ -27,13 +24,9 @@ impl Lowering<'_, '_> {
         if data.len() != 2 * count as usize || ty.bytes() < 2 {
             return None;
         }
-        // Without optimisation an atomic is a function of its own, so no load can be seen to peek before it.
-        let is_apart = !self.function.is_kernel && self.instruction().line.is_none();
-        let validates = name == "cas" || is_apart && PEEKED_AT.contains(&name);
         let op = MemoryOp {
-            strength: if validates { Strength::Validating } else { Strength::Atomic },
+            strength: Strength::Atomic,
             update: Some(update(name, ty, space)?),
-            overwrites: name == "exch",
             ..place.access(AccessKind::Atomic, ty.bytes(), count)
         };
         self.emit_release(order);
@@ -54,32 +47,18 @@ impl Lowering<'_, '_> {
 }
 
 fn update(name: &str, ty: Type, space: Space) -> Option<Update> {
-    let mask = ty.mask();
     Some(match (name, ty.format()) {
-        ("exch", _) => Box::new(|_, new, _| new),
-        ("add", Some(Format::F64)) => Box::new(|old, b, _| (f64::from_bits(old) + f64::from_bits(b)).to_bits()),
-        ("add" | "min" | "max", Some(format)) => {
-            // The unit that adds floats in global memory has no subnormal numbers.
-            let mode = Mode { flush: format == Format::F32 && space != Space::Shared, ..Mode::plain(format) };
-            let extreme =
-                [("min", f64::min as fn(f64, f64) -> f64), ("max", f64::max)].into_iter().find(|pair| pair.0 == name);
-            let element = ty.for_each_element(move |[a, b, ..]: Operands| {
-                let (a, b) = (mode.read(a), mode.read(b));
-                mode.finish(
-                    extreme.map_or_else(|| Exact::Add.apply(format, mode.rounding, [a, b, 0.0]), |pair| pair.1(a, b)),
-                )
-            });
-            Box::new(move |old, b, _| element([old, b, 0, 0]))
-        }
-        ("add", None) => Box::new(|old, b, _| old.wrapping_add(b)),
-        ("and", None) => Box::new(|old, b, _| old & b),
-        ("or", None) => Box::new(|old, b, _| old | b),
-        ("xor", None) => Box::new(|old, b, _| old ^ b),
-        ("min", None) => Box::new(move |old, b, _| ty.integer(old).min(ty.integer(b)) as u64),
-        ("max", None) => Box::new(move |old, b, _| ty.integer(old).max(ty.integer(b)) as u64),
-        ("inc", None) => Box::new(move |old, b, _| if old >= b & mask { 0 } else { old + 1 }),
-        ("dec", None) => Box::new(move |old, b, _| if old == 0 || old > b & mask { b } else { old - 1 }),
-        ("cas", None) => Box::new(move |old, expected, new| if old == expected & mask { new } else { old }),
+        ("exch", _) => Update::Exchange,
+        ("add", Some(Format::F32)) if space != Space::Shared => Update::FlushingAdd,
+        ("add", _) => Update::Add(ty),
+        ("min", _) => Update::Min(ty),
+        ("max", _) => Update::Max(ty),
+        ("and", None) => Update::And,
+        ("or", None) => Update::Or,
+        ("xor", None) => Update::Xor,
+        ("inc", None) => Update::Increment(ty),
+        ("dec", None) => Update::Decrement(ty),
+        ("cas", None) => Update::CompareAndSwap(ty),
         _ => return None,
     })
 }

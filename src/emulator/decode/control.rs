@@ -2,8 +2,8 @@
 
 use super::lowering::Lowering;
 use super::memory::Location;
-use super::types::Type;
 use crate::base::{AccessKind, Space};
+use crate::emulator::arithmetic::Type;
 use crate::emulator::code::{Barrier, Call, Exchange, Op, Service, Special, Tally};
 use crate::emulator::lanes::Slot;
 use crate::ptx::{Operand, Symbol};

@@ -2,14 +2,11 @@
 //!
 //! Their methods return `None` for an instruction that the emulator lacks.
 
-use super::hoisting::Hoisting;
-use super::idioms::Idioms;
-use super::memory::PendingClaim;
+use super::memory::PendingProbe;
 use super::operands::Value;
-use super::types::Type;
-use super::uses::Uses;
-use super::{Builder, order, rows};
-use crate::emulator::code::{Instruction, Op};
+use super::{Builder, Probe, Study, layout, order, passes};
+use crate::emulator::arithmetic::{Logic, Operation, Type};
+use crate::emulator::code::{Instruction, Layout, Op, Site};
 use crate::emulator::lanes::Slot;
 use crate::ptx::{self, Provenance};
 use rustc_hash::FxHashMap;
@@ -21,10 +18,10 @@ pub struct Lowering<'a, 'module> {
     pub function: &'module ptx::Function,
     pub body: &'module ptx::Body,
     pub provenance: &'a Provenance,
-    pub idioms: Idioms<'a>,
-    pub hoisting: Hoisting<'a>,
+    /// By their load.
+    pub wanted_probes: FxHashMap<usize, Vec<Probe>>,
     /// By the instruction that they stand at.
-    pub claims: FxHashMap<usize, Vec<PendingClaim>>,
+    pub probes: FxHashMap<usize, Vec<PendingProbe>>,
     /// The place of the instruction in hand.
     pub at: usize,
     /// Its modifiers that nothing has taken yet.
@@ -39,22 +36,30 @@ pub struct Lowering<'a, 'module> {
     next_row: u32,
 }
 
-/// Appends a function's code to the kernel's, and returns how many rows it needs.
-pub(super) fn lower<'module>(builder: &mut Builder<'module>, index: u32, body: &'module ptx::Body) -> u32 {
+/// Appends a function's code to the kernel's, and returns how it uses its rows.
+pub(super) fn lower<'module>(
+    builder: &mut Builder<'module>,
+    index: u32,
+    body: &'module ptx::Body,
+    study: &mut Study,
+) -> Layout {
     let function = &builder.module.ptx.functions[index as usize];
     // Each register has two rows at first. Those that nothing uses are dropped in the end.
     let carry = Slot(2 * body.registers.len() as u32);
-    let (provenance, uses) = (&Provenance::of(function, body), &Uses::of(body));
-    let (claims, words, code, unresolved) = Default::default();
+    let provenance = &Provenance::of(function, body);
+    let mut wanted_probes: FxHashMap<usize, Vec<Probe>> = FxHashMap::default();
+    for probe in study(index, body, provenance) {
+        wanted_probes.entry(probe.load).or_default().push(probe);
+    }
+    let (probes, words, code, unresolved) = Default::default();
     let mut lowering = Lowering {
         builder,
         function_index: index,
         function,
         body,
         provenance,
-        idioms: Idioms::new(function.is_kernel, body, uses, provenance),
-        hoisting: Hoisting::new(uses),
-        claims,
+        wanted_probes,
+        probes,
         at: 0,
         words,
         guard: None,
@@ -65,12 +70,15 @@ pub(super) fn lower<'module>(builder: &mut Builder<'module>, index: u32, body: &
     };
     let loops = lowering.lower_blocks();
     let Lowering { mut code, next_row, .. } = lowering;
-    rows::forward_constants(&mut code, next_row as usize);
-    let count = rows::recycle(&mut code, next_row as usize, carry.0 + 1);
-    let addresses = rows::relocate(&mut code, builder.kernel.code.len() as u32);
-    builder.kernel.loops.extend(loops.map(|range| addresses[range.start]..addresses[range.end]));
+    passes::forward_constants(&mut code, next_row as usize);
+    passes::drop_unread_results(&mut code, next_row as usize);
+    let addresses = passes::drop_empty_copies(&mut code);
+    let layout = layout::share_rows(&mut code, next_row as usize, carry.0 + 1);
+    let entry = builder.kernel.code.len() as u32;
+    code.iter_mut().flat_map(Instruction::targets_mut).for_each(|target| *target += entry);
+    builder.kernel.loops.extend(loops.map(|range| entry + addresses[range.start]..entry + addresses[range.end]));
     builder.kernel.code.extend(code);
-    count
+    layout
 }
 
 impl<'module> Lowering<'_, 'module> {
@@ -102,12 +110,12 @@ impl<'module> Lowering<'_, 'module> {
         let instruction = &self.body.instructions[at];
         let guard = instruction.predicate.map(|(register, negated)| (Slot(2 * register), negated));
         self.at = at;
-        self.emit_claims();
+        self.emit_probes();
         self.guard = guard;
         self.words = instruction.modifiers.iter().map(String::as_str).collect();
         let start = self.code.len();
         if self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty() {
-            return self.emit_claims();
+            return self.emit_probes();
         }
         self.code.truncate(start);
         self.unresolved.retain(|jump| *jump < start);
@@ -122,10 +130,12 @@ impl<'module> Lowering<'_, 'module> {
     fn lower_opcode(&mut self, opcode: &str) -> Option<()> {
         let is_float = self.words.iter().filter_map(|word| Type::named(word)).any(|ty| ty.format().is_some());
         match opcode {
-            "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rcp" | "sqrt" if is_float => self.float_arithmetic(opcode),
-            "abs" | "neg" | "copysign" if is_float => self.float_sign(opcode),
-            "min" | "max" if is_float => self.float_extreme(opcode == "max"),
-            "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" => self.approximation(opcode),
+            "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" if is_float => {
+                self.float_arithmetic(opcode)
+            }
+            "fma" | "rcp" | "sqrt" | "copysign" | "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" => {
+                self.float_arithmetic(opcode)
+            }
             "addc" | "subc" | "madc" => self.with_carry(opcode),
             "add" | "sub" | "mad" if self.words.contains(&"cc") => self.with_carry(opcode),
             "add" | "sub" | "div" | "rem" | "abs" | "neg" | "min" | "max" | "sad" => self.integer_arithmetic(opcode),
@@ -167,7 +177,9 @@ impl<'module> Lowering<'_, 'module> {
 
     pub fn emit(&mut self, op: Op, results: &[Slot], sources: &[Slot]) {
         let line = self.body.instructions.get(self.at).and_then(|instruction| instruction.line.clone());
-        self.code.push(Instruction { op, guard: self.guard, sources: sources.into(), results: results.into(), line });
+        let (guard, site) = (self.guard, Site { function: self.function_index, at: self.at });
+        let (sources, results) = (sources.into(), results.into());
+        self.code.push(Instruction { op, guard, sources, results, names: [].into(), site, line });
     }
 
     pub fn jump_to_labels(&mut self, op: Op, sources: &[Slot]) {
@@ -178,19 +190,19 @@ impl<'module> Lowering<'_, 'module> {
     /// Emits operations for those lanes of the instruction's in which `predicate` holds.
     pub fn only_where(&mut self, predicate: Value, emit: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         let outer = self.guard;
-        self.narrow_guard(predicate);
-        let emitted = emit(self);
+        let emitted = self.narrow_guard(predicate).and_then(|()| emit(self));
         self.guard = outer;
         emitted
     }
 
     /// Leaves out the lanes in which `predicate` does not hold from what is emitted next.
-    pub fn narrow_guard(&mut self, mut predicate: Value) {
+    pub fn narrow_guard(&mut self, mut predicate: Value) -> Option<()> {
         if let Some((guard, negated)) = self.guard.take() {
-            predicate =
-                self.derive(&[predicate, [guard; 2]], move |inner: bool, outer: bool, ()| inner && outer != negated);
+            let outer = self.predicate(guard, negated)?;
+            predicate = self.derive(Operation::Logic(Logic::And, Type::PREDICATE), &[predicate, outer])?;
         }
         self.guard = Some((predicate[0], false));
+        Some(())
     }
 
     /// A row for use within the instruction in hand.

@@ -1,13 +1,13 @@
 //! Loads, stores and addresses.
 
-use super::hoisting::Claim;
+use super::Probe;
 use super::lowering::Lowering;
 use super::operands::Value;
-use super::types::Type;
 use crate::base::{AccessKind, Space};
-use crate::emulator::code::{Constant, Flow, MemoryOp, Op, Origin, Scope, Strength, Treatment};
+use crate::emulator::arithmetic::{Operation, Type};
+use crate::emulator::code::{Constant, MemoryOp, Op, Origin, Scope, Strength};
 use crate::emulator::lanes::Slot;
-use crate::emulator::memory::addresses::{space_of, window};
+use crate::emulator::memory::addresses::window;
 use crate::ptx::{self, Operand, Root, Symbol};
 use smallvec::SmallVec;
 
@@ -26,28 +26,15 @@ impl Location {
     pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
         let Self { space, offset, internal, .. } = *self;
         let (bytes, origins) = (element * count, self.origins.clone());
-        MemoryOp {
-            kind,
-            space,
-            offset,
-            element,
-            bytes,
-            strength: Strength::Plain,
-            treatment: Treatment::Ordinary,
-            origins,
-            update: None,
-            overwrites: false,
-            internal,
-        }
+        MemoryOp { kind, space, offset, element, bytes, strength: Strength::Plain, origins, update: None, internal }
     }
 }
 
-/// A claim of the instruction `load`, until the instruction that it stands at is lowered.
-pub struct PendingClaim {
-    claim: Claim,
+/// A probe whose load has been lowered, until the instruction that it stands at is.
+pub struct PendingProbe {
+    probe: Probe,
     place: Location,
     bytes: u32,
-    load: usize,
 }
 
 /// What a memory instruction's modifiers say about its order.
@@ -135,54 +122,44 @@ impl Lowering<'_, '_> {
             self.copy(&results, &words);
         } else {
             let place = self.place(address, space)?;
-            let mut op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Load, ty.bytes(), count) };
-            if op.strength == Strength::Plain && matches!(place.space, Space::Shared | Space::Global | Space::Generic) {
-                self.weigh_load(&mut op, &place, address);
+            let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Load, ty.bytes(), count) };
+            for probe in self.wanted_probes.remove(&self.at).unwrap_or_default() {
+                let offset = place.offset.wrapping_add((probe.element * op.element).into());
+                let (place, bytes) = (Location { offset, ..place.clone() }, op.element);
+                self.probes.entry(probe.at).or_default().push(PendingProbe { probe, place, bytes });
             }
             self.emit_access(&place, op, &results, &[])?;
         }
-        operands.iter().zip(targets).for_each(|(operand, target)| self.widen_loaded(operand, target, ty));
-        Some(())
+        operands.iter().zip(targets).try_for_each(|(operand, target)| self.widen_loaded(operand, target, ty))
     }
 
-    /// Settles how the race check sees a plain load.
-    fn weigh_load(&mut self, op: &mut MemoryOp, place: &Location, address: &Operand) {
-        if self.idioms.peeks_before_atomic(self.at, address) {
-            op.strength = Strength::Atomic;
-        } else if self.idioms.probes_marks(self.at, address) {
-            op.treatment = Treatment::Excused;
-        } else if let Some(claims) = self.hoisting.claims(self.at) {
-            op.treatment = Treatment::Excused;
-            for claim in claims {
-                let offset = place.offset.wrapping_add((claim.element * op.element).into());
-                let (place, bytes, load) = (Location { offset, ..place.clone() }, op.element, self.at);
-                self.claims.entry(claim.at).or_default().push(PendingClaim { claim, place, bytes, load });
-            }
-        }
-    }
-
-    /// Emits the claims that stand at the instruction in hand, each with the line of its load.
-    pub fn emit_claims(&mut self) {
+    /// Emits the probes that stand at the instruction in hand, each with the site and the line of its load.
+    pub fn emit_probes(&mut self) {
         let at = self.at;
-        for PendingClaim { claim, place, bytes, load } in self.claims.remove(&at).unwrap_or_default() {
-            (self.at, self.guard) = (load, None);
-            for (predicate, negated) in claim.conditions {
-                let holds = self.derive(&[[Slot(2 * predicate); 2]], move |holds: bool, (), ()| holds != negated);
-                self.narrow_guard(holds);
+        for PendingProbe { probe, place, bytes } in self.probes.remove(&at).unwrap_or_default() {
+            (self.at, self.guard) = (probe.load, None);
+            for (predicate, negated) in probe.conditions {
+                if self.guard.is_none() {
+                    self.guard = Some((Slot(2 * predicate), negated));
+                } else if let Some(holds) = self.predicate(Slot(2 * predicate), negated) {
+                    self.narrow_guard(holds);
+                }
             }
-            let op = MemoryOp { treatment: Treatment::Claim, ..place.access(AccessKind::Load, bytes, 1) };
-            self.emit_access(&place, op, &[], &[]);
+            if bytes.is_power_of_two() {
+                self.emit(Op::Probe(Box::new(place.access(AccessKind::Load, bytes, 1))), &[], &place.base);
+            }
         }
         self.at = at;
     }
 
     /// A register may be wider than what is loaded into it. The rest of the low row is zero already.
-    fn widen_loaded(&mut self, operand: &Operand, target: Value, ty: Type) {
-        let Some(bits) = self.register_bits(operand).filter(|bits| *bits > ty.bytes() * 8) else { return };
-        let wide = self.extend(target, if ty.is_signed() { ty } else { Type::B32 }, bits);
+    fn widen_loaded(&mut self, operand: &Operand, target: Value, ty: Type) -> Option<()> {
+        let Some(bits) = self.register_bits(operand).filter(|bits| *bits > ty.bytes() * 8) else { return Some(()) };
+        let wide = self.extend(target, if ty.is_signed() { ty } else { Type::B32 }, bits)?;
         for half in (0..bits.div_ceil(32) as usize).filter(|&half| wide[half] != target[half]) {
             self.copy(&[target[half]], &[wide[half]]);
         }
+        Some(())
     }
 
     /// Where in the launch's parameters an address lies, if that is known now.
@@ -201,10 +178,7 @@ impl Lowering<'_, '_> {
         let data: Vec<Slot> = values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect();
         let place = self.place(self.operand(0)?, space)?;
         self.emit_release(order);
-        let writes_back =
-            order.strength == Strength::Plain && self.idioms.writes_back(self.operand(0)?, self.operand(1)?);
-        let treatment = if writes_back { Treatment::WriteBack } else { Treatment::Ordinary };
-        let op = MemoryOp { strength: order.strength, treatment, ..place.access(AccessKind::Store, ty.bytes(), count) };
+        let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Store, ty.bytes(), count) };
         self.emit_access(&place, op, &[], &data)
     }
 
@@ -227,9 +201,6 @@ impl Lowering<'_, '_> {
             .filter(|(variable, _)| variable.space == Space::Const)
             .map(|(_, span)| span.address..span.end())
             .collect();
-        self.apply(Flow::Mix, move |address: u64, (), ()| match space_of((address >> 32) as u32) {
-            _ if constants.iter().any(|range| range.contains(&address)) => space == Space::Const,
-            found => found == space,
-        })
+        self.apply(Operation::InSpace { space, constants }, &[Type::B64])
     }
 }

@@ -10,22 +10,17 @@ mod compute;
 mod control;
 mod convert;
 mod float;
-mod fragment;
-mod hoisting;
-mod idioms;
 mod integer;
+mod layout;
 mod lowering;
 mod matrix;
 mod memory;
 mod moves;
 mod operands;
 mod order;
+mod passes;
 mod pipeline;
-mod real;
-mod rows;
 mod texture;
-mod types;
-mod uses;
 mod warp;
 
 use super::code::{Constant, Function, Kernel, Variable};
@@ -33,8 +28,22 @@ use super::lanes::Slot;
 use super::memory::addresses::SHARED_START;
 use super::module::{Module, function_address};
 use crate::base::Space;
-use crate::ptx::{self, Operand, Symbol};
+use crate::ptx::{self, Operand, Provenance, Symbol};
 use rustc_hash::FxHashMap;
+
+/// A use of one element of a load, which observers are to be told of.
+#[derive(Clone)]
+pub struct Probe {
+    pub load: usize,
+    /// The instruction that it precedes, or the load itself, which it follows.
+    pub at: usize,
+    pub element: u32,
+    /// The predicates under which the value matters, and whether each is negated.
+    pub conditions: Vec<(u32, bool)>,
+}
+
+/// Is shown each function, with its index, before that is lowered, and says where probes are to go.
+pub type Study<'a> = dyn FnMut(u32, &ptx::Body, &Provenance) -> Vec<Probe> + 'a;
 
 /// What a kernel's functions share while they are lowered.
 struct Builder<'a> {
@@ -45,7 +54,7 @@ struct Builder<'a> {
     variables: FxHashMap<(Option<u32>, Symbol), usize>,
 }
 
-pub fn kernel(module: &Module, entry: u32) -> Kernel {
+pub fn kernel(module: &Module, entry: u32, study: &mut Study) -> Kernel {
     let (constants, variables) = Default::default();
     let mut builder = Builder { module, kernel: Kernel::default(), constants, variables };
     let functions = reachable(&module.ptx, entry);
@@ -53,10 +62,11 @@ pub fn kernel(module: &Module, entry: u32) -> Kernel {
     builder.place_dynamic_shared();
     for ((index, body), local_bytes) in functions.into_iter().zip(frames) {
         let entry = builder.kernel.code.len() as u32;
-        let rows = lowering::lower(&mut builder, index, body);
-        builder.kernel.functions.push(Function { address: function_address(index), entry, rows, local_bytes });
+        let layout = lowering::lower(&mut builder, index, body, study);
+        builder.kernel.functions.push(Function { address: function_address(index), entry, local_bytes, layout });
     }
-    builder.kernel
+    let most_results = builder.kernel.code.iter().map(|instruction| instruction.results.len()).max().unwrap_or(0);
+    Kernel { most_results, ..builder.kernel }
 }
 
 fn symbols(body: &ptx::Body) -> impl Iterator<Item = Symbol> {

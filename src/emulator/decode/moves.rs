@@ -2,8 +2,7 @@
 
 use super::lowering::Lowering;
 use super::operands::Value;
-use super::types::{Kind, Type};
-use crate::emulator::code::Flow;
+use crate::emulator::arithmetic::{Kind, Operation, Type};
 use crate::emulator::lanes::Slot;
 use crate::ptx::Operand;
 
@@ -26,9 +25,10 @@ impl Lowering<'_, '_> {
         let parts: Vec<Value> = parts.iter().map(|operand| self.read(operand, part)).collect::<Option<_>>()?;
         let rows: Vec<Slot> = match part.bits {
             64 => parts[0].into(),
-            8 | 16 | 32 => {
-                parts.chunks(32 / part.bits as usize).map(|parts| self.join_parts(parts, part.bits)).collect()
-            }
+            8 | 16 | 32 => parts
+                .chunks(32 / part.bits as usize)
+                .map(|parts| self.join_parts(parts, part.bits))
+                .collect::<Option<_>>()?,
             _ => return None,
         };
         let result = self.target(result)?;
@@ -37,16 +37,12 @@ impl Lowering<'_, '_> {
     }
 
     /// One word from values of `bits` each, the first lowest.
-    pub fn join_parts(&mut self, parts: &[Value], bits: u32) -> Slot {
+    pub fn join_parts(&mut self, parts: &[Value], bits: u32) -> Option<Slot> {
         let mut word = parts[0];
         for (&part, index) in parts[1..].iter().zip(1..) {
-            let (joined, shift) = (self.temporary(), index * bits);
-            self.map(joined, &[word, part], Flow::Pack, move |low: u32, high: u32, ()| {
-                low & !(!0 << shift) | high << shift
-            });
-            word = joined;
+            word = self.derive(Operation::Join { shift: index * bits }, &[word, part])?;
         }
-        word[0]
+        Some(word[0])
     }
 
     fn unpack(&mut self, parts: &[Operand], source: &Operand, ty: Type) -> Option<()> {
@@ -54,15 +50,15 @@ impl Lowering<'_, '_> {
         let source = self.read(source, ty)?;
         for (part, index) in parts.iter().zip(0..) {
             let (word, result) =
-                (self.part_of(source[(index * bits / 32) as usize], index * bits % 32), self.target(part)?);
+                (self.part_of(source[(index * bits / 32) as usize], index * bits % 32)?, self.target(part)?);
             self.copy(&result[..1], &word[..1]);
         }
         Some(())
     }
 
     /// What starts `shift` bits up in a row.
-    pub fn part_of(&mut self, row: Slot, shift: u32) -> Value {
+    pub fn part_of(&mut self, row: Slot, shift: u32) -> Option<Value> {
         let word = self.narrow(row);
-        if shift == 0 { word } else { self.derive(&[word], move |word: u32, (), ()| word >> shift) }
+        if shift == 0 { Some(word) } else { self.derive_with(Operation::ShiftRight(Type::B32), word, shift.into()) }
     }
 }

@@ -1,10 +1,10 @@
 //! Operands as rows: registers, literals, symbols and special registers.
 
 use super::lowering::Lowering;
-use super::types::{Kind, Type};
 use super::variable_key;
 use crate::base::Space;
 use crate::device::Span;
+use crate::emulator::arithmetic::{Integer, Kind, Operation, Type};
 use crate::emulator::code::{Constant, Op, Special, Variable};
 use crate::emulator::lanes::{Slot, halves, truth};
 use crate::emulator::memory::addresses::{GRID_WORKSPACE, SHARED_SCRATCH};
@@ -53,10 +53,7 @@ impl<'module> Lowering<'_, 'module> {
                 return Some([0, 1].map(|half| Slot(2 * index + half)));
             }
             Operand::Register(index) => return Some(self.narrow(Slot(2 * index))),
-            Operand::Not(index) => {
-                let predicate = self.narrow(Slot(2 * index));
-                return Some(self.derive(&[predicate], |holds: bool, (), ()| !holds));
-            }
+            Operand::Not(index) => return self.predicate(Slot(2 * index), true),
             Operand::Special(ref name) => return self.special(name),
             Operand::Symbol(symbol, offset) => return self.symbol_address(symbol, offset),
             Operand::Integer(value) if ty.kind == Kind::Predicate => truth(value != 0).into(),
@@ -102,9 +99,9 @@ impl<'module> Lowering<'_, 'module> {
             Symbol::Function(index) => function_address(index),
             Symbol::Param(index) if self.function.is_kernel => self.function.param_offsets()[index as usize].into(),
             Symbol::Param(index) => {
-                return Some(self.argument_address(self.function.returns.len() + index as usize, offset));
+                return self.argument_address(self.function.returns.len() + index as usize, offset);
             }
-            Symbol::Return(index) => return Some(self.argument_address(index as usize, offset)),
+            Symbol::Return(index) => return self.argument_address(index as usize, offset),
             Symbol::Global(_) | Symbol::Local(_) => {
                 let variable = &self.builder.kernel.variables[self.variable(symbol)?];
                 if matches!(variable.space, Space::Local | Space::Param) {
@@ -118,13 +115,10 @@ impl<'module> Lowering<'_, 'module> {
         Some(self.literal(address.wrapping_add_signed(offset)))
     }
 
-    fn argument_address(&mut self, index: usize, offset: i64) -> Value {
+    fn argument_address(&mut self, index: usize, offset: i64) -> Option<Value> {
         let address = self.read_special(Special::Argument(index));
-        if offset == 0 {
-            address
-        } else {
-            self.derive(&[address], move |at: u32, (), ()| at.wrapping_add(offset as u32))
-        }
+        let add = Operation::Integer(Integer::Add, Type::B32);
+        if offset == 0 { Some(address) } else { self.derive_with(add, address, offset as u64) }
     }
 
     pub fn read_special(&mut self, special: Special) -> Value {
@@ -135,17 +129,19 @@ impl<'module> Lowering<'_, 'module> {
 
     /// A row that depends on the lane alone.
     pub fn by_lane(&mut self, word: impl Fn(u32) -> u32) -> Value {
-        let row = self.builder.constant(Constant::Row(std::array::from_fn(|lane| word(lane as u32))));
+        let row = self.builder.constant(Constant::ByLane(std::array::from_fn(|lane| word(lane as u32))));
         self.narrow(row)
     }
 
     fn special(&mut self, name: &str) -> Option<Value> {
-        let (name, axis) = name.split_once('.').map_or((name, None), |(name, axis)| (name, "xyz".find(axis)));
+        let (name, axis) = name
+            .split_once('.')
+            .map_or((name, None), |(name, axis)| (name, ["x", "y", "z"].iter().position(|known| *known == axis)));
         let constant = match name {
-            "tid" => return Some(self.read_special(Special::Thread(axis?))),
-            "ctaid" => return Some(self.read_special(Special::Block(axis?))),
-            "warpid" => return Some(self.read_special(Special::Warp)),
-            "smid" => return Some(self.read_special(Special::Multiprocessor)),
+            "tid" => Constant::Thread(axis?),
+            "ctaid" => Constant::Block(axis?),
+            "warpid" => Constant::Warp,
+            "smid" => Constant::Multiprocessor,
             "clock" | "globaltimer_lo" => return Some(self.read_special(Special::Clock(0))),
             "clock_hi" | "globaltimer_hi" => return Some(self.read_special(Special::Clock(1))),
             "clock64" | "globaltimer" => return Some([0, 1].map(|half| self.read_special(Special::Clock(half))[0])),

@@ -5,41 +5,13 @@
 use super::lowering::Lowering;
 use super::memory::Location;
 use super::operands::Value;
-use super::types::Type;
 use crate::base::{AccessKind, Space};
-use crate::emulator::code::{Flow, MemoryOp, Op, Scope, Strength};
+use crate::emulator::arithmetic::{Integer, Logic, Operation, Relation, Type, Update};
+use crate::emulator::code::{MemoryOp, Op, Scope, Strength};
 use crate::emulator::lanes::Slot;
 use crate::ptx::Operand;
 
-/// The 64 bits of an `mbarrier`. Each count has 20.
-#[derive(Clone, Copy)]
-struct Phase {
-    parity: u64,
-    expected: u64,
-    pending: u64,
-    /// Bytes that have been announced and not yet copied.
-    in_flight: u64,
-}
-
-const COUNT: u64 = (1 << 20) - 1;
-
-impl Phase {
-    fn from_bits(bits: u64) -> Self {
-        Self { parity: bits >> 63, expected: bits & COUNT, pending: bits >> 20 & COUNT, in_flight: bits >> 40 & COUNT }
-    }
-
-    fn bits(self) -> u64 {
-        self.parity << 63 | self.expected & COUNT | (self.pending & COUNT) << 20 | (self.in_flight & COUNT) << 40
-    }
-
-    fn after(mut self, arrivals: u64, announced: u64, leaves: bool) -> Self {
-        self.expected = self.expected.wrapping_sub(if leaves { arrivals } else { 0 });
-        self.pending = self.pending.wrapping_sub(arrivals);
-        self.in_flight = self.in_flight.wrapping_add(announced);
-        let is_complete = (self.pending | self.in_flight) & COUNT == 0;
-        if is_complete { Self { parity: self.parity ^ 1, pending: self.expected, ..self } } else { self }
-    }
-}
+const NEGATE: Operation = Operation::Integer(Integer::Negate, Type::B32);
 
 impl Lowering<'_, '_> {
     pub fn copy_async(&mut self) -> Option<()> {
@@ -75,30 +47,32 @@ impl Lowering<'_, '_> {
 
     /// Loads as many bytes as `limit` says, and zeroes the rest. A true predicate stands for no bytes.
     fn load_part(&mut self, from: &Location, words: &[Slot], limit: &Operand) -> Option<()> {
-        let whole = 4 * words.len() as u32;
+        let (zero, whole) = (self.literal(0), self.literal(4 * words.len() as u64));
         let mut bytes = self.read(limit, Type::B32)?;
         if matches!(*limit, Operand::Register(index) | Operand::Not(index) if self.body.registers[index as usize].ty == "pred")
         {
-            bytes = self.derive(&[bytes], move |ignored: bool, (), ()| if ignored { 0 } else { whole });
+            bytes = self.derive(Operation::Select, &[zero, whole, bytes])?;
         }
-        for (&word, start) in words.iter().zip((0..).step_by(4)) {
+        let is_part = self.test(bytes, Relation::LESS, whole)?;
+        for (&word, start) in words.iter().zip((0u32..).step_by(4)) {
             let mut parts = vec![];
             for byte in start..start + 4 {
-                let (part, zero) = (self.temporary(), self.literal(0));
+                let (part, index) = (self.temporary(), self.literal(byte.into()));
                 self.copy(&part[..1], &zero[..1]);
-                let wanted = self.derive(&[bytes], move |bytes: u32, (), ()| byte < bytes && bytes < whole);
+                let is_given = self.test(index, Relation::LESS, bytes)?;
+                let wanted = self.derive(Operation::Logic(Logic::And, Type::PREDICATE), &[is_given, is_part])?;
                 let place = Location { offset: from.offset.wrapping_add(byte.into()), ..from.clone() };
                 self.only_where(wanted, |this| {
                     this.emit_access(&place, place.access(AccessKind::Load, 1, 1), &part[..1], &[])
                 })?;
                 parts.push(part);
             }
-            let joined = self.join_parts(&parts, 8);
+            let joined = self.join_parts(&parts, 8)?;
             self.copy(&[word], &[joined]);
         }
-        let is_whole = self.derive(&[bytes], move |bytes: u32, (), ()| bytes >= whole);
+        let is_whole = self.predicate(is_part[0], true)?;
         self.only_where(is_whole, |this| {
-            this.emit_access(from, from.access(AccessKind::Load, 4, whole / 4), words, &[])
+            this.emit_access(from, from.access(AccessKind::Load, 4, words.len() as u32), words, &[])
         })
     }
 
@@ -108,16 +82,19 @@ impl Lowering<'_, '_> {
         let (bytes, done, zero) = (self.source(2, Type::B32)?, self.temporary(), self.literal(0));
         self.copy(&done[..1], &zero[..1]);
         let start = self.code.len() as u32;
-        let more = self.derive(&[done, bytes], |done: u32, bytes: u32, ()| done < bytes);
+        let more = self.test(done, Relation::LESS, bytes)?;
         self.only_where(more, |this| {
-            let [to, from] = [to, from].map(|place| {
-                let base = this.derive(&[place.base, done], |base: u64, done: u32, ()| base.wrapping_add(done.into()));
-                Location { base, ..place }
-            });
+            let offset = this.narrow(done[0]);
+            let mut advance = |place: Location| {
+                let base = this.derive(Operation::Integer(Integer::Add, Type::B64), &[place.base, offset])?;
+                Some(Location { base, ..place })
+            };
+            let (to, from) = (advance(to)?, advance(from)?);
             let words = [(); 4].map(|()| this.new_row());
             this.emit_access(&from, from.access(AccessKind::Load, 4, 4), &words, &[])?;
             this.emit_access(&to, to.access(AccessKind::Store, 4, 4), &[], &words)?;
-            this.map(done, &[done], Flow::Mix, |done: u32, (), ()| done.saturating_add(16));
+            let piece = this.literal(16);
+            this.compute(Operation::Integer(Integer::Add, Type::B32), done, &[done, piece])?;
             this.emit(Op::Jump(start), &[], &[]);
             Some(())
         })?;
@@ -125,15 +102,14 @@ impl Lowering<'_, '_> {
             return Some(());
         }
         let barrier = self.place(self.operand(3)?, Space::Shared)?;
-        let landed = self.derive(&[bytes], |bytes: u32, (), ()| bytes.wrapping_neg());
+        let landed = self.derive(NEGATE, &[bytes])?;
         self.signal(&barrier, &[], [zero, landed], false)
     }
 
     /// Counts arrivals and announced bytes at an `mbarrier`, and gives its state from before.
     fn signal(&mut self, barrier: &Location, results: &[Slot], counts: [Value; 2], leaves: bool) -> Option<()> {
-        let update = move |bits, arrivals, announced| Phase::from_bits(bits).after(arrivals, announced, leaves).bits();
-        let access = barrier.access(AccessKind::Atomic, 8, 1);
-        let op = MemoryOp { strength: Strength::Atomic, update: Some(Box::new(update)), internal: true, ..access };
+        let (access, update) = (barrier.access(AccessKind::Atomic, 8, 1), Some(Update::Signal { leaves }));
+        let op = MemoryOp { strength: Strength::Atomic, update, internal: true, ..access };
         self.emit(Op::Fence(Scope::Block), &[], &[]);
         self.emit_access(barrier, op, results, counts.as_flattened())
     }
@@ -142,7 +118,7 @@ impl Lowering<'_, '_> {
         let (space, _, _) = (self.take_space(), self.take_order(), self.take_type()?);
         let action = self.take_by(Some)?;
         if action == "pending_count" {
-            return self.apply(Flow::Mix, |state: u64, (), ()| Phase::from_bits(state).pending as u32);
+            return self.apply(Operation::PendingCount, &[Type::B64]);
         }
         let at = usize::from(!matches!(self.operand(0)?, Operand::Address(..)));
         let barrier = self.place(self.operand(at)?, space)?;
@@ -151,9 +127,7 @@ impl Lowering<'_, '_> {
         let whole = |kind| MemoryOp { strength: Strength::Atomic, internal: true, ..barrier.access(kind, 8, 1) };
         match action {
             "init" => {
-                let start =
-                    |count: u32| Phase { parity: 0, expected: count.into(), pending: count.into(), in_flight: 0 };
-                let state = self.derive(&[operand], move |count, (), ()| start(count).bits());
+                let state = self.derive(Operation::StartPhase, &[operand])?;
                 self.emit_access(&barrier, whole(AccessKind::Store), &[], &state)
             }
             "inval" => Some(()),
@@ -165,16 +139,13 @@ impl Lowering<'_, '_> {
             }
             "expect_tx" => self.signal(&barrier, &[], [zero, operand], false),
             "complete_tx" => {
-                let landed = self.derive(&[operand], |bytes: u32, (), ()| bytes.wrapping_neg());
+                let landed = self.derive(NEGATE, &[operand])?;
                 self.signal(&barrier, &[], [zero, landed], false)
             }
             "test_wait" | "try_wait" => {
-                let (shift, state, result) =
-                    (if self.take("parity") { 0 } else { 63 }, self.temporary(), self.result()?);
+                let (by_parity, state, result) = (self.take("parity"), self.temporary(), self.result()?);
                 self.emit_access(&barrier, whole(AccessKind::Load), &state, &[])?;
-                let is_over = move |now: u64, then: u64, ()| Phase::from_bits(now).parity != then >> shift & 1;
-                self.map(result, &[state, operand], Flow::Mix, is_over);
-                Some(())
+                self.compute(Operation::PhaseIsOver { by_parity }, result, &[state, operand]).map(drop)
             }
             _ => None,
         }

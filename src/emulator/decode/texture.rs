@@ -1,7 +1,7 @@
 //! `tex`.
 
 use super::lowering::Lowering;
-use super::types::Type;
+use crate::emulator::arithmetic::Type;
 use crate::emulator::code::Op;
 use crate::emulator::lanes::Slot;
 use crate::ptx::Operand;

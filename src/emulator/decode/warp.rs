@@ -1,7 +1,7 @@
 //! Shuffles, votes and their kin.
 
 use super::lowering::Lowering;
-use super::types::Type;
+use crate::emulator::arithmetic::Type;
 use crate::emulator::code::{Exchange, Op, Reduction, Shuffle, Special};
 use crate::emulator::lanes::{ALL_LANES, Slot};
 

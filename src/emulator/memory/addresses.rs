@@ -31,9 +31,21 @@ pub fn space_of(high: u32) -> Space {
     WINDOWS.iter().find(|window| window.1 == high).map_or(Space::Global, |window| window.0)
 }
 
-/// Where a lane's local address lies in its warp's buffer. Lanes take turns every 16 bytes, the size of the largest
-/// access, so that the buffer can grow with the stack.
+/// Whether all of `inner` lies in `outer`.
 #[inline(always)]
-pub fn local_offset(lane: usize, address: u32) -> u32 {
-    (address & !15).wrapping_mul(32) | (lane as u32) << 4 | address & 15
+pub fn contains(outer: Span, inner: Span) -> bool {
+    let offset = inner.address.wrapping_sub(outer.address);
+    offset < outer.bytes && inner.bytes <= outer.bytes - offset
+}
+
+#[inline(always)]
+pub fn overlap(a: Span, b: Span) -> bool {
+    a.address < b.end() && b.address < a.end()
+}
+
+/// The smallest span around both.
+#[inline(always)]
+pub fn hull(a: Span, b: Span) -> Span {
+    let address = a.address.min(b.address);
+    Span { address, bytes: a.end().max(b.end()) - address }
 }

@@ -5,9 +5,10 @@ mod marks;
 
 pub use marks::{Marks, low_bits};
 
-use super::host::Mapped;
+use super::host::{Bytes, zeroed};
 use crate::device::{HostMemory, Span};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 
 /// What `malloc` can hand out at once: a GPU's default.
 const HEAP_BYTES: u64 = 8 << 20;
@@ -17,8 +18,8 @@ pub const GARBAGE: u8 = 0xCD;
 
 enum Storage {
     /// The bytes, then their marks if there is room. Another process can keep both alive.
-    Shared(Mapped),
-    Private(Vec<u8>),
+    Shared(Arc<HostMemory>),
+    Private(Box<[AtomicU8]>),
 }
 
 pub struct Mapping {
@@ -27,9 +28,10 @@ pub struct Mapping {
 }
 
 /// Part of a mapping.
+#[derive(Clone, Copy, Default)]
 pub struct View<'a> {
     /// All bytes of the mapping.
-    pub bytes: &'a mut [u8],
+    pub bytes: Bytes<'a>,
     pub marks: Marks<'a>,
     /// Where the part starts in both.
     pub at: usize,
@@ -51,11 +53,11 @@ impl Mapping {
     }
 
     pub fn shared(span: Span, memory: Arc<HostMemory>) -> Self {
-        Self { span, storage: Storage::Shared(Mapped(memory)) }
+        Self { span, storage: Storage::Shared(memory) }
     }
 
     pub fn private(span: Span) -> Self {
-        Self { span, storage: Storage::Private(vec![0; Self::file_bytes(span.bytes) as usize]) }
+        Self { span, storage: Storage::Private(zeroed(Self::file_bytes(span.bytes) as usize)) }
     }
 }
 
@@ -91,20 +93,20 @@ impl Memory {
 
     /// The mapping that holds `address`, from there on.
     #[inline(always)]
-    pub fn view(&mut self, address: u64) -> Option<View<'_>> {
-        let index = self.index_of(address)?;
-        let Mapping { span, storage } = &mut self.mappings[index];
+    pub fn view(&self, address: u64) -> Option<View<'_>> {
+        let Mapping { span, storage } = &self.mappings[self.index_of(address)?];
         let all = match storage {
-            Storage::Shared(mapped) => mapped.bytes(),
-            Storage::Private(bytes) => bytes,
+            Storage::Shared(memory) => Bytes::of_mapping(memory),
+            Storage::Private(bytes) => Bytes::new(bytes),
         };
-        let (bytes, marks) = all.split_at_mut(span.bytes as usize);
-        Some(View { bytes, marks: Marks(marks), at: (address - span.address) as usize })
+        let length = span.bytes as usize;
+        let marks = Marks { bits: all.part(length, all.len() - length), is_contended: true };
+        Some(View { bytes: all.part(0, length), marks, at: (address - span.address) as usize })
     }
 
     /// Calls `visit` with each mapping's share of `span`, its length, and how far into `span` it starts.
     /// The error is the first address that is not mapped.
-    fn visit(&mut self, span: Span, mut visit: impl FnMut(View, usize, usize)) -> Result<(), u64> {
+    fn visit(&self, span: Span, mut visit: impl FnMut(View, usize, usize)) -> Result<(), u64> {
         let mut done = 0;
         while done < span.bytes {
             let address = span.address.wrapping_add(done);
@@ -116,31 +118,31 @@ impl Memory {
         Ok(())
     }
 
-    pub fn read(&mut self, address: u64, into: &mut [u8]) -> Result<(), u64> {
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Result<(), u64> {
         self.visit(Span { address, bytes: into.len() as u64 }, |view, length, done| {
-            into[done..][..length].copy_from_slice(&view.bytes[view.at..][..length]);
+            Bytes::of_slice(&mut into[done..][..length]).copy_from(view.bytes.part(view.at, length));
         })
     }
 
-    pub fn write(&mut self, address: u64, data: &[u8]) -> Result<(), u64> {
-        self.visit(Span { address, bytes: data.len() as u64 }, |mut view, length, done| {
-            view.bytes[view.at..][..length].copy_from_slice(&data[done..][..length]);
+    pub fn write(&self, address: u64, data: &[u8]) -> Result<(), u64> {
+        self.visit(Span { address, bytes: data.len() as u64 }, |view, length, done| {
+            view.bytes.part(view.at, length).copy_from_slice(&data[done..]);
             view.marks.fill(view.at..view.at + length, false);
         })
     }
 
     /// Repeats `pattern`, whose length divides the span's address.
-    pub fn fill(&mut self, span: Span, pattern: &[u8], unwritten: bool) -> Result<(), u64> {
+    pub fn fill(&self, span: Span, pattern: &[u8], unwritten: bool) -> Result<(), u64> {
         let run = pattern.repeat(span.bytes.min(1024) as usize);
-        self.visit(span, |mut view, length, _| {
-            for piece in view.bytes[view.at..][..length].chunks_mut(run.len()) {
-                piece.copy_from_slice(&run[..piece.len()]);
+        self.visit(span, |view, length, _| {
+            for done in (0..length).step_by(run.len()) {
+                view.bytes.part(view.at + done, run.len().min(length - done)).copy_from_slice(&run);
             }
             view.marks.fill(view.at..view.at + length, unwritten);
         })
     }
 
-    pub fn first_unwritten(&mut self, span: Span) -> Result<Option<u64>, u64> {
+    pub fn first_unwritten(&self, span: Span) -> Result<Option<u64>, u64> {
         let mut found = None;
         self.visit(span, |view, length, done| {
             let address = |at: usize| span.address + (done + at - view.at) as u64;
@@ -150,7 +152,7 @@ impl Memory {
     }
 
     /// Copies bytes with their marks.
-    pub fn copy(&mut self, to: u64, from: Span) -> Result<(), u64> {
+    pub fn copy(&self, to: u64, from: Span) -> Result<(), u64> {
         const PIECE: u64 = 64 << 10;
         let mut buffer = vec![0; from.bytes.min(PIECE) as usize];
         for done in (0..from.bytes).step_by(PIECE as usize) {
@@ -165,12 +167,13 @@ impl Memory {
         Ok(())
     }
 
-    fn copy_marks(&mut self, to: u64, from: Span, scratch: &mut [u8]) -> Result<(), u64> {
+    fn copy_marks(&self, to: u64, from: Span, scratch: &mut [u8]) -> Result<(), u64> {
         self.visit(from, |view, length, done| {
             (0..length).for_each(|byte| scratch[done + byte] = view.marks.get(view.at + byte, 1) as u8);
         })?;
-        self.visit(Span { address: to, bytes: from.bytes }, |mut view, length, done| {
-            (0..length).for_each(|byte| view.marks.put(view.at + byte, 1, scratch[done + byte].into()));
+        self.visit(Span { address: to, bytes: from.bytes }, |view, length, done| {
+            let marks = Marks { is_contended: false, ..view.marks };
+            (0..length).for_each(|byte| marks.put(view.at + byte, 1, scratch[done + byte].into()));
         })
     }
 

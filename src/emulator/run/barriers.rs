@@ -1,56 +1,59 @@
 //! A block's barriers.
 
-use super::interpreter::{Interpreter, Next};
-use super::state::{Arrival, BARRIERS, Group, State, Warp};
-use super::{Actor, Scene};
-use crate::base::{ErrorKind, Fault};
-use crate::device::Checks;
+use super::Actor;
+use super::interpreter::{Active, Interpreter, Next};
+use super::registers::Shape;
+use super::state::{Arrival, BARRIERS, Group, State};
 use crate::emulator::code::{Barrier, Instruction, Op, Tally};
-use crate::emulator::lanes::{Lanes, Row, WARP, first, truth};
-
-/// A thread that cannot go on.
-pub struct Waiter {
-    actor: Actor,
-    state: State,
-}
-
-pub fn waiters(block: u64, warp: &Warp) -> impl Iterator<Item = Waiter> {
-    let actor = move |group: &Group| Actor { block, warp: warp.index, lane: first(group.lanes), pc: group.pc };
-    warp.groups.iter().map(move |group| Waiter { actor: actor(group), state: group.state })
-}
+use crate::emulator::lanes::{Row, Threads, WARP, first, truth};
 
 impl Interpreter<'_, '_> {
-    pub fn arrive(&mut self, barrier: Barrier, instruction: &Instruction, lanes: Lanes) -> Next {
-        let [id, expected] = [0, 1].map(|index| self.scene.row(instruction.sources[index])[first(lanes)]);
-        let id = id as usize % BARRIERS;
-        let votes =
-            barrier.reduction.map_or(0, |_| lanes & self.scene.row(instruction.sources[2]).select(|word| word != 0));
-        let Scene { block, warp, group, .. } = &mut self.scene;
-        let state = &mut block.barriers[id];
-        let Barrier { waits, aligned, .. } = barrier;
-        state.arrivals.push(Arrival {
-            warp: warp.index,
-            lanes,
-            pc: group.pc,
-            waits,
-            aligned,
-            votes: votes.count_ones(),
-        });
-        state.arrived += lanes.count_ones();
-        state.expected = expected;
-        let waiting = State::AtBarrier { id, openings: state.openings };
-        self.open_if_complete(id);
-        if !waits {
+    #[inline(always)]
+    pub fn arrive(&mut self, barrier: Barrier, instruction: &Instruction, active: &Active) -> Next {
+        let [id, expected] = [0, 1].map(|index| instruction.sources[index].register(self.base));
+        let (block, Barrier { waits, aligned, reduction }) = (&*self.scene.block, barrier);
+        let is_plain = waits && reduction.is_none() && block.registers.uniform(expected) == Some(0);
+        if is_plain
+            && active.threads == block.alive
+            && block.registers.uniform(id).is_some_and(|id| block.barriers[id as usize % BARRIERS].arrivals.is_empty())
+        {
+            let arrival = Arrival { threads: active.threads, pc: self.scene.group.pc, waits, aligned, votes: 0 };
+            self.scene.block.progress += 1;
+            self.core.observer.barrier_opens(&mut self.scene, &[arrival]);
             return Next::Instruction;
         }
-        self.narrow(lanes);
-        self.scene.group.state = waiting;
-        Next::Reschedule
+        self.arrive_in_parts(barrier, instruction, &active.threads)
+    }
+
+    #[inline(never)]
+    fn arrive_in_parts(&mut self, barrier: Barrier, instruction: &Instruction, threads: &Threads) -> Next {
+        let [id, expected, predicate] = [0, 1, 2].map(|index| instruction.sources[index].register(self.base));
+        let (registers, Barrier { waits, aligned, .. }) = (&self.scene.block.registers, barrier);
+        // A barrier with a count may open between two warps.
+        let are_alike = registers.uniform(id).is_some() && registers.uniform(expected) == Some(0);
+        let mut left = *threads;
+        while !left.is_empty() {
+            let (block, warp) = (&mut *self.scene.block, first(left.warps()));
+            let part = if are_alike { left } else { Threads::of_warp(warp, left.lanes(warp)) };
+            let [id, expected] =
+                [id, expected].map(|register| block.registers.row(register, warp)[part.first() % WARP]);
+            let votes = barrier.reduction.map_or(0, |_| block.registers.holding(predicate, false, &part).count());
+            let (id, group) = (id as usize % BARRIERS, &mut self.scene.group);
+            block.barriers[id].arrivals.push(Arrival { threads: part, pc: group.pc, waits, aligned, votes });
+            block.barriers[id].expected = expected;
+            if waits {
+                block.park(Group { threads: part, state: State::AtBarrier(id), ..group.clone() });
+                group.threads = group.threads.without(&part);
+            }
+            self.open_if_complete(id);
+            left = left.without(&part);
+        }
+        self.go_on()
     }
 
     pub fn open_barriers_after_exit(&mut self) {
         for id in 0..BARRIERS {
-            if self.scene.block.barriers[id].arrived > 0 {
+            if !self.scene.block.barriers[id].arrivals.is_empty() {
                 self.open_if_complete(id);
             }
         }
@@ -59,73 +62,55 @@ impl Interpreter<'_, '_> {
     fn open_if_complete(&mut self, id: usize) {
         let block = &mut *self.scene.block;
         let state = &mut block.barriers[id];
-        if state.expected == 0 && state.arrived < block.threads_alive {
+        let arrived = state.arrivals.iter().fold(Threads::default(), |arrived, arrival| arrived.with(&arrival.threads));
+        let missing = block.alive.without(&arrived).warps();
+        // The hardware counts whole warps. One arrives when all of its lanes that are alive have.
+        let whole = (arrived.warps() & !missing).count_ones() * WARP as u32;
+        if missing != 0 && (state.expected == 0 || whole < state.expected) {
             return;
         }
-        if state.expected != 0 {
-            // The hardware counts whole warps. One arrives when all of its lanes that are alive have.
-            let mut arrived = [0; WARP];
-            state.arrivals.iter().for_each(|arrival| arrived[arrival.warp] |= arrival.lanes);
-            let warps = || arrived.iter().zip(block.alive);
-            let whole = warps().filter(|&(&arrived, alive)| arrived != 0 && alive & !arrived == 0).count();
-            if whole * WARP < state.expected as usize && warps().any(|(&arrived, alive)| alive & !arrived != 0) {
-                return;
-            }
-        }
         let mut arrivals = std::mem::take(&mut state.arrivals);
-        state.tally = (arrivals.iter().map(|arrival| arrival.votes).sum(), std::mem::take(&mut state.arrived));
-        state.openings += 1;
         block.progress += 1;
-        self.observers.iter_mut().for_each(|observer| observer.barrier_opens(&mut self.scene, &arrivals));
+        self.core.observer.barrier_opens(&mut self.scene, &arrivals);
+        for group in self.scene.block.take_all(State::AtBarrier(id)) {
+            self.deliver_tally(&group, &arrivals);
+            self.scene.block.park(Group { pc: group.pc + 1, state: State::Ready, ..group });
+        }
         arrivals.clear();
         self.scene.block.barriers[id].arrivals = arrivals;
     }
 
-    /// Readies the groups that have yielded, and those whose barrier has opened.
-    pub fn wake(&mut self) {
-        for _ in 0..self.scene.warp.groups.len() {
-            let mut group = self.scene.warp.groups.remove(0);
-            match group.state {
-                State::Yielded => group.state = State::Ready,
-                State::AtBarrier { id, openings } if self.scene.block.barriers[id].openings > openings => {
-                    self.deliver_tally(&group, id);
-                    (group.state, group.pc) = (State::Ready, group.pc + 1);
-                }
-                _ => {}
-            }
-            self.scene.warp.park(group);
-        }
-    }
-
-    fn deliver_tally(&mut self, group: &Group, id: usize) {
+    fn deliver_tally(&mut self, group: &Group, arrivals: &[Arrival]) {
         let instruction = &self.scene.kernel.code[group.pc as usize];
         let Op::Barrier(Barrier { reduction: Some(tally), .. }) = instruction.op else { return };
-        let (votes, threads) = self.scene.block.barriers[id].tally;
+        let votes = arrivals.iter().map(|arrival| arrival.votes).sum();
         let result = match tally {
             Tally::Count => votes,
-            Tally::All => truth(votes == threads),
+            Tally::All => truth(votes == arrivals.iter().map(|arrival| arrival.threads.count()).sum::<u32>()),
             Tally::Any => truth(votes > 0),
         };
-        self.scene.group = group.clone();
-        self.scene.registers(group.lanes).set(instruction.results[0], &Row::splat(result));
+        self.scene.block.registers.set_summary(self.scratch, Shape::Uniform, Row::splat(result));
+        self.merge(instruction.results[0].register(group.frame.rows.start), self.scratch, &group.threads);
     }
 
     /// Reports a block in which every thread waits for another. A GPU would hang.
-    pub fn report_deadlock(&mut self, waiters: &[Waiter]) {
-        let scene = &mut self.scene;
-        let at_exchange = waiters.iter().find(|waiter| waiter.state == State::AtExchange);
-        let Some(stuck) = at_exchange.or(waiters.first()).filter(|_| !scene.findings.threads_ended) else { return };
-        let elsewhere = || waiters.iter().filter(|other| other.actor.pc != stuck.actor.pc);
-        let other = elsewhere().find(|other| other.actor.warp == stuck.actor.warp).or_else(|| elsewhere().next());
-        let witness = |waiter: &Waiter| scene.witness(waiter.actor);
+    pub fn report_deadlock(&mut self) {
+        let block = &*self.scene.block;
+        let waiter = |group: &Group, warp: usize| {
+            let thread = warp * WARP + first(group.threads.lanes(warp));
+            (Actor { block: block.number, thread, pc: group.pc }, group.state)
+        };
+        let parts = block.groups.iter().flat_map(|group| group.threads.parts().map(move |(warp, _)| (group, warp)));
+        let mut waiters: Vec<_> = parts.map(|(group, warp)| waiter(group, warp)).collect();
+        waiters.sort_by_key(|(actor, _)| actor.thread);
+        let at_exchange = waiters.iter().find(|(_, state)| *state == State::AtExchange);
+        let Some(&(stuck, _)) = at_exchange.or(waiters.first()) else { return };
+        let elsewhere = || waiters.iter().map(|waiter| waiter.0).filter(|other| other.pc != stuck.pc);
+        let other = elsewhere().find(|other| other.thread / WARP == stuck.thread / WARP).or_else(|| elsewhere().next());
         let detail = match at_exchange {
             Some(_) => "the mask of a warp operation names lanes that never reach it",
             None => "threads wait at a barrier that the others never reach",
         };
-        let fault = scene.findings.fault(ErrorKind::Barrier);
-        let fault = Fault { witness: Some(witness(stuck)), other: other.map(witness), detail: detail.into(), ..fault };
-        scene.findings.report(fault);
-        scene.findings.threads_ended = true;
-        scene.findings.outcome.fatal |= scene.launch.checks == Checks::Off;
+        self.scene.report_deadlock(stuck, other, detail.into());
     }
 }

@@ -2,67 +2,124 @@
 //!
 //! As on Volta and later, those lanes need not stand at the same instruction, only at ones of the same kind.
 
-use super::Meeting;
-use super::interpreter::{Interpreter, Next};
+use super::interpreter::{Active, Interpreter, Next};
+use super::registers::Shape;
 use super::state::{Group, State};
-use crate::emulator::code::{Exchange, Op, Reduction, Shuffle};
+use super::{Meeting, Party};
+use crate::emulator::code::{Exchange, Instruction, Op, Reduction, Shuffle};
 use crate::emulator::host::vectorized;
-use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where, truth};
+use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, first, has, lanes_where, truth};
 
 impl Interpreter<'_, '_> {
-    pub fn exchange(&mut self, lanes: Lanes) -> Next {
-        vectorized(
-            #[inline(always)]
-            || {
-                let masks = self.scene.row(self.scene.instruction().sources[0]);
-                let absent = self.scene.alive() & !lanes;
-                if masks.select(|mask| mask & absent != 0) & lanes == 0 {
-                    self.perform(&[Group { lanes, ..self.scene.group.clone() }]);
-                    return Next::Instruction;
-                }
-                self.narrow(lanes);
-                self.scene.group.state = State::AtExchange;
-                Next::Reschedule
-            },
-        )
-    }
-
-    /// Performs one exchange whose lanes have all arrived or exited, if there is one.
-    pub fn finish_exchanges(&mut self) -> bool {
-        let waiting = || self.scene.warp.groups.iter().filter(|group| group.state == State::AtExchange);
-        let Some(lanes) = waiting().map(|group| self.complete_lanes(self.kind(group))).find(|lanes| *lanes != 0) else {
-            return false;
-        };
-        let parts = waiting().map(|group| Group { lanes: group.lanes & lanes, ..group.clone() });
-        let groups: Vec<Group> = parts.filter(|group| group.lanes != 0).collect();
-        self.scene.warp.groups.retain_mut(|group| {
-            group.lanes &= !lanes;
-            group.lanes != 0
-        });
-        self.scene.group = groups[0].clone();
-        self.perform(&groups);
-        for group in groups {
-            self.scene.warp.park(Group { pc: group.pc + 1, state: State::Ready, ..group });
+    #[inline(never)]
+    pub fn exchange(&mut self, kind: Exchange, instruction: &Instruction, active: &Active) -> Next {
+        let (block, masks) = (&*self.scene.block, instruction.sources[0].register(self.base));
+        let warps = active.threads.warps();
+        if block.registers.uniform(masks) == Some(ALL_LANES)
+            && active.threads.has_whole_warps()
+            && block.traced & warps == 0
+        {
+            self.core.observer.warps_meet(&mut self.scene, warps);
+            if kind != Exchange::Sync {
+                vectorized(
+                    #[inline(always)]
+                    || self.exchange_in_whole_warps(kind, instruction, active),
+                );
+            }
+            return Next::Instruction;
         }
-        self.scene.block.progress += 1;
-        true
+        let waiting = active.threads.filter(|warp| {
+            let (lanes, block) = (active.threads.lanes(warp), &*self.scene.block);
+            let absent = block.alive.lanes(warp) & !lanes;
+            if block.registers.row(masks, warp).select(|mask| mask & absent != 0) & lanes != 0 {
+                return lanes;
+            }
+            self.perform(warp, &[Party { frame: self.scene.group.frame.clone(), pc: self.scene.group.pc, lanes }]);
+            0
+        });
+        if waiting.is_empty() {
+            return Next::Instruction;
+        }
+        let group = &mut self.scene.group;
+        self.scene.block.park(Group { threads: waiting, state: State::AtExchange, ..group.clone() });
+        group.threads = group.threads.without(&waiting);
+        self.go_on()
     }
 
-    fn kind(&self, group: &Group) -> Exchange {
-        match self.scene.kernel.code[group.pc as usize].op {
+    #[inline(always)]
+    fn exchange_in_whole_warps(&mut self, kind: Exchange, instruction: &Instruction, active: &Active) {
+        let (base, registers) = (self.base, &mut self.scene.block.registers);
+        // An operand that the instruction lacks is read from the mask, and makes no difference.
+        let mut column = |index: usize| {
+            registers.column(instruction.sources.get(index).unwrap_or(&instruction.sources[0]).register(base))
+        };
+        let [a, b, c] = [column(1), column(2), column(3)];
+        let mut targets = [0; 2];
+        for (index, &slot) in instruction.results.iter().enumerate() {
+            targets[index] = self.target(slot, index, active);
+        }
+        let (registers, mut pattern) = (&mut self.scene.block.registers, None);
+        for warp in each(active.threads.warps()) {
+            let (rows, a) = (&registers.rows, a.of(&registers.rows, warp));
+            let results = match kind {
+                Exchange::Shuffle(mode) => {
+                    if pattern.is_none() || b.by_warp | c.by_warp != 0 {
+                        pattern = Some(shuffle_sources(mode, b.of(rows, warp), c.of(rows, warp)));
+                    }
+                    let Some((sources, in_range)) = &pattern else { continue };
+                    [Row::from_fn(|lane| a[sources[lane] as usize % WARP]), *in_range]
+                }
+                _ => combine(kind, ALL_LANES, &Row::splat(ALL_LANES), a, b.of(rows, warp)),
+            };
+            for (&target, result) in targets.iter().zip(&results).take(instruction.results.len()) {
+                registers.rows_mut(target)[warp] = *result;
+            }
+        }
+        for (&slot, target) in instruction.results.iter().zip(targets) {
+            self.settle(slot, target, Shape::Varying, active);
+        }
+    }
+
+    /// In each warp, performs one exchange whose lanes have all arrived or exited. False if there is none.
+    pub fn finish_exchanges(&mut self) -> bool {
+        let waiting = self.scene.block.take_all(State::AtExchange);
+        let mut done = Threads::default();
+        for warp in each(waiting.iter().fold(0, |warps, group| warps | group.threads.warps())) {
+            let party =
+                |group: &Group| Party { frame: group.frame.clone(), pc: group.pc, lanes: group.threads.lanes(warp) };
+            let mut parties: Vec<Party> = waiting.iter().map(party).filter(|party| party.lanes != 0).collect();
+            let mut complete = parties.iter().map(|party| self.complete_lanes(warp, &parties, self.kind(party)));
+            let Some(lanes) = complete.find(|lanes| *lanes != 0) else { continue };
+            parties.iter_mut().for_each(|party| party.lanes &= lanes);
+            parties.retain(|party| party.lanes != 0);
+            (self.scene.group.frame, self.scene.group.pc) = (parties[0].frame.clone(), parties[0].pc);
+            self.perform(warp, &parties);
+            done = done.with(&Threads::of_warp(warp, lanes));
+        }
+        for group in waiting {
+            let left = group.threads.without(&done);
+            let threads = group.threads.without(&left);
+            self.scene.block.park(Group { threads, pc: group.pc + 1, state: State::Ready, ..group.clone() });
+            self.scene.block.park(Group { threads: left, ..group });
+        }
+        self.scene.block.progress += u64::from(!done.is_empty());
+        !done.is_empty()
+    }
+
+    fn kind(&self, party: &Party) -> Exchange {
+        match self.scene.kernel.code[party.pc as usize].op {
             Op::Exchange(kind) => kind,
-            _ => unreachable!("a group waits at the exchange that it has reached"),
+            _ => unreachable!("lanes wait at the exchange that they have reached"),
         }
     }
 
     /// The lanes that wait at an exchange of this kind together with all that their masks name.
-    fn complete_lanes(&self, kind: Exchange) -> Lanes {
-        let alike = |group: &&Group| group.state == State::AtExchange && self.kind(group) == kind;
-        let groups: Vec<Group> = self.scene.warp.groups.iter().filter(alike).cloned().collect();
-        let masks = self.gather(&groups, 0);
-        let mut lanes = groups.iter().fold(0, |lanes, group| lanes | group.lanes);
+    fn complete_lanes(&self, warp: usize, parties: &[Party], kind: Exchange) -> Lanes {
+        let parties: Vec<Party> = parties.iter().filter(|party| self.kind(party) == kind).cloned().collect();
+        let masks = self.gather(warp, &parties, 0);
+        let mut lanes = parties.iter().fold(0, |lanes, party| lanes | party.lanes);
         loop {
-            let absent = self.scene.alive() & !lanes;
+            let absent = self.scene.block.alive.lanes(warp) & !lanes;
             match lanes & masks.select(|mask| mask & absent != 0) {
                 0 => return lanes,
                 incomplete => lanes &= !incomplete,
@@ -70,37 +127,50 @@ impl Interpreter<'_, '_> {
         }
     }
 
-    /// One operand, each lane's from its own group's instruction.
+    /// One operand, each lane's from its own party's instruction.
     #[inline(always)]
-    fn gather(&self, groups: &[Group], operand: usize) -> Row {
+    fn gather(&self, warp: usize, parties: &[Party], operand: usize) -> Row {
         let mut row = Row::default();
-        for group in groups {
-            if let Some(&slot) = self.scene.kernel.code[group.pc as usize].sources.get(operand) {
-                row.blend(self.scene.row_of(group, slot), group.lanes);
+        for party in parties {
+            if let Some(&slot) = self.scene.kernel.code[party.pc as usize].sources.get(operand) {
+                row.blend(&self.scene.row_in(&party.frame, slot, warp), party.lanes);
             }
         }
         row
     }
 
-    #[inline(always)]
-    fn perform(&mut self, groups: &[Group]) {
-        let lanes = groups.iter().fold(0, |lanes, group| lanes | group.lanes);
-        let (masks, a, b) = (self.gather(groups, 0), self.gather(groups, 1), self.gather(groups, 2));
-        let kind = self.kind(&groups[0]);
-        let (results, sources) = match kind {
-            Exchange::Shuffle(mode) => {
-                let (sources, in_range) = shuffle_sources(mode, &b, &self.gather(groups, 3));
-                ([Row::from_fn(|lane| a[sources[lane] as usize % WARP]), in_range], Some(sources))
-            }
-            _ => (combine(kind, lanes, &masks, &a, &b), None),
-        };
-        let meeting = Meeting { kind, groups, lanes, masks: &masks, sources: sources.as_ref() };
-        self.observers.iter_mut().for_each(|observer| observer.exchange(&mut self.scene, &meeting));
-        for group in groups {
-            for (slot, result) in self.scene.kernel.code[group.pc as usize].results.iter().zip(&results) {
-                self.scene.warp.registers[group.frame.rows.start + slot.0 as usize].blend(result, group.lanes);
-            }
-        }
+    fn perform(&mut self, warp: usize, parties: &[Party]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                let (lanes, kind) =
+                    (parties.iter().fold(0, |lanes, party| lanes | party.lanes), self.kind(&parties[0]));
+                let mut operands = [Row::default(); 4];
+                for (index, operand) in operands.iter_mut().enumerate() {
+                    *operand = self.gather(warp, parties, index);
+                }
+                let [masks, a, b, c] = &operands;
+                let (results, sources) = match kind {
+                    Exchange::Shuffle(mode) => {
+                        let (sources, in_range) = shuffle_sources(mode, b, c);
+                        ([Row::from_fn(|lane| a[sources[lane] as usize % WARP]), in_range], Some(sources))
+                    }
+                    _ => (combine(kind, lanes, masks, a, b), None),
+                };
+                let meeting = Meeting { kind, warp, parties, lanes, masks, sources: sources.as_ref() };
+                self.core.observer.exchange(&mut self.scene, &meeting);
+                for party in parties {
+                    for (slot, result) in self.scene.kernel.code[party.pc as usize].results.iter().zip(&results) {
+                        self.scene.block.registers.set_lanes(
+                            slot.register(party.frame.rows.start),
+                            warp,
+                            party.lanes,
+                            result,
+                        );
+                    }
+                }
+            },
+        );
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 const FAULTS_PER_STEP: usize = 32;
 const FAULTS_PER_WAIT: usize = 256;
 
+#[derive(Default)]
 pub struct Findings {
     pub outcome: Observations,
     /// Whether a fault has ended a thread of this step. What that thread left undone is then no fault of its own.
@@ -18,15 +19,20 @@ pub struct Findings {
     pub step: u64,
     /// For each row of the outcome's traffic, the `function` of its launches.
     pub traffic_kernels: Vec<u32>,
-    board: Arc<HostMemory>,
+    /// `None` for findings that the host is not to hear of.
+    board: Option<Arc<HostMemory>>,
     of_step: Vec<Fault>,
     seen: FxHashSet<(ErrorKind, [Pc; 2])>,
 }
 
 impl Findings {
     pub fn new(board: Arc<HostMemory>) -> Self {
-        let (outcome, seen) = Default::default();
-        Self { outcome, threads_ended: false, step: 0, traffic_kernels: vec![], board, of_step: vec![], seen }
+        Self { board: Some(board), ..Self::default() }
+    }
+
+    #[inline(always)]
+    pub fn has_faults(&self) -> bool {
+        !self.of_step.is_empty()
     }
 
     pub fn begin(&mut self, step: u64) {
@@ -47,7 +53,7 @@ impl Findings {
 
     pub fn report(&mut self, fault: Fault) {
         // Raised at once, since the host may take a kernel's result from the mailbox before the step has ended.
-        self.board.board().faulted.store(1, SeqCst);
+        self.board.iter().for_each(|board| board.board().faulted.store(1, SeqCst));
         let alike = self.of_step.iter().filter(|known| known.kind == fault.kind).count();
         let offset = |fault: &Fault| fault.access.as_ref().map(|access| access.offset);
         match self.of_step.iter_mut().find(|known| same_cause(known, &fault)) {
@@ -69,7 +75,7 @@ impl Findings {
     }
 
     pub fn take(&mut self) -> Observations {
-        self.board.board().faulted.store(0, SeqCst);
+        self.board.iter().for_each(|board| board.board().faulted.store(0, SeqCst));
         self.traffic_kernels.clear();
         let fatal = self.outcome.fatal;
         std::mem::replace(&mut self.outcome, Observations { fatal, ..Observations::default() })

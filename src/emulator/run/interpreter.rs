@@ -1,22 +1,24 @@
-//! One warp's turn: its groups of lanes run, part at branches and meet again.
+//! One round of a block: its groups of threads run, part at branches and meet again.
 
-use super::services::Services;
+use super::registers::Shape;
 use super::state::{Frame, Group, State};
-use super::{MULTIPROCESSORS, Observer, Scene, Turn};
+use super::{Core, Round, Scene};
 use crate::base::{ErrorKind, Fault};
 use crate::device::Checks;
 use crate::emulator::code::{Call, Instruction, Op, Pc, Special};
 use crate::emulator::host::vectorized;
-use crate::emulator::lanes::{Lanes, Row, WARP, first, halves, join, lanes_where};
+use crate::emulator::lanes::{Cube, Row, Threads, WARP, each, halves, join, lanes_where};
+use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Backward jumps and calls that a warp may make before the other warps get a turn.
-const JUMPS_PER_WARP_TURN: u64 = 1 << 15;
+/// Backward jumps and calls that a group may make before the others get a turn.
+const JUMPS_PER_TURN: u32 = 1 << 15;
 
 /// Limits on each thread's stack.
 const CALL_DEPTH: u32 = 4096;
 pub const STACK_BYTES: u32 = 512 << 10;
-const STACK_ROWS: usize = 1 << 20;
+const STACK_ROWS: usize = 1 << 18;
 
 /// Tells a loop that waits for another thread from one that works.
 #[derive(Default)]
@@ -32,277 +34,402 @@ impl SpinDetector {
     }
 
     /// Ends a pass of a loop. True if it polled what the pass before it did.
+    #[inline(always)]
     fn repeats(&mut self) -> bool {
         let polled = std::mem::take(&mut self.polled);
         polled != 0 && std::mem::replace(&mut self.polled_before, polled) == polled
     }
 }
 
+/// The threads that run an instruction.
+pub struct Active {
+    pub threads: Threads,
+    /// Whether they are only part of their group.
+    pub is_partial: bool,
+    cube: Cell<Option<Cube>>,
+}
+
+impl Active {
+    #[inline(always)]
+    pub fn new(threads: Threads, is_partial: bool) -> Self {
+        Self { threads, is_partial, cube: Cell::new(None) }
+    }
+
+    #[inline(always)]
+    pub fn cube(&self) -> Cube {
+        if let Some(cube) = self.cube.get() {
+            return cube;
+        }
+        let cube = self.threads.cube();
+        self.cube.set(Some(cube));
+        cube
+    }
+}
+
 pub struct Interpreter<'a, 'launch> {
     pub scene: Scene<'a>,
-    pub observers: &'a mut [Box<dyn Observer>],
-    pub services: &'a mut Services<'launch>,
+    pub core: &'a mut Core<'launch>,
     pub spin: SpinDetector,
-    turn: Turn,
-    deadline: u64,
+    /// Where the running function's registers start, and those for results on their way.
+    pub base: usize,
+    pub scratch: usize,
+    /// One bit for each row of the running function that a thread which waits may need. Empty if none waits.
+    pub kept: smallvec::SmallVec<[u64; 4]>,
+    round: Round,
+    jumps_left: u32,
 }
 
 /// What the running group does after an instruction.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Next {
     Instruction,
-    /// It has moved, or parted, so another group may be further behind now.
+    /// It has moved as a whole.
+    Jumped,
+    /// Its threads or the other groups have changed.
     Reschedule,
 }
 
 impl<'a, 'launch> Interpreter<'a, 'launch> {
-    pub fn new(scene: Scene<'a>, observers: &'a mut [Box<dyn Observer>], services: &'a mut Services<'launch>) -> Self {
-        let deadline = services.jumps + JUMPS_PER_WARP_TURN;
-        Self { scene, observers, services, spin: SpinDetector::default(), turn: Turn::Over, deadline }
+    #[inline(always)]
+    pub fn new(scene: Scene<'a>, core: &'a mut Core<'launch>) -> Self {
+        let (scratch, (spin, kept)) = (scene.kernel.constants.len(), Default::default());
+        Self { scene, core, spin, base: 0, scratch, kept, round: Round::Over, jumps_left: JUMPS_PER_TURN }
     }
 
-    pub(super) fn take_turn(&mut self) -> Turn {
-        self.wake();
-        while self.turn != Turn::Aborted {
-            match self.scene.warp.take_ready() {
-                Some(group) => {
-                    self.scene.group = group;
-                    vectorized(
-                        #[inline(always)]
-                        || self.run_group(),
-                    );
-                    self.scene.warp.park(self.scene.group.clone());
-                }
-                None if self.finish_exchanges() => {}
-                None => break,
+    /// Runs until every thread has exited, waits or has yielded.
+    pub(super) fn run_round(&mut self) -> Round {
+        for group in &mut self.scene.block.groups {
+            match group.state {
+                State::Preempted => group.state = State::Ready,
+                State::Yielded => group.state = State::Due,
+                _ => {}
             }
         }
-        self.turn
+        vectorized(
+            #[inline(always)]
+            || {
+                while self.round != Round::Aborted && !self.scene.block.groups.is_empty() {
+                    match self.scene.block.take_ready() {
+                        Some(group) => {
+                            self.scene.group = group;
+                            self.run_group();
+                            self.scene.block.park(self.scene.group.clone());
+                        }
+                        None if self.finish_exchanges() || self.resume_a_warp() => {}
+                        None => break,
+                    }
+                }
+            },
+        );
+        self.round
+    }
+
+    /// Readies the lowest warp that is due, if there is one.
+    fn resume_a_warp(&mut self) -> bool {
+        let block = &mut *self.scene.block;
+        let due = block.take_all(State::Due);
+        let Some(warp) = due.iter().map(|group| group.threads.first() / WARP).min() else { return false };
+        for group in due {
+            let threads = Threads::of_warp(warp, group.threads.lanes(warp));
+            block.park(Group { threads: group.threads.without(&threads), ..group.clone() });
+            block.park(Group { threads, state: State::Ready, ..group });
+        }
+        true
     }
 
     /// Runs the group until it waits, ends, or is no longer the one furthest behind.
     #[inline(always)]
     fn run_group(&mut self) {
-        let mut meeting = self.next_meeting();
-        while self.scene.group.pc < meeting {
-            let instruction = self.scene.instruction();
-            let mut lanes = self.scene.group.lanes;
-            if let Some((predicate, negated)) = instruction.guard {
-                let holds = self.scene.row(predicate).select(|word| word != 0);
-                lanes &= if negated { !holds } else { holds };
-            }
-            if self.scene.warp.traced {
-                self.observers.iter_mut().for_each(|observer| observer.instruction(&mut self.scene, lanes));
-            }
-            let next = match &instruction.op {
-                _ if lanes == 0 => Next::Instruction,
-                Op::Compute(compute, _) => {
-                    compute(&mut self.scene.registers(lanes), instruction);
-                    Next::Instruction
+        let code = &self.scene.kernel.code[..];
+        while !self.scene.group.threads.is_empty() && self.scene.group.state == State::Ready && !self.is_aborted() {
+            let (meeting, whole) = (self.survey(), Active::new(self.scene.group.threads, false));
+            loop {
+                if self.scene.group.pc >= meeting {
+                    return;
                 }
-                Op::Special(special) => self.special(*special, instruction, lanes),
-                Op::Memory(op) => self.request(op, instruction, lanes),
-                Op::Jump(target) => self.jump(*target, lanes),
-                _ => self.control(instruction, lanes),
-            };
-            if next == Next::Instruction {
-                self.scene.group.pc += 1;
-            } else if self.scene.group.lanes == 0
-                || self.scene.group.state != State::Ready
-                || self.turn == Turn::Aborted
-            {
-                return;
-            } else {
-                meeting = self.next_meeting();
+                let instruction = &code[self.scene.group.pc as usize];
+                let (part, mut active) = (&mut None, Some(&whole));
+                if let Some((predicate, negated)) = instruction.guard {
+                    let (registers, predicate) = (&mut self.scene.block.registers, predicate.register(self.base));
+                    match registers.uniform(predicate) {
+                        Some(word) => active = active.filter(|_| (word != 0) != negated),
+                        None => match registers.holding(predicate, negated, &whole.threads) {
+                            threads if threads.is_empty() => active = None,
+                            threads if threads == whole.threads => {}
+                            threads => active = Some(part.insert(Active::new(threads, true))),
+                        },
+                    }
+                }
+                if self.scene.block.traced & whole.threads.warps() != 0 {
+                    self.show_instruction(active);
+                }
+                let next = match active {
+                    Some(active) => self.execute(instruction, active),
+                    None => Next::Instruction,
+                };
+                match next {
+                    Next::Instruction => self.scene.group.pc += 1,
+                    Next::Jumped => {}
+                    Next::Reschedule => break,
+                }
             }
         }
     }
 
-    /// Where the running group must stop for another to join or overtake it.
     #[inline(always)]
-    fn next_meeting(&self) -> Pc {
-        let depth = self.scene.group.frame.depth;
-        let ready = self.scene.warp.groups.iter().filter(|other| other.state == State::Ready);
-        let meeting = |other: &Group| match other.frame.depth.cmp(&depth) {
-            std::cmp::Ordering::Greater => 0,
-            std::cmp::Ordering::Equal if Rc::ptr_eq(&other.frame, &self.scene.group.frame) => other.pc,
-            _ => Pc::MAX,
-        };
-        ready.map(meeting).min().unwrap_or(Pc::MAX)
-    }
-
-    fn control(&mut self, instruction: &Instruction, lanes: Lanes) -> Next {
+    fn execute(&mut self, instruction: &Instruction, active: &Active) -> Next {
         match &instruction.op {
-            Op::JumpTable(targets) => return self.jump_by_table(targets, instruction, lanes),
-            Op::Call(call) => return self.call(call, instruction, lanes),
+            Op::Compute(computation) => self.compute(&computation.routine, instruction, active),
+            Op::Copy => self.copy(instruction, active),
+            Op::Memory(op) => return self.request(op, instruction, active),
+            Op::Probe(op) if self.core.observer.wants_probes() => return self.request(op, instruction, active),
+            Op::Probe(_) => {}
+            Op::Jump(target) => return self.jump(*target, active),
+            Op::Special(special) => return self.special(*special, instruction, active),
+            Op::Barrier(barrier) => return self.arrive(*barrier, instruction, active),
+            Op::Exchange(kind) => return self.exchange(*kind, instruction, active),
             Op::Return if let Some((frame, pc)) = self.scene.group.frame.caller.clone() => {
-                self.narrow(lanes);
+                self.narrow(&active.threads);
                 (self.scene.group.frame, self.scene.group.pc) = (frame, pc);
                 return Next::Reschedule;
             }
-            Op::Return | Op::Exit => self.exit(lanes),
-            Op::Barrier(barrier) => return self.arrive(*barrier, instruction, lanes),
-            Op::Exchange(_) => return self.exchange(lanes),
-            Op::Fence(scope) => {
-                self.observers.iter_mut().for_each(|observer| observer.fence(&mut self.scene, lanes, *scope))
+            Op::Return | Op::Exit => {
+                self.exit(&active.threads);
+                return self.go_on();
             }
-            Op::Service(service) => self.serve(*service, instruction, lanes),
-            Op::Texture(read) => self.read_texture(*read, instruction, lanes),
+            _ => return self.execute_rare(instruction, active),
+        }
+        Next::Instruction
+    }
+
+    #[inline(never)]
+    fn execute_rare(&mut self, instruction: &Instruction, active: &Active) -> Next {
+        let threads = &active.threads;
+        match &instruction.op {
+            Op::JumpTable(targets) => return self.jump_by_table(targets, instruction, threads),
+            Op::Call(call) => return self.call(call, instruction, threads),
+            Op::Fence(scope) => self.core.observer.fence(&mut self.scene, threads, *scope),
+            Op::Service(service) => self.serve(*service, instruction, threads),
+            Op::Texture(read) => self.read_texture(*read, instruction, threads),
             Op::Pause => self.spin.poll(0),
-            Op::Trap => self.fail(ErrorKind::DeviceFault, lanes, "the kernel trapped".into()),
+            Op::Trap => self.fail(ErrorKind::DeviceFault, threads, "the kernel trapped".into()),
             Op::Unsupported(index) => {
                 let detail = self.scene.kernel.unsupported[*index].clone();
-                self.scene.report(ErrorKind::Unsupported, first(lanes), |_, fault| Fault { detail, ..fault });
-                self.turn = Turn::Aborted;
+                self.scene.report(ErrorKind::Unsupported, threads.first(), |_, fault| Fault { detail, ..fault });
+                self.abort();
             }
-            Op::Compute(..) | Op::Special(_) | Op::Memory(_) | Op::Jump(_) => unreachable!("the main loop runs these"),
+            _ => unreachable!("the main loop runs the others"),
         }
         self.go_on()
     }
 
-    /// Moves on after an instruction that may have ended lanes, or the launch.
+    #[cold]
+    fn show_instruction(&mut self, active: Option<&Active>) {
+        for warp in each(self.scene.block.traced & self.scene.group.threads.warps()) {
+            let lanes = active.map_or(0, |active| active.threads.lanes(warp));
+            self.core.observer.instruction(&mut self.scene, warp, lanes);
+        }
+    }
+
+    /// Notes what the waiting groups need of the registers, and returns where the running one must stop for another to
+    /// join or overtake it.
+    #[inline(always)]
+    fn survey(&mut self) -> Pc {
+        let (frame, mut meeting) = (&self.scene.group.frame, Pc::MAX);
+        let function = &self.scene.kernel.functions[frame.function];
+        self.base = frame.rows.start;
+        self.kept.clear();
+        for other in &self.scene.block.groups {
+            let (is_ready, is_beside) = (other.state == State::Ready, Rc::ptr_eq(&other.frame, frame));
+            if self.kept.is_empty() {
+                self.kept.extend((0..function.layout.rows.div_ceil(64)).map(|_| 0));
+            }
+            if is_beside {
+                self.kept.iter_mut().zip(function.live_at(other.pc)).for_each(|(kept, live)| *kept |= live);
+            } else if other.frame.rows.end > frame.rows.start {
+                self.kept.fill(!0);
+            }
+            if is_ready && (is_beside || other.frame.depth > frame.depth) {
+                meeting = meeting.min(if is_beside { other.pc } else { 0 });
+            }
+        }
+        meeting
+    }
+
+    /// Moves on after an instruction that may have ended threads, or the launch.
     #[inline(always)]
     pub fn go_on(&mut self) -> Next {
-        if self.scene.group.lanes == 0 || self.turn == Turn::Aborted { Next::Reschedule } else { Next::Instruction }
+        self.scene.group.pc += 1;
+        Next::Reschedule
+    }
+
+    pub fn abort(&mut self) {
+        self.round = Round::Aborted;
     }
 
     #[inline(always)]
-    fn special(&mut self, special: Special, instruction: &Instruction, lanes: Lanes) -> Next {
-        let Scene { block, warp, group, .. } = &self.scene;
-        let row = match special {
-            Special::Thread(axis) => warp.thread_idx[axis],
-            Special::Block(axis) => Row::splat(block.block_idx.0[axis]),
-            Special::Warp => Row::splat(warp.index as u32),
-            Special::Multiprocessor => Row::splat((block.number % u64::from(MULTIPROCESSORS)) as u32),
-            Special::ActiveMask => Row::splat(lanes),
-            Special::Frame(offset) => Row::splat(group.frame.local.start.wrapping_add(offset)),
-            Special::Argument(index) => Row::splat(group.frame.arguments.get(index).copied().unwrap_or(0)),
-            Special::Clock(half) => {
-                // Large ticks keep a loop that waits for time to pass short.
-                self.services.clock += if half == 0 { 1000 } else { 0 };
-                Row::splat(halves(self.services.clock + self.services.jumps)[half])
+    pub fn is_aborted(&self) -> bool {
+        self.round == Round::Aborted
+    }
+
+    #[inline(always)]
+    fn special(&mut self, special: Special, instruction: &Instruction, active: &Active) -> Next {
+        let (frame, slot) = (&self.scene.group.frame, instruction.results[0]);
+        let word = match special {
+            Special::Frame(offset) => frame.local.start.wrapping_add(offset),
+            Special::Argument(index) => frame.arguments.get(index).copied().unwrap_or(0),
+            Special::Clock(half) => match self.read_clock(half == 0) {
+                Some(time) => halves(time)[half],
+                None => return Next::Reschedule,
+            },
+            Special::ActiveMask => {
+                let target = self.target(slot, 0, active);
+                for (warp, lanes) in active.threads.parts() {
+                    self.scene.block.registers.rows_mut(target)[warp] = Row::splat(lanes);
+                }
+                self.settle(slot, target, Shape::Varying, active);
+                return Next::Instruction;
             }
         };
-        self.scene.registers(lanes).set(instruction.results[0], &row);
+        self.set_summary(slot, Shape::Uniform, Row::splat(word), active);
         Next::Instruction
     }
 
-    /// Keeps only `lanes` in the running group. The others go on to the next instruction by themselves.
+    /// Keeps only `threads` in the running group. The others go on to the next instruction by themselves.
     #[inline(always)]
-    pub fn narrow(&mut self, lanes: Lanes) {
-        let Scene { warp, group, .. } = &mut self.scene;
-        if group.lanes != lanes {
-            warp.park(Group { pc: group.pc + 1, lanes: group.lanes & !lanes, ..group.clone() });
-            group.lanes = lanes;
-        }
+    pub fn narrow(&mut self, threads: &Threads) {
+        let Scene { block, group, .. } = &mut self.scene;
+        block.park(Group { pc: group.pc + 1, threads: group.threads.without(threads), ..group.clone() });
+        group.threads = *threads;
     }
 
     #[inline(always)]
-    fn jump(&mut self, target: Pc, lanes: Lanes) -> Next {
-        self.narrow(lanes);
-        if std::mem::replace(&mut self.scene.group.pc, target) >= target {
-            self.count_jump();
+    fn jump(&mut self, target: Pc, active: &Active) -> Next {
+        let Scene { block, group, .. } = &mut self.scene;
+        if active.is_partial && target > group.pc {
+            block.park(Group { pc: target, threads: active.threads, ..group.clone() });
+            group.threads = group.threads.without(&active.threads);
+            return self.go_on();
         }
-        Next::Reschedule
+        if active.is_partial {
+            self.narrow(&active.threads);
+        }
+        let yields = std::mem::replace(&mut self.scene.group.pc, target) >= target && self.count_jump();
+        if yields || active.is_partial { Next::Reschedule } else { Next::Jumped }
     }
 
-    /// Makes the running group yield if it spins or its time is up, so that every thread makes progress.
+    /// Makes the running group yield if it spins or its time is up, so that every thread makes progress. True if so.
     #[inline(always)]
-    fn count_jump(&mut self) {
-        self.services.jumps += 1;
-        let reason = match self.spin.repeats() {
-            true => Turn::Spinning,
-            false if self.services.jumps > self.deadline => Turn::Busy,
-            false => return,
+    fn count_jump(&mut self) -> bool {
+        self.core.jumps += u64::from(self.scene.group.threads.warps().count_ones());
+        self.jumps_left = self.jumps_left.saturating_sub(1);
+        let (state, round) = match self.spin.repeats() {
+            true => (State::Yielded, Round::Spinning),
+            false if self.core.attachments.abandoned.load(Relaxed) => (State::Preempted, Round::Aborted),
+            false if self.jumps_left == 0 => (State::Preempted, Round::Busy),
+            false => return false,
         };
-        self.turn = self.turn.max(reason);
-        self.scene.group.state = State::Yielded;
+        (self.scene.group.state, self.round, self.jumps_left) = (state, self.round.max(round), JUMPS_PER_TURN);
+        true
     }
 
-    /// Splits `lanes` by the target that each goes to, and calls `go` for each part with the group set to it.
-    fn scatter(&mut self, mut lanes: Lanes, target: impl Fn(usize) -> u64, go: impl Fn(&mut Self, u64)) -> Next {
-        self.narrow(lanes);
-        let origin = self.scene.group.clone();
-        while lanes != 0 {
-            let chosen = target(first(lanes));
-            let part = lanes & lanes_where(|lane| target(lane) == chosen);
-            lanes &= !part;
-            self.scene.group = Group { lanes: part, ..origin.clone() };
-            go(self, chosen);
-            if lanes != 0 {
-                self.scene.warp.park(self.scene.group.clone());
+    /// Splits `threads` by the target that each has in two registers, and calls `go` with the group set to each part.
+    fn scatter(&mut self, threads: &Threads, target: [usize; 2], go: impl Fn(&mut Self, u64)) -> Next {
+        self.narrow(threads);
+        let (origin, registers) = (self.scene.group.clone(), &self.scene.block.registers);
+        let (mut left, mut parts) = (*threads, smallvec::SmallVec::<[(u64, Threads); 1]>::new());
+        if let [Some(low), Some(high)] = target.map(|register| registers.uniform(register)) {
+            parts.push((join(low, high), std::mem::take(&mut left)));
+        }
+        while !left.is_empty() {
+            let rows = |warp| target.map(|register| registers.row(register, warp));
+            let wanted = rows(left.first() / WARP).map(|row| row[left.first() % WARP]);
+            let part = left.filter(|warp| {
+                let [low, high] = rows(warp);
+                lanes_where(|lane| [low[lane], high[lane]] == wanted)
+            });
+            parts.push((join(wanted[0], wanted[1]), part));
+            left = left.without(&part);
+        }
+        for (index, (chosen, threads)) in parts.into_iter().enumerate() {
+            if index > 0 {
+                self.scene.block.park(self.scene.group.clone());
             }
+            self.scene.group = Group { threads, ..origin.clone() };
+            go(self, chosen);
         }
         Next::Reschedule
     }
 
-    fn jump_by_table(&mut self, targets: &[Pc], instruction: &Instruction, lanes: Lanes) -> Next {
-        let indices = *self.scene.row(instruction.sources[0]);
-        let go = |this: &mut Self, index: u64| match targets.get(index as usize) {
-            Some(&target) => _ = this.jump(target, this.scene.group.lanes),
-            None => this.fail(ErrorKind::DeviceFault, this.scene.group.lanes, "a jump went past its table".into()),
-        };
-        self.scatter(lanes, |lane| indices[lane].into(), go)
+    fn jump_by_table(&mut self, targets: &[Pc], instruction: &Instruction, threads: &Threads) -> Next {
+        self.scatter(threads, [instruction.sources[0].register(self.base); 2], |this, index| {
+            let threads = this.scene.group.threads;
+            match targets.get(index as u32 as usize) {
+                Some(&target) => _ = this.jump(target, &Active::new(threads, false)),
+                None => this.fail(ErrorKind::DeviceFault, &threads, "a jump went past its table".into()),
+            }
+        })
     }
 
-    fn call(&mut self, call: &Call, instruction: &Instruction, lanes: Lanes) -> Next {
-        let [low, high] = [0, 1].map(|half| *self.scene.row(instruction.sources[half]));
-        self.scatter(lanes, |lane| join(low[lane], high[lane]), |this, address| this.enter(call, address))
+    fn call(&mut self, call: &Call, instruction: &Instruction, threads: &Threads) -> Next {
+        let address = [0, 1].map(|half| instruction.sources[half].register(self.base));
+        self.scatter(threads, address, |this, address| this.enter(call, address))
     }
 
     fn enter(&mut self, call: &Call, address: u64) {
-        let Group { frame: caller, pc, lanes, .. } = self.scene.group.clone();
-        let Some(function) = self.scene.kernel.functions[1..].iter().find(|function| function.address == address)
-        else {
-            return self.fail(
-                ErrorKind::DeviceFault,
-                lanes,
-                format!("a call went to {address:#x}, which is no function"),
-            );
+        let Group { frame: caller, pc, threads, .. } = self.scene.group.clone();
+        let mut functions = self.scene.kernel.functions.iter().enumerate().skip(1);
+        let Some((index, function)) = functions.find(|(_, function)| function.address == address) else {
+            let detail = format!("a call went to {address:#x}, which is no function");
+            return self.fail(ErrorKind::DeviceFault, &threads, detail);
         };
         let frame = Frame {
+            function: index,
             depth: caller.depth + 1,
-            rows: caller.rows.end..caller.rows.end + function.rows as usize,
+            rows: caller.rows.end..caller.rows.end + function.layout.rows as usize,
             local: caller.local.end..caller.local.end + function.local_bytes,
             arguments: call.arguments.iter().map(|offset| caller.local.start + offset).collect(),
             caller: Some((caller, pc + 1)),
         };
         if frame.depth > CALL_DEPTH || frame.local.end > STACK_BYTES || frame.rows.end > STACK_ROWS {
-            return self.fail(
-                ErrorKind::DeviceFault,
-                lanes,
-                format!("the stack overflowed, {} calls deep", frame.depth),
-            );
+            let detail = format!("the stack overflowed, {} calls deep", frame.depth);
+            return self.fail(ErrorKind::DeviceFault, &threads, detail);
         }
-        self.scene.warp.make_room(&frame);
+        self.scene.block.make_room(&frame);
+        for slot in &function.layout.unset {
+            self.scene.block.registers.set_summary(self.scratch, Shape::Uniform, Row::default());
+            self.merge(slot.register(frame.rows.start), self.scratch, &threads);
+        }
         (self.scene.group.frame, self.scene.group.pc) = (Rc::new(frame), function.entry);
-        self.services.jumps += 1;
-        if self.services.jumps > self.deadline {
-            self.count_jump();
+        // A call does not end a pass of a loop.
+        let spin = std::mem::take(&mut self.spin);
+        self.count_jump();
+        self.spin = spin;
+    }
+
+    #[inline(always)]
+    pub fn exit(&mut self, threads: &Threads) {
+        let Scene { block, group, .. } = &mut self.scene;
+        group.threads = group.threads.without(threads);
+        block.alive = block.alive.without(threads);
+        block.progress += 1;
+        if block.barriers.iter().any(|barrier| !barrier.arrivals.is_empty()) {
+            self.open_barriers_after_exit();
         }
     }
 
-    pub fn exit(&mut self, lanes: Lanes) {
-        let Scene { block, warp, group, .. } = &mut self.scene;
-        group.lanes &= !lanes;
-        block.alive[warp.index % WARP] &= !lanes;
-        block.threads_alive -= lanes.count_ones();
-        block.progress += 1;
-        self.open_barriers_after_exit();
-    }
-
-    /// Ends `lanes` for a fault that has been reported. Without checks that is fatal, as it is on a GPU.
-    pub fn stop(&mut self, lanes: Lanes) {
+    /// Ends `threads` for a fault that has been reported. Without checks that is fatal, as it is on a GPU.
+    pub fn stop(&mut self, threads: &Threads) {
         self.scene.findings.threads_ended = true;
-        self.exit(lanes);
+        self.exit(threads);
         if self.scene.launch.checks == Checks::Off {
             self.scene.findings.outcome.fatal = true;
-            self.turn = Turn::Aborted;
+            self.abort();
         }
     }
 
-    pub fn fail(&mut self, kind: ErrorKind, lanes: Lanes, detail: String) {
-        self.scene.report(kind, first(lanes), |_, fault| Fault { detail, ..fault });
-        self.stop(lanes);
+    pub fn fail(&mut self, kind: ErrorKind, threads: &Threads, detail: String) {
+        self.scene.report(kind, threads.first(), |_, fault| Fault { detail, ..fault });
+        self.stop(threads);
     }
 }

@@ -1,63 +1,105 @@
 //! What the interpreter shows to those who watch it.
 
-use super::state::{Arrival, Block, Group, Warp, position};
-use super::{Findings, Request};
+use super::state::{Arrival, Block, Frame, Group, position};
+use super::{Findings, Request, WarpRequest};
 use crate::base::{ErrorKind, Fault, Space, Witness};
-use crate::device::{Launch, Span};
+use crate::device::{Checks, Launch, Span};
 use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Scope};
-use crate::emulator::lanes::{Lanes, Registers, Row, Slot, WARP};
+use crate::emulator::lanes::{Lanes, Row, Slot, Threads};
 use crate::emulator::memory::Memory;
+use std::rc::Rc;
 
 /// Each hook runs before what it announces takes effect.
-#[expect(unused_variables, reason = "the names document the hooks")]
 pub trait Observer {
-    fn block_starts(&mut self, block: &Block) {}
+    fn block_starts(&mut self, block: &Block);
+
+    /// False if the request needs a closer look, one warp at a time.
+    fn admits(&mut self, scene: &Scene, request: &Request) -> bool;
 
     /// Returns the lanes that must not make this request. The interpreter ends them.
-    fn screen(&mut self, scene: &mut Scene, request: &Request) -> Lanes {
-        0
-    }
+    fn screen(&mut self, scene: &mut Scene, request: &WarpRequest) -> Lanes;
 
     /// A request that is aligned and lies within one mapping.
-    fn request(&mut self, scene: &mut Scene, request: &Request) {}
+    fn request(&mut self, scene: &mut Scene, request: &Request);
 
-    /// Lanes use what they have loaded with such a request, and have not synchronised since.
-    fn claim(&mut self, scene: &mut Scene, request: &Request) {}
+    fn wants_probes(&self) -> bool;
 
-    /// Any instruction of a warp that is [traced](Warp::traced), with the lanes that its guard lets through.
-    fn instruction(&mut self, scene: &mut Scene, lanes: Lanes) {}
+    /// Threads use what they have loaded with such a request, and have not synchronised since.
+    fn probe(&mut self, scene: &mut Scene, request: &Request);
 
-    /// `printf` reads an argument or a character for `lane`.
-    fn prints(&mut self, scene: &mut Scene, lane: usize, space: Space, span: Span) {}
+    /// Any instruction of a warp that is [traced](Block::traced), with the lanes that its guard lets through.
+    fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes);
 
-    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {}
+    /// `printf` reads an argument or a character for `thread`.
+    fn prints(&mut self, scene: &mut Scene, thread: usize, space: Space, span: Span);
 
-    fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {}
+    /// In each of these warps, none of them traced, all 32 lanes are at an exchange whose mask names them all.
+    fn warps_meet(&mut self, scene: &mut Scene, warps: Lanes);
 
-    fn fence(&mut self, scene: &mut Scene, lanes: Lanes, scope: Scope) {}
+    /// Any other exchange.
+    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting);
+
+    fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]);
+
+    fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope);
+}
+
+/// Lanes of one warp at one instruction.
+#[derive(Clone)]
+pub struct Party {
+    pub frame: Rc<Frame>,
+    pub pc: Pc,
+    pub lanes: Lanes,
 }
 
 /// Lanes of one warp at an exchange.
 pub struct Meeting<'a> {
     pub kind: Exchange,
+    pub warp: usize,
     /// More than one if the lanes stand at different instructions.
-    pub groups: &'a [Group],
+    pub parties: &'a [Party],
     pub lanes: Lanes,
     pub masks: &'a Row,
     /// For a shuffle, the lane that each lane reads.
     pub sources: Option<&'a Row>,
 }
 
-/// A launch, as one of its warps sees it.
+/// Global memory. Its mappings can change only while no other core runs blocks.
+pub enum MemoryHandle<'a> {
+    Shared(&'a Memory),
+    Exclusive(&'a mut Memory),
+}
+
+impl MemoryHandle<'_> {
+    #[inline(always)]
+    pub fn reborrow(&mut self) -> MemoryHandle<'_> {
+        match self {
+            Self::Shared(memory) => MemoryHandle::Shared(memory),
+            Self::Exclusive(memory) => MemoryHandle::Exclusive(memory),
+        }
+    }
+}
+
+impl std::ops::Deref for MemoryHandle<'_> {
+    type Target = Memory;
+
+    #[inline(always)]
+    fn deref(&self) -> &Memory {
+        match self {
+            Self::Shared(memory) => memory,
+            Self::Exclusive(memory) => memory,
+        }
+    }
+}
+
+/// A launch, as one of its blocks sees it.
 pub struct Scene<'a> {
     pub kernel: &'a Kernel,
     pub launch: &'a Launch,
-    pub constants: &'a [Row],
-    pub memory: &'a mut Memory,
+    pub memory: MemoryHandle<'a>,
     pub findings: &'a mut Findings,
     pub block: &'a mut Block,
-    pub warp: &'a mut Warp,
-    /// The lanes that run.
+    /// The threads that run.
     pub group: Group,
 }
 
@@ -65,8 +107,8 @@ pub struct Scene<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Actor {
     pub block: u64,
-    pub warp: usize,
-    pub lane: usize,
+    /// Its number within the block.
+    pub thread: usize,
     pub pc: Pc,
 }
 
@@ -77,31 +119,18 @@ impl<'a> Scene<'a> {
     }
 
     #[inline(always)]
-    pub fn alive(&self) -> Lanes {
-        self.block.alive[self.warp.index % WARP]
+    pub fn row(&self, slot: Slot, warp: usize) -> Row {
+        self.row_in(&self.group.frame, slot, warp)
     }
 
     #[inline(always)]
-    pub fn row(&self, slot: Slot) -> &Row {
-        self.row_of(&self.group, slot)
+    pub fn row_in(&self, frame: &Frame, slot: Slot, warp: usize) -> Row {
+        self.block.registers.row(slot.register(frame.rows.start), warp)
     }
 
-    #[inline(always)]
-    pub fn row_of(&self, group: &Group, slot: Slot) -> &Row {
-        slot.row(&self.warp.registers[group.frame.rows.clone()], self.constants)
-    }
-
-    /// The running function's registers, for `lanes` to write.
-    #[inline(always)]
-    pub fn registers(&mut self, lanes: Lanes) -> Registers<'_> {
-        let alone = lanes == self.alive();
-        let rows = &mut self.warp.registers[self.group.frame.rows.clone()];
-        Registers { rows, constants: self.constants, lanes, alone }
-    }
-
-    /// A lane of this warp at the running instruction.
-    pub fn actor(&self, lane: usize) -> Actor {
-        Actor { block: self.block.number, warp: self.warp.index, lane, pc: self.group.pc }
+    /// A thread of this block at the running instruction.
+    pub fn actor(&self, thread: usize) -> Actor {
+        Actor { block: self.block.number, thread, pc: self.group.pc }
     }
 
     pub fn witness(&self, actor: Actor) -> Witness {
@@ -109,22 +138,31 @@ impl<'a> Scene<'a> {
         // A library's function has no line of the user's, but the call that led there has.
         let calls = std::iter::successors(self.group.frame.caller.as_ref(), |(frame, _)| frame.caller.as_ref());
         Witness {
-            thread: position((actor.warp * WARP + actor.lane) as u64, self.launch.block),
+            thread: position(actor.thread as u64, self.launch.block),
             block: position(actor.block, self.launch.grid),
             line: line_at(actor.pc).or_else(|| calls.into_iter().find_map(|(_, resume)| line_at(resume - 1))),
             action: self.kernel.code[actor.pc as usize].memory().map(|op| op.kind),
         }
     }
 
-    /// A fault of `lane` at the running instruction.
-    pub fn fault(&self, kind: ErrorKind, lane: usize) -> Fault {
-        Fault { witness: Some(self.witness(self.actor(lane))), ..self.findings.fault(kind) }
+    /// A fault of `thread` at the running instruction.
+    pub fn fault(&self, kind: ErrorKind, thread: usize) -> Fault {
+        Fault { witness: Some(self.witness(self.actor(thread))), ..self.findings.fault(kind) }
     }
 
     /// Reports the fault that `describe` makes, unless this instruction has had one of its kind.
-    pub fn report(&mut self, kind: ErrorKind, lane: usize, describe: impl FnOnce(&Self, Fault) -> Fault) {
+    pub fn report(&mut self, kind: ErrorKind, thread: usize, describe: impl FnOnce(&Self, Fault) -> Fault) {
         if self.findings.is_new(kind, [self.group.pc; 2]) {
-            self.findings.report(describe(self, self.fault(kind, lane)));
+            self.findings.report(describe(self, self.fault(kind, thread)));
+        }
+    }
+
+    /// Reports threads that wait for ever, unless that follows from a fault which has ended others.
+    pub fn report_deadlock(&mut self, stuck: Actor, other: Option<Actor>, detail: String) {
+        if !std::mem::replace(&mut self.findings.threads_ended, true) {
+            let (witness, other) = (Some(self.witness(stuck)), other.map(|other| self.witness(other)));
+            self.findings.report(Fault { witness, other, detail, ..self.findings.fault(ErrorKind::Barrier) });
+            self.findings.outcome.fatal |= self.launch.checks == Checks::Off;
         }
     }
 }

@@ -1,94 +1,15 @@
-//! Loads, stores and atomics, each for a whole warp.
+//! Loads, stores and atomics, each for a whole group: where they go, and whether they may.
 
 use super::Scene;
-use super::interpreter::{Interpreter, Next};
-use super::transfer::Transfer;
+use super::addresses::{Addresses, Lattice, Request, WarpRequest};
+use super::interpreter::{Active, Interpreter, Next};
+use super::registers::Shape;
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Owner, Space};
 use crate::device::Span;
-use crate::emulator::code::{Instruction, MemoryOp, Strength, Treatment};
-use crate::emulator::lanes::{Lanes, Registers, Row, WARP, first, halves, has, join, lanes_where, truth};
-use crate::emulator::memory::addresses::{local_offset, space_of};
-
-/// What some lanes of a warp ask of one space, at addresses that share their high word.
-#[derive(Clone)]
-pub struct Request<'a> {
-    pub op: &'a MemoryOp,
-    /// Never generic. Constant memory is part of global memory.
-    pub space: Space,
-    pub lanes: Lanes,
-    pub high: u32,
-    /// The low words of the addresses. Lanes that take no part hold one that another lane has.
-    pub low: Row,
-    /// From the lowest address to the end of the highest access.
-    pub span: Span,
-    /// Whether the lanes are neighbours, and their accesses follow one another without a gap.
-    pub dense: bool,
-    pub misaligned: Lanes,
-}
-
-impl<'a> Request<'a> {
-    #[inline(always)]
-    fn new(op: &'a MemoryOp, space: Space, lanes: Lanes, high: u32, addresses: &Row) -> Self {
-        let leader = first(lanes);
-        let mut low = Row::splat(addresses[leader]);
-        low.blend(addresses, lanes);
-        let (mut lowest, mut highest, mut bits, mut gaps) = (u32::MAX, 0, 0, 0);
-        let start = addresses[leader].wrapping_sub(leader as u32 * op.bytes);
-        for lane in 0..WARP {
-            lowest = lowest.min(low[lane]);
-            highest = highest.max(low[lane]);
-            bits |= low[lane];
-            gaps |= (low[lane] ^ start.wrapping_add(lane as u32 * op.bytes)) & truth(has(lanes, lane));
-        }
-        let span = Span { address: join(lowest, high), bytes: u64::from(highest - lowest) + u64::from(op.bytes) };
-        let dense = gaps == 0 && span.bytes == u64::from(lanes.count_ones() * op.bytes);
-        let misaligned = if bits & (op.bytes - 1) == 0 { 0 } else { lanes & low.select(|at| at & (op.bytes - 1) != 0) };
-        Self { op, space, lanes, high, low, span, dense, misaligned }
-    }
-
-    /// The same request by fewer lanes.
-    pub fn of(&self, lanes: Lanes) -> Self {
-        Self::new(self.op, self.space, lanes, self.high, &self.low)
-    }
-
-    #[inline(always)]
-    pub fn address(&self, lane: usize) -> u64 {
-        join(self.low[lane % WARP], self.high)
-    }
-
-    pub fn span_of(&self, lane: usize) -> Span {
-        Span { address: self.address(lane), bytes: self.op.bytes.into() }
-    }
-
-    #[inline(always)]
-    pub fn is_within(&self, span: Span) -> bool {
-        let offset = self.span.address.wrapping_sub(span.address);
-        offset < span.bytes && self.span.bytes <= span.bytes - offset
-    }
-
-    /// The lanes whose whole access lies in `span`.
-    pub fn lanes_within(&self, span: Span) -> Lanes {
-        let Some(last) = span.bytes.checked_sub(self.op.bytes.into()) else { return 0 };
-        self.lanes & lanes_where(|lane| self.address(lane).wrapping_sub(span.address) <= last)
-    }
-
-    /// Each lane's place in its memory, counted from that of the lowest address.
-    #[inline(always)]
-    pub fn offsets(&self) -> Row {
-        let lowest = self.span.address as u32;
-        match self.space {
-            Space::Local => Row::from_fn(|lane| local_offset(lane, self.low[lane]) - local_offset(0, lowest & !15)),
-            _ => Row::from_fn(|lane| self.low[lane] - lowest),
-        }
-    }
-
-    /// Where [`Request::offsets`] count from in the buffer of a space other than global memory.
-    #[inline(always)]
-    pub fn start(&self) -> usize {
-        let lowest = self.span.address as u32;
-        (if self.space == Space::Local { local_offset(0, lowest & !15) } else { lowest }) as usize
-    }
-}
+use crate::emulator::code::{Instruction, MemoryOp, Op, Strength};
+use crate::emulator::host::vectorized;
+use crate::emulator::lanes::{Row, Threads, WARP, each, first, halves, has, join};
+use crate::emulator::memory::addresses::{contains, space_of};
 
 impl Scene<'_> {
     /// The addresses around `address` that have memory behind them.
@@ -97,134 +18,222 @@ impl Scene<'_> {
         let up_to = |bytes: usize| Span { address: 0, bytes: bytes as u64 };
         match space {
             Space::Shared => up_to(self.block.shared.len()),
+            Space::Local if self.block.local.is_empty() => up_to(0),
             Space::Local => up_to(self.group.frame.local.end as usize),
             Space::Param => up_to(self.launch.params.len()),
             _ => self.memory.span_at(address).unwrap_or_default(),
         }
     }
 
-    /// What the running store writes for a lane, with zeros after it.
-    pub fn stored_bytes(&self, lane: usize) -> [u8; 16] {
+    /// What the running store writes for a thread, with zeros after it.
+    pub fn stored_bytes(&self, thread: usize) -> [u8; 16] {
         let (instruction, mut bytes) = (self.instruction(), [0; 16]);
         let width = instruction.memory().map_or(4, |op| op.element.min(4)) as usize;
         for (piece, &slot) in bytes.chunks_mut(width).zip(&instruction.sources[2..]) {
-            piece.copy_from_slice(&self.row(slot)[lane].to_le_bytes()[..width]);
+            piece.copy_from_slice(&self.row(slot, thread / WARP)[thread % WARP].to_le_bytes()[..width]);
         }
         bytes
     }
 
     /// Whether the running store would leave a lane's place as it is.
-    pub fn stores_what_is_there(&mut self, request: &Request, lane: usize) -> bool {
-        let mut there = [0; 16];
-        self.peek(lane, request.space, request.address(lane), &mut there[..request.op.bytes as usize]);
-        there == self.stored_bytes(lane)
+    pub fn stores_what_is_there(&self, request: &WarpRequest, lane: usize) -> bool {
+        let (mut there, thread) = ([0; 16], request.thread(lane));
+        self.peek(thread, request.space, request.address(lane), &mut there[..request.op.bytes as usize]);
+        there == self.stored_bytes(thread)
     }
 
-    /// Reads one aligned piece of at most 16 bytes for a lane, without telling observers.
-    pub fn peek(&mut self, lane: usize, space: Space, address: u64, into: &mut [u8]) -> Option<()> {
-        let mapped = self.mapped(space, address);
-        address.checked_add(into.len() as u64).filter(|end| *end <= mapped.end())?;
-        let (bytes, at) = match space {
-            Space::Shared => (&self.block.shared[..], address as usize),
-            Space::Local => (&self.warp.local[..], local_offset(lane, address as u32) as usize),
-            Space::Param => (&self.launch.params[..], address as usize),
-            _ => return self.memory.read(address, into).ok(),
-        };
-        into.copy_from_slice(bytes.get(at..at + into.len())?);
+    /// Reads a few bytes for a thread, without telling observers.
+    pub fn peek(&self, thread: usize, space: Space, address: u64, into: &mut [u8]) -> Option<()> {
+        if !contains(self.mapped(space, address), Span { address, bytes: into.len() as u64 }) {
+            return None;
+        }
+        let (at, length) = (address as usize, into.len());
+        match space {
+            Space::Shared => into.copy_from_slice(&self.block.shared[at..][..length]),
+            Space::Param => into.copy_from_slice(&self.launch.params[at..][..length]),
+            Space::Local => (at..).zip(into).for_each(|(at, byte)| *byte = self.block.read_local(thread, at, 1) as u8),
+            _ => self.memory.read(address, into).ok()?,
+        }
         Some(())
     }
 }
 
+/// The space that an access goes to, and the high word of its addresses there.
+#[inline(always)]
+fn resolve(op: &MemoryOp, high: u32) -> (Space, u32) {
+    match if op.space == Space::Generic { space_of(high) } else { op.space } {
+        Space::Global | Space::Const => (Space::Global, high),
+        space => (space, 0),
+    }
+}
+
+#[inline(always)]
+fn has_high_word(op: &MemoryOp) -> bool {
+    !matches!(op.space, Space::Shared | Space::Local | Space::Param)
+}
+
 impl Interpreter<'_, '_> {
     #[inline(always)]
-    pub fn request(&mut self, op: &MemoryOp, instruction: &Instruction, mut lanes: Lanes) -> Next {
-        let [offset_low, offset_high] = halves(op.offset as u64);
-        let base = self.scene.row(instruction.sources[0]);
-        let low = Row::from_fn(|lane| base[lane].wrapping_add(offset_low));
-        if matches!(op.space, Space::Shared | Space::Local | Space::Param) {
-            self.submit(&Request::new(op, op.space, lanes, 0, &low), instruction);
-            return self.go_on();
+    pub fn request(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> Next {
+        let is_done = vectorized(
+            #[inline(always)]
+            || self.request_lattice(op, instruction, active),
+        );
+        if is_done && !self.is_aborted() {
+            return Next::Instruction;
         }
-        let base = self.scene.row(instruction.sources[1]);
+        if is_done { Next::Reschedule } else { self.request_listed(op, instruction, active) }
+    }
+
+    /// False if the addresses are no lattice, or not all of that may be used.
+    #[inline(always)]
+    fn request_lattice(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> bool {
+        let (registers, low) = (&self.scene.block.registers, instruction.sources[0].register(self.base));
         let high =
-            Row::from_fn(|lane| base[lane].wrapping_add(offset_high).wrapping_add((low[lane] < offset_low).into()));
-        while lanes != 0 {
-            let page = high[first(lanes)];
-            let part = lanes & high.select(|word| word == page);
-            let space = if op.space == Space::Generic { space_of(page) } else { Space::Global };
-            self.submit(
-                &Request::new(op, space, part, if space == Space::Global { page } else { 0 }, &low),
-                instruction,
-            );
-            lanes &= !part;
+            if has_high_word(op) { registers.uniform(instruction.sources[1].register(self.base)) } else { Some(0) };
+        let (Some(high), Shape::Uniform | Shape::Linear) = (high, registers.shape(low)) else { return false };
+        let Some((mut lattice, extent)) = Lattice::new(registers.summary(low), active.cube()) else { return false };
+        let [start, high] = halves(join(lattice.start, high).wrapping_add_signed(op.offset));
+        let wraps = |start: u32| start.checked_add(extent).is_none();
+        if wraps(start) || has_high_word(op) && wraps(lattice.start) {
+            return false;
         }
-        self.go_on()
+        lattice.start = start;
+        let (space, high) = resolve(op, high);
+        let span = Span { address: join(start, high), bytes: u64::from(extent) + u64::from(op.bytes) };
+        let is_aligned = lattice.steps.iter().fold(start, |bits, step| bits | step) & (op.bytes - 1) == 0;
+        let (threads, addresses) = (&active.threads, Addresses::Lattice(&lattice));
+        self.submit(&Request { op, space, threads, addresses, span, is_aligned }, instruction, active)
+    }
+
+    #[inline(never)]
+    fn request_listed(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> Next {
+        let mut buffer = std::mem::take(&mut self.core.addresses);
+        buffer.resize(2 * self.scene.block.warps(), Row::default());
+        let (lows, highs) = buffer.split_at_mut(self.scene.block.warps());
+        let is_done = vectorized(
+            #[inline(always)]
+            || {
+                let registers = &mut self.scene.block.registers;
+                let low = registers.column(instruction.sources[0].register(self.base));
+                let high = registers.column(instruction.sources[1].register(self.base));
+                let ([offset_low, offset_high], leader) = (halves(op.offset as u64), active.threads.first());
+                let mut strays = 0;
+                for (warp, lanes) in active.threads.parts() {
+                    let (own, base) = (low.of(&registers.rows, warp).plus(offset_low), high.of(&registers.rows, warp));
+                    let carry = |lane: usize| u32::from(own[lane] < offset_low);
+                    let pages = Row::from_fn(|lane| base[lane].wrapping_add(offset_high).wrapping_add(carry(lane)));
+                    (lows[warp], highs[warp]) = (own, if has_high_word(op) { pages } else { Row::default() });
+                    let page = highs[leader / WARP][leader % WARP];
+                    strays |= lanes & highs[warp].select(|high| high != page);
+                }
+                let (space, high) = resolve(op, highs[leader / WARP][leader % WARP]);
+                strays == 0
+                    && self.submit(&Request::listed(op, space, &active.threads, high, lows), instruction, active)
+            },
+        );
+        if !is_done {
+            self.submit_by_warp(op, instruction, &active.threads, lows, highs);
+        }
+        self.core.addresses = buffer;
+        if is_done && !self.is_aborted() { Next::Instruction } else { self.go_on() }
+    }
+
+    /// False, and nothing is done, if the request needs a closer look.
+    #[inline(always)]
+    fn submit(&mut self, request: &Request, instruction: &Instruction, active: &Active) -> bool {
+        let is_mapped = contains(self.scene.mapped(request.space, request.span.address), request.span);
+        if !request.is_aligned || !is_mapped {
+            return false;
+        }
+        if let Op::Probe(_) = instruction.op {
+            self.core.observer.probe(&mut self.scene, request);
+            return true;
+        }
+        let is_admitted = self.core.observer.admits(&self.scene, request);
+        if is_admitted {
+            self.perform_request(request, instruction, active);
+        }
+        is_admitted
+    }
+
+    #[cold]
+    fn submit_by_warp(
+        &mut self,
+        op: &MemoryOp,
+        instruction: &Instruction,
+        threads: &Threads,
+        lows: &[Row],
+        highs: &[Row],
+    ) {
+        for (warp, mut lanes) in threads.parts() {
+            while lanes != 0 && !self.is_aborted() {
+                let page = highs[warp][first(lanes)];
+                let (part, (space, high)) = (lanes & highs[warp].select(|high| high == page), resolve(op, page));
+                self.submit_in_parts(&WarpRequest::new(op, space, warp, part, high, &lows[warp]), instruction, lows);
+                lanes &= !part;
+            }
+        }
+    }
+
+    fn submit_in_parts(&mut self, request: &WarpRequest, instruction: &Instruction, lows: &[Row]) {
+        let (&WarpRequest { op, space, warp, high, .. }, is_probe) = (request, matches!(instruction.op, Op::Probe(_)));
+        let refused = if is_probe { 0 } else { self.core.observer.screen(&mut self.scene, request) };
+        if refused != 0 {
+            self.stop(&Threads::of_warp(warp, refused));
+        }
+        let (mut lanes, misaligned) = (request.lanes & !refused, request.misaligned());
+        while lanes != 0 && !self.is_aborted() {
+            let lane = first(lanes);
+            let part = lanes & request.lanes_within(self.scene.mapped(space, request.address(lane))) & !misaligned;
+            lanes &= !(1 << lane);
+            if has(part, lane) {
+                let active = Active::new(Threads::of_warp(warp, part), true);
+                let request = Request::listed(op, space, &active.threads, high, lows);
+                match is_probe {
+                    true => self.core.observer.probe(&mut self.scene, &request),
+                    false => self.perform_request(&request, instruction, &active),
+                }
+                lanes &= !part;
+            } else if !is_probe {
+                let detail = if has(misaligned, lane) { "a misaligned address" } else { "an illegal address" }.into();
+                let (offset, thread) = (request.address(lane) as i64, request.thread(lane));
+                let access = Some(Access { space, owner: Owner::Unknown, offset, bytes: op.bytes });
+                self.scene.report(ErrorKind::DeviceFault, thread, |_, fault| Fault { access, detail, ..fault });
+                self.stop(&Threads::only(thread));
+            }
+        }
     }
 
     #[inline(always)]
-    fn submit(&mut self, request: &Request, instruction: &Instruction) {
-        if request.op.treatment == Treatment::Claim {
-            return self.observers.iter_mut().for_each(|observer| observer.claim(&mut self.scene, request));
+    fn perform_request(&mut self, request: &Request, instruction: &Instruction, active: &Active) {
+        let (op, is_global) = (request.op, request.space == Space::Global);
+        if is_global {
+            if let Some(speculation) = &mut self.core.speculation
+                && !speculation.admits(request, instruction)
+            {
+                return self.abort();
+            }
+            if let Some(footprint) = &mut self.core.footprint {
+                footprint.add(request);
+            }
         }
-        let refused =
-            self.observers.iter_mut().fold(0, |lanes, observer| lanes | observer.screen(&mut self.scene, request));
-        let mapped = self.scene.mapped(request.space, request.span.address);
-        if refused | request.misaligned == 0 && request.is_within(mapped) {
-            self.perform_request(request, instruction);
-        } else {
-            self.submit_in_parts(request, instruction, refused);
+        self.core.observer.request(&mut self.scene, request);
+        let changed = match op.kind {
+            AccessKind::Load => self.load(request, &instruction.results, active),
+            AccessKind::Store => self.store(request, &instruction.sources[2..]),
+            AccessKind::Atomic => self.update(request, instruction, active),
+        };
+        self.core.changes += u64::from(changed && is_global);
+        if !changed && op.strength != Strength::Plain && !instruction.results.is_empty() {
+            self.poll(request);
         }
     }
 
     #[cold]
-    fn submit_in_parts(&mut self, request: &Request, instruction: &Instruction, refused: Lanes) {
-        if refused != 0 {
-            self.stop(refused);
-        }
-        let mut lanes = request.lanes & !refused;
-        while lanes != 0 && !self.scene.findings.outcome.fatal {
-            let lane = first(lanes);
-            let mapped = self.scene.mapped(request.space, request.address(lane));
-            let part = lanes & request.lanes_within(mapped) & !request.misaligned;
-            if has(part, lane) {
-                self.perform_request(&request.of(part), instruction);
-                lanes &= !part;
-                continue;
-            }
-            let problem = if has(request.misaligned, lane) { "a misaligned address" } else { "an illegal address" };
-            let (space, offset, bytes) = (request.space, request.address(lane) as i64, request.op.bytes);
-            let access = Some(Access { space, owner: Owner::Unknown, offset, bytes });
-            self.scene.report(ErrorKind::DeviceFault, lane, |_, fault| Fault {
-                access,
-                detail: problem.into(),
-                ..fault
-            });
-            self.stop(1 << lane);
-            lanes &= !(1 << lane);
-        }
-    }
-
-    #[inline(always)]
-    fn perform_request(&mut self, request: &Request, instruction: &Instruction) {
-        self.observers.iter_mut().for_each(|observer| observer.request(&mut self.scene, request));
-        let alone = request.lanes == self.scene.alive();
-        let Scene { memory, block, warp, group, constants, .. } = &mut self.scene;
-        let bytes = match request.space {
-            Space::Shared => &mut block.shared[request.start()..],
-            Space::Local => &mut warp.local[request.start()..],
-            Space::Param => &mut self.services.params[request.start()..],
-            _ => memory.view(request.span.address).map(|view| &mut view.bytes[view.at..]).unwrap_or_default(),
-        };
-        let rows = &mut warp.registers[group.frame.rows.clone()];
-        let mut registers = Registers { rows, constants, lanes: request.lanes, alone };
-        let mut transfer = Transfer { request, bytes, offsets: request.offsets(), registers: &mut registers };
-        let changed = match request.op.kind {
-            AccessKind::Load => transfer.load(&instruction.results),
-            AccessKind::Store => transfer.store(&instruction.sources[2..]),
-            AccessKind::Atomic => transfer.update(&instruction.sources[2..], &instruction.results),
-        };
-        if !changed && request.op.strength != Strength::Plain {
-            self.spin.poll(request.span.address);
-        }
+    fn poll(&mut self, request: &Request) {
+        let (warp, lanes) = request.threads.parts().next().unwrap_or_default();
+        let low = request.low(warp);
+        self.spin.poll(join(each(lanes).map(|lane| low[lane]).min().unwrap_or(0), request.high()));
     }
 }

@@ -2,9 +2,9 @@
 
 use super::interpreter::Interpreter;
 use crate::base::{DType, ErrorKind, Scalar};
-use crate::device::{Edge, Texture};
+use crate::device::{Edge, Span, Texture};
 use crate::emulator::code::Instruction;
-use crate::emulator::lanes::{Lanes, Row, each, join};
+use crate::emulator::lanes::{Lanes, Row, Threads, WARP, each, join};
 use crate::emulator::memory::Memory;
 use crate::ptx::TextureRead;
 
@@ -14,37 +14,46 @@ const WEIGHT_UNIT: i64 = 256;
 /// A normalized coordinate is rounded down to one part in this many.
 const COORDINATE_UNIT: f64 = (1 << 21) as f64;
 
+/// The memory that a texture reads.
+pub fn extent(&Texture { address, dtype, channels, width, height, pitch, .. }: &Texture) -> Span {
+    Span { address, bytes: (height.unwrap_or(1).saturating_sub(1) * pitch + width * channels * dtype.size()) as u64 }
+}
+
 impl Interpreter<'_, '_> {
-    pub fn read_texture(&mut self, read: TextureRead, instruction: &Instruction, lanes: Lanes) {
-        let rows: Vec<Row> = instruction.sources.iter().map(|&slot| *self.scene.row(slot)).collect();
+    pub fn read_texture(&mut self, read: TextureRead, instruction: &Instruction, threads: &Threads) {
+        threads.parts().for_each(|(warp, lanes)| self.read_texture_for(warp, lanes, read, instruction));
+    }
+
+    fn read_texture_for(&mut self, warp: usize, lanes: Lanes, read: TextureRead, instruction: &Instruction) {
+        let rows: Vec<Row> = instruction.sources.iter().map(|&slot| self.scene.row(slot, warp)).collect();
         let mut results = [Row::default(); 4];
         for lane in each(lanes) {
             let place = join(rows[0][lane], rows[1][lane]).wrapping_sub(1) as usize;
-            let texel =
-                match self.scene.launch.textures.get(place).map(|argument| &argument.texture) {
-                    Some(texture) if texture.read() == read => Ok(Sampler { texture, memory: self.scene.memory }
-                        .read([2, rows.len() - 1].map(|row| rows[row][lane]))),
-                    Some(texture) => Err(format!("it used {read} on a texture that takes {}", texture.read())),
-                    None => Err("it read a texture that is not among its arguments".into()),
-                };
+            let texel = match self.scene.launch.textures.get(place).map(|argument| &argument.texture) {
+                Some(texture) if texture.read() == read => Ok(Sampler { texture, memory: &self.scene.memory }
+                    .read([2, rows.len() - 1].map(|row| rows[row][lane]))),
+                Some(texture) => Err(format!("it used {read} on a texture that takes {}", texture.read())),
+                None => Err("it read a texture that is not among its arguments".into()),
+            };
             match texel {
                 Ok(words) => results.iter_mut().zip(words).for_each(|(row, word)| row[lane] = word),
-                Err(detail) => self.fail(ErrorKind::DeviceFault, 1 << lane, detail),
+                Err(detail) => self.fail(ErrorKind::DeviceFault, &Threads::only(warp * WARP + lane), detail),
             }
         }
-        let mut registers = self.scene.registers(lanes);
-        instruction.results.iter().zip(&results).for_each(|(&slot, row)| registers.set(slot, row));
+        for (slot, row) in instruction.results.iter().zip(&results) {
+            self.scene.block.registers.set_lanes(slot.register(self.base), warp, lanes, row);
+        }
     }
 }
 
 struct Sampler<'a> {
     texture: &'a Texture,
-    memory: &'a mut Memory,
+    memory: &'a Memory,
 }
 
 impl Sampler<'_> {
     /// The bits of each channel, from those of the coordinates.
-    fn read(&mut self, [x, y]: [u32; 2]) -> [u32; 4] {
+    fn read(&self, [x, y]: [u32; 2]) -> [u32; 4] {
         let Texture { width, height, sampling, .. } = *self.texture;
         let values = match height {
             None => self.texel(within(x.cast_signed().into(), width, Edge::Border), Some(0)),
@@ -68,7 +77,7 @@ impl Sampler<'_> {
         }
     }
 
-    fn blend(&mut self, x: f64, y: f64) -> [f64; 4] {
+    fn blend(&self, x: f64, y: f64) -> [f64; 4] {
         let fixed = [x, y].map(|coordinate| ((coordinate - 0.5) * WEIGHT_UNIT as f64 + 0.5).floor() as i64);
         let ([column, row], [right, down]) =
             (fixed.map(|it| it.div_euclid(WEIGHT_UNIT)), fixed.map(|it| it.rem_euclid(WEIGHT_UNIT)));
@@ -87,13 +96,13 @@ impl Sampler<'_> {
         }
     }
 
-    fn at(&mut self, column: i64, row: i64) -> [f64; 4] {
+    fn at(&self, column: i64, row: i64) -> [f64; 4] {
         let Texture { width, height, sampling, .. } = *self.texture;
         self.texel(within(column, width, sampling.edge), within(row, height.unwrap_or(1), sampling.edge))
     }
 
     /// The border, and the channels that the texture lacks, are 0.
-    fn texel(&mut self, column: Option<usize>, row: Option<usize>) -> [f64; 4] {
+    fn texel(&self, column: Option<usize>, row: Option<usize>) -> [f64; 4] {
         let Texture { address, dtype, channels, pitch, sampling, .. } = *self.texture;
         let (mut bytes, size) = ([0; 16], channels * dtype.size());
         if let Some((column, row)) = column.zip(row) {

@@ -1,118 +1,368 @@
-//! Carries out a request that has passed its checks.
+//! Carries out a request that has passed its checks. Each kind returns whether it changed memory.
 
-use super::Request;
+use super::addresses::{Addresses, Request};
+use super::interpreter::{Active, Interpreter};
+use super::registers::{Registers, Shape};
+use super::state::Block;
+use super::{Core, Scene};
 use crate::base::Space;
-use crate::emulator::code::MemoryOp;
-use crate::emulator::lanes::{ALL_LANES, Lanes, Registers, Row, Slot, each, halves, join};
+use crate::emulator::arithmetic::{Column, Update};
+use crate::emulator::code::Instruction;
+use crate::emulator::host::{Bytes, vectorized};
+use crate::emulator::lanes::{ALL_LANES, Row, Slot, WARP, each, halves, join};
+use bytemuck::Pod;
 
-/// Moves data between memory and registers. Each method returns whether it changed memory.
-pub struct Transfer<'a, 'r> {
-    pub request: &'a Request<'a>,
-    pub bytes: &'a mut [u8],
-    pub offsets: Row,
-    pub registers: &'a mut Registers<'r>,
+const HALF: usize = WARP / 2;
+
+impl Block {
+    /// An aligned piece of at most four bytes of a thread's local memory.
+    #[inline(always)]
+    pub fn read_local(&self, thread: usize, address: usize, bytes: u32) -> u32 {
+        self.local[address / 4 * self.warps() + thread / WARP][thread % WARP] >> (address % 4 * 8) & low_bytes(bytes)
+    }
+
+    #[inline(always)]
+    fn write_local(&mut self, thread: usize, address: usize, bytes: u32, value: u32) {
+        let (row, shift) = (address / 4 * self.warps() + thread / WARP, address % 4 * 8);
+        let word = &mut self.local[row][thread % WARP];
+        *word ^= (*word ^ value << shift) & low_bytes(bytes) << shift;
+    }
 }
 
-impl Transfer<'_, '_> {
-    #[inline(always)]
-    fn is_one_row(&self) -> bool {
-        let Request { dense, lanes, op, space, .. } = self.request;
-        *dense && *lanes == ALL_LANES && op.bytes == 4 && op.element == 4 && *space != Space::Local
-    }
+#[inline(always)]
+fn low_bytes(bytes: u32) -> u32 {
+    u32::MAX >> (32 - 8 * bytes)
+}
 
-    /// In local memory, one address is a different place for each lane.
-    #[inline(always)]
-    fn is_broadcast(&self) -> bool {
-        self.request.span.bytes == u64::from(self.request.op.bytes) && self.request.space != Space::Local
-    }
+/// The bytes of a request's span, in any space but local memory, and the registers.
+#[inline(always)]
+fn open<'a>(scene: &'a mut Scene, params: &'a mut [u8], request: &Request) -> (Bytes<'a>, &'a mut Registers) {
+    let (all, at) = match request.space {
+        Space::Shared => (Bytes::of_slice(&mut scene.block.shared), request.span.address as usize),
+        Space::Param => (Bytes::of_slice(params), request.span.address as usize),
+        _ => scene.memory.view(request.span.address).map_or_else(Default::default, |view| (view.bytes, view.at)),
+    };
+    (all.part(at, request.span.bytes as usize), &mut scene.block.registers)
+}
 
+/// Calls `visit` with each warp, its lanes, and how far into the request's span their addresses lie.
+#[inline(always)]
+fn for_each_warp(request: &Request, mut visit: impl FnMut(usize, u32, &Row)) {
+    let (mut by_lane, mut by_warp) = (Row::default(), Row::splat((request.span.address as u32).wrapping_neg()));
+    if let Addresses::Lattice(lattice) = request.addresses {
+        (by_lane, by_warp) = (lattice.by_lane(), lattice.by_warp());
+    }
+    for (warp, lanes) in request.threads.parts() {
+        let row = if let Addresses::Listed(rows) = request.addresses { &rows[warp] } else { &by_lane };
+        visit(warp, lanes, &row.plus(by_warp[warp]));
+    }
+}
+
+/// Fills each half of each warp's row from where that half's first lane reads.
+#[inline(always)]
+fn load_halves(request: &Request, rows: &mut [Row], read: impl Fn(usize) -> [u32; HALF]) {
+    let Addresses::Lattice(lattice) = request.addresses else { return };
+    let (by_warp, second) = (lattice.by_warp(), lattice.steps[4] as usize);
+    for warp in each(request.threads.warps()) {
+        let at = by_warp[warp] as usize;
+        rows[warp] = Row(bytemuck::cast([read(at), read(at + second)]));
+    }
+}
+
+/// Loads one word of each of 16 elements of `N` words.
+#[inline(always)]
+fn load_dense<const N: usize>(request: &Request, bytes: Bytes, word: usize, rows: &mut [Row])
+where
+    [[u32; N]; HALF]: Pod,
+{
+    let column = |at: usize, word: usize| {
+        let (elements, mut words): ([[u32; N]; HALF], _) = (bytes.read(at), [0; HALF]);
+        for (own, element) in words.iter_mut().zip(&elements) {
+            *own = element[word % N];
+        }
+        words
+    };
+    // The compiler makes shuffles only for a word that it knows.
+    match word % N {
+        0 => load_halves(
+            request,
+            rows,
+            #[inline(always)]
+            |at| column(at, 0),
+        ),
+        1 => load_halves(
+            request,
+            rows,
+            #[inline(always)]
+            |at| column(at, 1),
+        ),
+        2 => load_halves(
+            request,
+            rows,
+            #[inline(always)]
+            |at| column(at, 2),
+        ),
+        _ => load_halves(
+            request,
+            rows,
+            #[inline(always)]
+            |at| column(at, 3),
+        ),
+    }
+}
+
+#[inline(always)]
+fn load_narrow<T: Pod + Into<u32>>(request: &Request, bytes: Bytes, rows: &mut [Row]) {
+    load_halves(
+        request,
+        rows,
+        #[inline(always)]
+        |at| {
+            let (elements, mut words): ([T; HALF], _) = (bytes.read(at), [0; HALF]);
+            for (word, element) in words.iter_mut().zip(elements) {
+                *word = element.into();
+            }
+            words
+        },
+    );
+}
+
+#[inline(always)]
+fn gather<T: Pod + Into<u32>>(request: &Request, bytes: Bytes, rows: &mut [Row]) {
+    let read = bytes.gatherer::<T>();
+    for_each_warp(
+        request,
+        #[inline(always)]
+        |warp, _, offsets| rows[warp] = Row::from_fn(|lane| read(offsets[lane]).into()),
+    );
+}
+
+#[inline(always)]
+fn read_piece(bytes: Bytes, at: usize, size: u32) -> u64 {
+    match size {
+        8 => bytes.read(at),
+        4 => bytes.read::<u32>(at).into(),
+        2 => bytes.read::<u16>(at).into(),
+        _ => bytes.read::<u8>(at).into(),
+    }
+}
+
+#[inline(always)]
+fn write_piece(bytes: Bytes, at: usize, size: u32, value: u64) {
+    match size {
+        // In one piece, since the host may be watching this word.
+        8 => bytes.write(at, value),
+        4 => bytes.write(at, value as u32),
+        2 => bytes.write(at, value as u16),
+        _ => bytes.write(at, value as u8),
+    }
+}
+
+/// Applies an atomic to one element. Returns the old value, and whether the new one differs.
+#[inline(always)]
+pub fn apply_atomic(update: Update, bytes: Bytes, at: usize, size: u32, [b, c]: [u64; 2]) -> (u64, bool) {
+    let old = read_piece(bytes, at, size);
+    let new = update.apply(old, b, c);
+    write_piece(bytes, at, size, new);
+    (old, (old ^ new) << (64 - 8 * size) != 0)
+}
+
+/// Stores elements of `N` words for 16 lanes at a time, where those are neighbours in a whole warp.
+#[inline(always)]
+fn store_dense<const N: usize>(bytes: Bytes, starts: [usize; 2], rows: &[Row], data: &[Column], warp: usize)
+where
+    [[u32; N]; HALF]: Pod,
+{
+    for (half, at) in starts.into_iter().enumerate() {
+        let mut elements = [[0; N]; HALF];
+        for (word, column) in data[..N].iter().enumerate() {
+            let row = column.of(rows, warp);
+            for (lane, element) in elements.iter_mut().enumerate() {
+                element[word] = row[half * HALF + lane];
+            }
+        }
+        bytes.write(at, elements);
+    }
+}
+
+impl Interpreter<'_, '_> {
     #[inline(always)]
-    pub fn load(&mut self, results: &[Slot]) -> bool {
-        let width = self.request.op.element.min(4) as usize;
-        for (index, &slot) in results.iter().enumerate() {
-            let bytes = &self.bytes[index * width..];
-            let row = match width {
-                _ if self.is_one_row() => Row(bytemuck::pod_read_unaligned(&bytes[..size_of::<Row>()])),
-                4 if self.is_broadcast() => Row::splat(bytemuck::pod_read_unaligned(&bytes[..4])),
-                4 => gather::<4>(bytes, &self.offsets),
-                2 => gather::<2>(bytes, &self.offsets),
-                _ => gather::<1>(bytes, &self.offsets),
-            };
-            self.registers.set(slot, &row);
+    pub fn load(&mut self, request: &Request, results: &[Slot], active: &Active) -> bool {
+        if request.space == Space::Local {
+            self.load_local(request, results, active);
+            return false;
+        }
+        let (width, size) = (request.op.element.min(4), request.op.bytes);
+        let has_step = |step| matches!(request.addresses, Addresses::Lattice(lattice) if lattice.has_lane_step(step));
+        for (word, &slot) in results.iter().enumerate() {
+            let (target, skipped) = (self.target(slot, 0, active), word * width as usize);
+            let (bytes, registers) = open(&mut self.scene, &mut self.core.params, request);
+            let own = bytes.part(skipped, bytes.len() - skipped);
+            if request.span.bytes == u64::from(size) {
+                let summary = Row::splat(read_piece(own, 0, width) as u32);
+                self.set_summary(slot, Shape::Uniform, summary, active);
+                continue;
+            }
+            let rows = registers.rows_mut(target);
+            match (width, size) {
+                (4, _) if has_step(0) => load_halves(
+                    request,
+                    rows,
+                    #[inline(always)]
+                    |at| [own.read(at); HALF],
+                ),
+                (4, 4) if has_step(4) => load_dense::<1>(request, bytes, 0, rows),
+                (4, 8) if has_step(8) => load_dense::<2>(request, bytes, word, rows),
+                (4, 16) if has_step(16) => load_dense::<4>(request, bytes, word, rows),
+                (2, 2) if has_step(2) => load_narrow::<u16>(request, bytes, rows),
+                (1, 1) if has_step(1) => load_narrow::<u8>(request, bytes, rows),
+                (4, _) => gather::<u32>(request, own, rows),
+                (2, _) => gather::<u16>(request, own, rows),
+                _ => gather::<u8>(request, own, rows),
+            }
+            self.settle(slot, target, Shape::Varying, active);
         }
         false
     }
 
     #[inline(always)]
-    pub fn store(&mut self, data: &[Slot]) -> bool {
-        let (lanes, element) = (self.request.lanes, self.request.op.element as usize);
-        if self.is_one_row() {
-            self.bytes[..size_of::<Row>()].copy_from_slice(bytemuck::bytes_of(&self.registers.get(data[0]).0));
-            return true;
+    fn columns<const N: usize>(&mut self, slots: &[Slot]) -> [Column; N] {
+        let mut columns = [Column::default(); N];
+        for (column, slot) in columns.iter_mut().zip(slots) {
+            *column = self.scene.block.registers.column(slot.register(self.base));
         }
-        for (index, slots) in data.chunks(element.div_ceil(4)).enumerate() {
-            let bytes = &mut self.bytes[index * element..];
-            let (low, high) = (self.registers.get(slots[0]), self.registers.get(slots[slots.len() - 1]));
-            match element {
-                // In one piece, since the host may be watching this word.
-                8 => scatter(bytes, &self.offsets, lanes, |lane| join(low[lane], high[lane]).to_le_bytes()),
-                4 => scatter(bytes, &self.offsets, lanes, |lane| low[lane].to_le_bytes()),
-                2 => scatter(bytes, &self.offsets, lanes, |lane| (low[lane] as u16).to_le_bytes()),
-                _ => scatter(bytes, &self.offsets, lanes, |lane| [low[lane] as u8]),
-            }
-        }
+        columns
+    }
+
+    #[inline(never)]
+    pub fn store(&mut self, request: &Request, data: &[Slot]) -> bool {
+        vectorized(
+            #[inline(always)]
+            || {
+                let (data, element, size) =
+                    (&self.columns::<8>(data)[..data.len()], request.op.element, request.op.bytes);
+                if request.space == Space::Local {
+                    return store_local(self.scene.block, request, data);
+                }
+                let (bytes, registers) = open(&mut self.scene, &mut self.core.params, request);
+                let rows = &registers.rows[..];
+                let is_dense = matches!(request.addresses, Addresses::Lattice(lattice) if lattice.has_lane_step(size));
+                for_each_warp(
+                    request,
+                    #[inline(always)]
+                    |warp, lanes, offsets| {
+                        let starts = [offsets[0] as usize, offsets[HALF] as usize];
+                        match size {
+                            _ if !is_dense || lanes != ALL_LANES || element < 4 => {}
+                            4 => return store_dense::<1>(bytes, starts, rows, data, warp),
+                            8 => return store_dense::<2>(bytes, starts, rows, data, warp),
+                            _ => return store_dense::<4>(bytes, starts, rows, data, warp),
+                        }
+                        for (index, columns) in data.chunks(element.div_ceil(4) as usize).enumerate() {
+                            let (low, high) = (columns[0].of(rows, warp), columns[columns.len() - 1].of(rows, warp));
+                            for lane in each(lanes) {
+                                let at = offsets[lane] as usize + index * element as usize;
+                                write_piece(bytes, at, element, join(low[lane], high[lane]));
+                            }
+                        }
+                    },
+                );
+            },
+        );
         true
     }
 
-    /// `operands` holds four rows for each element, and `results` two.
-    pub fn update(&mut self, operands: &[Slot], results: &[Slot]) -> bool {
-        let MemoryOp { update: Some(update), element, .. } = self.request.op else { return false };
-        let (element, mut changed) = (*element as usize, false);
-        for (index, operands) in operands.as_chunks::<4>().0.iter().enumerate() {
-            let [b_low, b_high, c_low, c_high] = operands.map(|slot| self.registers.get(slot));
-            let [mut low, mut high] = [Row::default(); 2];
-            for lane in each(self.request.lanes) {
-                let place = &mut self.bytes[self.offsets[lane] as usize + index * element..];
-                let new = |old| update(old, join(b_low[lane], b_high[lane]), join(c_low[lane], c_high[lane]));
-                let (old, differs) = match element {
-                    8 => replace::<8>(place, new),
-                    4 => replace::<4>(place, new),
-                    _ => replace::<2>(place, new),
-                };
-                [low[lane], high[lane]] = halves(old);
-                changed |= differs;
-            }
-            for (&slot, row) in results.iter().skip(2 * index).zip([&low, &high]) {
-                self.registers.set(slot, row);
+    /// Its sources have four rows for each element, and its results two.
+    #[inline(never)]
+    pub fn update(&mut self, request: &Request, instruction: &Instruction, active: &Active) -> bool {
+        let (Some(update), element, mut changed) = (request.op.update, request.op.element, false) else { return false };
+        for (index, operands) in instruction.sources[2..].chunks(4).enumerate() {
+            let (operands, skipped) = (self.columns::<4>(operands), index * element as usize);
+            let results = instruction.results.get(2 * index..2 * index + 2).unwrap_or_default();
+            let targets: [_; 2] = std::array::from_fn(|half| Some(self.target(*results.get(half)?, half, active)));
+            let (scene, Core { params, speculation, .. }) = (&mut self.scene, &mut *self.core);
+            for_each_warp(request, |warp, lanes, offsets| {
+                let [b_low, b_high, c_low, c_high] =
+                    operands.map(|column| *column.of(&scene.block.registers.rows, warp));
+                let operands = |lane: usize| [join(b_low[lane], b_high[lane]), join(c_low[lane], c_high[lane])];
+                let place = |lane: usize| offsets[lane] as usize + skipped;
+                let mut olds = [0; WARP];
+                match (request.space, &mut *speculation) {
+                    (Space::Global, Some(speculation)) => each(lanes).for_each(|lane| {
+                        speculation.defer(scene.group.pc, request.span.address + place(lane) as u64, operands(lane)[0]);
+                    }),
+                    (Space::Local, _) => each(lanes).for_each(|lane| {
+                        let (thread, at) = (warp * WARP + lane, request.span.address as usize + place(lane));
+                        olds[lane] = update_local(scene.block, update, thread, at, element, operands(lane));
+                    }),
+                    _ => {
+                        let (bytes, _) = open(scene, params, request);
+                        for lane in each(lanes) {
+                            let (old, differs) = apply_atomic(update, bytes, place(lane), element, operands(lane));
+                            (olds[lane], changed) = (old, changed | differs);
+                        }
+                    }
+                }
+                for (half, target) in targets.into_iter().flatten().enumerate() {
+                    scene.block.registers.rows_mut(target)[warp] = Row::from_fn(|lane| halves(olds[lane])[half]);
+                }
+            });
+            for (&slot, target) in results.iter().zip(targets.into_iter().flatten()) {
+                self.settle(slot, target, Shape::Varying, active);
             }
         }
         changed
     }
+
+    #[inline(never)]
+    fn load_local(&mut self, request: &Request, results: &[Slot], active: &Active) {
+        let (width, is_uniform) = (request.op.element.min(4), request.span.bytes == u64::from(request.op.bytes));
+        for (word, &slot) in results.iter().enumerate() {
+            let (target, start) = (self.target(slot, 0, active), request.span.address as usize + word * width as usize);
+            let (warps, block) = (self.scene.block.warps(), &mut *self.scene.block);
+            if is_uniform && width == 4 {
+                block.registers.rows_mut(target).copy_from_slice(&block.local[start / 4 * warps..][..warps]);
+            } else {
+                for_each_warp(request, |warp, lanes, offsets| {
+                    let mut row = Row::default();
+                    for lane in each(lanes) {
+                        row[lane] = block.read_local(warp * WARP + lane, start + offsets[lane] as usize, width);
+                    }
+                    block.registers.rows_mut(target)[warp] = row;
+                });
+            }
+            self.settle(slot, target, Shape::Varying, active);
+        }
+    }
 }
 
 #[inline(always)]
-fn gather<const BYTES: usize>(bytes: &[u8], offsets: &Row) -> Row {
-    let elements = bytes.as_chunks::<BYTES>().0;
-    // Every index is in range. Saying so in this way spares a branch for each lane.
-    let Some(last) = elements.len().checked_sub(1) else { return Row::default() };
-    Row::from_fn(|lane| {
-        let mut word = [0; 4];
-        word[..BYTES].copy_from_slice(&elements[(offsets[lane] as usize / BYTES).min(last)]);
-        u32::from_le_bytes(word)
-    })
+fn store_local(block: &mut Block, request: &Request, data: &[Column]) {
+    let (width, is_uniform) = (request.op.element.min(4), request.span.bytes == u64::from(request.op.bytes));
+    for (word, column) in data.iter().enumerate() {
+        let (start, warps) = (request.span.address as usize + word * width as usize, block.warps());
+        for_each_warp(
+            request,
+            #[inline(always)]
+            |warp, lanes, offsets| {
+                let row = *column.of(&block.registers.rows, warp);
+                if is_uniform && width == 4 {
+                    return block.local[start / 4 * warps + warp].blend(&row, lanes);
+                }
+                for lane in each(lanes) {
+                    block.write_local(warp * WARP + lane, start + offsets[lane] as usize, width, row[lane]);
+                }
+            },
+        );
+    }
 }
 
-#[inline(always)]
-fn scatter<const BYTES: usize>(bytes: &mut [u8], offsets: &Row, lanes: Lanes, value: impl Fn(usize) -> [u8; BYTES]) {
-    let elements = bytes.as_chunks_mut::<BYTES>().0;
-    each(lanes).for_each(|lane| elements[offsets[lane] as usize / BYTES] = value(lane));
-}
-
-/// Returns the old value, and whether the new one differs.
-fn replace<const BYTES: usize>(place: &mut [u8], new: impl Fn(u64) -> u64) -> (u64, bool) {
-    let mut old = [0; 8];
-    old[..BYTES].copy_from_slice(&place[..BYTES]);
-    let new = new(u64::from_le_bytes(old)).to_le_bytes();
-    place[..BYTES].copy_from_slice(&new[..BYTES]);
-    (u64::from_le_bytes(old), new[..BYTES] != old[..BYTES])
+/// Returns the old value.
+fn update_local(block: &mut Block, update: Update, thread: usize, at: usize, size: u32, [b, c]: [u64; 2]) -> u64 {
+    let words = || (0..size as usize).step_by(4);
+    let old =
+        words().fold(0, |old, byte| old | u64::from(block.read_local(thread, at + byte, size.min(4))) << (8 * byte));
+    let new = update.apply(old, b, c);
+    words().for_each(|byte| block.write_local(thread, at + byte, size.min(4), (new >> (8 * byte)) as u32));
+    old
 }

@@ -12,7 +12,7 @@ const TWINS: &[(&str, &str, &str, &str)] = &[
     ("use_after_free", "1, 2", "out_of_bounds", "thread (0,0,0)"),
     ("overrun_while_holding_a_lock", "2, 32", "out_of_bounds", "x[64]"),
     ("misaligned_pair", "1, 32", "misaligned", "x[1]"),
-    ("read_before_a_barrier", "1, 64", "race", "s[32]"),
+    ("read_before_a_barrier", "1, 64", "race", "s[63]"),
     ("tile_reused_too_early", "1, 64", "race", "tile["),
     ("race_within_a_warp", "1, 32", "race", "s[1]"),
     ("warp_barrier_between_warps", "1, 64", "race", "x[32]"),

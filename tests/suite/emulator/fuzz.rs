@@ -1,13 +1,10 @@
 //! NVRTC hands inline assembly and `printf` formats on unread, so the emulator can meet anything in them.
 
 use super::instructions::Random;
-use super::read_fixture;
+use super::{bare, read_fixture};
 use rhai_cuda::base::{Dim3, Result};
-use rhai_cuda::device::{Action, Attachments, Checks, Device, HostMemory, Image, Launch, Observations, PAGE, Step};
-use rhai_cuda::emulator::Emulator;
+use rhai_cuda::device::Observations;
 use rhai_cuda::ptx::{guard::instrument, type_bytes};
-use std::io::Seek;
-use std::sync::Arc;
 
 fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
     choices[random.next() as usize % choices.len()]
@@ -15,27 +12,7 @@ fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
 
 /// Runs the kernel `k` of some PTX, and returns what it printed too.
 fn run(ptx: &str, threads: u32) -> Result<(Observations, Vec<u8>)> {
-    let (board, mut output) = (Arc::new(HostMemory::create(PAGE).unwrap()), tempfile::tempfile().unwrap());
-    let mut device =
-        Emulator::new(Attachments { board, output: output.try_clone().unwrap(), abandoned: Arc::default() });
-    device.load(0, Image::new(ptx.into(), false))?;
-    device.bind(0, "k", 0)?;
-    let (grid, block, params, regions) = (Dim3::linear(1), Dim3::linear(threads), vec![0; 16].into(), vec![].into());
-    let launch = Launch {
-        function: 0,
-        grid,
-        block,
-        dynamic_smem: 0,
-        params,
-        regions,
-        textures: vec![],
-        checks: Checks::On,
-        footprint: false,
-    };
-    device.submit(&Step { id: 1, action: Action::Launch(launch) })?;
-    let mut printed = vec![];
-    output.rewind().and_then(|()| std::io::copy(&mut output, &mut printed)).unwrap();
-    Ok((device.wait()?, printed))
+    bare::run(ptx, 1, Dim3::linear(threads), &[]).map(|ran| (ran.observations, ran.printed))
 }
 
 #[test]

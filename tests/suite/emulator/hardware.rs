@@ -73,7 +73,7 @@ fn run_on(device: &str, folder: Folder, words: &[u64], script: &str) -> Vec<u64>
     bytemuck::pod_collect_to_vec(&saved[10 + usize::from(u16::from_le_bytes([saved[8], saved[9]]))..])
 }
 
-fn run_instructions(device: &str) -> Vec<Results> {
+fn run_instructions(device: &str, folder: Folder) -> Vec<Results> {
     let forms = instructions::forms();
     let inputs: Vec<_> = forms.iter().map(|form| form.inputs()).collect();
     let script = format!(
@@ -81,7 +81,7 @@ fn run_instructions(device: &str) -> Vec<Results> {
         launch(kernel("forms.cu"), {0}, {SAMPLES}, [input, output], #{{check: false}})"#,
         forms.len()
     );
-    let folder = Folder::new().file("forms.cu", instructions::kernel_source(&forms));
+    let folder = folder.file("forms.cu", instructions::kernel_source(&forms));
     let output = run_on(device, folder, inputs.concat().as_flattened(), &script);
     assert_eq!(output.len(), forms.len() * SAMPLES);
     let all = forms.into_iter().zip(inputs).zip(output.chunks(SAMPLES));
@@ -151,8 +151,10 @@ fn assert_devices_agree(topic: &str, run: impl Fn(&str) -> Vec<Results>) {
 }
 
 #[test]
-fn instructions_give_the_recorded_results() {
-    assert_as_recorded(&run_instructions("emulator"));
+fn instructions_give_the_recorded_results_with_vectors_of_any_width() {
+    for bits in ["128", "256", "512"] {
+        assert_as_recorded(&run_instructions("emulator", Folder::new().env("RHAI_CUDA_EMULATOR_VECTOR_BITS", bits)));
+    }
 }
 
 #[test]
@@ -170,7 +172,7 @@ fn libraries_give_the_recorded_results() {
 #[test]
 #[ignore = "needs a GPU of compute capability 9.0 or later"]
 fn instructions_agree_with_a_gpu() {
-    assert_devices_agree("instructions", run_instructions);
+    assert_devices_agree("instructions", |device| run_instructions(device, Folder::new()));
 }
 
 #[test]

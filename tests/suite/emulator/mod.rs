@@ -1,11 +1,14 @@
 //! The emulator: its checks, its limits, and its agreement with a GPU.
 
+mod bare;
 mod checks;
+mod cores;
 mod coverage;
 mod device;
 mod fuzz;
 mod hardware;
 mod instructions;
+mod shortcuts;
 mod textbook;
 
 use crate::support::project_path;

@@ -66,6 +66,10 @@ pub struct Shadow {
 }
 
 impl Shadow {
+    pub fn len(&self) -> usize {
+        self.pages.len()
+    }
+
     /// A page, with cells no larger than `bytes`.
     #[inline(always)]
     pub fn page(&mut self, number: u64, bytes: u32) -> &mut Page {

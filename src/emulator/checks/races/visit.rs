@@ -1,64 +1,73 @@
-//! Compares one request with what the shadow remembers, and records it there.
+//! Compares one warp's request with what the shadow remembers, and records it there.
 
+use super::Treatment;
 use super::order::{BlockClock, History, Stamp};
 use super::shadow::{Page, Plane};
 use crate::base::{AccessKind, ErrorKind, Fault, Space};
 use crate::emulator::checks::places::Places;
-use crate::emulator::code::{MemoryOp, Strength};
+use crate::emulator::code::MemoryOp;
 use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where};
-use crate::emulator::run::{Request, Scene};
+use crate::emulator::run::{Scene, WarpRequest};
 
 const MISSING_FENCE: &str = "if a lock, a flag or a counter is meant to order the two, is a __threadfence() missing before the first thread sets it?";
 
 pub struct Visit<'a, 'scene> {
     pub scene: &'a mut Scene<'scene>,
-    pub request: &'a Request<'a>,
+    pub request: &'a WarpRequest<'a>,
+    pub treatment: Treatment,
     pub places: &'a Places,
+    pub treatments: &'a [Treatment],
     pub history: &'a mut History,
     pub clock: &'a mut BlockClock,
-    pub stores: &'a Row,
+    /// The block's files of who has run each store, and which of them are in use.
+    pub stores: (&'a [Row], u32),
     /// That of its lane 0.
     pub stamp: Stamp,
+    /// The bits of a stamp that hold the thread.
+    pub thread_mask: u32,
     /// Stamps below this come before all that the block does now.
     pub settled: Stamp,
-    /// Stamps from here on are this warp's.
+    /// Stamps from here on are this block's.
     pub run_start: Stamp,
-    /// When all lanes of this warp last met.
+    /// When all threads of the block last met, and when all lanes of this warp did.
+    pub horizon: Stamp,
     pub all_met: Stamp,
 }
 
 impl Visit<'_, '_> {
-    /// A quick test for the usual case: an earlier access is settled, this thread's own, or its warp's from before a meeting.
+    /// A quick test for the usual case: an earlier access is settled, this thread's own, or from before they last met.
     #[inline(always)]
     fn is_harmless(&self, earlier: Stamp, lane: usize) -> bool {
-        (earlier < self.settled)
-            | ((earlier >= self.run_start) & ((earlier % WARP as u32 == lane as u32) | (earlier < self.all_met)))
+        let distance = (earlier ^ (self.stamp + lane as u32)) & self.thread_mask;
+        let have_met = (earlier < self.horizon) | ((distance < WARP as u32) & (earlier < self.all_met));
+        (earlier < self.settled) | ((earlier >= self.run_start) & ((distance == 0) | have_met))
     }
 
     #[inline(always)]
     fn is_ordered(&self, earlier: Stamp, lane: usize) -> bool {
-        self.is_harmless(earlier, lane) || self.history.precedes(earlier, self.clock, self.scene.warp.index, lane)
+        self.is_harmless(earlier, lane) || self.history.precedes(earlier, self.clock, self.request.thread(lane))
     }
 
     #[inline(always)]
     pub fn page(&mut self, page: &mut Page, lanes: Lanes) {
-        let MemoryOp { kind, strength, bytes, .. } = *self.request.op;
-        let left = match strength {
-            Strength::Plain if self.request.dense && lanes == self.request.lanes && self.record_dense(page) => 0,
-            Strength::Plain => {
+        let MemoryOp { kind, bytes, .. } = *self.request.op;
+        let is_strong = self.treatment.is_strong();
+        let left = match is_strong {
+            false if self.request.dense && lanes == self.request.lanes && self.record_dense(page) => 0,
+            false => {
                 let mut left = 0;
                 for cell in page.cells(0, bytes) {
                     left |= self.record_scattered(page, lanes & !left, cell);
                 }
                 left
             }
-            _ => lanes,
+            true => lanes,
         };
         for lane in each(left) {
             for cell in page.cells(self.request.low[lane], bytes) {
-                match (kind, strength) {
-                    (AccessKind::Load, Strength::Plain) => self.read(page, cell, lane),
-                    (AccessKind::Store, Strength::Plain) => self.write(page, cell, lane),
+                match (kind, is_strong) {
+                    (AccessKind::Load, false) => self.read(page, cell, lane),
+                    (AccessKind::Store, false) => self.write(page, cell, lane),
                     _ => self.synchronise(page, cell, lane),
                 }
             }
@@ -68,7 +77,7 @@ impl Visit<'_, '_> {
     /// Records a plain request for neighbouring cells, unless something there needs a closer look.
     #[inline(always)]
     fn record_dense(&mut self, page: &mut Page) -> bool {
-        let Request { op, span, lanes, .. } = *self.request;
+        let WarpRequest { op, span, lanes, .. } = *self.request;
         let cells = page.cells(span.address as u32, span.bytes as u32);
         let (leader, cells_per_lane) = (first(lanes) as u32, page.cells(0, op.bytes).len().trailing_zeros());
         let lane = |index: usize| leader + (index as u32 >> cells_per_lane);
@@ -117,9 +126,11 @@ impl Visit<'_, '_> {
     #[inline(always)]
     fn read(&mut self, page: &mut Page, cell: usize, lane: usize) {
         let written = page.get(Plane::Write, cell);
-        if written >= self.settled && self.history.event(written).agreed {
+        if written >= self.settled && has(self.history.event(written).agreed, self.history.actor(written).thread / WARP)
+        {
             // The thread reads a value that it has stored itself, whoever else has too.
-            if has(self.stores[self.history.event(written).pc as usize % WARP], lane) {
+            let (pc, (files, filed)) = (self.history.event(written).pc as usize, self.stores);
+            if has(filed, pc) && has(files[pc % WARP][self.request.warp], lane) {
                 return;
             }
         }
@@ -134,7 +145,7 @@ impl Visit<'_, '_> {
         let written = page.get(Plane::Write, cell);
         let agrees = !self.is_ordered(written, lane) && self.agrees_with(written, lane);
         if agrees {
-            self.history.event(self.stamp).agreed = true;
+            self.history.event(self.stamp).agreed |= 1 << self.request.warp;
         } else {
             self.require_order(written, lane);
         }
@@ -154,16 +165,15 @@ impl Visit<'_, '_> {
     /// An atomic or volatile access.
     #[inline(always)]
     fn synchronise(&mut self, page: &mut Page, cell: usize, lane: usize) {
-        let MemoryOp { kind, strength, .. } = *self.request.op;
-        let last = page.get(Plane::Strong, cell);
-        if kind != AccessKind::Store && last >= self.settled {
-            self.clock.acquire(self.scene.warp.index, lane, last + 1);
+        let (kind, treatment, last) = (self.request.op.kind, self.treatment, page.get(Plane::Strong, cell));
+        if kind != AccessKind::Store && treatment != Treatment::Blind && last >= self.settled {
+            self.clock.acquire(self.request.thread(lane), last + 1);
         }
-        if strength != Strength::Volatile {
+        if treatment != Treatment::Volatile {
             self.require_order(page.get(Plane::Write, cell), lane);
         }
         if kind != AccessKind::Load {
-            if strength == Strength::Atomic {
+            if matches!(treatment, Treatment::Atomic | Treatment::Blind) {
                 self.require_order(page.get(Plane::Read, cell), lane);
                 self.require_order(page.get(Plane::OtherRead, cell), lane);
             }
@@ -173,8 +183,9 @@ impl Visit<'_, '_> {
 
     /// Whether `lane` stores what the access `earlier` has put there, or is about to.
     fn agrees_with(&mut self, earlier: Stamp, lane: usize) -> bool {
-        if earlier >= self.stamp {
-            self.scene.stored_bytes(lane) == self.scene.stored_bytes(earlier as usize % WARP)
+        if earlier >= self.stamp & !self.thread_mask {
+            let threads = [self.request.thread(lane), (earlier & self.thread_mask) as usize];
+            self.scene.stored_bytes(threads[0]) == self.scene.stored_bytes(threads[1])
         } else {
             self.scene.stores_what_is_there(self.request, lane)
         }
@@ -190,16 +201,16 @@ impl Visit<'_, '_> {
     #[cold]
     fn report(&mut self, earlier: Stamp, lane: usize) {
         let (scene, request, other) = (&mut *self.scene, self.request, self.history.actor(earlier));
-        let is_excused = match scene.kernel.code[other.pc as usize].memory().map(|op| op.strength) {
-            Some(Strength::Volatile) => true,
-            Some(Strength::Validating) => request.op.kind == AccessKind::Load,
+        let is_excused = match self.treatments[other.pc as usize] {
+            Treatment::Volatile => true,
+            Treatment::Validating => request.op.kind == AccessKind::Load,
             _ => false,
         };
         if !is_excused && scene.findings.is_new(ErrorKind::Race, [scene.group.pc, other.pc]) {
             let access = self.places.describe(scene, &request.op.origins, request.space, request.span_of(lane));
-            let lacks_fence = request.space == Space::Global && earlier < self.clock.acquired(scene.warp.index, lane);
+            let lacks_fence = request.space == Space::Global && earlier < self.clock.acquired(request.thread(lane));
             let detail = if lacks_fence { MISSING_FENCE } else { "" }.into();
-            let fault = Fault { detail, ..scene.fault(ErrorKind::Race, lane) };
+            let fault = Fault { detail, ..scene.fault(ErrorKind::Race, request.thread(lane)) };
             scene.findings.report(Fault { access: Some(access), other: Some(scene.witness(other)), ..fault });
         }
     }

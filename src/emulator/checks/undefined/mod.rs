@@ -4,94 +4,55 @@
 //! memory until it decides a branch, forms an address, or leaves the block.
 
 mod taint;
+mod written;
+
+pub use written::note_unchecked_write;
 
 use super::places::Places;
 use super::seat;
 use crate::base::{AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
-use crate::emulator::code::{Exchange, Instruction, Op, Pc};
+use crate::emulator::arithmetic::{Flow, Gathering, Update, gathering};
+use crate::emulator::code::{Exchange, Instruction, Kernel, Op, Pc};
+use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, Slot, WARP, each, has, lanes_where};
-use crate::emulator::memory::addresses::{SHARED_START, local_offset};
-use crate::emulator::memory::{Marks, Memory, low_bits};
-use crate::emulator::run::{Actor, Block, Group, Meeting, Observer, Request, Scene};
+use crate::emulator::memory::addresses::{SHARED_START, contains};
+use crate::emulator::memory::{Marks, low_bits};
+use crate::emulator::run::{Actor, Block, Meeting, Party, Request, Scene, WarpRequest};
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
 use taint::{Cause, Flaw, Flaws, Source, Taint};
-
-/// Keeps global memory's marks true in a launch without checks.
-pub struct Writes;
-
-impl Observer for Writes {
-    fn request(&mut self, scene: &mut Scene, request: &Request) {
-        if request.space == Space::Global && request.op.kind != AccessKind::Load {
-            let (mut marks, start) = global_marks(scene.memory, request.span.address);
-            mark_written(&mut marks, start, request);
-        }
-    }
-}
-
-/// The marks of the memory at `address`, and its place in them.
-#[inline(always)]
-fn global_marks(memory: &mut Memory, address: u64) -> (Marks<'_>, usize) {
-    memory.view(address).map_or((Marks(&mut []), 0), |view| (view.marks, view.at))
-}
-
-/// False if a quick look shows that all which a request touches has been written.
-#[inline(always)]
-fn may_be_unwritten(marks: &Marks, start: usize, request: &Request) -> bool {
-    const QUICK_BYTES: u64 = 2048;
-    match request.space {
-        Space::Local => !marks.0.is_empty(),
-        _ if request.span.bytes <= QUICK_BYTES => marks.any_near(start..start + request.span.bytes as usize),
-        _ => request.offsets().iter().any(|&offset| marks.get(start + offset as usize, request.op.bytes) != 0),
-    }
-}
-
-#[inline(always)]
-fn mark_written(marks: &mut Marks, start: usize, request: &Request) {
-    if request.dense && request.space != Space::Local {
-        marks.fill(start..start + request.span.bytes as usize, false);
-    } else if may_be_unwritten(marks, start, request) {
-        let offsets = request.offsets();
-        each(request.lanes).for_each(|lane| marks.put(start + offsets[lane] as usize, request.op.bytes, 0));
-    }
-}
-
-#[derive(Default)]
-struct WarpState {
-    taint: Taint,
-    /// Local memory counts as written until an undefined value is stored in it. Empty before that.
-    local_marks: Vec<u8>,
-}
 
 #[derive(Default)]
 struct BlockState {
-    warps: Vec<WarpState>,
+    /// By warp.
+    taints: Vec<Taint>,
     shared_marks: Vec<u8>,
-    /// Where the undefined values that were stored in shared and local memory came from.
-    stored: FxHashMap<(Option<usize>, usize), Source>,
+    /// Local memory counts as written until an undefined value is stored in it. Empty before that.
+    local_marks: Vec<u8>,
+    /// Where the undefined values that were stored in shared and local memory came from, by their place in the marks.
+    stored: FxHashMap<(Space, usize), Source>,
 }
 
 impl BlockState {
-    /// The marks of a space, and where in them `start` lies, or in global memory `address`.
+    /// The marks of a space, and where in them a thread's address lies.
     #[inline(always)]
-    fn marks<'a>(&'a mut self, scene: &'a mut Scene, space: Space, address: u64, start: usize) -> (Marks<'a>, usize) {
+    fn marks<'a>(&'a mut self, scene: &'a Scene, space: Space, address: u64, thread: usize) -> (Marks<'a>, usize) {
+        let at = address as usize;
         match space {
-            Space::Shared => (Marks(&mut self.shared_marks), start),
-            Space::Local => (Marks(&mut self.warps[scene.warp.index].local_marks), start),
-            Space::Global => global_marks(scene.memory, address),
-            _ => (Marks(&mut []), 0),
+            Space::Shared => (Marks::private(&mut self.shared_marks), at),
+            // Threads take turns every 16 bytes, the size of the largest access, so that the marks grow with the stack.
+            Space::Local => {
+                (Marks::private(&mut self.local_marks), (at & !15) * scene.block.warps() * WARP + thread * 16 + at % 16)
+            }
+            Space::Global => scene.memory.view(address).map_or_else(Default::default, |view| (view.marks, view.at)),
+            _ => Default::default(),
         }
     }
 
-    /// Where the undefined value at `at` in its marks came from: `own` if nothing put it there.
-    fn source(&self, scene: &Scene, space: Space, at: usize, own: Source) -> Source {
-        stored_key(scene, space, at).and_then(|key| self.stored.get(&key)).copied().unwrap_or(own)
+    /// The marks of one lane's access.
+    fn marks_of<'a>(&'a mut self, scene: &'a Scene, request: &WarpRequest, lane: usize) -> (Marks<'a>, usize) {
+        self.marks(scene, request.space, request.address(lane), request.thread(lane))
     }
-}
-
-fn stored_key(scene: &Scene, space: Space, at: usize) -> Option<(Option<usize>, usize)> {
-    (space != Space::Global).then_some(((space == Space::Local).then_some(scene.warp.index), at))
 }
 
 /// Whether the running store is a vector's, or one of several that a single expression makes at one address.
@@ -100,29 +61,39 @@ fn stores_a_struct(scene: &Scene) -> bool {
     let (store, pc) = (scene.instruction(), scene.group.pc as usize);
     let is_sibling = |other: &&Instruction| {
         other.memory().is_some_and(|op| op.kind == AccessKind::Store)
-            && other.sources[0] == store.sources[0]
+            && other.names[0] == store.names[0]
             && other.line == store.line
     };
     let siblings = scene.kernel.code[pc.saturating_sub(NEARBY)..].iter().take(2 * NEARBY).filter(is_sibling);
     store.memory().is_some_and(|op| op.bytes > op.element) || siblings.count() > 1
 }
 
-pub struct Undefined {
-    places: Rc<Places>,
+pub struct Undefined<'a> {
+    places: &'a Places,
     /// Whether a store to global memory passes the unwritten state on, and is no use of the value.
     only_moves: bool,
     seats: Vec<BlockState>,
+    /// For each load, a span of global memory that is known to be written.
+    written: Vec<Span>,
     /// For each load or shuffle, the lowest [`Flaw::rank`] that has been reported.
     reported: FxHashMap<Pc, u64>,
+    gatherings: FxHashMap<Pc, Gathering>,
 }
 
-impl Undefined {
-    pub fn new(places: Rc<Places>, only_moves: bool) -> Self {
-        Self { places, only_moves, seats: vec![], reported: FxHashMap::default() }
+impl<'a> Undefined<'a> {
+    pub fn new(places: &'a Places, kernel: &Kernel, only_moves: bool) -> Self {
+        let (seats, reported, gatherings) = Default::default();
+        Self { places, only_moves, seats, written: vec![Span::default(); kernel.code.len()], reported, gatherings }
     }
 
-    fn taint(&mut self, scene: &Scene) -> &mut Taint {
-        &mut self.seats[scene.block.seat].warps[scene.warp.index].taint
+    fn taint(&mut self, scene: &Scene, warp: usize) -> &mut Taint {
+        &mut self.seats[scene.block.seat].taints[warp]
+    }
+
+    /// Asks to see a warp's instructions for as long as it holds undefined values.
+    fn trace(&mut self, scene: &mut Scene, warp: usize) {
+        let is_tainted = !self.taint(scene, warp).is_empty();
+        scene.block.traced = scene.block.traced & !(1 << warp) | u32::from(is_tainted) << warp;
     }
 
     fn report(&mut self, scene: &mut Scene, flaw: Flaw) {
@@ -146,97 +117,122 @@ impl Undefined {
         scene.findings.report(Fault { witness: Some(scene.witness(reader)), ..fault });
     }
 
-    fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], lanes: Lanes) {
-        if let Some(flaw) = self.taint(scene).first(&scene.group, slots, lanes) {
+    fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], warp: usize, lanes: Lanes) {
+        if let Some(flaw) = self.taint(scene, warp).first(&scene.group.frame, slots, lanes) {
             self.report(scene, flaw);
         }
     }
 
     /// What is undefined in each row that a request reads.
-    fn flaws_in_memory(&mut self, scene: &mut Scene, request: &Request) -> Vec<Flaws> {
-        let block = &mut self.seats[scene.block.seat];
-        let (&Request { op, space, .. }, offsets) = (request, request.offsets());
-        let (marks, start) = block.marks(scene, space, request.span.address, request.start());
-        let around = op.bytes.max(8);
-        let is_beside_written = |lane: usize| {
-            marks.get((start + offsets[lane] as usize) & !(around as usize - 1), around) != low_bits(around)
-        };
-        let beside_written = lanes_where(is_beside_written);
-        let marks = Row::from_fn(|lane| marks.get(start + offsets[lane] as usize, op.bytes).into());
-        let width = op.element.min(4);
-        let flaw = |lane: usize, byte: u32| {
-            let bytes = (marks[lane] >> byte) as u8 & low_bits(width) as u8;
-            let element = byte / op.element * op.element;
-            (bytes != 0 && has(request.lanes, lane)).then(|| {
-                let cause =
-                    Cause::Unwritten { space, address: request.address(lane) + u64::from(element), bytes: op.element };
-                let at = start + (offsets[lane] + byte) as usize;
-                let source = block.source(scene, space, at, Source { reader: scene.actor(lane), cause });
-                Flaw {
-                    source,
+    fn flaws_in_memory(&mut self, scene: &Scene, request: &WarpRequest) -> Vec<Flaws> {
+        let (block, &WarpRequest { op, space, .. }) = (&mut self.seats[scene.block.seat], request);
+        let (width, around) = (op.element.min(4), op.bytes.max(8));
+        let mut rows = vec![[None; WARP]; (op.bytes / width) as usize];
+        for lane in each(request.lanes) {
+            let (marks, at) = block.marks_of(scene, request, lane);
+            let may_be_padding = marks.get(at & !(around as usize - 1), around) != low_bits(around);
+            let marks = marks.get(at, op.bytes);
+            for (flaws, byte) in rows.iter_mut().zip((0..).step_by(width as usize)) {
+                let (bytes, element) = ((marks >> byte & low_bits(width)) as u8, byte / op.element * op.element);
+                let address = request.address(lane) + u64::from(element);
+                let (reader, cause) =
+                    (scene.actor(request.thread(lane)), Cause::Unwritten { space, address, bytes: op.element });
+                flaws[lane] = (bytes != 0).then(|| Flaw {
+                    source: block.stored.get(&(space, at + byte as usize)).copied().unwrap_or(Source { reader, cause }),
                     bytes,
-                    may_be_padding: has(beside_written, lane),
-                    whole: !(marks[lane] >> element) as u16 & low_bits(op.element) == 0,
-                }
-            })
-        };
-        (0..op.bytes).step_by(width as usize).map(|byte| std::array::from_fn(|lane| flaw(lane, byte))).collect()
+                    may_be_padding,
+                    whole: !(marks >> element) & low_bits(op.element) == 0,
+                });
+            }
+        }
+        rows
+    }
+
+    /// Looks at the marks of each lane's access.
+    #[inline(never)]
+    fn read_by_warp(&mut self, scene: &mut Scene, request: &Request) {
+        for (warp, lanes) in request.threads.parts() {
+            let (marks, start) = self.seats[scene.block.seat].marks(scene, request.space, request.span.address, 0);
+            let is_marked = request.space == Space::Local
+                || vectorized(
+                    #[inline(always)]
+                    || {
+                        let offsets = request.low(warp).plus((request.span.address as u32).wrapping_neg());
+                        marks.any_at(start, &offsets, request.op.bytes) & lanes != 0
+                    },
+                );
+            if is_marked {
+                self.read_unwritten(scene, &request.part(warp, lanes));
+            }
+        }
     }
 
     #[cold]
-    fn read_unwritten(&mut self, scene: &mut Scene, request: &Request) {
+    fn read_unwritten(&mut self, scene: &mut Scene, request: &WarpRequest) {
         let flaws = self.flaws_in_memory(scene, request);
-        if request.op.kind == AccessKind::Atomic && !request.op.overwrites {
+        if request.op.update.is_some_and(|update| update != Update::Exchange) {
             let whole = flaws.iter().flatten().flatten().filter(|flaw| flaw.whole);
             return whole.copied().min_by_key(Flaw::rank).into_iter().for_each(|flaw| self.report(scene, flaw));
         }
-        let taint = self.taint(scene);
+        let taint = self.taint(scene, request.warp);
         for (&slot, flaws) in scene.instruction().results.iter().zip(&flaws) {
-            taint.set(&scene.group, slot, request.lanes, Some(flaws));
+            taint.set(&scene.group.frame, slot, request.lanes, Some(flaws));
         }
-        scene.warp.traced = !taint.is_empty();
+        self.trace(scene, request.warp);
     }
 
     /// Marks the bytes that a store fills with undefined values, or reports it if they would leave the block.
     #[cold]
-    fn store_traced(&mut self, scene: &mut Scene, request: &Request) {
-        let (&Request { op, space, lanes, .. }, data) = (request, &scene.instruction().sources[2..]);
+    fn store_traced(&mut self, scene: &mut Scene, request: &WarpRequest) {
+        let (&WarpRequest { op, space, warp, lanes, .. }, data) = (request, &scene.instruction().sources[2..]);
         if op.kind == AccessKind::Atomic {
-            return self.check_use(scene, data, lanes);
+            return self.check_use(scene, data, warp, lanes);
         }
         if space == Space::Global && !self.only_moves {
-            let padded = if stores_a_struct(scene) { self.taint(scene).only_padding(&scene.group, data) } else { 0 };
-            return self.check_use(scene, data, lanes & !padded);
+            let padded =
+                if stores_a_struct(scene) { self.taint(scene, warp).only_padding(&scene.group.frame, data) } else { 0 };
+            return self.check_use(scene, data, warp, lanes & !padded);
         }
-        let (block, offsets, width) = (&mut self.seats[scene.block.seat], request.offsets(), op.element.min(4));
+        let (block, width) = (&mut self.seats[scene.block.seat], op.element.min(4));
         for (&slot, byte) in data.iter().zip((0..).step_by(width as usize)) {
-            let warp = &mut block.warps[scene.warp.index];
-            let Some(&flaws) = warp.taint.row(&scene.group, slot) else { continue };
-            if space == Space::Local {
-                warp.local_marks.resize(Marks::size(scene.warp.local.len()), 0);
+            let Some(&flaws) = block.taints[warp].row(&scene.group.frame, slot) else { continue };
+            match space {
+                Space::Local => block.local_marks.resize(Marks::size(size_of_val(&scene.block.local[..])), 0),
+                Space::Global => self.written.fill(Span::default()),
+                _ => {}
             }
             for (lane, flaw) in each(lanes).filter_map(|lane| Some((lane, flaws[lane]?))) {
-                let (mut marks, start) = block.marks(scene, space, request.span.address, request.start());
-                let at = start + offsets[lane] as usize + byte;
-                marks.put(at, width, u16::from(flaw.bytes) & low_bits(width));
-                block.stored.extend(stored_key(scene, space, at).map(|key| (key, flaw.source)));
+                let (marks, at) = block.marks_of(scene, request, lane);
+                marks.put(at + byte, width, flaw.bytes.into());
+                block.stored.extend((space != Space::Global).then_some(((space, at + byte), flaw.source)));
+            }
+        }
+    }
+
+    #[cold]
+    fn mark_local_written(&mut self, scene: &Scene, request: &Request) {
+        for (warp, lanes) in request.threads.parts() {
+            let part = request.part(warp, lanes);
+            for lane in each(lanes) {
+                let (marks, at) = self.seats[scene.block.seat].marks_of(scene, &part, lane);
+                marks.fill(at..at + request.op.bytes as usize, false);
             }
         }
     }
 
     /// The flaws of an exchange's result.
     fn exchanged(&mut self, scene: &Scene, meeting: &Meeting) -> Flaws {
-        let taint = self.taint(scene);
-        let group_of = |lane: usize| meeting.groups.iter().find(|group| has(group.lanes, lane));
-        let sources = |group: &Group| &scene.kernel.code[group.pc as usize].sources;
-        let offered = |lane: usize| group_of(lane).and_then(|group| taint.flaw(group, *sources(group).get(1)?, lane));
-        let computed = |lane: usize| group_of(lane).and_then(|group| taint.first(group, sources(group), 1 << lane));
+        let taint = self.taint(scene, meeting.warp);
+        let party_of = |lane: usize| meeting.parties.iter().find(|party| has(party.lanes, lane));
+        let sources = |party: &Party| &scene.kernel.code[party.pc as usize].sources;
+        let offered = |lane| party_of(lane).and_then(|party| taint.flaw(&party.frame, *sources(party).get(1)?, lane));
+        let computed = |lane| party_of(lane).and_then(|party| taint.first(&party.frame, sources(party), 1 << lane));
         std::array::from_fn(|lane| {
             let members = meeting.masks[lane] & meeting.lanes;
             match (meeting.kind, meeting.sources.map(|sources| sources[lane] as usize)) {
                 (_, Some(source)) if source == lane || has(members, source) => offered(source),
                 (_, Some(source)) => {
-                    let reader = Actor { pc: group_of(lane)?.pc, ..scene.actor(lane) };
+                    let reader = Actor { pc: party_of(lane)?.pc, ..scene.actor(meeting.warp * WARP + lane) };
                     Some(Flaw::whole(Source { reader, cause: Cause::AbsentLane(source) }))
                 }
                 (Exchange::Reduce(_), _) => each(members).filter_map(computed).min_by_key(Flaw::rank),
@@ -245,92 +241,120 @@ impl Undefined {
             }
         })
     }
-}
 
-impl Observer for Undefined {
-    fn block_starts(&mut self, block: &Block) {
+    pub fn block_starts(&mut self, block: &Block) {
         let state = seat(&mut self.seats, block);
-        state.warps.resize_with(block.warps(), WarpState::default);
-        for warp in &mut state.warps {
-            warp.taint.clear();
-            warp.local_marks.clear();
-        }
+        state.taints.resize_with(block.warps(), Taint::default);
+        state.taints.iter_mut().filter(|taint| !taint.is_empty()).for_each(Taint::clear);
+        state.local_marks.clear();
         state.shared_marks.clear();
         state.shared_marks.resize(Marks::size(SHARED_START as usize), 0);
         state.shared_marks.resize(Marks::size(block.shared.len()), !0);
         state.stored.clear();
     }
 
-    fn request(&mut self, scene: &mut Scene, request: &Request) {
-        let (&Request { op, space, .. }, traced) = (request, scene.warp.traced);
+    #[inline(always)]
+    pub fn request(&mut self, scene: &mut Scene, request: &Request) {
+        let (&Request { op, space, span, threads, .. }, seat) = (request, scene.block.seat);
+        let traced = scene.block.traced & threads.warps();
+        // Its operands are checked before its results may take their rows.
+        if op.kind == AccessKind::Atomic {
+            each(traced).for_each(|warp| self.store_traced(scene, &request.part(warp, threads.lanes(warp))));
+        }
         if op.kind != AccessKind::Store {
-            if traced {
-                self.taint(scene).clean(&scene.group, &scene.instruction().results, request.lanes);
+            for warp in each(traced) {
+                self.taint(scene, warp).clean(&scene.group.frame, &scene.instruction().results, threads.lanes(warp));
             }
-            let (marks, start) =
-                self.seats[scene.block.seat].marks(scene, space, request.span.address, request.start());
-            if may_be_unwritten(&marks, start, request) {
-                self.read_unwritten(scene, request);
+            let (known, state) = (&mut self.written[scene.group.pc as usize], &mut self.seats[seat]);
+            let is_written = match space {
+                Space::Global => {
+                    contains(*known, span)
+                        || written::extend_known(known, scene.memory.view(span.address).unwrap_or_default(), request)
+                }
+                Space::Shared => {
+                    written::is_clear(Marks::private(&mut state.shared_marks), span.address as usize, request)
+                }
+                _ => space != Space::Local || state.local_marks.is_empty(),
+            };
+            if !is_written {
+                self.read_by_warp(scene, request);
             }
         }
-        if op.kind != AccessKind::Load {
-            let (mut marks, start) =
-                self.seats[scene.block.seat].marks(scene, space, request.span.address, request.start());
-            mark_written(&mut marks, start, request);
-            if traced {
-                self.store_traced(scene, request);
-            }
+        if op.kind == AccessKind::Load {
+            return;
+        }
+        let (marks, start) = self.seats[seat].marks(scene, space, span.address, 0);
+        match space {
+            Space::Local if !marks.bits.is_empty() => self.mark_local_written(scene, request),
+            _ => written::mark_written(marks, start, request),
+        }
+        if op.kind == AccessKind::Store {
+            each(traced).for_each(|warp| self.store_traced(scene, &request.part(warp, threads.lanes(warp))));
         }
     }
 
-    fn instruction(&mut self, scene: &mut Scene, lanes: Lanes) {
-        let instruction = scene.instruction();
-        if instruction.is_claim() {
+    pub fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes) {
+        let (instruction, pc, group) = (scene.instruction(), scene.group.pc, scene.group.threads.lanes(warp));
+        if let Op::Probe(_) = instruction.op {
             return;
         }
         if let Some((predicate, _)) = instruction.guard {
-            self.check_use(scene, &[predicate], scene.group.lanes);
+            self.check_use(scene, &[predicate], warp, group);
         }
-        match instruction.op {
-            Op::Compute(_, flow) => self.taint(scene).compute(scene, instruction, flow, lanes),
-            Op::Memory(_) => self.check_use(scene, &instruction.sources[..2], lanes),
+        let taint = &mut self.seats[scene.block.seat].taints[warp];
+        if group == scene.block.alive.lanes(warp) {
+            let live = scene.kernel.functions[scene.group.frame.function].live_at(pc);
+            taint.prune(&scene.group.frame.rows, |row| live[row / 64] >> (row % 64) & 1 != 0);
+        }
+        match &instruction.op {
+            Op::Compute(computation) if computation.operation.flow() == Flow::Warp => {
+                let gathering = self.gatherings.entry(pc).or_insert_with(|| gathering(&computation.operation));
+                taint.compute(scene, warp, lanes, Flow::Warp, gathering);
+            }
+            Op::Compute(computation) => taint.compute(scene, warp, lanes, computation.operation.flow(), &vec![]),
+            Op::Copy => taint.compute(scene, warp, lanes, Flow::Copy, &vec![]),
+            Op::Memory(_) => self.check_use(scene, &instruction.sources[..2], warp, lanes),
             Op::Exchange(_) => {}
             _ => {
-                self.check_use(scene, &instruction.sources, lanes);
-                self.taint(scene).clean(&scene.group, &instruction.results, lanes);
+                self.check_use(scene, &instruction.sources, warp, lanes);
+                self.taint(scene, warp).clean(&scene.group.frame, &instruction.results, lanes);
             }
         }
-        scene.warp.traced = !self.taint(scene).is_empty();
+        self.trace(scene, warp);
     }
 
-    fn prints(&mut self, scene: &mut Scene, lane: usize, space: Space, span: Span) {
+    pub fn prints(&mut self, scene: &mut Scene, thread: usize, space: Space, span: Span) {
         let (block, bytes) = (&mut self.seats[scene.block.seat], span.bytes as u32);
-        let start = if space == Space::Local { local_offset(lane, span.address as u32) } else { span.address as u32 };
-        let (marks, at) = block.marks(scene, space, span.address, start as usize);
+        let (marks, at) = block.marks(scene, space, span.address, thread);
         if marks.get(at, bytes) == low_bits(bytes) {
             let own =
-                Source { reader: scene.actor(lane), cause: Cause::Unwritten { space, address: span.address, bytes } };
-            let source = block.source(scene, space, at, own);
+                Source { reader: scene.actor(thread), cause: Cause::Unwritten { space, address: span.address, bytes } };
+            let source = block.stored.get(&(space, at)).copied().unwrap_or(own);
             self.report(scene, Flaw::whole(source));
         }
     }
 
-    fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
+    #[inline(always)]
+    pub fn exchange(&mut self, scene: &mut Scene, meeting: &Meeting) {
         let reads_absent = |sources: &Row| {
             meeting.lanes & lanes_where(|lane| !has(meeting.masks[lane] & meeting.lanes, sources[lane] as usize % WARP))
                 != 0
         };
-        if !scene.warp.traced && !meeting.sources.is_some_and(reads_absent) {
-            return;
+        if has(scene.block.traced, meeting.warp) || meeting.sources.is_some_and(reads_absent) {
+            self.exchange_flaws(scene, meeting);
         }
+    }
+
+    #[cold]
+    fn exchange_flaws(&mut self, scene: &mut Scene, meeting: &Meeting) {
         let flaws = self.exchanged(scene, meeting);
-        let taint = self.taint(scene);
-        for group in meeting.groups {
-            if let Some((&value, predicate)) = scene.kernel.code[group.pc as usize].results.split_first() {
-                taint.set(group, value, group.lanes, Some(&flaws));
-                taint.clean(group, predicate, group.lanes);
+        let taint = self.taint(scene, meeting.warp);
+        for party in meeting.parties {
+            if let Some((&value, predicate)) = scene.kernel.code[party.pc as usize].results.split_first() {
+                taint.set(&party.frame, value, party.lanes, Some(&flaws));
+                taint.clean(&party.frame, predicate, party.lanes);
             }
         }
-        scene.warp.traced = !taint.is_empty();
+        self.trace(scene, meeting.warp);
     }
 }

@@ -1,10 +1,12 @@
 //! Which of a warp's registers hold undefined values, and how those spread.
 
 use crate::base::Space;
-use crate::emulator::code::{Flow, Instruction, Sources};
+use crate::emulator::arithmetic::{Flow, Gathering, Sources};
+use crate::emulator::code::Instruction;
 use crate::emulator::lanes::{Lanes, Slot, WARP, each, has, lanes_where};
-use crate::emulator::run::{Actor, Group, Scene};
+use crate::emulator::run::{Actor, Frame, Scene};
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 
 /// Where an undefined value came from.
 #[derive(Clone, Copy)]
@@ -55,12 +57,12 @@ pub type Flaws = [Option<Flaw>; WARP];
 
 #[derive(Default)]
 pub struct Taint {
-    /// By their place among the warp's registers. Rows without flaws are left out.
+    /// By their place among the block's registers. Rows without flaws are left out.
     rows: FxHashMap<usize, Box<Flaws>>,
 }
 
-fn key(group: &Group, slot: Slot) -> usize {
-    group.frame.rows.start + slot.0 as usize
+fn key(frame: &Frame, slot: Slot) -> usize {
+    frame.rows.start + slot.0 as usize
 }
 
 impl Taint {
@@ -72,29 +74,29 @@ impl Taint {
         self.rows.clear();
     }
 
-    pub fn row(&self, group: &Group, slot: Slot) -> Option<&Flaws> {
-        self.rows.get(&key(group, slot)).map(|flaws| &**flaws)
+    pub fn row(&self, frame: &Frame, slot: Slot) -> Option<&Flaws> {
+        self.rows.get(&key(frame, slot)).filter(|_| !slot.is_constant()).map(|flaws| &**flaws)
     }
 
-    pub fn flaw(&self, group: &Group, slot: Slot, lane: usize) -> Option<Flaw> {
-        self.row(group, slot)?[lane]
+    pub fn flaw(&self, frame: &Frame, slot: Slot, lane: usize) -> Option<Flaw> {
+        self.row(frame, slot)?[lane]
     }
 
     /// The first flaw that computing with these rows in these lanes would meet.
-    pub fn first(&self, group: &Group, slots: &[Slot], lanes: Lanes) -> Option<Flaw> {
-        let rows = slots.iter().filter_map(|&slot| self.row(group, slot));
+    pub fn first(&self, frame: &Frame, slots: &[Slot], lanes: Lanes) -> Option<Flaw> {
+        let rows = slots.iter().filter_map(|&slot| self.row(frame, slot));
         rows.flat_map(|row| each(lanes).filter_map(|lane| row[lane])).filter(|flaw| flaw.whole).min_by_key(Flaw::rank)
     }
 
     /// The lanes in which these rows hold nothing undefined but what may be a struct's padding.
-    pub fn only_padding(&self, group: &Group, slots: &[Slot]) -> Lanes {
+    pub fn only_padding(&self, frame: &Frame, slots: &[Slot]) -> Lanes {
         lanes_where(|lane| {
-            slots.iter().filter_map(|&slot| self.flaw(group, slot, lane)).all(|flaw| flaw.may_be_padding)
+            slots.iter().filter_map(|&slot| self.flaw(frame, slot, lane)).all(|flaw| flaw.may_be_padding)
         })
     }
 
-    pub fn set(&mut self, group: &Group, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
-        let key = key(group, slot);
+    pub fn set(&mut self, frame: &Frame, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
+        let key = key(frame, slot);
         if flaws.is_none() && !self.rows.contains_key(&key) {
             return;
         }
@@ -105,23 +107,28 @@ impl Taint {
         }
     }
 
-    pub fn clean(&mut self, group: &Group, slots: &[Slot], lanes: Lanes) {
-        slots.iter().for_each(|&slot| self.set(group, slot, lanes, None));
+    /// Drops the flaws of the rows in a range that `is_live` denies.
+    pub fn prune(&mut self, rows: &Range<usize>, is_live: impl Fn(usize) -> bool) {
+        self.rows.retain(|key, _| *key < rows.start || *key < rows.end && is_live(key - rows.start));
+    }
+
+    pub fn clean(&mut self, frame: &Frame, slots: &[Slot], lanes: Lanes) {
+        slots.iter().for_each(|&slot| self.set(frame, slot, lanes, None));
     }
 
     /// Passes the flaws of a computation's sources on to its results.
-    pub fn compute(&mut self, scene: &Scene, instruction: &Instruction, flow: Flow, lanes: Lanes) {
-        let (group, Instruction { sources, results, .. }) = (&scene.group, instruction);
-        if sources.iter().all(|&slot| self.row(group, slot).is_none()) {
-            return self.clean(group, results, lanes);
+    pub fn compute(&mut self, scene: &Scene, warp: usize, lanes: Lanes, flow: Flow, gathering: &Gathering) {
+        let (frame, Instruction { sources, results, .. }) = (&*scene.group.frame, scene.instruction());
+        if sources.iter().all(|&slot| self.row(frame, slot).is_none()) {
+            return self.clean(frame, results, lanes);
         }
-        let rows: Vec<Option<&Flaws>> = sources.iter().map(|&slot| self.row(group, slot)).collect();
+        let rows: Vec<Option<&Flaws>> = sources.iter().map(|&slot| self.row(frame, slot)).collect();
         let moved = |source: usize, lane: usize| rows[source]?[lane];
         let used =
             |source: usize, lane: usize| Some(Flaw::whole(moved(source, lane).filter(|flaw| flaw.whole)?.source));
         let mixed = |lane: usize| (0..rows.len()).filter_map(|source| used(source, lane)).min_by_key(Flaw::rank);
         let holds = |source: usize, lane: usize, word: u32| {
-            moved(source, lane).is_none() && scene.row(sources[source])[lane] == word
+            moved(source, lane).is_none() && scene.row(sources[source], warp)[lane] == word
         };
         // Only a word with nothing but undefined data in it is known to be undefined wherever it is taken apart.
         let all_undefined =
@@ -138,10 +145,10 @@ impl Taint {
             Flow::Absorb(word) => mixed(lane).filter(|_| !(0..rows.len()).any(|source| holds(source, lane, word))),
             Flow::Select => used(2, lane).or_else(|| moved(usize::from(holds(2, lane, 0)), lane)),
             Flow::Pack => mixed(lane).filter(|_| all_undefined(lane)),
-            Flow::Warp(index) => gathered(&scene.kernel.gatherings[index][result][lane]),
+            Flow::Warp => gathered(&gathering[result][lane]),
         };
         let flaws: Vec<Flaws> =
             (0..results.len()).map(|result| std::array::from_fn(|lane| flaw(result, lane))).collect();
-        results.iter().zip(&flaws).for_each(|(&slot, flaws)| self.set(group, slot, lanes, Some(flaws)));
+        results.iter().zip(&flaws).for_each(|(&slot, flaws)| self.set(frame, slot, lanes, Some(flaws)));
     }
 }

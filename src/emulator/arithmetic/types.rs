@@ -89,6 +89,7 @@ impl Type {
     }
 
     /// Extends a function of single elements to values of this type, which may hold two.
+    #[inline(always)]
     pub fn for_each_element(self, function: impl Fn(Operands) -> u64) -> impl Fn(Operands) -> u64 {
         move |operands| {
             let element = |shift: u32| function(operands.map(|bits| bits >> shift & self.mask())) & self.mask();
@@ -102,7 +103,7 @@ pub type Operands = [u64; 4];
 
 /// A Rust type that a lane's value can have.
 pub trait Lane: Copy + 'static {
-    const TYPE: Type;
+    const KIND: Kind;
     const ROWS: usize;
 
     fn from_bits(bits: u64) -> Self;
@@ -113,7 +114,7 @@ pub trait Lane: Copy + 'static {
 macro_rules! lanes {
     ($($rust:ty: $ptx:expr, $from:expr, $into:expr;)*) => {$(
         impl Lane for $rust {
-            const TYPE: Type = $ptx;
+            const KIND: Kind = $ptx.kind;
             const ROWS: usize = size_of::<Self>().div_ceil(4);
 
             #[inline(always)]
@@ -163,7 +164,7 @@ macro_rules! with_integer {
 /// As [`with_integer`], for operations whose low bits depend neither on the sign nor on higher bits.
 macro_rules! with_bits {
     ($ty:expr, $name:ident => $body:expr) => {
-        $crate::emulator::decode::types::with_integer!($ty, $name => $body; (..=32, _) u32, (64, _) u64)
+        $crate::emulator::arithmetic::types::with_integer!($ty, $name => $body; (..=32, _) u32, (64, _) u64)
     };
 }
 

@@ -1,10 +1,11 @@
 //! Finds the loads whose values may go unused, as when the compiler hoists one above its condition or widens one to a
 //! vector. Such a load can race only in the threads that use its value.
 //!
-//! So the race check sees a [`Claim`] at each use in place of the load. That changes no verdict otherwise, because
+//! So the race check sees a [`Probe`] at each use in place of the load. That changes no verdict otherwise, because
 //! nothing that orders threads may stand between the two.
 
 use super::uses::{Uses, is_arithmetic};
+use crate::emulator::decode::Probe;
 use crate::ptx::{Instruction, Operand};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,17 +13,7 @@ use std::ops::Range;
 /// How far after a load its uses may stand, through how many instructions it is followed, and how many it may have.
 const FURTHEST: usize = 256;
 const MOST_FOLLOWED: u32 = 24;
-const MOST_CLAIMS: usize = 32;
-
-/// A use of one element of a load.
-#[derive(Clone)]
-pub struct Claim {
-    /// The instruction that it precedes, or the load itself, which it follows.
-    pub at: usize,
-    pub element: u32,
-    /// The predicates under which the value matters, and whether each is negated.
-    pub conditions: Vec<(u32, bool)>,
-}
+const MOST_PROBES: usize = 32;
 
 pub struct Hoisting<'a> {
     uses: &'a Uses<'a>,
@@ -52,21 +43,21 @@ impl<'a> Hoisting<'a> {
     }
 
     /// What stands for a plain load. `None` if every thread that runs it may need all of it.
-    pub fn claims(&self, load: usize) -> Option<Vec<Claim>> {
+    pub fn probes(&self, load: usize) -> Option<Vec<Probe>> {
         let [results, Operand::Address(base, _), ..] = &self.uses.code[load].operands[..] else { return None };
         let reach = self.reach(load, base)?;
         let first_jump = first_from(&self.jumps, load);
-        let is_certain = |claim: &Claim| claim.at <= first_jump && claim.conditions.is_empty();
-        let claims_of = |(result, element): (&Operand, u32)| {
-            let whole = Claim { at: load, element, conditions: vec![] };
-            let claims = match result {
+        let is_certain = |probe: &Probe| probe.at <= first_jump && probe.conditions.is_empty();
+        let probes_of = |(result, element): (&Operand, u32)| {
+            let whole = Probe { load, at: load, element, conditions: vec![] };
+            let probes = match result {
                 Operand::Register(register) => self.follow(*register, &whole, &reach, &mut { MOST_FOLLOWED }),
                 _ => Some(vec![]),
             };
-            claims.filter(|claims| !claims.iter().any(is_certain)).unwrap_or(vec![whole])
+            probes.filter(|probes| !probes.iter().any(is_certain)).unwrap_or(vec![whole])
         };
-        let claims: Vec<Claim> = results.elements().iter().zip(0..).flat_map(claims_of).collect();
-        (claims.iter().filter(|claim| claim.at == load).count() < results.elements().len()).then_some(claims)
+        let probes: Vec<Probe> = results.elements().iter().zip(0..).flat_map(probes_of).collect();
+        (probes.iter().filter(|probe| probe.at == load).count() < results.elements().len()).then_some(probes)
     }
 
     /// The instructions that a thread comes to only from the load, with the same address, and without synchronising.
@@ -86,28 +77,28 @@ impl<'a> Hoisting<'a> {
     }
 
     /// The uses of a register, followed through arithmetic. `None` if some are out of reach, or there are too many.
-    fn follow(&self, register: u32, so_far: &Claim, reach: &Range<usize>, budget: &mut u32) -> Option<Vec<Claim>> {
+    fn follow(&self, register: u32, so_far: &Probe, reach: &Range<usize>, budget: &mut u32) -> Option<Vec<Probe>> {
         let is_written_once = |register: u32| self.uses.definition(&Operand::Register(register)).is_some();
-        let mut claims = vec![];
+        let mut probes = vec![];
         for &at in self.uses.readers(register) {
-            if !reach.contains(&at) || claims.len() > MOST_CLAIMS {
+            if !reach.contains(&at) || probes.len() > MOST_PROBES {
                 return None;
             }
-            let (reader, mut claim) = (&self.uses.code[at], Claim { at, ..so_far.clone() });
-            claim.conditions.extend(condition(reader, register).filter(|(predicate, _)| is_written_once(*predicate)));
+            let (reader, mut probe) = (&self.uses.code[at], Probe { at, ..so_far.clone() });
+            probe.conditions.extend(condition(reader, register).filter(|(predicate, _)| is_written_once(*predicate)));
             // Once there is a condition, only a further one on the same path is worth finding.
-            let leads_on = |result: u32| match claim.conditions[..] {
+            let leads_on = |result: u32| match probe.conditions[..] {
                 [] => is_written_once(result) || reader.opcode == "mov",
                 _ => is_written_once(result) && self.uses.readers(result).len() == 1,
             };
             let results = || reader.destinations().flatten();
             let further = (*budget > 0 && is_arithmetic(reader) && results().all(leads_on)).then(|| {
                 *budget -= 1;
-                results().map(|result| self.follow(result, &claim, reach, budget)).collect::<Option<Vec<_>>>()
+                results().map(|result| self.follow(result, &probe, reach, budget)).collect::<Option<Vec<_>>>()
             });
-            claims.extend(further.flatten().map_or(vec![claim], |further| further.concat()));
+            probes.extend(further.flatten().map_or(vec![probe], |further| further.concat()));
         }
-        Some(claims)
+        Some(probes)
     }
 }
 
