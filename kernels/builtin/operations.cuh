@@ -73,6 +73,23 @@ template <class T, class Wide> DEVICE bool put(T* table, i64 offset, Wide value)
     return true;
 }
 
+// An element in memory as the type that it is computed in.
+template <class T> DEVICE auto widened(T element) {
+    if constexpr (__is_class(T)) return wide(element);
+    else return element;
+}
+
+// The sum of a window of a dense array times a dense mask.
+template <class Total, class T>
+DEVICE Total correlate(const T* corner, const T* mask, i64 planes, i64 rows, i64 columns, i64 plane_stride, i64 row_stride) {
+    Total total = 0;
+    for (i32 plane = 0; plane < planes; plane++)
+        for (i32 row = 0; row < rows; row++)
+            for (i32 column = 0; column < columns; column++)
+                total += Total(corner[plane * plane_stride + row * row_stride + column]) * Total(*mask++);
+    return total;
+}
+
 // NumPy's rule: the edges decide, not the rounded quotient, and the last bin is closed. -1 is outside.
 template <class T, class Edge> DEVICE i32 bin_of(T x, Edge low, Edge high, Edge width, T per_unit, i32 bins) {
     if (!(x >= T(low) && x <= T(high))) return -1;

@@ -3,6 +3,7 @@
 use super::graph::Operand;
 use super::layout::Shape;
 use super::op::Op;
+use super::pattern::Pattern;
 use super::print::element_text;
 use super::scale::{self, Scales, Tiers};
 use super::{Array, HostArray, Reduction};
@@ -52,12 +53,12 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
     let (got, want) = (got.read(want, rounds)?, want.read(got, rounds)?);
     let wanted = |flat| want.at(flat).to_f64();
     let mut scales = Scales::new(&tiers, want_shape, &wanted);
-    let size = shape.iter().product();
+    let size: usize = shape.iter().product();
     let is_allowed = |flat, beyond_rtol: f64| match atol {
         Some(atol) => beyond_rtol <= atol,
         None => rtol > 0.0 && scales.reaches(flat, beyond_rtol / rtol),
     };
-    let Some(summary) = Mismatches::find(&got, &want, size, rtol, is_allowed) else { return Ok(()) };
+    let Some(summary) = Mismatches::find(&got, &want, shape, rtol, is_allowed) else { return Ok(()) };
     let atol = atol.unwrap_or_else(|| rtol * scales.at(summary.first));
     let place = |flat: usize| {
         if shape.is_empty() { String::new() } else { format!(" at {:?}", unflatten(flat, shape).as_slice()) }
@@ -77,7 +78,7 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
             Some(format!("the worst {name} error is {}{details}", rounded(error)))
         });
     let allowed = (!rounds).then(|| format!("allowed: {} + {} * |want|", rounded(atol), rounded(rtol)));
-    Err(failure(headline).notes(worst).notes(allowed))
+    Err(failure(headline).notes(summary.pattern.describe()).notes(worst).notes(allowed))
 }
 
 impl Comparand {
@@ -179,6 +180,7 @@ impl Side {
 struct Mismatches {
     count: usize,
     first: usize,
+    pattern: Pattern,
     /// The worst errors among them, and where they are. NaN has none.
     absolute: Option<(f64, usize)>,
     relative: Option<(f64, usize)>,
@@ -189,20 +191,27 @@ impl Mismatches {
     fn find(
         got: &Side,
         want: &Side,
-        size: usize,
+        shape: &[usize],
         rtol: f64,
         mut is_allowed: impl FnMut(usize, f64) -> bool,
     ) -> Option<Self> {
         let mut found = None;
-        for flat in 0..size {
+        for flat in 0..shape.iter().product() {
             let (got, want) = (got.at(flat), want.at(flat));
             let (error, scale) = (distance(got, want), want.to_f64().abs());
             if error == 0.0 || (error.is_finite() && (error <= rtol * scale || is_allowed(flat, error - rtol * scale)))
             {
                 continue;
             }
-            let found = found.get_or_insert(Self { count: 0, first: flat, absolute: None, relative: None });
+            let found = found.get_or_insert_with(|| Self {
+                count: 0,
+                first: flat,
+                pattern: Pattern::new(shape),
+                absolute: None,
+                relative: None,
+            });
             found.count += 1;
+            found.pattern.add(flat);
             for (worst, error) in [(&mut found.absolute, error), (&mut found.relative, error / scale)] {
                 if error > worst.map_or(0.0, |(so_far, _)| so_far) {
                     *worst = Some((error, flat));

@@ -9,6 +9,7 @@ use crate::base::{DType, Result, Scalar};
 use crate::fail;
 use smallvec::smallvec;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 impl Backend {
     pub fn full(self: &Arc<Self>, shape: &[usize], value: Scalar, dtype: DType) -> Result<Array> {
@@ -20,9 +21,9 @@ impl Backend {
     pub fn empty(self: &Arc<Self>, shape: &[usize], dtype: DType) -> Result<Array> {
         let array = self.uninitialized(dtype, shape)?;
         let (buffer, runtime) = (array.storage.compute()?, self.runtime());
-        // All ones is a NaN in each float type.
-        let byte = if dtype.is_float() { 0xFF } else { 0xCD };
-        runtime.fill(buffer, 0, buffer.bytes(), byte, 1, true)?;
+        let byte = super::holes::filler(dtype);
+        array.storage.filler.store(byte, Relaxed);
+        runtime.fill(buffer, 0, buffer.bytes(), byte.into(), 1, true)?;
         Ok(array)
     }
 

@@ -7,7 +7,7 @@ use crate::base::{DType, Error, Result, Scalar};
 use crate::runtime::Buffer;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
 /// Starts the work that gives a storage its values. The graph leaves that to the code that fuses it.
@@ -29,6 +29,8 @@ pub struct Storage {
     pub doubts: AtomicU64,
     /// A hash of the last check that it passed as an index array, or 0 if it has been written since.
     pub checked_as_indices: AtomicU64,
+    /// The byte that `empty` filled it with, or 0.
+    pub filler: AtomicU8,
 }
 
 /// A pending storage that has another among its operands.
@@ -49,6 +51,7 @@ impl Storage {
             indexed_readers: Mutex::default(),
             doubts: 0.into(),
             checked_as_indices: 0.into(),
+            filler: 0.into(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Arrays as text.
 
-use super::{Array, HostArray};
+use super::Array;
+use super::holes::Partial;
 use crate::base::{DType, Result, Scalar, Table};
 
 /// A larger array shows only its edges.
@@ -8,6 +9,7 @@ const MOST_SHOWN: usize = 1000;
 const EDGE: usize = 3;
 const LINE_WIDTH: usize = 100;
 const GAP: &str = "...";
+const HOLE: &str = "?";
 
 /// Which positions of an axis are shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,14 +52,13 @@ impl Array {
             return Ok(format!("[]  {}", self.summary()));
         }
         let axes = self.shown_axes();
-        let mut cells: Vec<String> =
-            self.read_shown(&axes)?.scalars().map(|value| element_text(value, self.dtype)).collect();
+        let (mut cells, caption) = self.read_shown(&axes)?;
         let fits_one_line = axes.len() <= 1 && cells.iter().map(|cell| cell.len() + 2).sum::<usize>() <= LINE_WIDTH;
         if !fits_one_line {
             let width = cells.iter().map(String::len).max().unwrap_or(0);
             cells.iter_mut().for_each(|cell| *cell = format!("{cell:>width$}"));
         }
-        Ok(format!("{}  {}", nest(&cells, &axes, 1), self.summary()))
+        Ok(format!("{}  {caption}", nest(&cells, &axes, 1)))
     }
 
     /// The same elements with their positions: a column for each of the last axis, and a row for each of the others.
@@ -65,8 +66,7 @@ impl Array {
         const VECTOR_COLUMNS: usize = 10;
         let axes = self.shown_axes();
         let Some((last, leading)) = axes.split_last().filter(|_| self.size() > 0) else { return Ok(None) };
-        let cells: Vec<String> =
-            self.read_shown(&axes)?.scalars().map(|value| element_text(value, self.dtype)).collect();
+        let (cells, caption) = self.read_shown(&axes)?;
         let (columns, labels) = match (last, leading) {
             (Shown::All(length), []) if *length > VECTOR_COLUMNS => {
                 let starts = (0..*length).step_by(VECTOR_COLUMNS).map(|start| format!("[{start}]"));
@@ -85,7 +85,7 @@ impl Array {
         if let Some(place) = leading.first().and_then(|first| Some(first.gap()? * rows.len() / first.count())) {
             rows.insert(place, vec![GAP.into(); header.len()]);
         }
-        Ok(Some(Table { header, rows, caption: self.summary() }))
+        Ok(Some(Table { header, rows, caption }))
     }
 
     fn shown_axes(&self) -> Vec<Shown> {
@@ -105,8 +105,10 @@ impl Array {
         axes
     }
 
+    /// The text of the shown elements, and a caption for them.
+    ///
     /// The two edges of an axis are one view, with an extra axis that steps from one edge to the other.
-    fn read_shown(&self, axes: &[Shown]) -> Result<HostArray> {
+    fn read_shown(&self, axes: &[Shown]) -> Result<(Vec<String>, String)> {
         self.compute()?;
         let mut view = self.clone();
         for (axis, shown) in axes.iter().enumerate().rev() {
@@ -116,7 +118,11 @@ impl Array {
             }
         }
         view.layout = view.layout.with_axes((0..view.rank()).filter(|axis| view.shape()[*axis] > 1));
-        view.to_host()
+        let Partial { values, holes } = view.to_partial()?;
+        let is_hole = |position: usize| holes.as_ref().is_some_and(|holes| holes[position]);
+        let cell = |(position, value)| if is_hole(position) { HOLE.into() } else { element_text(value, self.dtype) };
+        let remark = if holes.is_some() { ", with unwritten elements" } else { "" };
+        Ok((values.scalars().enumerate().map(cell).collect(), format!("{}{remark}", self.summary())))
     }
 }
 

@@ -13,7 +13,9 @@ pub const CLASSES: usize = 1 << (63 - CLASS_SHIFT);
 /// No narrower gap starts a tier.
 const NARROWEST_GAP: f64 = 8.0;
 /// Where small values come from cancellation, the odds against `n` of them lying a factor `r` below the next are `rⁿ`.
-const ODDS_AGAINST_CHANCE: f64 = 1e3;
+const ODDS_AGAINST_CHANCE: f64 = 1e5;
+/// This is a gap whatever the odds, so that one value shows beside a mask of -1e4.
+const WIDE_GAP: f64 = 4e3;
 /// Up to here, a peak among zeros is taken for that of an identity matrix or a spectrum, and not for a mask.
 const HIGHEST_PEAK: f64 = 4096.0;
 const MOST_ERROR_BESIDE_PEAK: f64 = 1.0 / 16.0;
@@ -72,7 +74,8 @@ impl Tiers {
 fn is_gap(lower: f64, upper: f64, count_below: f64, rtol: f64) -> bool {
     let ratio = upper / lower.max(1.0);
     let is_peak = upper <= HIGHEST_PEAK && lower < rtol * upper && rtol * upper <= MOST_ERROR_BESIDE_PEAK;
-    ratio >= NARROWEST_GAP && ratio.powf(count_below) >= ODDS_AGAINST_CHANCE && !is_peak
+    let is_unlikely = ratio >= NARROWEST_GAP && ratio.powf(count_below) >= ODDS_AGAINST_CHANCE;
+    (is_unlikely || ratio >= WIDE_GAP) && !is_peak
 }
 
 impl Tier {

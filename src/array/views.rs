@@ -21,6 +21,12 @@ impl Array {
         Ok(self.with_axes(axes))
     }
 
+    pub fn swap_axes(self, first: i64, second: i64) -> Result<Self> {
+        let mut order: Shape = (0..self.rank()).collect();
+        order.swap(shape::axis(first, self.rank())?, shape::axis(second, self.rank())?);
+        Ok(self.with_axes(order))
+    }
+
     pub(super) fn with_axes(self, axes: impl IntoIterator<Item = usize>) -> Self {
         Self { layout: self.layout.with_axes(axes), ..self }
     }

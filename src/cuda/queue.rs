@@ -129,6 +129,9 @@ impl Gpu {
             Action::Write { to, data } => self.context.write(*to, data),
             &Action::Fill { span, pattern, width, .. } => self.context.fill(span, pattern, width),
             Action::Mark => self.context.mark().map(|event| self.marks.queued.push((step.id, event))),
+            &Action::FindUnwritten { to, from, width } => {
+                self.context.fill(crate::device::Span { address: to, bytes: from.bytes / u64::from(width) }, 0, 1)
+            }
             Action::Matmul(gemm) => match &self.blas {
                 Some(blas) => blas.multiply(gemm),
                 None => fail!(Device, "cuBLAS is not loaded"),

@@ -41,6 +41,12 @@ pub enum Action {
     },
     /// Notes the device's clock when the steps before it have finished.
     Mark,
+    /// Writes a `bool` for each element of `width` bytes: whether the device knows it to be unwritten.
+    FindUnwritten {
+        to: u64,
+        from: Span,
+        width: u8,
+    },
     /// Only for devices with a matrix library.
     Matmul(Gemm),
     Replay {

@@ -150,6 +150,7 @@ impl Emulator {
                 self.findings.outcome.marks.push((step.id, self.started.elapsed().as_secs_f64()));
                 Ok(())
             }
+            Action::FindUnwritten { to, from, width } => self.find_unwritten(to, from, width.max(1).into()),
             Action::Matmul(_) => fail!(Device, "the emulator has no matrix library"),
             Action::Replay { graph, times } => return self.replay(graph, times),
         };
@@ -168,6 +169,19 @@ impl Emulator {
             self.findings.report(Fault { access: Some(access), ..self.findings.fault(ErrorKind::Unwritten) });
         }
         self.memory.copy(to, from)
+    }
+
+    fn find_unwritten(&mut self, to: u64, from: Span, width: u64) -> Result<(), u64> {
+        let (mut mask, mut rest) = (vec![0; (from.bytes / width) as usize], from);
+        while rest.bytes > 0
+            && let Some(address) = self.memory.first_unwritten(rest)?
+        {
+            let element = (address - from.address) / width;
+            mask[element as usize] = 1;
+            let done = (element + 1) * width;
+            rest = Span { address: from.address + done, bytes: from.bytes - done };
+        }
+        self.memory.write(to, &mask)
     }
 
     fn replay(&mut self, graph: u32, times: u64) -> Result<()> {

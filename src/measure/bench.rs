@@ -244,9 +244,14 @@ impl Measurement {
 
 /// Three digits and a unit: `263 µs`.
 pub fn seconds(time: f64) -> String {
-    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
-    let (scale, unit) = units.into_iter().find(|(scale, _)| time >= 0.9995 * scale).unwrap_or((1e-9, "ns"));
+    let (scale, unit) = time_unit(time);
     format!("{} {unit}", digits(time / scale))
+}
+
+/// The largest unit that a time fills once it is rounded, in seconds and by its name.
+pub fn time_unit(time: f64) -> (f64, &'static str) {
+    let units = [(1.0, "s"), (1e-3, "ms"), (1e-6, "µs")];
+    units.into_iter().find(|(scale, _)| time >= 0.9995 * scale).unwrap_or((1e-9, "ns"))
 }
 
 fn digits(number: f64) -> String {

@@ -8,7 +8,7 @@ mod samples;
 mod traffic;
 mod tune;
 
-pub use bench::{Bench, Measurement, Timer, Workload, comparison, seconds};
+pub use bench::{Bench, Measurement, Timer, Workload, comparison, seconds, time_unit};
 pub use samples::Effort;
 pub use traffic::{listing as traffic_listing, rows_by_line};
 pub use tune::{Candidates, Setback, Verdict, tune};

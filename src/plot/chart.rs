@@ -1,21 +1,14 @@
 //! A picture as one of kuva's scenes, which its back ends turn into pixels, SVG or characters.
 
-use super::reduce::Grid;
+use super::image::{Image, Rgb};
 use super::{Axes, Content, Curve, MOST_SERIES, Picture};
-use kuva::prelude::{ColorMap, Heatmap, Histogram, Layout, LinePlot, Plot, ScatterPlot, TickFormat};
-use kuva::render::render::{Scene, render_multiple};
+use kuva::prelude::{BarPlot, ColorMap, Heatmap, Histogram, Layout, LinePlot, Plot, ScatterPlot, TickFormat};
+use kuva::render::render::{Primitive, Scene, render_multiple};
 use std::sync::Arc;
-
-pub type Rgb = (u8, u8, u8);
 
 /// These stand out on light and dark backgrounds alike.
 pub fn series_colour(index: usize) -> Rgb {
     colorous::CATEGORY10[index % MOST_SERIES].as_tuple()
-}
-
-/// For a level from 0 to 1; grey for NaN.
-pub fn level_colour(level: f64) -> Rgb {
-    if level.is_nan() { (200, 200, 200) } else { colorous::VIRIDIS.eval_continuous(level).as_tuple() }
 }
 
 fn css((red, green, blue): Rgb) -> String {
@@ -45,9 +38,17 @@ pub fn scene(picture: &Picture, medium: Medium) -> Scene {
     let Picture { content, axes } = picture;
     let (plots, mut layout) = match content {
         Content::Curves { curves, joined } => curve_chart(curves, *joined, axes, medium),
-        Content::Bars { edges, counts } => bar_chart(edges, counts, axes.log_y),
-        Content::Image(grid) => image_chart(grid, medium),
+        Content::Bars(bars) => bar_chart(bars),
+        Content::Histogram { edges, counts } => histogram_chart(edges, counts, axes.log_y),
+        Content::Image(image) => image_chart(image, medium),
     };
+    let time_ticks = || TickFormat::Custom(Arc::new(short_time));
+    if axes.time_x {
+        layout = layout.with_x_tick_format(time_ticks());
+    }
+    if axes.time_y {
+        layout = layout.with_y_tick_format(time_ticks());
+    }
     if let Medium::Characters { rows } = medium {
         // Room for half of the last tick's label, which would otherwise lose digits.
         layout.force_margin_right = Some(50.0);
@@ -55,7 +56,11 @@ pub fn scene(picture: &Picture, medium: Medium) -> Scene {
     }
     [layout.title, layout.x_label, layout.y_label] =
         [&axes.title, &axes.x_label, &axes.y_label].map(|text| text.as_deref().map(literal));
-    render_multiple(plots, layout)
+    let mut scene = render_multiple(plots, layout);
+    if let Content::Image(image) = content {
+        paint(&mut scene, image, medium);
+    }
+    scene
 }
 
 fn layout_of(plots: &[Plot]) -> Layout {
@@ -87,8 +92,19 @@ fn axis_ends(values: impl Iterator<Item = f64>, is_log: bool) -> (f64, f64) {
     (low - margin, high + margin)
 }
 
+/// kuva draws the first bar at the bottom.
+fn bar_chart(bars: &[(String, f64)]) -> (Vec<Plot>, Layout) {
+    let upwards = bars.iter().rev().map(|(label, value)| (literal(label), *value));
+    let plots = vec![BarPlot::new().with_bars(upwards).with_color(css(series_colour(0))).with_horizontal(true).into()];
+    let (left, right) = axis_ends(bars.iter().map(|bar| bar.1).chain([0.0]), false);
+    let left = if bars.iter().all(|bar| bar.1 >= 0.0) { 0.0 } else { left };
+    let layout = Layout::auto_from_plots(&plots).with_x_tick_format(ticks(|value| value));
+    let height = 130.0 + 24.0 * bars.len().max(4) as f64;
+    (plots, layout.with_x_axis_min(left).with_x_axis_max(right).with_height(height))
+}
+
 /// Bars cannot start at 0 on a log axis, so there a count of 1 is one unit high, 10 two units, and so on.
-fn bar_chart(edges: &[f64], counts: &[f64], is_log: bool) -> (Vec<Plot>, Layout) {
+fn histogram_chart(edges: &[f64], counts: &[f64], is_log: bool) -> (Vec<Plot>, Layout) {
     let heights = counts.iter().map(|&count| if is_log && count > 0.0 { 1.0 + count.log10() } else { count }).collect();
     let plots = vec![Histogram::from_bins(edges.to_vec(), heights).with_color(css(series_colour(0))).into()];
     let (left, right) = axis_ends(edges.iter().copied(), false);
@@ -124,6 +140,12 @@ pub fn short_number(value: f64) -> String {
     if rounded == 0.0 || (1e-3..1e6).contains(&rounded.abs()) { format!("{rounded}") } else { format!("{rounded:e}") }
 }
 
+/// Seconds in the largest unit that they fill: `250 µs`.
+pub fn short_time(seconds: f64) -> String {
+    let (scale, unit) = crate::measure::time_unit(seconds.abs());
+    if seconds == 0.0 { "0".into() } else { format!("{} {unit}", short_number(seconds / scale)) }
+}
+
 fn curve_plots(index: usize, curve: &Curve, joined: bool, medium: Medium) -> Vec<Plot> {
     let (colour, is_text) = (css(series_colour(index)), matches!(medium, Medium::Characters { .. }));
     let is_sparse = !is_text && curve.pieces.iter().map(Vec::len).sum::<usize>() < SPARSE;
@@ -142,13 +164,34 @@ fn curve_plots(index: usize, curve: &Curve, joined: bool, medium: Medium) -> Vec
     plots
 }
 
+/// The rows and columns that are drawn.
+fn cell_counts(image: &Image, medium: Medium) -> [usize; 2] {
+    let (cells, most) =
+        (&image.channels[0].cells, if medium == Medium::Vectors { MOST_VECTOR_CELLS } else { usize::MAX });
+    [cells.len().min(most), cells[0].len().min(most)]
+}
+
+/// kuva colours a cell by one number, so the cells of its heat map get their real colours afterwards.
+fn paint(scene: &mut Scene, image: &Image, medium: Medium) {
+    let [rows, columns] = cell_counts(image, medium);
+    for element in &mut scene.elements {
+        if let Primitive::RectBatch { fills, .. } = element
+            && fills.len() == rows * columns
+        {
+            let upwards = image.pixels(rows, columns).into_iter().rev().flatten();
+            *fills = upwards.map(|pixel| css(pixel.colour).into()).collect();
+            return;
+        }
+    }
+}
+
 /// Row 0 goes at the top: rows are drawn at negative heights, and their ticks are negated.
-fn image_chart(grid: &Grid, medium: Medium) -> (Vec<Plot>, Layout) {
-    let most = if medium == Medium::Vectors { MOST_VECTOR_CELLS } else { usize::MAX };
+fn image_chart(image: &Image, medium: Medium) -> (Vec<Plot>, Layout) {
+    let (grid, palette, [rows, columns]) = (&image.channels[0], image.palette, cell_counts(image, medium));
     let (low, high) = grid.range;
     // kuva takes a range of tiny values for none at all, so they go in as multiples of a power of ten.
     let unit = if low < high { 10f64.powf((high - low).log10().floor()).max(f64::MIN_POSITIVE) } else { 1.0 };
-    let mut cells = grid.resized(grid.cells.len().min(most), grid.cells[0].len().min(most));
+    let mut cells = grid.resized(rows, columns);
     cells.reverse();
     cells.iter_mut().flatten().for_each(|value| *value = value.clamp(low, high) / unit);
     // It also spreads its colours over the values that occur, which may be only a part of the range.
@@ -157,13 +200,14 @@ fn image_chart(grid: &Grid, medium: Medium) -> (Vec<Plot>, Layout) {
     let [rows, columns] = grid.shape.map(|length| length as f64);
     let heatmap = Heatmap::new()
         .with_data(cells)
-        .with_color_map(ColorMap::Custom(Arc::new(move |level| css(level_colour(first + level * (last - first))))))
+        .with_color_map(ColorMap::Custom(Arc::new(move |level| css(palette.colour(first + level * (last - first))))))
         .with_x_range(-0.5, columns - 0.5)
         .with_y_range(0.5 - rows, 0.5)
         .with_cell_size(1.0);
     let plots = vec![heatmap.into()];
-    let layout =
+    let mut layout =
         frame_image(layout_of(&plots), [rows, columns]).with_colorbar_tick_format(ticks(move |value| value * unit));
+    layout.show_colorbar &= !image.is_colour() && first <= last;
     (plots, layout)
 }
 

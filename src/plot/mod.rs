@@ -1,6 +1,7 @@
 //! Pictures of arrays. `reduce` brings little enough to the host, `chart` lays that out, and `terminal` makes it text.
 
 mod chart;
+mod image;
 mod reduce;
 mod terminal;
 
@@ -8,10 +9,13 @@ use crate::array::Array;
 use crate::array::files::disk::DataFile;
 use crate::base::{Error, ErrorKind, Result};
 use crate::fail;
-use reduce::Grid;
+use image::Image;
+
+pub use image::Palette;
 
 /// More lines than this would need to share colours.
 pub const MOST_SERIES: usize = 10;
+pub const MOST_BARS: usize = 40;
 const MOST_BINS: usize = 10_000;
 
 /// All that is needed to draw it, with nothing left on the device.
@@ -27,6 +31,9 @@ pub struct Axes {
     pub y_label: Option<String>,
     pub log_x: bool,
     pub log_y: bool,
+    /// Whether the values are seconds, and the ticks get units.
+    pub time_x: bool,
+    pub time_y: bool,
 }
 
 /// Values to plot, against `x` or else their positions.
@@ -38,8 +45,9 @@ pub struct Series {
 
 enum Content {
     Curves { curves: Vec<Curve>, joined: bool },
-    Bars { edges: Vec<f64>, counts: Vec<f64> },
-    Image(Grid),
+    Bars(Vec<(String, f64)>),
+    Histogram { edges: Vec<f64>, counts: Vec<f64> },
+    Image(Image),
 }
 
 struct Curve {
@@ -83,19 +91,31 @@ impl Picture {
         let (low, high) = (low - margin, high + margin);
         let counts = reduce::numbers(&values.histogram(bins, Some(low), Some(high))?)?;
         let edges = (0..=bins).map(|bin| low + (high - low) * (bin as f64 / bins as f64)).collect();
-        Ok(Self { content: Content::Bars { edges, counts }, axes })
+        Ok(Self { content: Content::Histogram { edges, counts }, axes })
+    }
+
+    /// A bar for each label and value, from the top down. The values lie along the x axis.
+    pub fn bars(bars: Vec<(String, f64)>, axes: Axes) -> Result<Self> {
+        if !(1..=MOST_BARS).contains(&bars.len()) {
+            fail!(Shape, "a bar chart has from 1 to {MOST_BARS} bars, not {}", bars.len());
+        }
+        if let Some((label, value)) = bars.iter().find(|(_, value)| !fits_axis(*value, false)) {
+            fail!(Argument, "the bar {} cannot be {value} long", chart::printable(label));
+        }
+        Ok(Self { content: Content::Bars(bars), axes })
     }
 
     /// Values outside `range` take the colour of its nearer end.
-    pub fn image(matrix: Array, range: Option<(f64, f64)>, axes: Axes) -> Result<Self> {
-        Ok(Self { content: Content::Image(Grid::of(matrix, range)?), axes })
+    pub fn image(array: Array, range: Option<(f64, f64)>, palette: Palette, axes: Axes) -> Result<Self> {
+        Ok(Self { content: Content::Image(Image::of(array, range, palette)?), axes })
     }
 
     pub fn summary(&self) -> String {
         match &self.content {
             Content::Curves { curves, .. } => format!("a plot of {} series", curves.len()),
-            Content::Bars { counts, .. } => format!("a histogram of {} bins", counts.len()),
-            Content::Image(grid) => format!("an image of {} × {}", grid.shape[0], grid.shape[1]),
+            Content::Histogram { counts, .. } => format!("a histogram of {} bins", counts.len()),
+            Content::Bars(bars) => format!("a chart of {}", crate::base::text::count(bars.len() as u64, "bar")),
+            Content::Image(image) => format!("an image of {} × {}", image.shape()[0], image.shape()[1]),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Shrinks large arrays on the device to what a picture can show. A lone peak survives, where a mean would hide it.
 
 use crate::array::{Array, Reduction, Subscript, Term};
-use crate::base::{DType, Error, ErrorKind, Result, Scalar};
+use crate::base::{DType, Result, Scalar};
 use crate::fail;
 
 /// A longer series is cut into runs, and each keeps its lowest and its highest point.
@@ -80,7 +80,15 @@ pub fn finite_range(array: &Array) -> Result<(f64, f64)> {
     fail!(Argument, "there is nothing to draw: {} has no finite element", array.summary())
 }
 
-/// A matrix, or the extremes of its blocks. NaN stands where nothing is finite.
+/// What stands for a block of elements.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shrinking {
+    /// The one that is farthest from the typical value.
+    Extremes,
+    Means,
+}
+
+/// A matrix, or one value for each of its blocks. NaN stands where nothing is finite.
 #[derive(Clone)]
 pub struct Grid {
     pub cells: Vec<Vec<f64>>,
@@ -88,22 +96,25 @@ pub struct Grid {
     pub shape: [usize; 2],
     /// The values at the ends of the colour scale.
     pub range: (f64, f64),
+    shrinking: Shrinking,
 }
 
 impl Grid {
-    pub fn of(matrix: Array, range: Option<(f64, f64)>) -> Result<Self> {
-        let &[rows @ (1..), columns @ (1..)] = matrix.shape() else {
-            return Err(Error::new(ErrorKind::Shape, format!("imshow draws a matrix, not {}", matrix.summary()))
-                .note("reshape it to two axes, or pick a slice with m[0]"));
-        };
+    /// The matrix must have elements.
+    pub fn of(matrix: Array, range: Option<(f64, f64)>, shrinking: Shrinking) -> Result<Self> {
+        let (rows, columns) = (matrix.shape()[0], matrix.shape()[1]);
         let runs = [rows, columns].map(|length| length.div_ceil(MOST_CELLS));
-        let extremes = |reduction, never_chosen| {
-            let fewer_rows = reduce_runs(finite_or(&matrix, never_chosen)?, 0, runs[0], reduction)?;
-            numbers(&reduce_runs(fewer_rows, 1, runs[1], reduction)?)
+        let blocks = |matrix, reduction| {
+            numbers(&reduce_runs(reduce_runs(matrix, 0, runs[0], reduction)?, 1, runs[1], reduction)?)
         };
-        let (lows, highs) = match runs {
-            [1, 1] => numbers(&matrix).map(|all| (all.clone(), all))?,
-            _ => (extremes(Reduction::Min, f64::INFINITY)?, extremes(Reduction::Max, f64::NEG_INFINITY)?),
+        let twice = |values: Vec<f64>| (values.clone(), values);
+        let (lows, highs) = match (runs, shrinking) {
+            ([1, 1], _) => twice(numbers(&matrix)?),
+            (_, Shrinking::Means) => twice(blocks(matrix.clone(), Reduction::Mean)?),
+            (_, Shrinking::Extremes) => (
+                blocks(finite_or(&matrix, f64::INFINITY)?, Reduction::Min)?,
+                blocks(finite_or(&matrix, f64::NEG_INFINITY)?, Reduction::Max)?,
+            ),
         };
         let finite = || lows.iter().chain(&highs).copied().filter(|value| value.abs() <= super::LARGEST);
         let Some(range) = range.or(finite().reduce(f64::min).zip(finite().reduce(f64::max))) else {
@@ -112,10 +123,10 @@ impl Grid {
         let typical = mean(finite());
         let cells: Vec<f64> = lows.iter().zip(&highs).map(|(&low, &high)| farthest(typical, [low, high])).collect();
         let cells = cells.chunks(columns.div_ceil(runs[1])).map(<[_]>::to_vec).collect();
-        Ok(Self { cells, shape: [rows, columns], range })
+        Ok(Self { cells, shape: [rows, columns], range, shrinking })
     }
 
-    /// With exactly this many rows and columns: cells are repeated, or the most unusual of several is kept.
+    /// With exactly this many rows and columns: cells are repeated, or several are shrunk to one.
     pub fn resized(&self, rows: usize, columns: usize) -> Vec<Vec<f64>> {
         let typical = mean(self.cells.iter().flatten().copied().filter(|value| value.is_finite()));
         let share = |index: usize, of: usize, length: usize| {
@@ -124,7 +135,8 @@ impl Grid {
         };
         let cell = |row, column| {
             let lines = &self.cells[share(row, rows, self.cells.len())];
-            farthest(typical, lines.iter().flat_map(|line| &line[share(column, columns, line.len())]).copied())
+            let block = lines.iter().flat_map(|line| &line[share(column, columns, line.len())]).copied();
+            if self.shrinking == Shrinking::Means { mean(block) } else { farthest(typical, block) }
         };
         (0..rows).map(|row| (0..columns).map(|column| cell(row, column)).collect()).collect()
     }

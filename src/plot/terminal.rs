@@ -1,7 +1,7 @@
 //! Pictures as text. They need at most 256 colours, and can be read with none.
 
-use super::chart::{self, Medium, Rgb, level_colour, printable, series_colour, short_number};
-use super::reduce::Grid;
+use super::chart::{self, Medium, printable, series_colour, short_number, short_time};
+use super::image::{Image, Pixel, Rgb, UNWRITTEN};
 use super::{Content, Picture};
 use console::{AnsiCodeIterator, Style, Term};
 
@@ -31,15 +31,19 @@ pub fn draw(picture: &Picture, screen: Screen) -> String {
     let mut lines: Vec<String> = picture.axes.title.iter().map(centred).collect();
     lines.extend(picture.axes.y_label.as_deref().map(printable));
     let (body, key) = match &picture.content {
-        Content::Image(grid) => (image(grid, screen), Some(scale(grid, screen))),
+        Content::Image(shown) => (image(shown, screen), Some(scale(shown, screen))),
+        Content::Bars(all) => (bars(all, picture, screen), None),
         _ => (axes_and_marks(picture, screen), legend(picture, screen)),
     };
     lines.extend(body.into_iter().chain(picture.axes.x_label.iter().map(centred)).chain(key));
     lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
 }
 
-/// The nearest in the terminal's cube of 6 × 6 × 6 colours.
+/// The nearest in the terminal's cube of 6 × 6 × 6 colours, or for a grey in its finer ramp of those.
 fn cube_colour((red, green, blue): Rgb) -> u8 {
+    if red == green && green == blue && (4..243).contains(&red) {
+        return 232 + (red - 3) / 10;
+    }
     let step = |value: u8| if value < 48 { 0 } else { (value.max(75) - 35) / 40 };
     16 + 36 * step(red) + 6 * step(green) + step(blue)
 }
@@ -82,32 +86,58 @@ fn legend(picture: &Picture, screen: Screen) -> Option<String> {
     curves.iter().enumerate().filter_map(entry).reduce(|line, entry| format!("{line}{entry}"))
 }
 
-/// Two cells, one above the other, in one character.
-fn cell_pair(upper: f64, lower: f64, screen: Screen) -> String {
+/// A line for each, with its label and its value, which is easier to read off than an axis.
+fn bars(bars: &[(String, f64)], picture: &Picture, screen: Screen) -> Vec<String> {
+    let spell =
+        |value: f64| if picture.axes.time_x { short_time(rounded(value, 3)) } else { short_number(rounded(value, 4)) };
+    let label = |text: &str| console::truncate_str(&printable(text), screen.columns / 2, "…").into_owned();
+    let widest = |text: &dyn Fn(&(String, f64)) -> String| {
+        bars.iter().map(|bar| console::measure_text_width(&text(bar))).max().unwrap_or(0)
+    };
+    let (label_width, value_width) = (widest(&|bar| label(&bar.0)), widest(&|bar| spell(bar.1)));
+    let room = screen.columns.saturating_sub(label_width + value_width + 4).max(2) as f64;
+    let (low, high) = bars.iter().fold((0.0f64, 0.0f64), |(low, high), bar| (low.min(bar.1), high.max(bar.1)));
+    let column = |value: f64| ((value - low) / (high - low).max(f64::MIN_POSITIVE) * room).round() as usize;
+    let line = |(text, value): &(String, f64)| {
+        let (start, end) = (column(value.min(0.0)), column(value.max(0.0)));
+        let bar = paint(&if start < end { "█".repeat(end - start) } else { "▏".into() }, 0, picture, screen);
+        let label = console::pad_str(&label(text), label_width, console::Alignment::Right, None).into_owned();
+        format!("{label}  {}{bar} {}", " ".repeat(start), spell(*value))
+    };
+    bars.iter().map(line).collect()
+}
+
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
+/// Two pixels, one above the other, in one character.
+fn cell_pair(upper: Pixel, lower: Pixel, screen: Screen) -> String {
     if screen.has_colour {
-        let [upper, lower] = [upper, lower].map(|level| cube_colour(level_colour(level)));
-        return Style::new().color256(upper).on_color256(lower).apply_to('▀').to_string();
+        return Style::new()
+            .color256(cube_colour(upper.colour))
+            .on_color256(cube_colour(lower.colour))
+            .apply_to('▀')
+            .to_string();
     }
-    if upper.is_nan() { '?' } else { SHADES[(upper * (SHADES.len() - 1) as f64).round() as usize] }.to_string()
+    if upper.level.is_nan() { '?' } else { SHADES[(upper.level * (SHADES.len() - 1) as f64).round() as usize] }
+        .to_string()
 }
 
 /// kuva's text has one colour to a character, which would halve an image's rows, and it has no shades without colour.
-fn image(grid: &Grid, screen: Screen) -> Vec<String> {
+fn image(image: &Image, screen: Screen) -> Vec<String> {
     // A character is about twice as high as it is wide.
-    let [rows, columns] = grid.shape.map(|length| length as f64);
+    let [rows, columns] = image.shape().map(|length| length as f64);
     let zoom = (2.0 * screen.rows as f64 / rows).min((screen.columns - 2) as f64 / columns).min(4.0);
     let zoom = if zoom > 2.0 { (zoom / 2.0).floor() * 2.0 } else { zoom };
     let (height, width) = ((rows * zoom / 2.0).ceil() as usize, (columns * zoom).ceil() as usize);
-    let (height, width) = (height.max(grid.shape[0].min(4)), width.max(grid.shape[1].min(8)));
+    let (height, width) = (height.max(image.shape()[0].min(4)), width.max(image.shape()[1].min(8)));
     let rows_a_line = if screen.has_colour { 2 } else { 1 };
-    let line = |rows: &[Vec<f64>]| {
+    let line = |rows: &[Vec<Pixel>]| {
         let pairs = rows[0].iter().zip(&rows[rows_a_line - 1]);
-        format!(
-            "│{}│",
-            pairs.map(|(&upper, &lower)| cell_pair(grid.level(upper), grid.level(lower), screen)).collect::<String>()
-        )
+        format!("│{}│", pairs.map(|(&upper, &lower)| cell_pair(upper, lower, screen)).collect::<String>())
     };
-    let (border, cells) = ("─".repeat(width), grid.resized(height * rows_a_line, width));
+    let (border, cells) = ("─".repeat(width), image.pixels(height * rows_a_line, width));
     [format!("┌{border}┐")]
         .into_iter()
         .chain(cells.chunks(rows_a_line).map(line))
@@ -115,9 +145,13 @@ fn image(grid: &Grid, screen: Screen) -> Vec<String> {
         .collect()
 }
 
-fn scale(grid: &Grid, screen: Screen) -> String {
+fn scale(image: &Image, screen: Screen) -> String {
+    let sample = |colour, level| cell_pair(Pixel { colour, level }, Pixel { colour, level }, screen);
     let levels = (0..SHADES.len()).map(|step| step as f64 / (SHADES.len() - 1) as f64);
-    let ramp: String = levels.map(|level| cell_pair(level, level, screen)).collect();
-    let [low, high] = [grid.range.0, grid.range.1].map(|end| short_number(format!("{end:.3e}").parse().unwrap_or(end)));
-    format!("{} × {}, from {low} [{ramp}] to {high}", grid.shape[0], grid.shape[1])
+    let ramp: String = levels.map(|level| sample(image.palette.colour(level), level)).collect();
+    let ([rows, columns], range) = (image.shape(), image.channels[0].range);
+    let [low, high] = [range.0, range.1].map(|end| short_number(rounded(end, 4)));
+    let values = if image.is_colour() { "in colour".into() } else { format!("from {low} [{ramp}] to {high}") };
+    let holes = if image.has_holes() { format!(", {} unwritten", sample(UNWRITTEN, f64::NAN)) } else { String::new() };
+    format!("{rows} × {columns}, {values}{holes}")
 }

@@ -175,6 +175,16 @@ impl Runtime {
         )
     }
 
+    /// Fills `mask` with a `bool` for each element of `width` bytes. Only the emulator finds any unwritten.
+    pub fn find_unwritten(&self, mask: &Buffer, from: Use, width: u8) -> Result<()> {
+        if mask.bytes() == 0 {
+            return Ok(());
+        }
+        let action = Action::FindUnwritten { to: mask.address(), from: from.span, width };
+        let uses = [Use::whole(mask, Effect::Fresh), from];
+        self.issue(Operation::Step(Work::new(action, &uses)), &uses)
+    }
+
     pub fn upload(&self, to: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
         self.upload_with(to, offset, data.len() as u64, &transfer::from_slice(data))
     }

@@ -207,6 +207,27 @@ impl Options {
         Option::from_script(value).map_err(|error| error.note(format!("that is the option `{name}`")))
     }
 
+    /// An option that is one of some words. The first is the default.
+    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
+        let given: Option<String> = self.take(name)?;
+        let Some((_, chosen)) = choices.iter().find(|(word, _)| given.as_ref().is_none_or(|given| given == word))
+        else {
+            let words: Vec<String> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
+            crate::fail!(
+                Argument,
+                "{name} cannot be {:?}: the choices are {}",
+                given.unwrap_or_default(),
+                listing(&words)
+            );
+        };
+        Ok(*chosen)
+    }
+
+    #[cfg(feature = "plot")]
+    pub fn has(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
     /// Refuses the options that nobody took, so that a slip is never silently ignored.
     pub fn finish(self) -> Result<()> {
         let Some(name) = self.given.keys().next() else { return Ok(()) };

@@ -12,6 +12,8 @@ use rhai::{Dynamic, Map};
 functions!(
     /// Reads an array from a `.npy` or `.csv` file, or a map of arrays from a `.npz` or `.safetensors` file.
     ///
+    /// A `.png`, `.jpg`, `.ppm` or `.pgm` loads as `u8[h, w]` if it is grey, and else as `[h, w, 3]` or `[h, w, 4]`.
+    ///
     /// A CSV loads as `f64` unless a type such as `"f32"` follows the path. Its delimiter, decimal mark, title and
     /// header are worked out. Where that is ambiguous, or only some of it is wanted, options say so: `delimiter`,
     /// `decimal`, `skip_rows`, `columns` (names, or numbers from 0), `missing` (the value of empty cells) and `dtype`.
@@ -38,7 +40,8 @@ functions!(
 
     /// Writes an array as `.npy` or `.csv`, a map of arrays as `.npz` or `.safetensors`, or a list of maps as `.csv`.
     ///
-    /// The file is replaced only once the new one is whole.
+    /// An array of `u8` pixels can also be a `.png`, `.jpg`, `.ppm` or `.pgm`. The file is replaced only once the new one
+    /// is whole.
     ///
     /// ```rhai
     /// save("weights.npz", #{w: eye(2), b: zeros(2)});
@@ -153,6 +156,9 @@ impl FromScript for Column {
 
 /// A list of records, of lists or of plain values as rows, keeping every digit. `None` for anything else.
 fn table(call: &Call, value: &Dynamic) -> Result<Option<Vec<Vec<Cell>>>> {
+    if let Some(tuning) = value.read_lock::<super::tuning::Tuning>() {
+        return table(call, &tuning.rows().into());
+    }
     let Ok(items) = value.as_array_ref() else { return Ok(None) };
     if items.iter().any(|item| item.is::<crate::array::Array>()) {
         return Ok(None);

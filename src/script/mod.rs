@@ -34,6 +34,8 @@ mod recordings;
 mod records;
 mod sources;
 mod textures;
+#[cfg(feature = "plot")]
+mod timings;
 mod tuning;
 mod waiting;
 
@@ -58,6 +60,7 @@ pub const TOPICS: &[(&str, Register)] = &[
     ("Arithmetic", arrays::operators::register),
     ("Arithmetic", arrays::math::register),
     ("Reducing, sorting and multiplying", arrays::reduce::register),
+    ("Reference results", arrays::references::register),
     ("Indexing and views", arrays::index::register),
     ("Indexing and views", arrays::views::register),
     ("Files", files::register),

@@ -1,13 +1,13 @@
-//! `plot`, `hist` and `imshow`.
+//! `plot`, `bar`, `hist` and `imshow`.
 
 use super::argument::{Options, expected};
 use super::arrays::convert::ArrayLike;
-use super::{Call, FromScript, Image, Value, records};
+use super::{Call, FromScript, Image, Value, records, timings};
 use crate::array::{Array, Subscript};
 use crate::base::text::listing;
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::fail;
-use crate::plot::{Axes, MOST_SERIES, Picture, Series};
+use crate::plot::{Axes, MOST_BARS, MOST_SERIES, Palette, Picture, Series};
 use rhai::{Dynamic, Map};
 use std::sync::Arc;
 
@@ -34,7 +34,10 @@ functions!(
     ///
     /// Several series come as a list of arrays, a map of them by label, or the columns of a matrix. A list of maps,
     /// such as the rows of `tune`, takes the options `x` and `y`, which name keys, and `by`, for a series per value.
-    /// Other options: `title`, `x_label`, `y_label`, `labels`, `log_x`, `log_y`, and `points` for dots with no lines.
+    /// Other options: `title`, `x_label`, `y_label`, `labels`, `log_x`, `log_y`, `time_x` and `time_y` for ticks in
+    /// units of time, and `points` for dots with no lines.
+    ///
+    /// A tuning or a list of benchmarks is drawn as a bar for each median. With `x` or `y` it counts as rows.
     ///
     /// ```rhai
     /// let x = linspace(0, 6.3, 200);
@@ -47,7 +50,12 @@ functions!(
             Some(y) => (Some(x), y, options),
             None => (None, x, options),
         };
-        let mut axes = Axes { log_x: flag(&mut options, "log_x")?, log_y: flag(&mut options, "log_y")?, ..captions(&mut options)? };
+        if let Some(timings) = timings::of(&y).filter(|_| x.is_none() && !options.has("x") && !options.has("y")) {
+            return timing_chart(timings, options);
+        }
+        let mut axes = captions(&mut options)?;
+        (axes.log_x, axes.log_y) = (flag(&mut options, "log_x")?, flag(&mut options, "log_y")?);
+        (axes.time_x, axes.time_y) = (flag(&mut options, "time_x")?, flag(&mut options, "time_y")?);
         let mut series = match records::records(&y)? {
             Some(rows) if x.is_none() => series_of_rows(call, &rows, &mut options, &mut axes)?,
             _ => series_of(call, x.map(|x| numbers(call, x)).transpose()?, y)?,
@@ -61,6 +69,29 @@ functions!(
         let joined = !flag(&mut options, "points")?;
         options.finish()?;
         Picture::of_series(series, joined, axes).map(Arc::new)
+    }
+
+    /// A chart with a bar for each value: of a map by its keys, or of a list or a vector by `labels` or by position.
+    ///
+    /// A tuning or a list of benchmarks is drawn as by `plot`. Options: `title`, `x_label`, `y_label`, and `time_x`
+    /// if the values are seconds.
+    ///
+    /// ```rhai
+    /// print(bar(["naive", "tiled"], [3.5e-3, 1.25e-3], #{time_x: true}));
+    /// bar(#{loads: 128, stores: 32}).save("requests.svg");
+    /// ```
+    fn bar(call: &Call, labels: Dynamic, values: Option<Dynamic>, options: Options) -> Result<Arc<Picture>> {
+        let (labels, values, mut options) = match values {
+            Some(options) if options.is_map() => (None, labels, Options::from_script(options)?),
+            Some(values) => (Some(labels), values, options),
+            None => (None, labels, options),
+        };
+        if let Some(timings) = timings::of(&values).filter(|_| labels.is_none()) {
+            return timing_chart(timings, options);
+        }
+        let axes = Axes { time_x: flag(&mut options, "time_x")?, ..captions(&mut options)? };
+        options.finish()?;
+        Picture::bars(labelled(call, labels, values)?, axes).map(Arc::new)
     }
 
     /// A picture of how an array's values are spread, in 40 bins or as many as are given.
@@ -81,9 +112,10 @@ functions!(
         Picture::histogram(numbers(call, values)?, bins, range, axes).map(Arc::new)
     }
 
-    /// A picture of a matrix, with a colour for each value and row 0 at the top.
+    /// A picture of a matrix, with a colour for each value and row 0 at the top, or of `[h, w, 3 or 4]` pixels.
     ///
-    /// Options: `range` (the values at the ends of the colour scale), `title`, `x_label` and `y_label`.
+    /// Pixels run from 0 to 255, or to 1 as floats. Unwritten elements are magenta. Options: `range` (the values at the
+    /// ends of the colour scale), `colors` (`"viridis"` or `"gray"`), `title`, `x_label` and `y_label`.
     ///
     /// ```rhai
     /// imshow(eye(8), #{title: "Identity"}).save("identity.png");
@@ -91,8 +123,10 @@ functions!(
     fn imshow(call: &Call, matrix: Dynamic, options: Options) -> Result<Arc<Picture>> {
         let mut options = options;
         let (range, axes) = (range(&mut options)?, captions(&mut options)?);
+        let palettes = [("viridis", Palette::Viridis), ("gray", Palette::Grey), ("grey", Palette::Grey)];
+        let palette = options.choice("colors", &palettes)?;
         options.finish()?;
-        Picture::image(numbers(call, matrix)?, range, axes).map(Arc::new)
+        Picture::image(ArrayLike::from_script(matrix)?.into_exact_array(call)?, range, palette, axes).map(Arc::new)
     }
 
     /// Writes a picture as `.png` or `.svg`.
@@ -110,6 +144,41 @@ functions!(
         save_picture(call, picture, path)
     }
 );
+
+/// Of more than fit, the first are shown.
+fn timing_chart(mut timings: Vec<(String, f64)>, mut options: Options) -> Result<Arc<Picture>> {
+    let mut axes = Axes { time_x: true, ..captions(&mut options)? };
+    options.finish()?;
+    if timings.is_empty() {
+        fail!(Argument, "there is nothing to plot: no configuration was right");
+    }
+    let share =
+        if timings.len() > MOST_BARS { format!(", the first {MOST_BARS} of {}", timings.len()) } else { String::new() };
+    axes.x_label.get_or_insert(format!("median time{share}"));
+    timings.truncate(MOST_BARS);
+    Picture::bars(timings, axes).map(Arc::new)
+}
+
+fn labelled(call: &Call, labels: Option<Dynamic>, values: Dynamic) -> Result<Vec<(String, f64)>> {
+    if values.is_map() {
+        let bar = |(label, value): (rhai::Identifier, _)| Ok((label.into(), f64::from_script(value)?));
+        return Map::from_script(values)?.into_iter().map(bar).collect();
+    }
+    let values = numbers(call, values)?;
+    if values.rank() != 1 || values.size() > MOST_BARS {
+        fail!(Shape, "a bar chart takes a vector of up to {MOST_BARS} values, not {}", values.summary());
+    }
+    let labels: Vec<String> = match labels {
+        Some(labels) => {
+            Vec::from_script(labels)?.iter().map(|label| call.printer().text(label)).collect::<Result<_>>()?
+        }
+        None => (0..values.size()).map(|position| position.to_string()).collect(),
+    };
+    if labels.len() != values.size() {
+        fail!(Shape, "there are {} labels for {} bars", labels.len(), values.size());
+    }
+    Ok(labels.into_iter().zip(values.to_host()?.scalars().map(|value| value.to_f64())).collect())
+}
 
 fn flag(options: &mut Options, name: &'static str) -> Result<bool> {
     options.take(name).map(Option::unwrap_or_default)
@@ -181,6 +250,11 @@ fn series_of_rows(call: &Call, rows: &[Map], options: &mut Options, axes: &mut A
         key => Ok(key),
     };
     let (x, y, by) = (key("x")?, key("y")?, key("by")?);
+    let are_timings = keys.contains("timer") && keys.contains("median");
+    let is_time = |key: &String| are_timings && ["median", "min", "hot"].contains(&key.as_str());
+    let y = y.or(are_timings.then(|| "median".into()));
+    axes.time_x |= x.as_ref().is_some_and(is_time);
+    axes.time_y |= y.as_ref().is_some_and(is_time);
     let y = y.ok_or_else(|| refuse("say what to plot of the rows, as in #{x: \"block\", y: \"median\"}".into()))?;
     let number = |row: &Map, key: &str| match row.get(key).filter(|value| !value.is_unit()) {
         Some(value) => {

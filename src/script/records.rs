@@ -1,6 +1,7 @@
 //! Lists of maps, of benchmarks or of `traffic` rows, as the rows of a report or a plot.
 
 use super::argument::expected;
+use super::tuning::Tuning;
 use super::{benchmarks, inspection};
 use crate::base::Result;
 use crate::measure::Measurement;
@@ -15,8 +16,11 @@ pub fn fields(value: &Dynamic) -> Option<Map> {
     value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic)
 }
 
-/// The fields of each item, if `value` is a list that starts with a record.
+/// The fields of each item, if `value` is a tuning or a list that starts with a record.
 pub fn records(value: &Dynamic) -> Result<Option<Vec<Map>>> {
+    if let Some(tuning) = value.read_lock::<Tuning>() {
+        return records(&tuning.rows().into());
+    }
     let Some(items) = value.as_array_ref().ok().filter(|items| items.first().and_then(fields).is_some()) else {
         return Ok(None);
     };

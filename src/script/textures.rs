@@ -5,9 +5,7 @@ use super::arrays::convert::ArrayLike;
 use super::{Call, Value};
 use crate::array::Texture;
 use crate::base::Result;
-use crate::base::text::listing;
 use crate::device::{Edge, Sampling};
-use crate::fail;
 
 impl Value for Texture {
     const NAME: &'static str = "Texture";
@@ -19,16 +17,6 @@ impl Value for Texture {
     fn summary(&self) -> String {
         format!("a texture of {}", self.texels.summary())
     }
-}
-
-/// An option that is one of some words. The first is the default.
-fn choice<T: Copy>(options: &mut Options, name: &'static str, choices: &[(&str, T)]) -> Result<T> {
-    let given: Option<String> = options.take(name)?;
-    let Some((_, chosen)) = choices.iter().find(|(word, _)| given.as_ref().is_none_or(|given| given == word)) else {
-        let words: Vec<String> = choices.iter().map(|(word, _)| format!("{word:?}")).collect();
-        fail!(Argument, "{name} cannot be {:?}: the choices are {}", given.unwrap_or_default(), listing(&words));
-    };
-    Ok(*chosen)
 }
 
 functions!(
@@ -52,8 +40,8 @@ functions!(
             [("clamp", Edge::Clamp), ("border", Edge::Border), ("wrap", Edge::Wrap), ("mirror", Edge::Mirror)];
         let mut options = options;
         let sampling = Sampling {
-            is_linear: choice(&mut options, "filter", &[("point", false), ("linear", true)])?,
-            edge: choice(&mut options, "address", &EDGES)?,
+            is_linear: options.choice("filter", &[("point", false), ("linear", true)])?,
+            edge: options.choice("address", &EDGES)?,
             is_normalized: options.take("normalized")?.unwrap_or(false),
             as_float: options.take("as_float")?.unwrap_or(false),
         };

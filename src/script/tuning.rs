@@ -174,10 +174,13 @@ impl Tuning {
         })
     }
 
+    /// As [`Tuning::ranking`], each named by its settings.
+    pub fn named_ranking(&self) -> Vec<Measurement> {
+        self.ranking().into_iter().map(|(settings, it)| it.clone().named(spell(settings))).collect()
+    }
+
     fn to_table(&self) -> Table {
-        let named = self.ranking().into_iter().map(|(settings, it)| it.clone().named(spell(settings)));
-        let named: Vec<Measurement> = named.collect();
-        let table = comparison(&named.iter().collect::<Vec<_>>());
+        let table = comparison(&self.named_ranking().iter().collect::<Vec<_>>());
         let caption: Vec<String> =
             self.failures().chain(Some(table.caption.clone()).filter(|it| !it.is_empty())).collect();
         Table { caption: caption.join("\n"), ..table }

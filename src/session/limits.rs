@@ -5,6 +5,7 @@ use super::memory::MemoryWatch;
 use crate::base::Interrupt;
 use crate::fail;
 use crate::language;
+use crate::script::arrays::references::CONSTANTS;
 use rhai::{Engine, GlobalRuntimeState, Shared};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -35,9 +36,11 @@ pub fn impose(engine: &mut Engine, interrupt: Interrupt) -> (Exit, MemoryWatch) 
         interrupt.check()
     });
     #[allow(deprecated, reason = "Rhai marks its unstable hooks so")]
-    engine.on_var(|_, _, mut context| {
+    engine.on_var(|name, _, mut context| {
         drop_repeated_environment(context.global_runtime_state_mut());
-        Ok(None)
+        // Rhai lets a closure capture only what is in scope, and these are a module's.
+        let constant = CONSTANTS.iter().find(|(known, _)| *known == name && !context.scope().contains(name));
+        Ok(constant.map(|(_, value)| (*value).into()))
     });
     (exit, memory)
 }

@@ -104,3 +104,95 @@ fn what_cannot_be_drawn_is_refused() {
     "#)
     .prints(&["aaaaaaassss"]);
 }
+
+#[test]
+fn bars_are_as_long_as_their_values() {
+    let lines = drawn(r#"print(bar(["slow", "fast", "none"], [4e-3, 0.25e-3, 0], #{time_x: true}));"#);
+    let lengths: Vec<usize> = lines.iter().map(|line| line.matches('█').count()).collect();
+    assert!(lengths[0] > 60 && lengths[1] == 4 && lengths[2] == 0, "{lines:#?}");
+    assert!(lines[0].starts_with("slow") && lines[0].ends_with(" 4 ms") && lines[1].ends_with(" 250 µs"));
+    let lines = drawn("print(bar(#{down: -1, up: 1}));");
+    let starts = first_columns(&lines, |mark| mark == '█');
+    assert_eq!(starts[1] - starts[0], lines[0].matches('█').count());
+    run(r#"for work in [|| bar([]), || bar(ones(41)), || bar(["a"], [1, 2]), || bar([nan]), || bar(#{a: "b"})] {
+        try { work.call(); } catch (e) { print(e.kind); }
+    }"#)
+    .prints(&["shape", "shape", "shape", "argument", "argument"]);
+}
+
+#[test]
+fn timings_are_drawn_with_their_names_and_units() {
+    run(r#"
+        let search = tune(#{n: [1, 2, 3]}, |c| assert(c.n < 3));
+        let times = [bench(|| 1, #{name: "<first>"})];
+        let svg = |picture| { picture.save("p.svg"); read_text("p.svg") };
+        let bars = svg.call(plot(search));
+        print("n=1" in bars, "n=3" in bars, "s<" in bars, "&lt;first&gt;" in svg.call(plot(times)));
+        print("s<" in svg.call(plot(search, #{x: "n"})), "2 ms<" in svg.call(plot([1e-3, 3e-3], #{time_y: true})));
+    "#)
+    .prints(&["true false true true", "true true"]);
+}
+
+#[test]
+fn images_have_their_own_colours() {
+    run(r##"
+        fn has(picture, colours) { picture.save("p.svg"); let svg = read_text("p.svg"); colours.all(|it| it in svg) }
+        let pixels = gpu([[[255, 0, 0], [1, 2, 3]]], "u8");
+        assert(has(imshow(pixels), ["#ff0000", "#010203"]) && has(imshow(pixels / 255.0), ["#ff0000", "#010203"]));
+        assert(has(imshow([[[0, 0, 255, 51]]]), ["#ccccff"]));
+        assert(has(imshow([[0, 51, 255]], #{colors: "gray"}), ["#333333"]));
+        let holed = empty([2, 2]);
+        assert(has(imshow(holed), ["#ff00c8"]));
+        holed[0] = [1, nan];
+        assert(has(imshow(holed), ["#ff00c8", "#c8c8c8"]) && "? unwritten" in `${imshow(holed)}`);
+        // A fine pattern is averaged, as in any smaller copy of a photo.
+        let stripes = (arange(1024) % 2 * 200).astype("u8").reshape([1, 1024, 1]).broadcast_to([2, 1024, 3]);
+        assert(has(imshow(stripes), ["#646464"]) && !has(imshow(stripes), ["#c8c8c8"]));
+    "##)
+    .succeeds();
+}
+
+#[test]
+fn picture_files_come_back_as_they_were_saved() {
+    let folder = Folder::new().file("typed.pgm", "P2\n# two by one\n2 1\n255\n7 200\n");
+    let script = r#"
+        for dtype in ["u8", "u16"] {
+            let pixels = randint(0, if dtype == "u8" { 256 } else { 65536 }, [5, 7, 4], dtype);
+            let forms = [[pixels, "png"], [pixels[[.., .., ..3]], "png"], [pixels[[.., .., 0]], "PNG"],
+                [pixels[[.., .., ..3]], "ppm"], [pixels[[.., .., 0]], "pgm"]];
+            for form in forms.filter(|form| dtype == "u8" || form[1] != "ppm") {
+                save(`a.${form[1]}`, form[0]);
+                let loaded = load(`a.${form[1]}`);
+                assert_eq([loaded.dtype, loaded], [dtype, form[0]]);
+            }
+        }
+        let smooth = (arange(16).reshape([16, 1, 1]) * 4 + arange(24).reshape([24, 1]) + [0, 50, 100]).astype("u8");
+        for pixels in [smooth, smooth[[.., .., 1]]] {
+            save("a.jpg", pixels);
+            assert_close(load("a.jpg"), pixels, #{atol: 4});
+        }
+        print(load("typed.pgm", "f32"));
+    "#;
+    folder.run(script).prints(&["[[  7.0, 200.0]]  f32[1, 2]"]);
+}
+
+#[test]
+fn damaged_and_huge_pictures_and_wrong_arrays_are_refused() {
+    let folder = Folder::new().file("huge.pgm", "P5\n100000 100000\n255\n").file("text.png", "no picture");
+    folder.run(r#"for e in ["png", "jpg", "ppm"] { save(`a.${e}`, randint(0, 256, [40, 40, 3], "u8")); }"#).succeeds();
+    for extension in ["png", "jpg", "ppm"] {
+        let (name, whole) =
+            (format!("cut.{extension}"), std::fs::read(folder.path().join(format!("a.{extension}"))).unwrap());
+        folder.write(&name, &whole[..whole.len() * 3 / 4]);
+        folder.run(&format!("load({name:?})")).fails_with(&[&name, "damaged or cut off"]);
+    }
+    for (code, words) in [
+        (r#"load("huge.pgm")"#, "at most 1 GiB"),
+        (r#"load("text.png")"#, "no PNG, JPEG, PPM or PGM"),
+        (r#"save("b.png", eye(2))"#, "holds u8 elements, not f32[2, 2]"),
+        (r#"save("b.jpg", zeros([2, 2, 4], "u8"))"#, "holds the shape [h, w] or [h, w, 3]"),
+        (r#"save("b.png", zeros([0, 2], "u8"))"#, "not u8[0, 2]"),
+    ] {
+        folder.run(code).fails_with(&[words]);
+    }
+}

@@ -1,8 +1,10 @@
-//! Arrays in files: `.npy`, `.npz`, `.safetensors` and CSV.
+//! Arrays in files: `.npy`, `.npz`, `.safetensors`, CSV and pictures.
 
 pub mod csv;
 pub mod disk;
 mod npy;
+#[cfg(feature = "plot")]
+mod picture;
 mod safetensors;
 mod stream;
 
@@ -25,6 +27,8 @@ pub enum Format {
     Safetensors,
     /// With the delimiter that it is written with.
     Csv(u8),
+    #[cfg(feature = "plot")]
+    Picture(picture::Encoding),
 }
 
 impl Format {
@@ -35,7 +39,20 @@ impl Format {
             "safetensors" => Self::Safetensors,
             "csv" => Self::Csv(b','),
             "tsv" | "txt" => Self::Csv(b'\t'),
-            _ => return Err(data_file.error("its name must end in .npy, .npz, .safetensors, .csv, .tsv or .txt")),
+            #[cfg(feature = "plot")]
+            "png" => Self::Picture(picture::Encoding::Png),
+            #[cfg(feature = "plot")]
+            "jpg" | "jpeg" => Self::Picture(picture::Encoding::Jpeg),
+            #[cfg(feature = "plot")]
+            "ppm" => Self::Picture(picture::Encoding::Ppm),
+            #[cfg(feature = "plot")]
+            "pgm" => Self::Picture(picture::Encoding::Pgm),
+            _ => {
+                let pictures = cfg!(feature = "plot").then(|| "a picture's may end in .png, .jpg, .ppm or .pgm".into());
+                return Err(data_file
+                    .error("its name must end in .npy, .npz, .safetensors, .csv, .tsv or .txt")
+                    .notes(pictures));
+            }
         })
     }
 }
@@ -56,6 +73,8 @@ pub fn load(
             fail!(Argument, "{} is not a CSV file, so its only option is dtype", data_file.path.display())
         }
         Format::Npy => return convert(npy::load(backend, data_file)?).map(Contents::One),
+        #[cfg(feature = "plot")]
+        Format::Picture(_) => return convert(picture::load(backend, data_file)?).map(Contents::One),
         Format::Npz => npy::load_archive(backend, data_file)?,
         Format::Safetensors => safetensors::load(backend, data_file)?,
     };
@@ -66,6 +85,8 @@ pub fn save(data_file: &DataFile, contents: &Contents) -> Result<()> {
     match (Format::of(data_file)?, contents) {
         (Format::Npy, Contents::One(array)) => npy::save(data_file, array),
         (Format::Csv(delimiter), Contents::One(array)) => csv::save_array(data_file, delimiter, array),
+        #[cfg(feature = "plot")]
+        (Format::Picture(encoding), Contents::One(array)) => picture::save(data_file, encoding, array),
         (Format::Npz, Contents::Named(arrays)) => npy::save_archive(data_file, arrays),
         (Format::Safetensors, Contents::Named(arrays)) => safetensors::save(data_file, arrays),
         (_, Contents::One(_)) => {

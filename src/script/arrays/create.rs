@@ -34,14 +34,23 @@ functions!(
     ///
     /// Without a type, lists become `bool`, `i32` (`i64` if a value needs it) or `f32`. The types are `bool i8 u8 i16
     /// u16 i32 u32 i64 u64 f16 bf16 f32 f64`. An array is passed through, or converted if it has another type.
+    /// A string gives its UTF-8 bytes as `u8`, with no 0 at the end, and a blob gives its bytes.
     ///
     /// ```rhai
     /// let m = gpu([[1, 2, 3], [4, 5, 6]]);
     /// assert_eq([m.dtype, m.shape], ["i32", [2, 3]]);
     /// assert_eq(gpu([1, 2], "f64").dtype, "f64");
     /// ```
-    fn gpu(call: &Call, values: ArrayLike, dtype: Option<DType>) -> Result<Array> {
-        let array = values.upload(&call.workspace.backend()?, |values| dtype.unwrap_or_else(|| list_type(values)))?;
+    fn gpu(call: &Call, values: Dynamic, dtype: Option<DType>) -> Result<Array> {
+        let backend = call.workspace.backend()?;
+        let of_bytes = |bytes: &[u8]| Array::from_bytes(&backend, DType::U8, &[bytes.len()], bytes);
+        let text = values.as_immutable_string_ref().map(|text| of_bytes(text.as_bytes()));
+        let array = match text.or_else(|_| values.as_blob_ref().map(|blob| of_bytes(&blob))) {
+            Ok(bytes) => bytes?,
+            Err(_) => {
+                ArrayLike::from_script(values)?.upload(&backend, |values| dtype.unwrap_or_else(|| list_type(values)))?
+            }
+        };
         let dtype = dtype.unwrap_or(array.dtype());
         array.into_type(dtype)
     }

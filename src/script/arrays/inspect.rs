@@ -158,6 +158,30 @@ functions!(
         to_lists(&array.to_host()?)
     }
 
+    /// A mask of the elements that nothing has written since `empty`. `print` shows them as `?`.
+    ///
+    /// The emulator knows them. On a GPU they are those that still hold the bytes that `empty` filled in.
+    ///
+    /// ```rhai
+    /// let a = empty(3);
+    /// a[0] = 1;
+    /// assert_eq(unwritten(a), [false, true, true]);
+    /// ```
+    fn unwritten(_: &Call, array: Array) -> Result<Array> {
+        array.unwritten()
+    }
+
+    /// The bytes of the elements in row order, as a Rhai blob. `.as_string()` reads those as text.
+    ///
+    /// ```rhai
+    /// assert_eq((gpu("abc") - 32).to_blob().as_string(), "ABC");
+    /// ```
+    #[script("to_blob")]
+    fn bytes(_: &Call, array: Array) -> Result<rhai::Blob> {
+        check_size("a blob", array.size() as u64, array.dtype().size())?;
+        Ok(array.to_host()?.bytes)
+    }
+
     /// The only element of an array, as a Rhai value.
     ///
     /// ```rhai

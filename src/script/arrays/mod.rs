@@ -8,4 +8,5 @@ pub mod inspect;
 pub mod math;
 pub mod operators;
 pub mod reduce;
+pub mod references;
 pub mod views;

@@ -30,7 +30,7 @@ impl FromScript for Over {
 }
 
 /// An axis, or `#{axis}`.
-struct Along(Option<i64>);
+pub struct Along(Option<i64>);
 
 impl FromScript for Along {
     fn from_script(value: Dynamic) -> Result<Self> {
@@ -43,7 +43,7 @@ impl FromScript for Along {
     }
 }
 
-fn number_of(axis: Option<Along>) -> Option<i64> {
+pub fn number_of(axis: Option<Along>) -> Option<i64> {
     axis?.0
 }
 

@@ -39,6 +39,16 @@ functions!(
         }
     }
 
+    /// A view with two axes swapped.
+    ///
+    /// ```rhai
+    /// assert_eq(zeros([2, 3, 4]).transpose(-1, -2).shape, [2, 4, 3]);
+    /// ```
+    #[script("transpose")]
+    fn swap_axes(call: &Call, array: ArrayLike, first: Axis, second: Axis) -> Result<Array> {
+        array.into_array(call)?.swap_axes(first.0, second.0)
+    }
+
     /// The same elements in another shape, in which one length may be -1 for whatever is left over.
     ///
     /// As in NumPy it is a view where the strides allow, and otherwise a copy.

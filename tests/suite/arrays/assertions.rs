@@ -104,3 +104,32 @@ fn right_results_in_another_order_or_precision_pass() {
     "#)
     .prints(&["assert"]);
 }
+
+#[test]
+fn a_failure_says_where_the_wrong_elements_lie() {
+    let cases = [
+        ("100", "a[96..] = 1", "they are elements 96..100 (the last 4)"),
+        ("100", "a[1..].every(4).fill(1)", "they are element 1, repeated every 4"),
+        ("100", "a[arange(100) % 32 > 29] = 1", "they are elements 30..32, repeated every 32"),
+        ("[10, 10]", "a[[.., -1]] = 1", "they are column 9 (the last)"),
+        ("[10, 10]", "a[[2..4, 5..8]] = 1", "they are rows 2..4 of columns 5..8"),
+        ("[10, 10]", "a.flatten()[64..].fill(1)", "they are the last 36 elements in row order"),
+        (
+            "[10, 10]",
+            "a[8..] = 1; a[[.., 8..]] = 1",
+            "they are all of rows 8..10 (the last 2) and all of columns 8..10 (the last 2)",
+        ),
+        ("[40, 9]", "a[3..5] = arange(18).reshape([2, 9]) % 4", "they all lie in rows 3..5"),
+        ("[2, 3, 4]", "a[[.., 1]] = 1", "they are position 1 on axis 1"),
+        ("[10, 10]", "a += eye(10)", "the worst absolute"),
+        ("[10, 10]", "a += 1", "the worst absolute"),
+    ];
+    let script = cases.map(|(shape, spoil, _)| {
+        format!(r#"let a = zeros({shape}); {spoil}; try {{ assert_close(a, 0); }} catch (e) {{ print(e.message.split("\n")[1]); }}"#)
+    });
+    let output = run(&script.join("\n"));
+    assert_eq!(output.succeeds().stdout.lines().count(), cases.len());
+    for (note, (.., words)) in output.stdout.lines().zip(cases) {
+        assert!(note.starts_with(&format!("  = {words}")), "{note}, not {words}");
+    }
+}

@@ -6,6 +6,7 @@ mod fusion;
 mod numpy;
 mod printing;
 mod programs;
+mod references;
 mod semantics;
 mod shapes;
 mod values;

@@ -48,3 +48,26 @@ fn printing_reads_only_what_it_shows() {
 fn text_stays_short_however_many_axes_there_are() {
     run("let shape = []; shape.pad(16, 2); print(zeros(shape, \"u8\").to_string().len() < 20_000);").prints(&["true"]);
 }
+
+#[test]
+fn unwritten_elements_show_as_question_marks() {
+    run(r#"
+        let k = kernel("template <class T> __global__ void k(T* y) { y[threadIdx.y * 3 + threadIdx.x] = 1; }");
+        for dtype in ["i32", "f16", "f64"] {
+            let y = empty([2, 3], dtype);
+            k<<<1, [2, 2]>>>(y);
+            assert_eq(unwritten(y), [[0, 0, 1], [0, 0, 1]]);
+            assert_eq(unwritten(y.T[1..]), [[0, 0], [1, 1]]);
+            print(y[0]);
+        }
+        let long = empty(5000);
+        long[..4999] = nan;
+        print(long, any(unwritten(zeros(3) / 0)), unwritten(empty(0)).size);
+    "#)
+    .prints(&[
+        "[1, 1, ?]  i32[3], with unwritten elements",
+        "[1.0, 1.0, ?]  f16[3], with unwritten elements",
+        "[1.0, 1.0, ?]  f64[3], with unwritten elements",
+        "[NaN, NaN, NaN, ..., NaN, NaN, ?]  f32[5000], with unwritten elements false 0",
+    ]);
+}

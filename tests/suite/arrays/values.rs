@@ -138,3 +138,9 @@ fn experiments_start_each_run_from_the_same_variables() {
     "#)
     .prints(&["0.0 0.0 0 1", "1.0 2.0 1", "1.0", "argument 1.0"]);
 }
+
+#[test]
+fn text_and_blobs_are_bytes() {
+    run(r#"print(gpu("é!"), gpu(blob(2, 200)), gpu("", "i32").dtype, gpu([258], "u16").to_blob().to_array());"#)
+        .prints(&["[195, 169, 33]  u8[3] [200, 200]  u8[2] i32 [2, 1]"]);
+}

@@ -1,0 +1,130 @@
+//! What the reference results of attention and image kernels need. All but `topk` fuse as arithmetic does.
+
+use super::graph::Operand;
+use super::layout::{Layout, Shape};
+use super::op::Op;
+use super::promote::{self, floating, widened};
+use super::{Array, Reduction, Subscript, Term, shape};
+use crate::base::{DType, Result, Scalar};
+use crate::fail;
+use smallvec::smallvec;
+
+/// As in `op::correlate`.
+const MOST_CORRELATED_AXES: usize = 3;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Triangle {
+    Lower,
+    Upper,
+}
+
+/// Each element's position along one axis of `shape`.
+fn coordinates(shape: &[usize], axis: usize) -> Operand {
+    let mut layout = Layout::dense(shape);
+    layout.strides = (0..shape.len()).map(|other| isize::from(other == axis)).collect();
+    Operand::Position(layout)
+}
+
+impl Array {
+    /// 16-bit floats are computed in `f32`, and rounded once.
+    pub fn softmax(self, axis: i64) -> Result<Self> {
+        let (backend, dtype) = (self.backend().clone(), floating(self.dtype));
+        shape::axis(axis, self.rank())?;
+        if self.size() == 0 {
+            return self.astype(dtype);
+        }
+        let scores = self.into_type(widened(dtype))?;
+        let highest = scores.clone().reduce(Reduction::Max, Some(&[axis]), true)?;
+        let weights = backend.call("exp", [backend.call("-", [scores.into(), highest.into()])?.into()])?;
+        let total = weights.clone().reduce(Reduction::Sum, Some(&[axis]), true)?;
+        backend.call("/", [weights.into(), total.into()])?.into_type(dtype)
+    }
+
+    /// Zeros on the other side of a diagonal of the last two axes. Diagonal 1 is the one above the main one.
+    pub fn triangle(self, kept: Triangle, diagonal: i64) -> Result<Self> {
+        let Some(rows) = self.rank().checked_sub(2) else {
+            fail!(Shape, "a triangle is part of a matrix or of a stack of them, not of {}", self.summary());
+        };
+        let backend = self.backend().clone();
+        let test = Op::Code(if kept == Triangle::Lower { "$1 - $0 <= $2" } else { "$1 - $0 >= $2" });
+        let [row, column] = [rows, rows + 1].map(|axis| coordinates(self.shape(), axis));
+        let is_kept = backend.apply(test, DType::Bool, smallvec![row, column, Operand::i64(diagonal)])?;
+        backend.select(is_kept.into(), self.into(), Term::Scalar(Scalar::Bool(false)))
+    }
+
+    /// The `count` largest elements along an axis, the largest first, and their positions. NaN counts as largest.
+    pub fn largest(self, count: usize, axis: i64) -> Result<(Self, Self)> {
+        let number = shape::axis(axis, self.rank())?;
+        let (backend, length) = (self.backend().clone(), self.shape()[number]);
+        if count > length {
+            fail!(Shape, "cannot take the {count} largest along axis {number} of {}", self.summary());
+        }
+        let mut subscripts = vec![Subscript::Range { start: 0, end: None }; number];
+        subscripts.push(Subscript::Range { start: 0, end: Some(count as i64) });
+        let top = |sorted: Self| sorted.every(-1, axis)?.get(&subscripts);
+        // Sorting is stable, so reversing both before and after it puts the first of equals first.
+        let reversed = self.every(-1, axis)?;
+        let from_end = top(reversed.clone().argsort(axis)?)?;
+        let positions = backend.call("-", [Term::Scalar(Scalar::Int(length as i128 - 1)), from_end.into()])?;
+        Ok((top(reversed.sort(axis)?)?.copy()?, positions))
+    }
+
+    /// `widths` has the number of new elements before and after each axis.
+    pub fn pad(self, widths: &[[usize; 2]], value: Scalar) -> Result<Self> {
+        let (backend, dtype) = (self.backend().clone(), self.dtype);
+        if widths.len() != self.rank() {
+            fail!(Shape, "{} needs a width for each of its axes, not {}", self.summary(), widths.len());
+        }
+        let padded =
+            |(length, [before, after]): (&usize, &[usize; 2])| length.saturating_add(*before).saturating_add(*after);
+        let shape: Shape = self.shape().iter().zip(widths).map(padded).collect();
+        backend.checked_bytes(dtype, &shape)?;
+        if self.size() == 0 {
+            return backend.full(&shape, value, dtype);
+        }
+        let mut offsets = backend.full(&shape, Scalar::Int(self.layout.offset as i128), DType::I64)?;
+        for (axis, [before, _]) in widths.iter().enumerate() {
+            let [length, stride] = [self.shape()[axis] as isize, self.strides()[axis]].map(Operand::i64);
+            let operands = smallvec![offsets.into(), coordinates(&shape, axis), Operand::i64(*before), length, stride];
+            let advance = Op::Code("$0 >= 0 && u64($1 - $2) < u64($3) ? $0 + ($1 - $2) * $4 : -1");
+            offsets = backend.apply(advance, DType::I64, operands)?;
+        }
+        let operands = smallvec![Operand::Table(self), offsets.into(), Term::Scalar(value).into_operand(dtype)?];
+        backend.apply(Op::Costly("$1 >= 0 ? $T(op::widened($0[$1])) : $2"), dtype, operands)
+    }
+
+    /// For each element, the sum of its neighbours times `mask`, whose middle lies on it. Outside the array are zeros.
+    pub fn correlate(self, mask: Self) -> Result<Self> {
+        let (backend, rank) = (self.backend().clone(), self.rank());
+        backend.check_owns(&mask)?;
+        if !(1..=MOST_CORRELATED_AXES).contains(&rank) || mask.rank() != rank || mask.size() == 0 {
+            let (array, mask) = (self.summary(), mask.summary());
+            fail!(
+                Shape,
+                "correlate takes 1 to 3 axes, and a mask with as many and some elements, not {array} and {mask}"
+            );
+        }
+        let dtype = match promote::promote(self.dtype, mask.dtype)? {
+            narrow if !narrow.is_float() && narrow.size() < 4 => DType::I32,
+            dtype => dtype,
+        };
+        let widths: Vec<[usize; 2]> = mask.shape().iter().map(|length| [length / 2, (length - 1) / 2]).collect();
+        let shape = self.layout.shape.clone();
+        let padded = self.into_type(widened(dtype))?.pad(&widths, Scalar::Int(0))?;
+        let mut corners = padded.layout.clone();
+        corners.shape = shape;
+        // Missing axes count as leading ones of length 1.
+        let from_end = |values: &[isize], axis: usize, missing| rank.checked_sub(axis).map_or(missing, |at| values[at]);
+        let lengths: Vec<isize> = mask.shape().iter().map(|length| *length as isize).collect();
+        let sizes = [3, 2, 1].map(|axis| from_end(&lengths, axis, 1));
+        let strides = [3, 2].map(|axis| from_end(padded.strides(), axis, 0));
+        let weights = mask.astype(widened(dtype))?;
+        let operands = [Operand::Table(padded), Operand::Position(corners), Operand::Table(weights)];
+        let operands = operands.into_iter().chain(sizes.into_iter().chain(strides).map(Operand::i64)).collect();
+        let code = match dtype.is_float() {
+            true => "op::correlate<f64>($0 + $1, $2, $3, $4, $5, $6, $7)",
+            false => "op::correlate<$U>($0 + $1, $2, $3, $4, $5, $6, $7)",
+        };
+        backend.apply(Op::Costly(code), dtype, operands)
+    }
+}
