@@ -1,5 +1,6 @@
 //! Whole programs.
 
+mod building;
 mod isolation;
 mod mistakes;
 mod running;
