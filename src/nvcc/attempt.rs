@@ -138,7 +138,9 @@ impl Attempt<'_> {
         if !self.job.flags.is_relocatable && refers_out() {
             return Ok((cicc, true));
         }
-        let mut run = self.step(&self.plan.ptxas)?;
+        // For PTX alone, nvcc runs ptxas only as a check, which `-w` turns off.
+        let skipped = || Ok(Run { succeeded: true, log: String::new() });
+        let mut run = if self.plan.ptxas.is_empty() { skipped() } else { self.step(&self.plan.ptxas) }?;
         if run.succeeded && self.job.product == Product::Executable {
             run = self.step(&self.plan.fatbinary)?;
         }

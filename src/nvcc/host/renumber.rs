@@ -74,10 +74,11 @@ impl Renumbering {
     }
 }
 
-/// The launch stubs, with no claim to be at the kernels' lines, and without the count of the kernels' temporaries
-/// that is in one name.
+/// The launch stubs, with no claim to be at the kernels' lines, no padding to the kernels' lengths, and without the
+/// count of the kernels' temporaries that is in one name.
 pub fn without_markers(stubs: &str) -> String {
-    let stubs: String = stubs.lines().filter(|line| Marker::parse(line).is_none()).flat_map(|it| [it, "\n"]).collect();
+    let code = stubs.lines().filter(|line| !line.trim().is_empty() && Marker::parse(line).is_none());
+    let stubs = code.map(str::trim).collect::<Vec<_>>().join("\n").replace(";\n}", "; }") + "\n";
     let handle = stubs.split_once("__nv_dummy_param_ref(").and_then(|(_, rest)| rest.split_once(')'));
     let Some((handle, _)) = handle else { return stubs };
     stubs.replace(&format!("{handle})"), "__handle)").replace(&format!("({handle},"), "(__handle,")
