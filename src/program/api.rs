@@ -186,6 +186,14 @@ api! {
     cudaStreamBeginCapture(stream: u64, mode: i32) => graphs::begin_capture(s, stream);
     cudaStreamEndCapture(stream: u64, out: u64) => graphs::end_capture(s, stream, out);
     cudaStreamIsCapturing(stream: u64, out: u64) => graphs::is_capturing(s, stream, out);
+    cudaGraphCreate(out: u64) => graphs::create(s, out);
+    cudaGraphAddEmptyNode(out: u64, graph: u64) => graphs::add_node(s, out, graph, |_, _| Ok(()));
+    cudaGraphAddKernelNode(out: u64, graph: u64, after: u64, count: u64, node: u64)
+        => graphs::add_node(s, out, graph, |s, stream| launches::launch_node(s, node, stream));
+    cudaGraphAddMemcpyNode(out: u64, graph: u64, after: u64, count: u64, node: u64)
+        => graphs::add_node(s, out, graph, |s, stream| copies::copy_3d(s, node, Some(stream)));
+    cudaGraphAddChildGraphNode(out: u64, graph: u64, after: u64, count: u64, child: u64)
+        => graphs::add_node(s, out, graph, |s, stream| graphs::launch(s, child, stream));
     cudaGraphInstantiate(out: u64, graph: u64) => graphs::copy(s, out, graph);
     cudaGraphInstantiateWithFlags(out: u64, graph: u64) => graphs::copy(s, out, graph);
     cudaGraphClone(out: u64, graph: u64) => graphs::copy(s, out, graph);

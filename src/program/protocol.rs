@@ -3,6 +3,7 @@
 //! The process sends a [`Message`], and then carries out [`Order`]s until one returns. The session reads and writes
 //! the program's memory directly, so a call's arguments travel as they are, pointers included.
 
+use crate::base::AccessKind;
 use crate::device::Span;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -37,7 +38,7 @@ pub enum Message {
     Signal {
         number: i32,
         address: u64,
-        is_write: bool,
+        access: AccessKind,
     },
     WantsInput,
     CannotStart(String),

@@ -88,8 +88,8 @@ impl<'a> Supervisor<'a> {
                 let answer = self.capturing(|server| (function.serve)(server, &arguments));
                 Order::Return(self.status_of(function.name, answer)?)
             }
-            Message::Signal { number, address, is_write } => {
-                let goes_on = self.capturing(|server| signals::handle(server, number, address, is_write));
+            Message::Signal { number, address, access } => {
+                let goes_on = self.capturing(|server| signals::handle(server, number, address, access));
                 let goes_on = goes_on.or_else(|cause| self.survive(cause).map(|_| true))?;
                 self.has_named_signal |= !goes_on;
                 Order::Return(goes_on.into())

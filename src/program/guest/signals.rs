@@ -1,6 +1,7 @@
 //! Signals in host code: a touch of protected managed memory, which goes on, or a crash, which is named first.
 
 use super::client;
+use crate::base::AccessKind;
 use crate::program::protocol::{Message, Order};
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -30,10 +31,11 @@ unsafe extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: 
     // SAFETY: the kernel passes both structs. The other calls take plain numbers.
     unsafe {
         let errno = *libc::__errno_location();
-        let (address, is_write) = ((*info).si_addr().addr() as u64, is_write(&*context.cast()));
+        let address = (*info).si_addr().addr() as u64;
+        let access = if number == libc::SIGSEGV { access_of(&*context.cast()) } else { AccessKind::Load };
         // `SIGTERM` alone can come in the middle of a message.
         let can_speak = number != libc::SIGTERM || !client::is_busy();
-        if can_speak && matches!(client::converse(&Message::Signal { number, address, is_write }), Order::Return(1)) {
+        if can_speak && matches!(client::converse(&Message::Signal { number, address, access }), Order::Return(1)) {
             *libc::__errno_location() = errno;
             return;
         }
@@ -44,12 +46,22 @@ unsafe extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: 
 }
 
 #[cfg(target_arch = "x86_64")]
-fn is_write(context: &libc::ucontext_t) -> bool {
-    context.uc_mcontext.gregs[libc::REG_ERR as usize] & 2 != 0
+fn access_of(context: &libc::ucontext_t) -> AccessKind {
+    const WRITE_FAULT: i64 = 2;
+    const OPERAND_SIZE_PREFIX: u8 = 0x66;
+    const LOCK_PREFIX: u8 = 0xF0;
+    let registers = &context.uc_mcontext.gregs;
+    if registers[libc::REG_ERR as usize] & WRITE_FAULT == 0 {
+        return AccessKind::Load;
+    }
+    // SAFETY: the instruction was fetched and tried to write, so its code is mapped, and has two bytes or more.
+    match unsafe { (registers[libc::REG_RIP as usize] as *const [u8; 2]).read() } {
+        [LOCK_PREFIX, _] | [OPERAND_SIZE_PREFIX, LOCK_PREFIX] => AccessKind::Atomic,
+        _ => AccessKind::Store,
+    }
 }
 
-/// Taking it for a read can miss a race, but invents none.
 #[cfg(not(target_arch = "x86_64"))]
-fn is_write(_: &libc::ucontext_t) -> bool {
-    false
+fn access_of(_: &libc::ucontext_t) -> AccessKind {
+    AccessKind::Load
 }

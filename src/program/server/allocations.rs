@@ -81,7 +81,7 @@ impl LaunchSizes {
 
     /// Whether it looks made for `count` elements.
     pub fn is_for(&self, count: u64) -> bool {
-        self.numbers.contains(&count) || self.numbers.is_empty() && self.threads() == count
+        self.numbers.contains(&count) || self.numbers.is_empty() && self.blocks == count.div_ceil(self.block_threads)
     }
 }
 

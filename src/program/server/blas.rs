@@ -207,6 +207,10 @@ fn run(server: &mut Server, handle: u64, work: impl Fn(&mut Views) -> Answer + '
         work(&mut views)?;
         let Views { server, access } = views;
         server.has_launched = true;
+        if server.runtime().is_emulated() {
+            // Unwritten operands are this call's fault, and not the next wait's.
+            waits::settle(server)?;
+        }
         waits::add_work(server, stream, access);
         Ok(())
     })

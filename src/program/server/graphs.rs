@@ -1,4 +1,4 @@
-//! Streams' handles, and graphs by capture. A graph runs its tasks in the order of their calls.
+//! Streams' handles, and graphs. A graph runs its tasks in the order of their calls, which its edges cannot go against.
 
 use super::order::LEGACY;
 use super::state::{Answer, Capture, Failure, Node, Object, Server, refuse};
@@ -88,6 +88,21 @@ fn nodes(server: &Server, graph: u64) -> Answer<Rc<[Node]>> {
     }
 }
 
+pub fn create(server: &mut Server, out: u64) -> Answer {
+    server.create(out, Object::Graph(Rc::new([])))
+}
+
+/// Adds to `graph` what `issue` puts in the stream that it is given, and stores the node's handle at `out`.
+pub fn add_node(server: &mut Server, out: u64, graph: u64, issue: impl FnOnce(&mut Server, u64) -> Answer) -> Answer {
+    let (nodes, stream) = (nodes(server, graph)?.to_vec(), server.new_handle());
+    server.order.add_stream(stream, false);
+    server.captures.push(Capture { streams: vec![stream], nodes, is_invalid: false });
+    let issued = issue(server, stream);
+    server.order.destroy_stream(stream);
+    server.objects.extend(server.captures.pop().map(|capture| (graph, Object::Graph(capture.nodes.into()))));
+    issued.and_then(|()| server.put(out, stream))
+}
+
 /// An executable graph is a copy too.
 pub fn copy(server: &mut Server, out: u64, graph: u64) -> Answer {
     server.create(out, Object::Graph(nodes(server, graph)?))
@@ -99,7 +114,7 @@ pub fn update(server: &mut Server, executable: u64, graph: u64, result: u64) -> 
     server.put_if_wanted(result, [0u64; 3])
 }
 
-/// Nodes have no handles that any other call takes, so each is its number.
+/// No call looks at a node's handle, so here each is its number.
 pub fn list_nodes(server: &mut Server, graph: u64, list: u64, count: u64) -> Answer {
     let mut length = nodes(server, graph)?.len() as u64;
     if list != 0 {

@@ -138,6 +138,7 @@ pub fn kernel(server: &mut Server, stub: u64) -> Answer<Rc<Kernel>> {
         launcher: Launcher::new(server.runtime(), &module, &symbol.name, label),
         parameters: parameters.collect(),
         effects: Effects::of(ptx, code),
+        polls: code.instructions().any(|it| it.opcode == "ld" && it.has("volatile") && it.has("global")),
         most_dynamic_smem: None.into(),
         symbol,
     });

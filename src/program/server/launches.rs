@@ -52,6 +52,16 @@ pub fn launch_extended(server: &mut Server, configuration: u64, stub: u64, argum
     )
 }
 
+/// `node` points to a `cudaKernelNodeParams`.
+pub fn launch_node(server: &mut Server, node: u64, stream: u64) -> Answer {
+    let (stub, [grid, block], smem): (u64, [[u32; 3]; 2], u32) =
+        (server.get(node)?, server.get(node + 8)?, server.get(node + 32)?);
+    let configuration =
+        Configuration { grid: Dim3(grid), block: Dim3(block), smem: smem.into(), stream, is_cooperative: false };
+    let arguments = server.get(node + 40)?;
+    launch(server, stub, configuration, arguments)
+}
+
 /// `arguments` points to a pointer to each argument.
 pub fn launch(server: &mut Server, stub: u64, configuration: Configuration, arguments: u64) -> Answer {
     server.check_context()?;
@@ -148,6 +158,9 @@ fn run(server: &mut Server, kernel: &Kernel, configuration: &Configuration, para
         if server.allocations.get(start).mirror.is_some() {
             mirrors::lend(server, start, is_written)?;
             access.mirrors.push(start);
+            if kernel.polls && !is_written {
+                point_out_polling(server, kernel, start);
+            }
         }
     }
     let is_tracked = server.order.has_several_streams() || !access.mirrors.is_empty();
@@ -174,6 +187,19 @@ fn run(server: &mut Server, kernel: &Kernel, configuration: &Configuration, para
         waits::add_work(server, stream, access);
     }
     Ok(())
+}
+
+/// The kernel has a copy of the host's memory, so it would wait for ever for a later change. That is said before it does.
+fn point_out_polling(server: &mut Server, kernel: &Kernel, start: u64) {
+    const LARGEST_FLAG: u64 = 64;
+    let flag = server.allocations.get(start);
+    if flag.span.bytes <= LARGEST_FLAG
+        && flag.history.last_writer.is_none()
+        && !std::mem::replace(&mut server.has_noted_polling, true)
+    {
+        let what = format!("{} polls {}, and will not see the host change it", kernel.name, flag.name);
+        server.runtime().environment().console.notice(format!("note: {what}; on a GPU, --no-check lets it"));
+    }
 }
 
 /// Up to 8 bytes from `offset` on.

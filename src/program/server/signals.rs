@@ -4,18 +4,18 @@ use super::allocations::Kind;
 use super::order::{Access, Conflict};
 use super::state::Server;
 use super::{diagnosis, mirrors};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{AccessKind, Error, ErrorKind, Result};
 use crate::device::Span;
 use std::os::unix::fs::FileExt;
 
 /// Returns whether the thread can go on.
-pub fn handle(server: &mut Server, number: i32, address: u64, is_write: bool) -> Result<bool> {
+pub fn handle(server: &mut Server, number: i32, address: u64, kind: AccessKind) -> Result<bool> {
     server.site.enter("");
     let is_access = number == libc::SIGSEGV;
     if let Some(start) = server.allocations.mirror_at(address).filter(|_| is_access).map(|it| it.span.address) {
-        return touch(server, start, address, is_write).map(|()| true);
+        return touch(server, start, address, kind).map(|()| true);
     }
-    let deed = if is_write { "wrote" } else { "read" };
+    let deed = if kind == AccessKind::Load { "read" } else { "wrote" };
     let error = match server.allocations.at(address).filter(|_| is_access) {
         Some(found) if found.freed.is_some() && found.kind != Kind::Device => {
             Error::new(ErrorKind::Freed, format!("the host {deed} {}, which has been freed", found.element(address)))
@@ -52,21 +52,27 @@ pub fn crash(number: i32) -> Error {
 }
 
 /// The host has touched pages that unfinished work may use.
-fn touch(server: &mut Server, start: u64, address: u64, is_write: bool) -> Result<()> {
-    let byte = vec![Span { address, bytes: 1 }];
-    let access = if is_write {
-        Access { writes: byte, ..Access::default() }
-    } else {
-        Access { reads: byte, ..Access::default() }
-    };
+fn touch(server: &mut Server, start: u64, address: u64, kind: AccessKind) -> Result<()> {
+    let mut access = Access::default();
+    match kind {
+        AccessKind::Load => &mut access.reads,
+        AccessKind::Store => &mut access.writes,
+        AccessKind::Atomic => &mut access.atomics,
+    }
+    .push(Span { address, bytes: 1 });
     let conflict = match server.order.host_conflict(&access) {
-        None if is_changed(server, start, address)? => server.order.user_of(start).map(|user| Conflict {
-            earlier: user.clone(),
-            address,
-            writes: [true, is_write],
-        }),
+        // The change may be an atomic's too.
+        None if kind != AccessKind::Atomic && is_changed(server, start, address)? => {
+            let writes = [true, kind == AccessKind::Store];
+            server.order.user_of(start).map(|user| Conflict { earlier: user.clone(), address, writes })
+        }
         conflict => conflict,
     };
+    if conflict.is_some() && kind == AccessKind::Load && server.site.is_polling(&mut server.guest) {
+        // The flag is the program's way of waiting, and the work has finished by now.
+        server.order.join_host(&server.order.everything());
+        return mirrors::release(server);
+    }
     match conflict.filter(|_| server.is_checked) {
         Some(conflict) => {
             let error = diagnosis::race(server, conflict, None);

@@ -80,12 +80,25 @@ impl Site {
         Ok(built.stack_variable(address, self.frames(guest)?))
     }
 
+    /// The text of the line's file, and how many lines come before it.
+    fn source(&mut self, guest: &mut Guest) -> Option<(Arc<str>, usize)> {
+        let line = self.line(guest)?;
+        let file = self.built.files.iter().find(|file| file.ptx_name == line.file)?;
+        Some((file.text.clone(), line.line.saturating_sub(1) as usize))
+    }
+
+    /// Whether the line is a `while` in a file that has `volatile` memory, as a wait for a kernel's flag is.
+    pub fn is_polling(&mut self, guest: &mut Guest) -> bool {
+        let has = |text: &str, word| tokenize(text).iter().any(|token| token.is(word));
+        self.source(guest).is_some_and(|(text, line)| {
+            text.lines().nth(line).is_some_and(|line| has(line, "while")) && has(&text, "volatile")
+        })
+    }
+
     /// The arguments of the call as the source spells them, if the user's own line makes it.
     pub fn arguments(&mut self, guest: &mut Guest) -> Vec<String> {
-        let Some(line) = self.line(guest) else { return vec![] };
-        let file = self.built.files.iter().find(|file| file.ptx_name == line.file);
-        let lines = file.iter().flat_map(|file| file.text.lines()).skip(line.line.saturating_sub(1) as usize);
-        let lines: Vec<&str> = lines.take(LONGEST_CALL).collect();
+        let Some((text, line)) = self.source(guest) else { return vec![] };
+        let lines: Vec<&str> = text.lines().skip(line).take(LONGEST_CALL).collect();
         let function = self.function.trim_end_matches("_v2");
         // With two such calls on one line, either may be the one.
         if lines.first().is_none_or(|first| tokenize(first).iter().filter(|it| it.is(function)).count() != 1) {

@@ -94,6 +94,8 @@ pub struct Kernel {
     /// Each with its offset and size among the packed parameters.
     pub parameters: Vec<(Parameter, u32, u32)>,
     pub effects: Effects,
+    /// Whether it has a volatile load of global memory.
+    pub polls: bool,
     /// As `cudaFuncSetAttribute` allowed.
     pub most_dynamic_smem: Cell<Option<u32>>,
 }
@@ -135,6 +137,7 @@ pub struct Server {
     pub printed: String,
     pub printer: Option<(Arc<str>, Option<SourceLine>)>,
     pub has_read_times: bool,
+    pub has_noted_polling: bool,
 }
 
 /// Handles start here, far from any address or count, so that a texture's can be found among a launch's parameters.
@@ -172,6 +175,7 @@ impl Server {
             printed: String::new(),
             printer: None,
             has_read_times: false,
+            has_noted_polling: false,
         }
     }
 

@@ -113,9 +113,7 @@ pub fn call_back(server: &mut Server, stream: u64, function: u64, arguments: [u6
         loop {
             let status = match server.guest.receive()? {
                 Message::Reply(_) => return Ok(()),
-                Message::Signal { number, address, is_write } => {
-                    signals::handle(server, number, address, is_write)?.into()
-                }
+                Message::Signal { number, address, access } => signals::handle(server, number, address, access)?.into(),
                 _ => Status::NOT_PERMITTED.0,
             };
             server.guest.tell(&Order::Return(status))?;

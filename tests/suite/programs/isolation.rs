@@ -52,7 +52,7 @@ fn the_session_outlives_hangs_and_floods() {
         try { with_timeout(1, || run("p.cu", #{args: ["kernel"]})); } catch (e) { print(e.kind); }
         let r = run("p.cu", #{args: ["flood"]});
         print(r.status, r.stdout.len() == 64 << 20, r.faults.map(|f| f.severity), sum(kept));
-        eprint(r.stdout.sub_string(0, 30));"#;
+        eprint(r.stdout.sub_string(0, r.stdout.index_of("ids")));"#;
     let run = Folder::new().file("p.cu", UNRULY).run(script);
     run.prints(&[r#"["timeout"]"#, r#"["timeout"]"#, r#"["timeout"]"#, "timeout", r#"0 true ["warning"] 6"#]);
     have_ended(run.stderr.lines().last().unwrap());

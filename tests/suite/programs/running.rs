@@ -105,11 +105,11 @@ fn watch_runs_a_program_again_after_an_edit_to_its_header() {
 #[test]
 fn what_is_not_supplied_is_named_before_the_start() {
     let source = r#"#include <cstdio>
-        int main() { puts("started"); cudaGraph_t graph; return cudaGraphCreate(&graph, 0); }"#;
+        int main() { puts("started"); char bus[16]; return cudaDeviceGetPCIBusId(bus, 16, 0); }"#;
     let outcome = Folder::new().file("p.cu", source).call(&["p.cu"]);
     match run("print(device_info().kind)").succeeds().stdout.as_str() {
-        "gpu\n" => outcome.prints(&["started"]).stderr_has(&["cudaGraphCreate", "real CUDA runtime"]),
-        _ => outcome.fails_with(&["cudaGraphCreate, which rhai-cuda does not supply"]).stdout_is(&[]),
+        "gpu\n" => outcome.prints(&["started"]).stderr_has(&["cudaDeviceGetPCIBusId", "real CUDA runtime"]),
+        _ => outcome.fails_with(&["cudaDeviceGetPCIBusId, which rhai-cuda does not supply"]).stdout_is(&[]),
     };
 }
 
@@ -152,4 +152,25 @@ fn random_work_on_every_kind_of_memory_agrees_with_the_host() {
     folder
         .run(r#"let r = run("p.cu", #{stdin: read_text("steps")}); print(r.stdout, r.faults);"#)
         .prints(&["111111 []"]);
+}
+
+#[test]
+fn the_guides_program_is_reported_and_mended_as_it_says() {
+    let source = std::fs::read_to_string("kernels/first_program.cu").unwrap();
+    let folder = Folder::new().on_emulator().file("kernels/first_program.cu", &source);
+    let report = folder.call(&["kernels/first_program.cu"]).prints(&["first 9, last 0"]).stderr.clone();
+    assert!(
+        report.contains("d_out[768]") && std::fs::read_to_string("README.md").unwrap().contains(&report),
+        "{report}"
+    );
+    folder.write("mended.cu", source.replace("<<<n / 256", "<<<(n + 255) / 256"));
+    let check = r#"let r = run("mended.cu"); assert_close(r.arrays.d_out, r.arrays.d_in ** 2); print(r.faults);"#;
+    folder.run(check).prints(&["[]"]);
+}
+
+#[test]
+fn a_kernel_that_waits_for_the_host_is_pointed_out() {
+    let source = "__global__ void hold(volatile int* go) { while (!*go) {} }
+        int main() { int* go; cudaMallocHost(&go, 4); *go = 0; hold<<<1, 1>>>(go); *go = 1; cudaDeviceSynchronize(); }";
+    Folder::new().file("p.cu", source).call(&["--timeout", "1", "p.cu"]).fails_with(&["hold polls go", "time limit"]);
 }
