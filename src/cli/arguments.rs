@@ -55,7 +55,7 @@ pub enum Command {
     /// Start the prompt, or run piped entries one after another
     Repl,
     /// Build a CUDA program of one or more files, and run it with checks
-    Run(super::program::Program),
+    Run(Program),
     /// List the devices and their limits
     Devices {
         /// Print JSON
@@ -93,6 +93,37 @@ pub enum JupyterCommand {
     /// Serve as a kernel; Jupyter runs this
     #[command(hide = true)]
     Kernel { connection_file: PathBuf },
+}
+
+#[derive(Args, Default)]
+pub struct Program {
+    /// Its .cu, .cpp and .c files
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+
+    /// Look for headers in DIR
+    #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub include: Vec<PathBuf>,
+
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    pub define: Vec<String>,
+
+    /// Link a library
+    #[arg(short = 'l', value_name = "LIB")]
+    pub libraries: Vec<String>,
+
+    /// Pass one word to nvcc
+    #[arg(long = "flag", value_name = "FLAG", allow_hyphen_values = true)]
+    pub flags: Vec<String>,
+
+    /// Run it again whenever one of its files changes
+    #[arg(long)]
+    pub watch: bool,
+
+    /// The program's own arguments
+    #[arg(last = true, value_name = "ARG")]
+    pub arguments: Vec<String>,
 }
 
 /// A script's path and what follows it. Our options may come before the first of its own arguments.

@@ -1,6 +1,6 @@
 //! Running a whole CUDA program from the command line.
 
-use super::arguments::Options;
+use super::arguments::{Options, Program};
 use super::watch::{self, Seen};
 use super::{BAD_USAGE, FAILED, INTERRUPTED};
 use crate::base::ErrorKind;
@@ -10,39 +10,7 @@ use crate::script::Workspace;
 use crate::script::file_log::Stamp;
 use crate::session::terminal;
 use anyhow::Result;
-use clap::{Args, ValueHint};
 use std::path::{Path, PathBuf};
-
-#[derive(Args, Default)]
-pub struct Program {
-    /// Its .cu, .cpp and .c files
-    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
-    pub files: Vec<PathBuf>,
-
-    /// Look for headers in DIR
-    #[arg(short = 'I', value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub include: Vec<PathBuf>,
-
-    /// Define a macro
-    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
-    pub define: Vec<String>,
-
-    /// Link a library
-    #[arg(short = 'l', value_name = "LIB")]
-    pub libraries: Vec<String>,
-
-    /// Pass one word to nvcc
-    #[arg(long = "flag", value_name = "FLAG", allow_hyphen_values = true)]
-    pub flags: Vec<String>,
-
-    /// Run it again whenever one of its files changes
-    #[arg(long)]
-    pub watch: bool,
-
-    /// The program's own arguments
-    #[arg(last = true, value_name = "ARG")]
-    pub arguments: Vec<String>,
-}
 
 /// Whether a file that is given in a script's place is a program. People save those under any name.
 pub fn is_program(file: &Path) -> bool {

@@ -2,18 +2,19 @@
 
 use super::argument::expected;
 use super::tuning::Tuning;
-use super::{benchmarks, inspection};
+use super::{benchmarks, inspection, programs};
 use crate::base::Result;
 use crate::measure::Measurement;
 use crate::runtime::TrafficLine;
 use rhai::{Dynamic, Map};
 use std::collections::BTreeSet;
 
-/// Those of a map, a benchmark or a row of `traffic`.
+/// Those of a map, a benchmark, a row of `traffic` or a program's launch.
 pub fn fields(value: &Dynamic) -> Option<Map> {
     let of_benchmark = || value.read_lock::<Measurement>().map(|result| benchmarks::fields(&result));
     let of_traffic = || value.read_lock::<TrafficLine>().map(|row| inspection::fields(&row));
-    value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic)
+    let of_launch = || value.read_lock::<programs::ProgramLaunch>().map(|launch| programs::fields(&launch));
+    value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic).or_else(of_launch)
 }
 
 /// The fields of each item, if `value` is a tuning or a list that starts with a record.

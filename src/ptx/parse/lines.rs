@@ -41,14 +41,14 @@ fn unescape(mut name: &str) -> String {
 }
 
 /// A file's number, a line and a column.
-type Place = [u32; 3];
+type Position = [u32; 3];
 
 pub struct Lines {
     pub files: BTreeMap<u32, String>,
     libraries: BTreeSet<u32>,
     /// For each place in a library, the user's place that it was last inlined into.
-    inlined_into: FxHashMap<Place, Place>,
-    current: Option<Place>,
+    inlined_into: FxHashMap<Position, Position>,
+    current: Option<Position>,
 }
 
 impl Lines {
@@ -72,12 +72,13 @@ impl Lines {
 
     /// Reads what follows `.loc`.
     pub fn read_directive(&mut self, tokens: &mut Tokens) -> Result<()> {
-        let place = |tokens: &mut Tokens| -> Result<Place> { Ok([tokens.count()?, tokens.count()?, tokens.count()?]) };
+        let place =
+            |tokens: &mut Tokens| -> Result<Position> { Ok([tokens.count()?, tokens.count()?, tokens.count()?]) };
         let here = place(tokens)?;
         let mut caller = None;
         while tokens.accept(",") {
             if tokens.take() == "inlined_at" {
-                caller = self.users_place(place(tokens)?);
+                caller = self.users_position(place(tokens)?);
             } else {
                 tokens.name()?;
                 tokens.offset()?;
@@ -87,7 +88,7 @@ impl Lines {
             self.inlined_into.insert(here, caller);
         }
         // Line 0 is code that the optimiser merged or moved. The line before is the best guess.
-        self.current = self.users_place(here).filter(|[_, line, _]| *line != 0).or(self.current);
+        self.current = self.users_position(here).filter(|[_, line, _]| *line != 0).or(self.current);
         Ok(())
     }
 
@@ -96,7 +97,7 @@ impl Lines {
         Some(SourceLine { file: self.files.get(&file)?.clone(), line, column })
     }
 
-    fn users_place(&self, place: Place) -> Option<Place> {
+    fn users_position(&self, place: Position) -> Option<Position> {
         if self.libraries.contains(&place[0]) { self.inlined_into.get(&place).copied() } else { Some(place) }
     }
 }
