@@ -1,10 +1,11 @@
 //! `` `text ${value}` `` as custom syntax, because Rhai's own drops any error in making a value's text.
 //!
-//! The token hook turns the first piece of text into the syntax's keyword, and each later one into a plain string:
+//! The token hook turns the first piece of text into the syntax's keyword, and each later one into an empty string. It
+//! hands the pieces themselves straight to the syntax's parser.
 //!
 //! ```text
 //! `a $     { x }  b $  { y }  c`
-//! KEYWORD  { x }  "b"  { y }  "c"
+//! KEYWORD  { x }  ""   { y }  ""
 //! ```
 
 use crate::base::host_memory::check_size;
@@ -26,8 +27,8 @@ thread_local! {
 #[derive(Default)]
 struct Handover {
     tokenizer: Weak<RefCell<TokenizerControlBlock>>,
-    /// The text before the first `${`.
-    opening: ImmutableString,
+    /// The latest piece of text.
+    text: ImmutableString,
     /// Whether the next token is the text after a `}`.
     is_resuming: bool,
     /// Whether the latest piece of text ended at a `${`.
@@ -37,7 +38,7 @@ struct Handover {
 pub fn install(engine: &mut Engine) {
     engine.register_custom_syntax_without_look_ahead_raw(
         KEYWORD,
-        |parsed, opening| Ok(next_part(parsed, opening)),
+        |parsed, texts| Ok(next_part(parsed, texts)),
         false,
         evaluate,
     );
@@ -52,9 +53,12 @@ pub fn rewrite(token: Token, state: &TokenizeState) -> Token {
     HANDOVER.with_borrow_mut(|handover| {
         handover.has_more = matches!(token, Token::InterpolatedString(_));
         match (token, std::mem::take(&mut handover.is_resuming)) {
-            (Token::InterpolatedString(text), true) => Token::StringConstant(text),
+            (Token::InterpolatedString(text) | Token::StringConstant(text), true) => {
+                handover.text = (*text).into();
+                Token::StringConstant(Box::default())
+            }
             (Token::InterpolatedString(text), false) => {
-                (handover.tokenizer, handover.opening) = (Rc::downgrade(&state.tokenizer_control), (*text).into());
+                (handover.tokenizer, handover.text) = (Rc::downgrade(&state.tokenizer_control), (*text).into());
                 Token::Custom(Box::new(KEYWORD.into()))
             }
             (plain, _) => plain,
@@ -62,24 +66,27 @@ pub fn rewrite(token: Token, state: &TokenizeState) -> Token {
     })
 }
 
-/// After the keyword, blocks and strings take turns.
-fn next_part(parsed: &[ImmutableString], opening: &mut Dynamic) -> Option<ImmutableString> {
+/// After the keyword, blocks and strings take turns. `texts` becomes a list of the pieces of text.
+fn next_part(parsed: &[ImmutableString], texts: &mut Dynamic) -> Option<ImmutableString> {
     HANDOVER.with_borrow_mut(|handover| {
         if parsed.len() == 1 {
-            *opening = handover.opening.clone().into();
+            *texts = rhai::Array::new().into();
         }
         if parsed.len() % 2 == 1 {
+            texts.as_array_mut().ok()?.push(handover.text.clone().into());
             return handover.has_more.then(|| "$block$".into());
         }
         handover.tokenizer.upgrade()?.borrow_mut().is_within_text = true;
         handover.is_resuming = true;
-        Some("$string$".into())
+        // Unlike `$string$`, this passes on the tokenizer's error for a string that is never closed.
+        Some("$token$".into())
     })
 }
 
-fn evaluate(context: &mut EvalContext, parts: &[Expression], opening: &Dynamic) -> ScriptResult<Dynamic> {
-    let mut text = opening.to_string();
-    for part in parts {
+fn evaluate(context: &mut EvalContext, parts: &[Expression], texts: &Dynamic) -> ScriptResult<Dynamic> {
+    let texts = texts.as_array_ref().expect("the parser has made it a list");
+    let mut text = texts[0].to_string();
+    for (part, after) in parts.iter().step_by(2).zip(&texts[1..]) {
         let mut value = part.eval_with_context(context)?.flatten();
         if !value.is_string() {
             match context.call_native_fn_raw(rhai::FUNC_TO_STRING, true, &mut [&mut value]) {
@@ -94,7 +101,7 @@ fn evaluate(context: &mut EvalContext, parts: &[Expression], opening: &Dynamic) 
         }
         let length = value.as_immutable_string_ref().map_or(0, |more| more.len());
         check_size("a string", (text.len() + length) as u64, 1)?;
-        write!(text, "{value}").expect("a string takes any text");
+        write!(text, "{value}{after}").expect("a string takes any text");
     }
     Ok(text.into())
 }

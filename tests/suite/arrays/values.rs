@@ -144,3 +144,8 @@ fn text_and_blobs_are_bytes() {
     run(r#"print(gpu("é!"), gpu(blob(2, 200)), gpu("", "i32").dtype, gpu([258], "u16").to_blob().to_array());"#)
         .prints(&["[195, 169, 33]  u8[3] [200, 200]  u8[2] i32 [2, 1]"]);
 }
+
+#[test]
+fn an_open_string_is_named_after_an_interpolation_too() {
+    run("print(`a${1}b").fails_with(&["not terminated"]);
+}
