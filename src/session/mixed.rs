@@ -123,23 +123,26 @@ impl Session {
         let (extents, tokens) = (extents(text), lexer::code(text));
         let is_program = tokens.windows(2).any(|pair| (pair[0].text, pair[1].text) == ("main", "("));
         let first_end = extents.first().map_or(0, |first| first.bytes.end);
+        // A garbled program has statements outside its functions, but hardly any after its last `return`.
+        let last_return = tokens.iter().rfind(|token| is_program && token.text == "return").map_or(0, |it| it.start);
+        let is_certain = |own: &[Token]| {
+            let is_launch = own.get(1).is_some_and(|next| next.text == "<") && own[0].start > last_return;
+            opens_as_rhai(own) && (is_launch || matches!(own[0].text, "let" | "fn" | "print"))
+        };
         let begins_rhai = |bytes: &&Range<usize>| {
-            let rest = &text[bytes.start..];
-            let own = &tokens[tokens.partition_point(|token| token.start < bytes.start)..];
-            // A pasted program may be followed by its output or by a question.
+            let (rest, own) = (&text[bytes.start..], &tokens[tokens.partition_point(|it| it.start < bytes.start)..]);
             let is_likely = || {
-                self.may_be_rhai(&text[(*bytes).clone()], text)
-                    && (!is_program || self.parses(&rest[..rhai_length(rest)]))
+                let run = &rest[..rhai_length(rest)];
+                // A file's name may stand between two parts of a program, and its output or a question after it.
+                let is_title = run.len() < rest.len() && !run.contains([';', '(']);
+                !is_title && (!is_program || (bytes.start > last_return && self.parses(run)))
             };
-            bytes.start >= first_end && (opens_as_rhai(own) || is_likely())
+            let may_be = || opens_as_rhai(own) || self.may_be_rhai(&text[(*bytes).clone()], text);
+            bytes.start >= first_end && (is_certain(own) || (may_be() && is_likely()))
         };
         let after_declaration = extents.iter().map(|extent| &extent.bytes).find(begins_rhai).map(|bytes| bytes.start);
         // Prose, or a declaration that lacks its semicolon, must not swallow the line after it.
-        let is_plain = |at: &usize| {
-            (tokens[*at].text == "let" || tokens.get(at + 1).is_some_and(|it| it.text == "<"))
-                && opens_as_rhai(&tokens[*at..])
-        };
-        let own_line = statement_starts(text, &tokens).find(is_plain).map(|at| tokens[at].start);
+        let own_line = statement_starts(text, &tokens).find(|&at| is_certain(&tokens[at..])).map(|at| tokens[at].start);
         match after_declaration.into_iter().chain(own_line).min() {
             Some(length) => (length, false),
             None => (text.len(), extents.last().is_none_or(|last| !last.is_finished)),

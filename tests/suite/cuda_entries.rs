@@ -212,6 +212,7 @@ fn rhai_beside_cuda_runs_or_fails_but_is_never_dropped() {
         for (entry, value) in [
             (format!("%%cuda\n{SET}\nset<<<1, 1>>>(x, 1);\nx[0]"), "1.0"),
             (format!("{SET} launch(set, 1, 1, [x, 2]); x[0]"), "2.0"),
+            (format!("Title\nset.cu\n{SET}\nmain.cpp\n#include <cstdio>\nx[0]"), "2.0"),
             (format!("x.fill(3);\n{SET}\nx[0]"), "3.0"),
             (
                 format!(
@@ -239,6 +240,14 @@ fn rhai_beside_cuda_runs_or_fails_but_is_never_dropped() {
             }
         }
     });
+}
+
+#[test]
+fn garbled_host_code_is_not_taken_for_rhai() {
+    let host = "int main() {\n int n = 1;\n} }\na[0] = 1;\nfor (int i = 0; i < 2; i++) {\n}\nif (n) { f(); }\nk<<<1, 1>>>(d);\nreturn 0;\n}";
+    let entry = format!("{}\n{host}", kernel("", "6"));
+    let run = Folder::new().call(&["-e", &entry]);
+    run.fails_with(&["a script can still launch k"]);
 }
 
 #[test]
