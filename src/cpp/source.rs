@@ -20,14 +20,14 @@ pub enum Source {
     },
     /// An entry of a session, after what it takes from other entries. Includes start from the working directory.
     Entry {
-        context: Vec<Passage>,
-        own: Passage,
+        context: Vec<Excerpt>,
+        own: Excerpt,
     },
 }
 
 /// Some of an entry's declarations, on the lines where the entry has them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Passage {
+pub struct Excerpt {
     /// Such as `cell [2]`.
     pub name: String,
     /// The whole entry, for messages.
@@ -56,8 +56,8 @@ impl Source {
         Self::Text { text: text.into(), folder: folder.into() }
     }
 
-    /// An entry's passages in the order in which they are read. Other sources have none.
-    pub fn passages(&self) -> impl Iterator<Item = &Passage> {
+    /// An entry's excerpts in the order in which they are read. Other sources have none.
+    pub fn excerpts(&self) -> impl Iterator<Item = &Excerpt> {
         let entry = if let Self::Entry { context, own } = self { Some(context.iter().chain([own])) } else { None };
         entry.into_iter().flatten()
     }

@@ -1,5 +1,6 @@
 //! The Jupyter kernel. The session runs on the calling thread, and the sockets on another.
 
+mod input;
 mod install;
 mod outbox;
 mod requests;
@@ -28,7 +29,8 @@ pub fn serve<'a>(connection_file: &Path, start: impl FnOnce(Console) -> Result<&
     session.view_images(move |image, text| viewer.display(requests::image_bundle(image, text)));
     std::thread::spawn(exit_with_jupyter);
     let interrupt = session.workspace().environment().interrupt.clone();
-    let shell = sockets::listen(connection, outbox.clone(), interrupt)?;
+    let ((shell, stdin), asker) = (sockets::listen(connection, outbox.clone(), interrupt.clone())?, outbox.clone());
+    session.give_input(move || input::ask(&stdin, &asker, &interrupt));
     requests::Kernel::new(session, outbox, shell).serve();
     Ok(())
 }

@@ -59,6 +59,16 @@ impl Outbox {
         (queue.cell, queue.shown) = (cell.cloned(), Default::default());
     }
 
+    pub fn cell(&self) -> Option<JupyterMessage> {
+        self.queue.lock().cell.clone()
+    }
+
+    /// Waits until all that was printed is on its way.
+    pub fn flush(&self) {
+        self.urgent.notify_one();
+        self.emptied.wait_while(&mut self.queue.lock(), |queue| !queue.messages.is_empty());
+    }
+
     pub fn publish(&self, content: impl Into<JupyterMessageContent>, request: &JupyterMessage) {
         self.queue.lock().messages.push(broadcast(content, request));
         self.filled.notify_one();
@@ -66,8 +76,7 @@ impl Outbox {
     }
 
     pub fn display(&self, data: Media) {
-        let cell = self.queue.lock().cell.clone();
-        if let Some(cell) = cell {
+        if let Some(cell) = self.cell() {
             self.publish(DisplayData::new(data), &cell);
         }
     }

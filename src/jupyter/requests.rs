@@ -32,13 +32,13 @@ impl<'a> Kernel<'a> {
         loop {
             let abandoned = self.behind_failure.pop_front();
             let may_run = abandoned.is_none();
-            let Some(request) = abandoned.or_else(|| self.shell.requests.recv().ok()) else { return };
+            let Some(request) = abandoned.or_else(|| self.shell.socket.received.recv().ok()) else { return };
             // An interrupt from here on is meant for this request, since the client can now see it running.
             self.session.workspace().environment().interrupt.clear();
             self.shell.was_interrupted.store(false, Relaxed);
             self.outbox.publish(Status::busy(), &request);
             if let Some(reply) = self.answer(&request, may_run) {
-                let _ = self.shell.replies.send(JupyterMessage::new(reply, Some(&request)));
+                let _ = self.shell.socket.to_send.send(JupyterMessage::new(reply, Some(&request)));
             }
             self.outbox.publish(Status::idle(), &request);
         }
@@ -91,7 +91,7 @@ impl<'a> Kernel<'a> {
         };
         let goes_on = matches!(ending, Ending::Done(_)) && !self.shell.was_interrupted.load(Relaxed);
         if !goes_on && cell.stop_on_error && !cell.silent {
-            self.behind_failure.extend(self.shell.requests.try_iter());
+            self.behind_failure.extend(self.shell.socket.received.try_iter());
         }
         let failure = match ending {
             Ending::Done(shown) => {

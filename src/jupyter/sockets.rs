@@ -18,16 +18,30 @@ use zeromq::{SocketRecv, SocketSend};
 /// How long the last messages have to leave before the process ends.
 const FAREWELL: Duration = Duration::from_millis(50);
 
-/// The session's end of the shell socket.
+/// The session's end of a socket.
+pub struct Endpoint {
+    pub received: mpsc::Receiver<JupyterMessage>,
+    pub to_send: UnboundedSender<JupyterMessage>,
+}
+
+impl Endpoint {
+    fn over(socket: Connection<zeromq::RouterSocket>, runtime: &tokio::runtime::Runtime) -> Self {
+        let (outgoing, incoming) = socket.split();
+        let ((to_session, received), (to_send, from_session)) = (mpsc::channel(), unbounded_channel());
+        runtime.spawn(receive_all(incoming, to_session));
+        runtime.spawn(send_all(outgoing, from_session));
+        Self { received, to_send }
+    }
+}
+
 pub struct Shell {
-    pub requests: mpsc::Receiver<JupyterMessage>,
-    pub replies: UnboundedSender<JupyterMessage>,
+    pub socket: Endpoint,
     /// Set by each interrupt. It outlasts one that `tune` has answered by returning its results so far.
     pub was_interrupted: Arc<AtomicBool>,
 }
 
-/// Binds the sockets, and serves them on a new thread.
-pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interrupt) -> Result<Shell> {
+/// Binds the sockets, and serves them on a new thread. Returns the shell and the stdin socket.
+pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interrupt) -> Result<(Shell, Endpoint)> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let id = format!("rhai-cuda-{}", JupyterMessage::from(Status::starting()).header.msg_id);
     let sockets = runtime.block_on(async {
@@ -40,11 +54,7 @@ pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interr
         )
     });
     let (shell, control, iopub, heartbeat, stdin) = sockets.context("cannot listen on the kernel's ports")?;
-    let (to_shell, from_shell) = shell.split();
-    let (request_sender, requests) = mpsc::channel();
-    let (replies, reply_receiver) = unbounded_channel();
-    runtime.spawn(receive_requests(from_shell, request_sender));
-    runtime.spawn(send_replies(to_shell, reply_receiver));
+    let (socket, stdin) = (Endpoint::over(shell, &runtime), Endpoint::over(stdin, &runtime));
     runtime.spawn(publish(iopub, outbox.clone()));
     runtime.spawn(echo(heartbeat.socket));
     let was_interrupted = Arc::<AtomicBool>::default();
@@ -53,12 +63,8 @@ pub fn listen(connection: ConnectionInfo, outbox: Arc<Outbox>, interrupt: Interr
         flag.store(true, Relaxed);
         interrupt.raise();
     };
-    std::thread::spawn(move || {
-        // Scripts read no input, but clients expect to connect.
-        let _stdin = stdin;
-        runtime.block_on(serve_control(control, &outbox, stop));
-    });
-    Ok(Shell { requests, replies, was_interrupted })
+    std::thread::spawn(move || runtime.block_on(serve_control(control, &outbox, stop)));
+    Ok((Shell { socket, was_interrupted }, stdin))
 }
 
 /// Ends the process soon, whatever its threads are doing. The worker follows by itself.
@@ -101,13 +107,13 @@ async fn read(connection: &mut Connection<impl SocketRecv>) -> Result<JupyterMes
         .with_zmq_identities(raw.zmq_identities))
 }
 
-async fn receive_requests(mut shell: zmq::RouterRecvConnection, session: mpsc::Sender<JupyterMessage>) {
-    while session.send(next_request(&mut shell).await).is_ok() {}
+async fn receive_all(mut socket: zmq::RouterRecvConnection, session: mpsc::Sender<JupyterMessage>) {
+    while session.send(next_request(&mut socket).await).is_ok() {}
 }
 
-async fn send_replies(mut shell: zmq::RouterSendConnection, mut replies: UnboundedReceiver<JupyterMessage>) {
-    while let Some(reply) = replies.recv().await {
-        let _client_may_be_gone = shell.send(reply).await;
+async fn send_all(mut socket: zmq::RouterSendConnection, mut messages: UnboundedReceiver<JupyterMessage>) {
+    while let Some(message) = messages.recv().await {
+        let _client_may_be_gone = socket.send(message).await;
     }
 }
 

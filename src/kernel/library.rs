@@ -63,7 +63,7 @@ impl Library {
     /// Has the kernels compiled from `source` at their next use, if its code differs. Returns whether it does.
     pub fn follow(&self, source: Source) -> bool {
         let mut state = self.state.lock();
-        let code = |source: &Source| source.passages().flat_map(|it| tokenize(&it.code)).collect::<Vec<_>>();
+        let code = |source: &Source| source.excerpts().flat_map(|it| tokenize(&it.code)).collect::<Vec<_>>();
         let differs = state.source != source
             && !code(&state.source).iter().map(|it| &**it).eq(code(&source).iter().map(|it| &**it));
         if differs {

@@ -42,14 +42,14 @@ pub struct Needs {
 pub fn run(job: &Job, main: &Main, sources: Sources, needs: &Needs) -> Result<(Unit, Run)> {
     let (plan, workspace) = (job.plan()?, Workspace::new(&job.environment().interrupt)?);
     let (stem, extension) = main.language.file();
-    sources.write(&format!("{stem}.{extension}"), &workspace)?;
+    sources.write(&format!("{stem}.{extension}"), &main.context, &workspace)?;
     legacy::write_headers(&workspace)?;
     if !needs.special_functions {
         workspace.write(&format!("{}/bits/specfun.h", legacy::FIRST), NO_SPECIAL_FUNCTIONS)?;
     }
     let mut unit = Unit {
         cuda_major: plan.cuda_major,
-        files: vec![main.source_file()],
+        files: [&[main.source_file()], &main.context[..]].concat(),
         stamps: sources.stamps,
         ..Unit::default()
     };

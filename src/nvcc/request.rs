@@ -1,5 +1,6 @@
 //! What users ask to have built.
 
+use crate::cpp::source::Excerpt;
 use crate::toolkit::Target;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,6 +25,11 @@ pub enum Input {
         name: Option<String>,
         text: Arc<str>,
         folder: PathBuf,
+    },
+    /// An entry of a session, after what it takes from other entries.
+    Entry {
+        context: Vec<Excerpt>,
+        own: Excerpt,
     },
 }
 

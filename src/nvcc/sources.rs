@@ -9,7 +9,7 @@ use super::workspace::Workspace;
 use crate::base::{Environment, Result, text::byte_size};
 use crate::cpp::lexer::{Lexer, is_space, with_plain_spaces};
 use crate::cpp::preprocess::is_system_folder;
-use crate::cpp::source::{self, MAX_SOURCE_BYTES};
+use crate::cpp::source::{self, Excerpt, MAX_SOURCE_BYTES};
 use crate::cpp::{SourceFile, library};
 use serde::Serialize;
 use std::fs;
@@ -43,6 +43,8 @@ pub struct Main {
     pub spelling: String,
     pub folder: String,
     pub text: Arc<str>,
+    /// What other entries of a session give it, to be read first.
+    pub context: Vec<SourceFile>,
     /// No part of a cache key, so that a cell that is run again under another number is not built again.
     #[serde(skip)]
     pub display_name: Option<String>,
@@ -59,7 +61,19 @@ impl Main {
                 let spelling = if number == 0 { "source.cu".into() } else { format!("source{number}.cu") };
                 let text = source::with_plain_line_ends(text.trim_start_matches('\u{feff}'));
                 let (name, folder, display_name) = (format!("/{spelling}"), absolute(folder)?, display_name.clone());
-                Ok(Self { number, language, name, spelling, folder, text, display_name })
+                Ok(Self { number, language, name, spelling, folder, text, context: Vec::new(), display_name })
+            }
+            Input::Entry { context, own } => {
+                let text = Input::Text { name: Some(own.name.clone()), text: own.code.clone(), folder: PathBuf::new() };
+                let file = |(index, excerpt): (usize, &Excerpt)| SourceFile {
+                    ptx_name: format!("/entry{index}.cu"),
+                    display_name: Some(excerpt.name.clone()),
+                    text: excerpt.code.clone(),
+                };
+                Ok(Self {
+                    context: context.iter().enumerate().map(file).collect(),
+                    ..Self::read(number, &text, flags, environment)?
+                })
             }
             Input::File(path) => {
                 let text = environment.allow_file(path).and_then(|()| source::read(path))?;
@@ -71,7 +85,16 @@ impl Main {
                 };
                 let (name, spelling) = (absolute(path)?, path.display().to_string());
                 let display_name = Some(path.strip_prefix(".").unwrap_or(path).display().to_string());
-                Ok(Self { number, language, folder: folder_of(&name), name, spelling, text, display_name })
+                Ok(Self {
+                    number,
+                    language,
+                    folder: folder_of(&name),
+                    name,
+                    spelling,
+                    text,
+                    context: Vec::new(),
+                    display_name,
+                })
             }
         }
     }
@@ -165,14 +188,17 @@ impl Sources {
     }
 
     /// Each copy begins with a `#line` that gives it the original's name.
-    pub fn write(&self, main_name: &str, workspace: &Workspace) -> Result<()> {
+    pub fn write(&self, main_name: &str, context: &[SourceFile], workspace: &Workspace) -> Result<()> {
         let copy_name = |index| if index == 0 { main_name.into() } else { format!("__header{index}.h") };
         for (index, file) in self.files.iter().enumerate().take(if self.needs_copies { usize::MAX } else { 1 }) {
             let mut text = file.text.to_string();
             for (place, header) in file.includes.iter().rev().filter(|_| self.needs_copies) {
                 text.replace_range(place.clone(), &format!("\"{}\"", copy_name(*header)));
             }
-            workspace.write(&copy_name(index), format!("#line 1 \"{}\"\n{text}\n", file.name))?;
+            let before = context.iter().filter(|_| index == 0).map(|it| (&it.ptx_name, &*it.text));
+            let named =
+                before.chain([(&file.name, &*text)]).map(|(name, text)| format!("#line 1 \"{name}\"\n{text}\n"));
+            workspace.write(&copy_name(index), named.collect::<String>())?;
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ impl Code for ProgramCode {
             let source = match input {
                 Input::File(path) => Source::from_file(path),
                 Input::Text { text, folder, .. } => Source::from_text(text.clone(), folder),
+                Input::Entry { context, own } => Source::Entry { context: context.clone(), own: own.clone() },
             };
             let options = Options { define: define.clone(), include: include.clone(), ..Options::default() };
             let program = self.compiler.compile(&self.compiler.prepare(source, options).ok()?, &[], *target).ok()?;

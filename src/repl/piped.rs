@@ -12,6 +12,8 @@ const LONG_ENTRY_BYTES: usize = 2 << 10;
 
 /// Goes on after errors, and returns 1 if there was one.
 pub fn run(session: &mut Session) -> Result<u8> {
+    // What follows a program is more entries, and not its input.
+    session.give_input(|| Ok(Vec::new()));
     let (mut input, mut any_failed) = (Input::new(), false);
     while let Some(entry) = input.next_entry(session)? {
         if lexer::tokens(entry).any(|token| token.kind != lexer::Kind::Comment || token.open) {

@@ -19,6 +19,13 @@ pub struct Finished(pub Arc<Run>);
 #[derive(Clone)]
 pub struct ProgramLaunch(Arc<Run>, usize);
 
+impl Finished {
+    /// A list that prints as a profile.
+    pub fn launches(&self) -> Dynamic {
+        (0..self.0.launches.len()).map(|index| ProgramLaunch(self.0.clone(), index)).collect()
+    }
+}
+
 impl Value for Finished {
     const NAME: &'static str = "Run";
 
@@ -138,7 +145,7 @@ functions!(
             ".stdout" => run.stdout.as_str().into(),
             ".stderr" => run.stderr.as_str().into(),
             ".faults" => run.faults.iter().map(error::to_map).collect(),
-            ".launches" => (0..run.launches.len()).map(|index| ProgramLaunch(run.clone(), index)).collect(),
+            ".launches" => Finished(run).launches(),
             _ => run.arrays.iter().map(|(name, array)| (name.into(), Dynamic::from(array.clone()))).collect::<Map>().into(),
         })
     }

@@ -76,7 +76,7 @@ impl Workspace {
     }
 
     /// Whether a launch that does not say is checked.
-    pub(super) fn checks_launches(&self) -> bool {
+    pub fn checks_launches(&self) -> bool {
         self.checked.load(Relaxed)
     }
 

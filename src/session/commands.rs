@@ -1,6 +1,7 @@
 //! `:help`, `:vars` and the other commands of the prompt and of notebooks.
 
 use super::history::Repeat;
+use super::lexer::{self, Kind};
 use super::sources::{normalize, read_script};
 use super::{Ending, Session, Shown, history, is_cuda};
 use crate::base::text::near_names;
@@ -81,6 +82,12 @@ impl Session {
         let name = path.to_string_lossy();
         if history::read(&text).is_some() || !is_cuda(&text) {
             return self.run_file(&name, &text);
+        }
+        if lexer::code(&text)
+            .windows(3)
+            .any(|run| run[0].kind == Kind::Word && (run[1].text, run[2].text) == ("main", "("))
+        {
+            self.workspace().environment().console.notice(format!("note: main did not run; run({name:?}) runs it"));
         }
         // Loaded by their path, the kernels follow edits to the file.
         self.supervise(&name, |session| {

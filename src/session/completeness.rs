@@ -1,7 +1,8 @@
 //! Whether an entry that is being typed is whole.
 
+use super::Session;
 use super::lexer::{self, Token};
-use super::{Session, magics};
+use super::magics::CellMagic;
 use rhai::ParseErrorType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +16,13 @@ pub enum Completeness {
 
 impl Session {
     pub fn completeness(&self, entry: &str) -> Completeness {
+        let magic = CellMagic::of(entry);
+        let marked = magic.as_ref().and_then(|magic| magic.cuda_in(entry));
+        // Nothing in a file's text tells where it ends, so three empty lines do.
+        if magic.is_some() && marked.is_none() {
+            return if entry.ends_with("\n\n\n\n") { Completeness::Complete } else { Completeness::Incomplete };
+        }
+        let entry = if magic.is_some() { entry } else { &entry[self.magic_lines_length(entry)..] };
         let tokens: Vec<Token> = lexer::tokens(entry).collect();
         let Some(last) = tokens.last().filter(|_| !entry.trim_start().starts_with(':')) else {
             return Completeness::Complete;
@@ -24,7 +32,6 @@ impl Session {
         if ends_in_long_text {
             return Completeness::Incomplete;
         }
-        let marked = magics::take_cuda_magic(entry).map(|(_, code)| code);
         if marked.is_none() && !self.holds_cuda(entry) {
             return self.rhai_completeness(entry);
         }

@@ -2,8 +2,9 @@
 
 use super::commands::COMMANDS;
 use super::lexer::{self, Kind, Token};
+use super::magics::CellMagic;
 use super::words::{self, KEYWORDS};
-use super::{Session, is_cuda, magics};
+use super::{Session, is_cuda};
 use crate::base::DType;
 use crate::script::glossary;
 use rhai::Dynamic;
@@ -87,7 +88,7 @@ impl Session {
 
     /// Whether the cursor is within a declaration of C++.
     fn ends_in_cuda(&self, before: &str) -> bool {
-        let marked = magics::take_cuda_magic(before).map(|(_, code)| code);
+        let marked = CellMagic::of(before).and_then(|magic| magic.cuda_in(before));
         (marked.is_some() || self.holds_cuda(before))
             && self.split_mixed(marked.as_deref().unwrap_or(before)).is_unfinished
     }

@@ -1,76 +1,115 @@
 //! Entries of CUDA C++, whose kernels become variables.
 
 use super::history::Repeat;
-use super::magics::CudaMagic;
 use super::mixed::Mixed;
+use super::programs::ProgramOptions;
+use super::saving::repeat_of;
 use super::{Ending, Session, Shown, Typed, lexer};
 use crate::base::text::listing;
-use crate::base::{Error, Result};
-use crate::cpp::Options;
+use crate::base::{Error, ErrorKind, Result};
 use crate::cpp::entries::{Author, Entries, Entry};
-use crate::cpp::source::Passage;
+use crate::cpp::source::Excerpt;
+use crate::cpp::{Options, Source};
 use crate::kernel::Library;
+use crate::nvcc::Input;
 use rhai::Dynamic;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
 /// What the session's CUDA C++ has defined.
 #[derive(Default)]
 pub struct Definitions {
     pub entries: Entries,
-    compiled: Vec<Compiled>,
+    compiled: Vec<EntryKernels>,
 }
 
+/// A library, and its kernels by name.
+type Kernels = (Arc<Library>, Vec<(String, Dynamic)>);
+
 /// The kernels of one entry. They follow other entries for as long as a script holds one.
-struct Compiled {
+struct EntryKernels {
     entry: Arc<Entry>,
     library: Weak<Library>,
     kernels: Vec<String>,
 }
 
 impl Session {
-    /// Defines the entry's CUDA C++, and then runs its Rhai.
-    pub(super) fn run_cuda_entry(&mut self, typed: Typed, magic: Option<CudaMagic>) -> Ending {
+    /// Defines the entry's CUDA C++, runs its `main` if it has one, and then its Rhai. `magic` is its `%%cuda` line.
+    pub(super) fn run_cuda_entry(&mut self, typed: Typed, magic: &str, options: &ProgramOptions) -> Ending {
         let Mixed { cuda, rhai, .. } = self.split_mixed(typed.code);
-        let options =
-            Options { flags: magic.iter().flat_map(|magic| magic.flags.clone()).collect(), ..Options::default() };
-        let text = Passage {
-            name: typed.name.into(),
-            shown: typed.shown.into(),
-            code: cuda.as_str().into(),
-            is_foreign: false,
-        };
-        let ending = self.supervise(typed.name, |session| {
-            let shown = session.define(text, typed.author, options)?;
-            let first_line = magic.map(|magic| format!("{}\n", magic.line)).unwrap_or_default();
-            session.history.add(&format!("{first_line}{}", cuda.trim()), typed.author, Repeat::Succeeds);
-            Ok(shown)
-        });
+        let (name, shown) = (typed.name.into(), typed.shown.into());
+        let text = Excerpt { name, shown, code: cuda.as_str().into(), is_foreign: false };
+        let (count, start) = (self.cuda.entries.count(), Instant::now());
+        let ending = self.supervise(typed.name, |session| Ok(session.enter_cuda(text, typed.author, options)?));
+        if self.cuda.entries.count() > count {
+            self.history.add(&format!("{magic}\n{}", cuda.trim()), typed.author, repeat_of(&ending, start.elapsed()));
+        }
         match ending {
             Ending::Done(_) if !lexer::code(&rhai).is_empty() => self.run_rhai(typed.name, &rhai),
             ending => ending,
         }
     }
 
-    /// After an error, the definitions are as they were.
-    fn define(&mut self, text: Passage, author: &Author, options: Options) -> Result<Option<Shown>> {
+    /// If the kernels do not compile, the definitions stay as they were.
+    fn enter_cuda(&mut self, text: Excerpt, author: &Author, options: &ProgramOptions) -> Result<Option<Shown>> {
         let mut entries = self.cuda.entries.clone();
-        let entry = entries.add(text, author.clone(), options, self.workspace().environment())?;
-        let define = || self.workspace().define_kernels(entries.source_of(&entry), entry.options.clone());
-        let kernels = entry.has_kernels.then(define).transpose().map_err(|error| with_former_owner(error, &entries))?;
+        let mut for_kernels = Options { flags: options.kernel_flags(), ..Options::default() };
+        let entry = entries.add(text, author.clone(), &for_kernels, self.workspace().environment())?;
+        let source = entries.source_of(&entry);
+        // For a program, nvcc gives the same warnings.
+        for_kernels.flags.extend(entry.has_main.then(|| "-w".into()));
+        let kernels =
+            entry.has_kernels.then(|| self.workspace().define_kernels(source.clone(), for_kernels)).transpose();
+        let kernels = kernels.map_err(|error| with_former_owner(error, &entries));
+        let (Source::Entry { context, own }, true) = (source, entry.has_main) else {
+            let lines = self.define(entries, entry, kernels?)?;
+            return Ok((!lines.is_empty()).then(|| Shown::text(lines.join("\n"))));
+        };
+
+        let mut options = options.clone();
+        options.inputs.insert(0, Input::Entry { context, own });
+        match kernels {
+            Ok(kernels) => {
+                let names: Vec<_> = kernels.iter().flat_map(|(_, all)| all).map(|(name, _)| name.clone()).collect();
+                self.define(entries, entry, kernels)?;
+                let note = (!names.is_empty()).then(|| format!("a script can still launch {}", listing(&names)));
+                let is_unbuilt = |error: &Error| matches!(error.kind, ErrorKind::Compile | ErrorKind::Device);
+                self.run_program(&options)
+                    .map_err(|error| if is_unbuilt(&error) { error.notes(note) } else { error })?;
+            }
+            Err(refusal) if refusal.kind == ErrorKind::Compile => {
+                // nvcc takes some kernels that NVRTC does not.
+                let ran = self.run_program(&options);
+                if ran.as_ref().is_err_and(|error| matches!(error.kind, ErrorKind::Compile | ErrorKind::Device)) {
+                    return Err(refusal);
+                }
+                entry.names().into_iter().for_each(|name| self.interpreter.remove_kernel(name));
+                self.define(entries, entry, None)?;
+                let news = format!("note: a script cannot launch this program's kernels: {}", refusal.headline);
+                self.workspace().environment().console.notice(news);
+                ran?;
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    /// Makes `entries`, whose newest is `entry`, the session's. Returns the lines that say what that has defined.
+    fn define(&mut self, entries: Entries, entry: Arc<Entry>, kernels: Option<Kernels>) -> Result<Vec<String>> {
         self.cuda.entries = entries;
         let kept: Vec<_> = kernels.iter().flat_map(|(_, kernels)| kernels).map(|(name, _)| name.clone()).collect();
-        self.drop_kernels_of(author, &kept);
+        self.drop_kernels_of(&entry.author, &kept);
         let followers = self.update_followers();
         let mut lines = Vec::new();
         if let Some((library, kernels)) = kernels {
             self.warn_of_copied_variables(&entry);
             lines.push(self.declare_kernels(kernels)?);
-            self.cuda.compiled.push(Compiled { entry, library: Arc::downgrade(&library), kernels: kept });
+            self.cuda.compiled.push(EntryKernels { entry, library: Arc::downgrade(&library), kernels: kept });
         } else if !entry.names().is_empty() {
             lines.push(format!("kept {} for the kernels that follow", listing(&entry.names())));
         }
         lines.extend(followers);
-        Ok((!lines.is_empty()).then(|| Shown::text(lines.join("\n"))))
+        Ok(lines)
     }
 
     /// For a cell that held CUDA C++ and is now run without.
@@ -101,8 +140,9 @@ impl Session {
     fn update_followers(&mut self) -> Option<String> {
         let Definitions { entries, compiled } = &mut self.cuda;
         compiled.retain(|it| it.library.strong_count() > 0);
-        let has_changed =
-            |it: &&Compiled| it.library.upgrade().is_some_and(|library| library.follow(entries.source_of(&it.entry)));
+        let has_changed = |it: &&EntryKernels| {
+            it.library.upgrade().is_some_and(|library| library.follow(entries.source_of(&it.entry)))
+        };
         let changed = compiled.iter().filter(has_changed).filter(|it| entries.is_current(&it.entry));
         let names: Vec<_> = changed.flat_map(|it| &it.kernels).collect();
         (!names.is_empty()).then(|| format!("{} will be compiled again with this change", listing(&names)))

@@ -127,7 +127,11 @@ impl Session {
         let last_return = tokens.iter().rfind(|token| is_program && token.text == "return").map_or(0, |it| it.start);
         let is_certain = |own: &[Token]| {
             let is_launch = own.get(1).is_some_and(|next| next.text == "<") && own[0].start > last_return;
-            opens_as_rhai(own) && (is_launch || matches!(own[0].text, "let" | "fn" | "print"))
+            let uses_variable =
+                own.get(1).is_some_and(|next| next.start == own[0].end() && matches!(next.text, "[" | "."))
+                    && self.interpreter.scope.contains(own[0].text);
+            (opens_as_rhai(own) && (is_launch || matches!(own[0].text, "let" | "fn" | "print")))
+                || (uses_variable && !is_program && own[0].start >= first_end)
         };
         let begins_rhai = |bytes: &&Range<usize>| {
             let (rest, own) = (&text[bytes.start..], &tokens[tokens.partition_point(|it| it.start < bytes.start)..]);

@@ -13,8 +13,10 @@ mod limits;
 mod magics;
 mod memory;
 mod mixed;
+mod programs;
 mod report;
 mod saving;
+mod shell_lines;
 mod shown;
 mod sizes;
 mod sources;
@@ -23,13 +25,17 @@ pub mod words;
 
 pub use completeness::Completeness;
 pub use limits::STACK_BYTES;
+use magics::{CellMagic, Groups};
 pub use mixed::is_cuda;
+use programs::{InputSource, ProgramOptions};
 pub use report::Failure;
+use shell_lines::Builds;
 pub use shown::{Shown, Style};
 pub use sources::{MAX_SCRIPT_BYTES, read_script};
 
 use crate::base::{Error, ErrorKind, Result};
 use crate::cpp::entries::Author;
+use crate::cpp::source::blank;
 use crate::package::CudaPackage;
 use crate::script::file_log::FileLog;
 use crate::script::{Image, ScriptResult, Workspace, error};
@@ -66,6 +72,9 @@ pub struct Session {
     entries: usize,
     cuda: Definitions,
     history: History,
+    builds: Builds,
+    groups: Groups,
+    input: InputSource,
 }
 
 /// An entry that is about to run.
@@ -83,7 +92,7 @@ impl Session {
     /// `timeout` limits each entry. The thread needs a stack of [`STACK_BYTES`].
     pub fn new(workspace: Arc<Workspace>, style: Style, timeout: Option<Duration>) -> Self {
         let package = CudaPackage::on(workspace);
-        let interpreter = Interpreter::new(&package);
+        let (interpreter, interrupt) = (Interpreter::new(&package), package.interrupt());
         Self {
             interpreter,
             package,
@@ -92,6 +101,9 @@ impl Session {
             entries: 0,
             cuda: Definitions::default(),
             history: History::default(),
+            builds: Builds::new(),
+            groups: Groups::new(),
+            input: Box::new(move || terminal::read_input(&interrupt)),
         }
     }
 
@@ -120,7 +132,7 @@ impl Session {
     /// Forgets all that entries have defined. The device stays warm.
     pub fn reset(&mut self) {
         self.interpreter.reset();
-        (self.cuda, self.history) = Default::default();
+        (self.cuda, self.history, self.builds, self.groups) = Default::default();
     }
 
     /// Runs the text of a script, whose path is `name`, with `ARGS` set.
@@ -155,12 +167,20 @@ impl Session {
 
     fn run_typed(&mut self, typed: Typed) -> Ending {
         self.interpreter.sources.add(typed.name, typed.shown);
-        if let Some((magic, code)) = magics::take_cuda_magic(typed.code) {
-            return self.run_cuda_entry(Typed { code: &code, ..typed }, Some(magic));
+        if let Some(magic) = CellMagic::of(typed.code) {
+            return self.run_cell_magic(typed, &magic);
+        }
+        if let length @ 1.. = self.magic_lines_length(typed.code) {
+            let mut rest = typed.code.to_owned();
+            blank(&mut rest, 0..length);
+            return match self.run_lines(typed, typed.code[..length].lines().map(String::from)) {
+                Ending::Done(_) => self.run_typed(Typed { code: &rest, ..typed }),
+                ending => ending,
+            };
         }
         let is_command = typed.code.trim_start().starts_with(':');
         if !is_command && self.holds_cuda(typed.code) {
-            return self.run_cuda_entry(typed, None);
+            return self.run_cuda_entry(typed, "", &ProgramOptions::default());
         }
         self.forget_cell(typed.author);
         if is_command { self.command(typed.code.trim()) } else { self.run_rhai(typed.name, typed.code) }

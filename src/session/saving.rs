@@ -8,6 +8,7 @@ use super::{Ending, Session, Typed};
 use crate::array::files::disk::DataFile;
 use crate::base::text::{count, listing};
 use crate::base::{ErrorKind, Result};
+use crate::cpp::entries::Author;
 use rhai::{Dynamic, Position};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -19,17 +20,28 @@ const CPP_EXTENSIONS: [&str; 10] = ["cu", "cuh", "c", "cc", "cpp", "cxx", "h", "
 /// Added to twice the time that a stopped entry had.
 const SPARE_TIME: Duration = Duration::from_secs(5);
 
+pub fn repeat_of(ending: &Ending, elapsed: Duration) -> Repeat {
+    let is_repeatable = |kind: &str| {
+        ![ErrorKind::Interrupted, ErrorKind::Timeout, ErrorKind::OutOfMemory].iter().any(|it| it.name() == kind)
+    };
+    match ending {
+        Ending::Done(_) => Repeat::Succeeds,
+        Ending::Failed(failure) if is_repeatable(&failure.kind) => Repeat::Fails,
+        _ => Repeat::Within(2 * elapsed + SPARE_TIME),
+    }
+}
+
 impl Session {
+    /// Notes a `%` or `!` line.
+    pub(super) fn remember_whole(&mut self, line: &str, ending: &Ending, elapsed: Duration) {
+        if line.trim_start().starts_with(['%', '!']) {
+            self.history.add(line, &Author::Prompt, repeat_of(ending, elapsed));
+        }
+    }
+
     /// Notes an entry of Rhai, or the statements of it that ran.
     pub(super) fn remember(&mut self, name: &str, code: &str, ending: &Ending, elapsed: Duration) {
-        let is_repeatable = |kind: &str| {
-            ![ErrorKind::Interrupted, ErrorKind::Timeout, ErrorKind::OutOfMemory].iter().any(|it| it.name() == kind)
-        };
-        let repeat = match ending {
-            Ending::Done(_) => Repeat::Succeeds,
-            Ending::Failed(failure) if is_repeatable(&failure.kind) => Repeat::Fails,
-            _ => Repeat::Within(2 * elapsed + SPARE_TIME),
-        };
+        let repeat = repeat_of(ending, elapsed);
         let (statement, misses_name) = match self.interpreter.reached {
             Reached::Nothing => return,
             Reached::End => return self.history.add_rhai(code, repeat),

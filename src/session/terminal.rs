@@ -1,7 +1,8 @@
 //! Results and output as a terminal or a pipe gets them.
 
 use super::Ending;
-use crate::base::{Console, Stream};
+use crate::base::{Console, Interrupt, POLL_INTERVAL, Result, Stream};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::fmt::Display;
 use std::io::{ErrorKind, IsTerminal, Write};
 
@@ -26,6 +27,17 @@ pub fn write_out(text: &str) {
             std::process::exit(1);
         }
     }
+}
+
+/// What has arrived on stdin, or nothing at its end.
+pub fn read_input(interrupt: &Interrupt) -> Result<Vec<u8>> {
+    let (stdin, mut bytes) = (std::io::stdin(), vec![0; 1 << 16]);
+    let wait = Timespec::try_from(POLL_INTERVAL).unwrap_or_default();
+    while !poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&wait)).is_ok_and(|ready| ready > 0) {
+        interrupt.check()?;
+    }
+    let length = rustix::io::read(&stdin, &mut bytes[..]).unwrap_or(0);
+    Ok(bytes[..length].into())
 }
 
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {

@@ -33,5 +33,6 @@ def test_the_tutorial_runs():
     printed = "".join(output.get("text", "") for output in outputs)
     assert "x[1000], but x has 1000 elements" in printed
     assert "mended" in printed
+    assert "squares" in printed and "6 squared is 36" in printed
     forms = {form for output in outputs for form in output.get("data", {})}
     assert {"text/html", "image/png"} <= forms

@@ -10,6 +10,7 @@ mod language;
 mod limits;
 #[cfg(feature = "plot")]
 mod pictures;
+mod program_entries;
 mod prompt;
 pub mod support;
 

@@ -82,12 +82,12 @@ fn entries_span_lines_and_errors_end_nothing() {
 }
 
 #[test]
-fn a_pasted_program_defines_its_kernels() {
+fn a_pasted_program_runs_and_defines_its_kernels() {
     let folder = Folder::new();
     let mut terminal = Terminal::open(&folder, false);
-    let program = "#include <vector>\r\r__global__ void twice(int* x) {\r\tx[threadIdx.x] *= 2;\r}\r\r\
-                   int main() {\r\tstd::vector<int> v;\r\ttwice<<<1, 1>>>(v.data());\r}\r";
-    assert!(terminal.enter(&format!("\x1b[200~{program}\x1b[201~")).ends_with("twice(int* x)"));
+    let program = "#include <cstdio>\r#include <vector>\r\r__global__ void twice(int* x) {\r\tx[threadIdx.x] *= 2;\r}\r\r\
+                   int main() {\r\tstd::vector<int> v(7);\r\tprintf(\"%d\\n\", 6 * (int)v.size());\r}\r";
+    assert!(terminal.enter(&format!("\x1b[200~{program}\x1b[201~")).ends_with("42"));
     assert_eq!(terminal.enter("let a = gpu([1, 2]); twice<<<1, 2>>>(a); a"), "[2, 4]  i32[2]");
 }
 

@@ -1,11 +1,11 @@
-//! The CUDA C++ of one entry or cell, read into its parts.
+//! The CUDA C++ of one entry or cell, read into its pieces.
 
-use super::part::{self, Definition, Form, Part};
+use super::piece::{self, Definition, Form, Piece};
 use crate::base::{Environment, Result};
 use crate::cpp::lexer::{Token, tokenize};
 use crate::cpp::outline::{Outline, extents};
 use crate::cpp::preprocess::Preprocessed;
-use crate::cpp::source::Passage;
+use crate::cpp::source::Excerpt;
 use crate::cpp::{Options, Source};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -20,32 +20,31 @@ pub enum Author {
 }
 
 pub struct Entry {
-    pub text: Passage,
+    pub text: Excerpt,
     pub author: Author,
-    pub options: Options,
     pub has_kernels: bool,
     pub has_main: bool,
     /// Counts entries. An entry is newer than all with a lower number.
     pub(super) number: usize,
     /// The number of the first version of this entry.
     pub(super) first_number: usize,
-    pub(super) parts: Vec<Part>,
+    pub(super) pieces: Vec<Piece>,
     pub(super) blocks: Vec<Block>,
 }
 
-/// Parts that can move only together, because an `#if` or a namespace encloses them.
+/// Pieces that can move only together, because an `#if` or a namespace encloses them.
 pub(super) struct Block {
     pub bytes: Range<usize>,
-    pub parts: Range<usize>,
-    /// The names outside its parts: in conditions, and in the branches that were not taken.
+    pub pieces: Range<usize>,
+    /// The names outside its pieces: in conditions, and in the branches that were not taken.
     pub mentions: BTreeSet<String>,
 }
 
 impl Entry {
     /// `context` has the macros that the text may depend on.
     pub(super) fn read(
-        (text, author, options): (Passage, Author, Options),
-        context: Vec<Passage>,
+        (text, author, options): (Excerpt, Author, &Options),
+        context: Vec<Excerpt>,
         number: usize,
         environment: &Environment,
     ) -> Result<Self> {
@@ -53,14 +52,14 @@ impl Entry {
         let outline =
             Outline::new(Preprocessed::new(&source, &options.clone().normalised(environment)?, environment)?)?;
         let code = &outline.source.files[0].text;
-        let text = Passage { code: code.clone(), ..text };
-        let mut parts = part::parts_of(&outline);
-        let blocks = blocks_of(code, &parts);
-        mark_macros(&mut parts, &blocks);
+        let text = Excerpt { code: code.clone(), ..text };
+        let mut pieces = piece::pieces_of(&outline);
+        let blocks = blocks_of(code, &pieces);
+        mark_macros(&mut pieces, &blocks);
         let has_kernels = outline.kernels().next().is_some();
         let is_main = |it: &Definition| it.path == "main" && it.parameters.is_some() && it.form != Form::Prototype;
-        let has_main = parts.iter().flat_map(|part| &part.definitions).any(is_main);
-        Ok(Self { text, author, options, has_kernels, has_main, number, first_number: number, parts, blocks })
+        let has_main = pieces.iter().flat_map(|piece| &piece.definitions).any(is_main);
+        Ok(Self { text, author, has_kernels, has_main, number, first_number: number, pieces, blocks })
     }
 
     pub fn name(&self) -> &str {
@@ -68,13 +67,14 @@ impl Entry {
     }
 
     pub(super) fn definitions(&self) -> impl Iterator<Item = &Definition> {
-        self.parts.iter().flat_map(|part| &part.definitions)
+        self.pieces.iter().flat_map(|piece| &piece.definitions)
     }
 
     /// What it defines in its own text, without what its headers do.
     fn written(&self) -> impl Iterator<Item = &Definition> {
-        let parts = self.parts.iter().filter(|part| part.definitions.first().is_none_or(|it| it.form != Form::Include));
-        parts.flat_map(|part| &part.definitions)
+        let pieces =
+            self.pieces.iter().filter(|piece| piece.definitions.first().is_none_or(|it| it.form != Form::Include));
+        pieces.flat_map(|piece| &piece.definitions)
     }
 
     /// The names that it gives later entries, each once.
@@ -103,9 +103,9 @@ impl Entry {
     }
 }
 
-fn blocks_of(code: &str, parts: &[Part]) -> Vec<Block> {
+fn blocks_of(code: &str, pieces: &[Piece]) -> Vec<Block> {
     let mut spans: Vec<_> = extents(code).into_iter().map(|extent| extent.bytes).collect();
-    spans.extend(parts.iter().map(|part| part.bytes.clone()));
+    spans.extend(pieces.iter().map(|piece| piece.bytes.clone()));
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, earlier| {
         let overlaps = next.start < earlier.end;
@@ -116,29 +116,30 @@ fn blocks_of(code: &str, parts: &[Part]) -> Vec<Block> {
     });
     let tokens = tokenize(code);
     let block = |bytes: Range<usize>| {
-        let index = |byte: usize| parts.partition_point(|part| part.bytes.start < byte);
+        let index = |byte: usize| pieces.partition_point(|piece| piece.bytes.start < byte);
         let inside = index(bytes.start)..index(bytes.end);
         let is_outside = |token: &&Token| {
-            let last = parts[inside.clone()].iter().rfind(|part| part.bytes.start <= token.site.start);
-            last.is_none_or(|part| part.bytes.end <= token.site.start)
+            let last = pieces[inside.clone()].iter().rfind(|piece| piece.bytes.start <= token.site.start);
+            last.is_none_or(|piece| piece.bytes.end <= token.site.start)
         };
-        let outside: Vec<_> = part::within(&tokens, &bytes).iter().filter(is_outside).cloned().collect();
+        let outside: Vec<_> = piece::within(&tokens, &bytes).iter().filter(is_outside).cloned().collect();
         // Reopening a namespace needs nothing of what it holds elsewhere.
         let pieces = outside.split(|token| token.is("namespace")).enumerate();
-        let mentions = pieces.flat_map(|(at, piece)| part::names_in(&piece[usize::from(at > 0).min(piece.len())..]));
-        Block { mentions: mentions.collect(), bytes, parts: inside }
+        let mentions = pieces.flat_map(|(at, piece)| piece::names_in(&piece[usize::from(at > 0).min(piece.len())..]));
+        Block { mentions: mentions.collect(), bytes, pieces: inside }
     };
     spans.into_iter().map(block).collect()
 }
 
 /// Marks the defaults. An `#undef` counts as a definition in an entry of directives, or after its own `#define`.
-fn mark_macros(parts: &mut [Part], blocks: &[Block]) {
-    let has_code = parts.iter().flat_map(|part| &part.definitions).any(|it| !it.is_macro() && it.form != Form::Include);
+fn mark_macros(pieces: &mut [Piece], blocks: &[Block]) {
+    let has_code =
+        pieces.iter().flat_map(|piece| &piece.definitions).any(|it| !it.is_macro() && it.form != Form::Include);
     let mut defined = BTreeSet::new();
     for block in blocks {
-        for part in &mut parts[block.parts.clone()] {
-            part.definitions.retain(|it| it.form != Form::Undefinition || !has_code || defined.contains(&it.name));
-            for definition in part.definitions.iter_mut().filter(|it| it.form == Form::Macro) {
+        for piece in &mut pieces[block.pieces.clone()] {
+            piece.definitions.retain(|it| it.form != Form::Undefinition || !has_code || defined.contains(&it.name));
+            for definition in piece.definitions.iter_mut().filter(|it| it.form == Form::Macro) {
                 defined.insert(definition.name.clone());
                 if block.mentions.contains(&definition.name) {
                     definition.form = Form::DefaultMacro;

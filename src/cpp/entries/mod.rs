@@ -1,25 +1,25 @@
 //! The CUDA C++ that a session's entries have defined.
 //!
 //! An entry owns its definitions, and a new version of the entry replaces them all. Its kernels are compiled with the
-//! parts of other entries that they name (`choice`), each on its own lines (`layout`).
+//! pieces of other entries that they name (`resolution`), each on its own lines (`layout`).
 
-mod choice;
 mod entry;
 mod layout;
-mod part;
+mod piece;
+mod resolution;
 
 pub use entry::{Author, Entry};
 
-use super::source::Passage;
+use super::source::Excerpt;
 use super::{Options, Source};
 use crate::base::{Environment, Result};
-use choice::Choice;
-use part::{Definition, Form};
+use piece::{Definition, Form};
+use resolution::Resolution;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
 
-/// An entry's number, and the index of one of its parts.
-type PartId = (usize, usize);
+/// An entry's number, and the index of one of its pieces.
+type PieceId = (usize, usize);
 
 #[derive(Clone, Default)]
 pub struct Entries {
@@ -28,7 +28,7 @@ pub struct Entries {
     /// Those that newer versions have replaced.
     replaced: Vec<Arc<Entry>>,
     /// Functions that were entered again with other types of parameters.
-    edited: FxHashSet<PartId>,
+    edited: FxHashSet<PieceId>,
     count: usize,
 }
 
@@ -36,9 +36,9 @@ impl Entries {
     /// Reads an entry and adds it, in place of its earlier versions.
     pub fn add(
         &mut self,
-        text: Passage,
+        text: Excerpt,
         author: Author,
-        options: Options,
+        options: &Options,
         environment: &Environment,
     ) -> Result<Arc<Entry>> {
         self.count += 1;
@@ -46,7 +46,7 @@ impl Entries {
         let mut entry = Entry::read(typed.clone(), Vec::new(), self.count, environment)?;
         self.retire(&mut entry);
         // Other entries' macros can decide what this one declares.
-        let context: Vec<_> = self.source_of(&entry).passages().filter(|it| it.is_foreign).cloned().collect();
+        let context: Vec<_> = self.source_of(&entry).excerpts().filter(|it| it.is_foreign).cloned().collect();
         if !context.is_empty() {
             entry = Entry { first_number: entry.first_number, ..Entry::read(typed, context, self.count, environment)? };
             self.retire(&mut entry);
@@ -78,23 +78,28 @@ impl Entries {
         let is_edit = |old: &Definition| {
             entry.definitions().any(|new| new.form == Form::Other && new.is_namesake(old) && count(new) == count(old))
         };
-        let is_used = |id: &PartId| {
-            self.current.iter().any(|user| user.has_kernels && Choice::new(self, user).chosen.contains_key(id))
+        let is_used = |id: &PieceId| {
+            self.current.iter().any(|user| user.has_kernels && Resolution::new(self, user).chosen.contains_key(id))
         };
-        let may_be_edited = |id: &PartId| match &entry.author {
+        let may_be_edited = |id: &PieceId| match &entry.author {
             Author::Prompt => is_used(id),
             Author::Cell(cell) => cell.is_none(),
         };
-        let parts =
-            self.current.iter().flat_map(|older| older.parts.iter().zip(0..).map(|(it, at)| (it, (older.number, at))));
-        let namesakes = parts.filter(|(part, _)| matches!(&part.definitions[..], [old] if is_edit(old)));
+        let pieces =
+            self.current.iter().flat_map(|older| older.pieces.iter().zip(0..).map(|(it, at)| (it, (older.number, at))));
+        let namesakes = pieces.filter(|(piece, _)| matches!(&piece.definitions[..], [old] if is_edit(old)));
         let edited: Vec<_> = namesakes.map(|(_, id)| id).filter(may_be_edited).collect();
         self.edited.extend(edited);
     }
 
-    /// The entry after the parts of others that it needs, as they are now.
+    /// The entry after the pieces of others that it needs, as they are now.
     pub fn source_of(&self, entry: &Entry) -> Source {
-        layout::lay_out(&Choice::new(self, entry))
+        layout::lay_out(&Resolution::new(self, entry))
+    }
+
+    /// How many entries have been added.
+    pub fn count(&self) -> usize {
+        self.count
     }
 
     pub fn is_current(&self, entry: &Entry) -> bool {
@@ -119,6 +124,6 @@ impl Entries {
     /// The `__device__` and `__constant__` variables that an entry's kernels are compiled with: each one's name, and
     /// the number of the entry that defines it.
     pub fn variables_of(&self, entry: &Entry) -> Vec<(String, usize)> {
-        Choice::new(self, entry).variables()
+        Resolution::new(self, entry).variables()
     }
 }

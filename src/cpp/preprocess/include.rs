@@ -5,7 +5,7 @@ use crate::base::{Error, ErrorKind, Result, text::byte_size};
 use crate::cpp::lexer::{self, Token, spell, text_at, tokenize};
 use crate::cpp::{
     library,
-    source::{self, MAX_SOURCE_BYTES, Passage, SourceFile},
+    source::{self, Excerpt, MAX_SOURCE_BYTES, SourceFile},
 };
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -64,19 +64,19 @@ impl Reader<'_> {
         Ok(self.add(source::with_plain_line_ends(text), None, folder))
     }
 
-    pub(super) fn add_passage(&mut self, passage: &Passage) -> Result<usize> {
-        let file = self.add_text(&passage.code, PathBuf::new())?;
+    pub(super) fn add_excerpt(&mut self, excerpt: &Excerpt) -> Result<usize> {
+        let file = self.add_text(&excerpt.code, PathBuf::new())?;
         let original = &mut self.result.files[file].original;
-        (original.display_name, original.text) = (Some(passage.name.clone()), passage.shown.clone());
+        (original.display_name, original.text) = (Some(excerpt.name.clone()), excerpt.shown.clone());
         Ok(file)
     }
 
     /// Reads it before the main file.
-    pub(super) fn read_passage(&mut self, passage: &Passage) -> Result<()> {
-        let file = self.add_passage(passage)?;
+    pub(super) fn read_excerpt(&mut self, excerpt: &Excerpt) -> Result<()> {
+        let file = self.add_excerpt(excerpt)?;
         self.result.pre_included.push(file);
         self.read(file)?;
-        self.result.files[file..].iter_mut().for_each(|file| file.is_context = passage.is_foreign);
+        self.result.files[file..].iter_mut().for_each(|file| file.is_context = excerpt.is_foreign);
         Ok(())
     }
 

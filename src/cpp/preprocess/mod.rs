@@ -91,11 +91,11 @@ impl Preprocessed {
         let main = match source {
             Source::File(path) => environment.allow_file(path).and_then(|()| reader.open(path))?,
             Source::Text { text, folder } => reader.add_text(text, folder.clone())?,
-            Source::Entry { own, .. } => reader.add_passage(own)?,
+            Source::Entry { own, .. } => reader.add_excerpt(own)?,
         };
         options.pre_included().try_for_each(|name| reader.pre_include(name))?;
         if let Source::Entry { context, .. } = source {
-            context.iter().try_for_each(|passage| reader.read_passage(passage))?;
+            context.iter().try_for_each(|excerpt| reader.read_excerpt(excerpt))?;
         }
         reader.read(main)?;
         Ok(Self { macro_bodies: reader.macros.bodies, ..reader.result })

@@ -39,15 +39,17 @@ fn kernels_in(ptx: &str) -> Vec<Vec<&str>> {
 }
 
 #[test]
-#[ignore = "needs nvcc, of the same version as NVRTC"]
+#[ignore = "needs the nvcc and the NVRTC that are found to be of one version"]
 fn blanking_gives_the_same_ptx_as_nvcc() {
     let program = fixture("whole_program.cu");
     let ours = run(&format!("print(kernel({program:?}, \"classes\").ptx)"));
     let ours = &ours.succeeds().stdout;
     let target = ours.lines().find_map(|line| line.strip_prefix(".target sm_")).unwrap();
     let folder = Folder::new();
+    let setup = folder.call(&["setup", "nvcc"]);
+    let nvcc = setup.succeeds().stdout.lines().find_map(|line| line.strip_prefix("nvcc: ")).unwrap();
     let arguments = ["-ptx", &format!("-arch=compute_{target}"), "-o", "nvcc.ptx", &program];
-    assert!(Command::new("nvcc").args(arguments).current_dir(folder.path()).status().unwrap().success());
+    assert!(Command::new(nvcc).args(arguments).current_dir(folder.path()).status().unwrap().success());
     let theirs = std::fs::read_to_string(folder.path().join("nvcc.ptx")).unwrap();
     assert_eq!(kernels_in(ours).len(), 7);
     assert_eq!(kernels_in(ours), kernels_in(&theirs));

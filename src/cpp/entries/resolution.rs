@@ -1,16 +1,16 @@
-//! Which parts of other entries an entry needs.
+//! Which pieces of other entries an entry needs.
 //!
 //! A name means the entry's own definition, and otherwise the newest. But a helper keeps the definitions that stand
 //! beside it, unless an entry without kernels has redefined them.
 
 use super::entry::{Block, Entry};
-use super::part::{Definition, Form, Part, Reach};
-use super::{Entries, PartId};
+use super::piece::{Definition, Form, Piece, Reach};
+use super::{Entries, PieceId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-/// A part, and the entry that it is in.
+/// A piece, and the entry that it is in.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub entry: &'a Entry,
@@ -19,66 +19,66 @@ pub struct Candidate<'a> {
 
 impl<'a> Candidate<'a> {
     fn all_in(entry: &'a Entry) -> impl Iterator<Item = Self> {
-        (0..entry.parts.len()).map(move |index| Self { entry, index })
+        (0..entry.pieces.len()).map(move |index| Self { entry, index })
     }
 
-    pub fn id(self) -> PartId {
+    pub fn id(self) -> PieceId {
         (self.entry.number, self.index)
     }
 
-    pub fn part(self) -> &'a Part {
-        &self.entry.parts[self.index]
+    pub fn piece(self) -> &'a Piece {
+        &self.entry.pieces[self.index]
     }
 
     pub fn block(self) -> usize {
-        self.entry.blocks.partition_point(|block| block.parts.end <= self.index)
+        self.entry.blocks.partition_point(|block| block.pieces.end <= self.index)
     }
 
     fn names(self) -> impl Iterator<Item = &'a str> {
-        let part = self.part();
-        part.definitions.iter().map(|it| &*it.name).chain(part.aliases.iter().map(String::as_str))
+        let piece = self.piece();
+        piece.definitions.iter().map(|it| &*it.name).chain(piece.aliases.iter().map(String::as_str))
     }
 
     pub fn definitions_of(self, name: &str) -> impl Iterator<Item = &'a Definition> {
-        self.part().definitions.iter().filter(move |it| it.name == name)
+        self.piece().definitions.iter().filter(move |it| it.name == name)
     }
 }
 
-pub struct Choice<'a> {
+pub struct Resolution<'a> {
     pub root: &'a Entry,
-    /// Every part that the root can see, its own too.
+    /// Every piece that the root can see, its own too.
     by_name: FxHashMap<&'a str, Vec<Candidate<'a>>>,
     /// Each with the declarators in it that are left out.
-    pub chosen: BTreeMap<PartId, (Candidate<'a>, Vec<Range<usize>>)>,
+    pub chosen: BTreeMap<PieceId, (Candidate<'a>, Vec<Range<usize>>)>,
     unfollowed: VecDeque<Candidate<'a>>,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> Resolution<'a> {
     pub fn new(entries: &'a Entries, root: &'a Entry) -> Self {
-        let others = visible_parts(entries, root);
-        let mut choice =
+        let others = visible_pieces(entries, root);
+        let mut resolution =
             Self { root, by_name: FxHashMap::default(), chosen: BTreeMap::new(), unfollowed: VecDeque::new() };
         for candidate in Candidate::all_in(root).chain(others.iter().copied()) {
-            candidate.names().for_each(|name| choice.by_name.entry(name).or_default().push(candidate));
+            candidate.names().for_each(|name| resolution.by_name.entry(name).or_default().push(candidate));
         }
-        Candidate::all_in(root).for_each(|own| choice.take(own, Vec::new()));
-        // Branches that were not taken and conditions count even in a block with no part.
-        root.blocks.iter().flat_map(|block| &block.mentions).for_each(|name| choice.look_up(name, root, false));
-        choice.follow();
-        for &candidate in others.iter().filter(|it| choice.goes_everywhere(**it)).collect::<Vec<_>>() {
-            choice.consider(candidate, root);
+        Candidate::all_in(root).for_each(|own| resolution.take(own, Vec::new()));
+        // Branches that were not taken and conditions count even in a block with no piece.
+        root.blocks.iter().flat_map(|block| &block.mentions).for_each(|name| resolution.look_up(name, root, false));
+        resolution.follow();
+        for &candidate in others.iter().filter(|it| resolution.goes_everywhere(**it)).collect::<Vec<_>>() {
+            resolution.consider(candidate, root);
         }
-        choice.follow();
-        choice
+        resolution.follow();
+        resolution
     }
 
     /// An operator on CUDA's own types can be used without any name that would call for it.
     fn goes_everywhere(&self, candidate: Candidate) -> bool {
         let is_defined = |name: &str| self.by_name[name].iter().any(|it| it.definitions_of(name).next().is_some());
-        match candidate.part().reach {
+        match candidate.piece().reach {
             Reach::Named => false,
             Reach::All | Reach::Pragma => true,
-            Reach::Operator => !candidate.part().aliases.iter().any(|name| is_defined(name)),
+            Reach::Operator => !candidate.piece().aliases.iter().any(|name| is_defined(name)),
         }
     }
 
@@ -90,8 +90,8 @@ impl<'a> Choice<'a> {
     fn follow(&mut self) {
         while let Some(user) = self.unfollowed.pop_front() {
             let block = &user.entry.blocks[user.block()];
-            for name in user.part().mentions.iter().chain(&block.mentions).filter(|name| *name != "operator") {
-                self.look_up(name, user.entry, user.part().locals.contains(name));
+            for name in user.piece().mentions.iter().chain(&block.mentions).filter(|name| *name != "operator") {
+                self.look_up(name, user.entry, user.piece().locals.contains(name));
             }
         }
     }
@@ -109,7 +109,7 @@ impl<'a> Choice<'a> {
         if self.chosen.contains_key(&candidate.id()) || self.has_lost_its_type(candidate, user) {
             return;
         }
-        let definitions = &candidate.part().definitions;
+        let definitions = &candidate.piece().definitions;
         let hidden = definitions.iter().filter(|it| self.is_hidden(candidate, it, user));
         let left_out: Option<Vec<_>> = hidden.map(|definition| definition.declarator.clone()).collect();
         if let Some(left_out) = left_out.filter(|it| it.is_empty() || it.len() < definitions.len()) {
@@ -119,8 +119,8 @@ impl<'a> Choice<'a> {
 
     /// An operator or a member function that was written for its own entry's version of a class goes with that.
     fn has_lost_its_type(&self, candidate: Candidate<'a>, user: &Entry) -> bool {
-        let part = candidate.part();
-        let classes = part.definitions.iter().filter_map(|it| it.path.rsplit("::").nth(1));
+        let piece = candidate.piece();
+        let classes = piece.definitions.iter().filter_map(|it| it.path.rsplit("::").nth(1));
         let is_replaced = |name: &str| {
             let beside =
                 self.by_name.get(name).into_iter().flatten().filter(|it| it.entry.number == candidate.entry.number);
@@ -128,7 +128,7 @@ impl<'a> Choice<'a> {
                 other.definitions_of(name).any(|it| it.parameters.is_none() && self.is_hidden(other, it, user))
             })
         };
-        let operands = part.aliases.iter().filter(|_| part.reach == Reach::Operator);
+        let operands = piece.aliases.iter().filter(|_| piece.reach == Reach::Operator);
         classes.chain(operands.map(String::as_str)).any(is_replaced)
     }
 
@@ -155,35 +155,35 @@ impl<'a> Choice<'a> {
         })
     }
 
-    /// The chosen parts that a name calls for.
+    /// The chosen pieces that a name calls for.
     pub fn meanings(&self, name: &str) -> impl Iterator<Item = Candidate<'a>> {
         self.by_name.get(name).into_iter().flatten().copied().filter(|it| self.chosen.contains_key(&it.id()))
     }
 
     /// Whether it is an `#include` that an older entry has too.
     pub fn replaces_earlier_include(&self, candidate: Candidate) -> bool {
-        let include = candidate.part().definitions.first().filter(|it| it.form == Form::Include);
+        let include = candidate.piece().definitions.first().filter(|it| it.form == Form::Include);
         include
             .is_some_and(|it| self.by_name[&*it.name].iter().any(|other| other.entry.number < candidate.entry.number))
     }
 
-    /// The chosen parts of a block.
+    /// The chosen pieces of a block.
     pub fn in_block(&self, entry: &Entry, block: &Block) -> impl Iterator<Item = &(Candidate<'a>, Vec<Range<usize>>)> {
-        self.chosen.range((entry.number, block.parts.start)..(entry.number, block.parts.end)).map(|(_, part)| part)
+        self.chosen.range((entry.number, block.pieces.start)..(entry.number, block.pieces.end)).map(|(_, piece)| piece)
     }
 
-    /// The device variables that some part names, with their entries' numbers.
+    /// The device variables that some piece names, with their entries' numbers.
     pub fn variables(&self) -> Vec<(String, usize)> {
-        let parts = || self.chosen.values().map(|(candidate, _)| candidate);
+        let pieces = || self.chosen.values().map(|(candidate, _)| candidate);
         let is_used = |name: &str| {
-            parts().any(|it| {
-                it.part().mentions.contains(name)
-                    && !it.part().locals.contains(name)
+            pieces().any(|it| {
+                it.piece().mentions.contains(name)
+                    && !it.piece().locals.contains(name)
                     && it.definitions_of(name).next().is_none()
             })
         };
         let defined =
-            parts().flat_map(|it| it.part().definitions.iter().map(|definition| (definition, it.entry.number)));
+            pieces().flat_map(|it| it.piece().definitions.iter().map(|definition| (definition, it.entry.number)));
         let variables = defined.filter(|(it, _)| it.form == Form::DeviceVariable && is_used(&it.name));
         variables.map(|(variable, entry)| (variable.name.clone(), entry)).collect()
     }
@@ -191,7 +191,7 @@ impl<'a> Choice<'a> {
 
 /// An entry sees those that were there when it ran, in their newest versions. Of later ones it sees only what redefines
 /// something, and only in entries without kernels. One program sees nothing of another.
-fn visible_parts<'a>(entries: &'a Entries, root: &Entry) -> Vec<Candidate<'a>> {
+fn visible_pieces<'a>(entries: &'a Entries, root: &Entry) -> Vec<Candidate<'a>> {
     let is_earlier = |entry: &Entry| entry.first_number < root.number;
     let others =
         entries.current.iter().filter(|it| it.first_number != root.first_number && !(it.has_main && root.has_main));
@@ -199,7 +199,7 @@ fn visible_parts<'a>(entries: &'a Entries, root: &Entry) -> Vec<Candidate<'a>> {
         entries.current.iter().chain(&entries.replaced).filter(|it| it.number != root.number && is_earlier(it));
     let known: FxHashSet<&str> = earlier.flat_map(|entry| entry.definitions()).map(|it| &*it.path).collect();
     let redefines =
-        |it: Candidate| it.part().definitions.iter().any(|it| it.form != Form::Include && known.contains(&*it.path));
-    let parts = others.flat_map(|entry| Candidate::all_in(entry)).filter(|it| !entries.edited.contains(&it.id()));
-    parts.filter(|&it| is_earlier(it.entry) || (it.entry.is_library() && redefines(it))).collect()
+        |it: Candidate| it.piece().definitions.iter().any(|it| it.form != Form::Include && known.contains(&*it.path));
+    let pieces = others.flat_map(|entry| Candidate::all_in(entry)).filter(|it| !entries.edited.contains(&it.id()));
+    pieces.filter(|&it| is_earlier(it.entry) || (it.entry.is_library() && redefines(it))).collect()
 }

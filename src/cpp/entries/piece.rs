@@ -8,18 +8,18 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 #[derive(Default)]
-pub struct Part {
+pub struct Piece {
     pub bytes: Range<usize>,
     pub reach: Reach,
     pub definitions: Vec<Definition>,
-    /// The namespaces that it is in, and for an operator the types of its operands. Naming one calls for the part.
+    /// The namespaces that it is in, and for an operator the types of its operands. Naming one calls for the piece.
     pub aliases: Vec<String>,
     pub mentions: BTreeSet<String>,
     /// The parameters and variables that it declares. No other entry's macro may replace them.
     pub locals: BTreeSet<String>,
 }
 
-/// Which later entries get a part.
+/// Which later entries get a piece.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Reach {
     /// Those that name it.
@@ -45,7 +45,7 @@ pub struct Definition {
     pub is_addition: bool,
     /// What stands before a function's name.
     pub head: String,
-    /// Its own bytes, where the part declares several variables and can do without this one.
+    /// Its own bytes, where the piece declares several variables and can do without this one.
     pub declarator: Option<Range<usize>>,
 }
 
@@ -89,35 +89,35 @@ impl Definition {
     }
 }
 
-/// The parts of the main file, in its order.
-pub fn parts_of(outline: &Outline) -> Vec<Part> {
+/// The pieces of the main file, in its order.
+pub fn pieces_of(outline: &Outline) -> Vec<Piece> {
     let source = &outline.source;
     let main = &source.files[0];
     let written = tokenize(&main.text);
-    let mut parts: Vec<Part> = Vec::new();
+    let mut pieces: Vec<Piece> = Vec::new();
     for item in items_in(outline, 0) {
         let tokens = &source.tokens[item.tokens.clone()];
         let end = tokens.iter().filter(|token| token.site.file == 0).map(|token| token.site.end).max();
         let bytes = tokens[0].site.start..end.unwrap_or_default();
         // One macro may make several declarations.
-        if parts.last().is_none_or(|last| last.bytes.end <= bytes.start) {
-            parts.push(Part { bytes: bytes.clone(), ..Part::default() });
+        if pieces.last().is_none_or(|last| last.bytes.end <= bytes.start) {
+            pieces.push(Piece { bytes: bytes.clone(), ..Piece::default() });
         }
-        let part = parts.last_mut().expect("one was just added");
-        part.bytes.end = part.bytes.end.max(bytes.end);
-        part.note_names(within(&written, &bytes));
+        let piece = pieces.last_mut().expect("one was just added");
+        piece.bytes.end = piece.bytes.end.max(bytes.end);
+        piece.note_names(within(&written, &bytes));
         // A pasted name shows only after expansion.
-        part.mentions.extend(names_in(tokens));
-        part.add_item(outline, item);
+        piece.mentions.extend(names_in(tokens));
+        piece.add_item(outline, item);
     }
     let is_in_code =
-        |at: usize| parts.get(parts.partition_point(|it| it.bytes.end <= at)).is_some_and(|it| it.bytes.start < at);
+        |at: usize| pieces.get(pieces.partition_point(|it| it.bytes.end <= at)).is_some_and(|it| it.bytes.start < at);
     let outside = main.directives.iter().filter(|directive| !is_in_code(directive.bytes.start));
     let directives: Vec<_> =
-        outside.filter_map(|it| Part::of_directive(outline, it, within(&written, &it.bytes))).collect();
-    parts.extend(directives);
-    parts.sort_by_key(|part| part.bytes.start);
-    parts
+        outside.filter_map(|it| Piece::of_directive(outline, it, within(&written, &it.bytes))).collect();
+    pieces.extend(directives);
+    pieces.sort_by_key(|piece| piece.bytes.start);
+    pieces
 }
 
 pub fn within<'a>(tokens: &'a [Token], bytes: &Range<usize>) -> &'a [Token] {
@@ -134,7 +134,7 @@ fn items_in(outline: &Outline, file: usize) -> impl Iterator<Item = &Item> {
     top_level.filter(move |item| outline.source.tokens[item.tokens.start].site.file == file)
 }
 
-impl Part {
+impl Piece {
     fn note_names(&mut self, tokens: &[Token]) {
         self.mentions.extend(names_in(tokens));
         self.locals.extend(words::declared_names(tokens).map(String::from));
@@ -157,18 +157,18 @@ impl Part {
 
     /// `None` for an `#if` and its kin, which stay with whatever they enclose.
     fn of_directive(outline: &Outline, directive: &Directive, line: &[Token]) -> Option<Self> {
-        let mut part = Self { bytes: directive.bytes.clone(), ..Self::default() };
+        let mut piece = Self { bytes: directive.bytes.clone(), ..Self::default() };
         match text_at(line, 1) {
             "if" | "ifdef" | "ifndef" | "elif" | "else" | "endif" => return None,
             "define" | "undef" => {
-                part.definitions.extend(macro_of(line));
-                part.mentions.extend(names_in(line.get(3..).unwrap_or_default()));
+                piece.definitions.extend(macro_of(line));
+                piece.mentions.extend(names_in(line.get(3..).unwrap_or_default()));
             }
-            "pragma" if text_at(line, 2) != "once" => part.reach = Reach::Pragma,
+            "pragma" if text_at(line, 2) != "once" => piece.reach = Reach::Pragma,
             "include" => {
-                part.reach = Reach::All;
+                piece.reach = Reach::All;
                 let (name, files) = (spell(line), &outline.source.files);
-                part.definitions.push(Definition {
+                piece.definitions.push(Definition {
                     path: name.clone(),
                     name,
                     form: Form::Include,
@@ -176,17 +176,17 @@ impl Part {
                 });
                 for file in included_files(directive, files) {
                     let tokens = tokenize(&files[file].text);
-                    part.note_names(&tokens);
-                    part.definitions.extend(items_in(outline, file).flat_map(|item| definitions_of(outline, item)));
+                    piece.note_names(&tokens);
+                    piece.definitions.extend(items_in(outline, file).flat_map(|item| definitions_of(outline, item)));
                     let macros = files[file].directives.iter().filter_map(|it| macro_of(within(&tokens, &it.bytes)));
                     // A header is kept even where one of its macros is defined anew.
-                    part.aliases.extend(macros.map(|definition| definition.name));
+                    piece.aliases.extend(macros.map(|definition| definition.name));
                 }
-                part.definitions.iter_mut().for_each(|definition| definition.declarator = None);
+                piece.definitions.iter_mut().for_each(|definition| definition.declarator = None);
             }
             _ => {}
         }
-        Some(part)
+        Some(piece)
     }
 }
 
