@@ -54,6 +54,8 @@ pub enum Order {
     Input(Vec<u8>),
     /// Replies with where the shared object starts and ends.
     Locate,
+    /// Replies with 1 if an address lies beyond the end of the main stack.
+    IsPastStack(u64),
     /// Replies with a return address and a stack pointer for each frame, the innermost first.
     Backtrace,
     /// Replies with the start and size of the heap block at an address; with 0 alone if it is on a stack; or nothing.

@@ -1,6 +1,6 @@
 //! The conversation with the session. Threads take turns, and each carries out the orders for its own call.
 
-use super::blocks;
+use super::{blocks, stack};
 use crate::child::{self, Channel};
 use crate::device::Span;
 use crate::program::protocol::{Message, Order, Protection, Setup};
@@ -63,6 +63,7 @@ pub fn converse(message: &Message) -> Order {
         let reply = match order {
             Order::Return(_) | Order::Input(_) => return order,
             Order::Locate => locate(),
+            Order::IsPastStack(address) => vec![stack::guard().contains(address).into()],
             Order::Backtrace => backtrace(),
             Order::FindBlock(address) => find_block(address),
             Order::Map(span) => vec![channel.borrow().receive_descriptor().is_ok_and(|file| map(span, &file)).into()],

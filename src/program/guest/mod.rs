@@ -6,13 +6,14 @@ mod client;
 mod exports;
 mod locals;
 mod signals;
+mod stack;
 
 pub use client::call;
 
 use super::protocol::{Message, PROGRAM_ARGUMENT, Setup};
 use crate::child;
 use rustix::process::Signal;
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_int};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -24,7 +25,6 @@ pub type Export = (String, usize);
 unsafe extern "C" {
     static mut stdin: *mut libc::FILE;
     static mut stdout: *mut libc::FILE;
-    static environ: *const *const c_char;
 }
 
 /// Those that need no answer from the session.
@@ -75,9 +75,7 @@ fn start(setup: &Setup, exports: &[Export]) -> io::Result<std::convert::Infallib
         if main.is_null() {
             return Err(io::Error::other("it has no main"));
         }
-        type Main = unsafe extern "C" fn(c_int, *mut *mut c_char, *const *const c_char) -> c_int;
-        let main: Main = std::mem::transmute(main);
-        libc::exit(main(setup.arguments.len() as c_int, arguments.as_mut_ptr(), environ))
+        Err(stack::run_main(std::mem::transmute::<*mut libc::c_void, stack::Main>(main), &mut arguments))
     }
 }
 

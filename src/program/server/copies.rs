@@ -324,8 +324,12 @@ fn check_direction(server: &mut Server, &Copying { to, from, direction, .. }: &C
         [*needs, DEVICE_TO_DEVICE].contains(&direction) && rows.address != 0 && !is_known(server, *rows)
     };
     let Some((rows, other, needs, side)) = sides.into_iter().find(is_wrong) else { return Ok(()) };
+    let (function, name) = (server.site.function, server.argument(rows.argument, "it"));
     let remedy = match server.symbols.get(&rows.address) {
         Some(_) => "it is a __device__ or __constant__ variable: use cudaMemcpyToSymbol or cudaMemcpyFromSymbol".into(),
+        None if name.starts_with('&') && !name.contains('[') && !is_known(server, other) => {
+            "pass the pointer itself, without the &".into()
+        }
         None if is_known(server, other) => {
             format!(
                 "the destination comes first: swap the pointers, or use cudaMemcpy{}",
@@ -334,7 +338,6 @@ fn check_direction(server: &mut Server, &Copying { to, from, direction, .. }: &C
         }
         None => "neither pointer is from cudaMalloc".into(),
     };
-    let (function, name) = (server.site.function, server.argument(rows.argument, "it"));
     let direction = DIRECTIONS[direction as usize];
     let headline =
         format!("{function} with cudaMemcpy{direction} needs device memory as its {side}, but {name} is not");
@@ -398,9 +401,15 @@ fn check_host_block(server: &mut Server, rows: Rows, span: Span, way: &str) -> A
     let spelt = server.argument(rows.argument, "a host block");
     let is_pointer_itself = spelt.contains('&') && block.bytes == 8;
     let name = variable.map_or(spelt, |variable| variable.name);
-    let error =
+    let mut error =
         overrun(&format!("{} of {} {way} {name}", server.site.function, count(span.bytes, "byte")), span, block);
-    server.report(error.notes(is_pointer_itself.then(|| format!("if {name} is a pointer, pass it without the &"))));
+    if is_pointer_itself {
+        error = Error::new(error.kind, error.headline.clone())
+            .note(format!("if {name} is a pointer, pass it without the &"));
+    }
+    // What earlier launches did wrong comes first.
+    waits::settle(server)?;
+    server.report(error);
     Ok(block.end() - span.address)
 }
 

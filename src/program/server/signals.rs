@@ -6,6 +6,7 @@ use super::state::Server;
 use super::{diagnosis, mirrors};
 use crate::base::{AccessKind, Error, ErrorKind, Result};
 use crate::device::Span;
+use crate::program::protocol::Order;
 use std::os::unix::fs::FileExt;
 
 /// Returns whether the thread can go on.
@@ -29,6 +30,8 @@ pub fn handle(server: &mut Server, number: i32, address: u64, kind: AccessKind) 
                 .note("move it with cudaMemcpy, or allocate it with cudaMallocManaged, which both sides can use")
         }
         None if is_access && address < 1 << 16 => crash(number).note(format!("it {deed} through a null pointer")),
+        None if is_access && server.guest.ask(&Order::IsPastStack(address))? == [1] => crash(number)
+            .note("its stack overflowed: put large arrays on the heap, with malloc or std::vector, and look for endless recursion"),
         None if is_access => crash(number).note(format!("it {deed} address {address:#x}")),
         None => crash(number),
     };

@@ -117,7 +117,8 @@ fn crashes_and_hangs_have_their_lines() {
         &[
             ("null", "error crash", &["SIGSEGV", "wrote through a null pointer"]),
             ("abort", "error crash", &["SIGABRT"]),
-            ("overflow", "error crash", &["SIGSEGV"]),
+            ("exception", "error crash", &["SIGABRT"]),
+            ("overflow", "error crash", &["SIGSEGV", "its stack overflowed"]),
             ("host hang", "error timeout", &["2 s"]),
             ("kernel hang", "error timeout", &["spin (launched at"]),
         ],
@@ -131,6 +132,7 @@ fn calls_after_a_fault_return_what_cuda_would() {
     after("host argument").exits_with(1).stdout_is(&["cudaErrorIllegalAddress"]);
     after("assertion").exits_with(1).stdout_is(&["cudaErrorAssert"]);
     after("asked").prints(&["invalid configuration argument", "cudaSuccess"]).stderr_has(&["warning: twice was never"]);
+    after("exception").exits_with(134).stderr_has(&["what():  its own words"]);
     after("null").exits_with(139).stderr_has(&["error: the host code died of SIGSEGV"]);
 }
 
