@@ -204,7 +204,8 @@ impl Queue {
             return Ok(());
         }
         let log: Arc<[Entry]> = log.into();
-        let mut incidents = faults.into_iter().map(|fault| Incident::Fault { fault, log: log.clone(), fatal });
+        let mut incidents =
+            faults.into_iter().map(|fault| Incident::Fault { fault: fault.into(), log: log.clone(), fatal });
         if fatal {
             let mut notes = self.link.worker.diagnostics();
             notes.extend(self.replace_worker()?);

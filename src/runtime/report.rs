@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// Something that went wrong, as data. Putting it into words may compile, so that waits until the lock is released.
 pub enum Incident {
     /// `log` has the steps that were unfinished then. After a `fatal` fault, those behind it did not run.
-    Fault { fault: Fault, log: Arc<[Entry]>, fatal: bool },
+    Fault { fault: Box<Fault>, log: Arc<[Entry]>, fatal: bool },
     /// The device had to be replaced, at the cost that the notes tell.
     Restart { cause: Option<Box<Incident>>, notes: Vec<String> },
     /// A whole program's fault, which is in words already.
