@@ -49,6 +49,11 @@ impl Devices {
         Ok(state.open[state.current].clone())
     }
 
+    /// The choice of the first device, until that has been opened.
+    pub fn unopened_choice(&self) -> Option<DeviceChoice> {
+        self.state.lock().open.is_empty().then_some(self.first_choice)
+    }
+
     /// Those that have been used.
     pub fn opened(&self) -> Vec<Arc<Backend>> {
         self.state.lock().open.clone()

@@ -12,10 +12,11 @@ use super::workspace::{Workspace, io_error};
 use super::{legacy, link};
 use crate::base::{Environment, Result};
 use crate::compile::cache::{Cache, Key};
-use crate::toolkit::{Part, Toolkits};
+use crate::toolkit::{Part, Target, Toolkits};
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::thread;
 
 /// The environment variables that choose the tools or change what they do.
 const VARIABLES: [&str; 14] = [
@@ -55,6 +56,26 @@ impl Nvcc {
     pub fn build(&self, request: &Request) -> Result<Built> {
         let (job, units, object) = self.make(request, Product::SharedObject)?;
         Built::new(object, units, job.flags.is_relocatable)
+    }
+
+    /// Builds while a device starts, for the target that this `choice` of device had last time. `start` gives the
+    /// true target, and the build is repeated if that is another.
+    pub fn build_while_starting(
+        &self,
+        choice: &str,
+        request_for: impl Fn(Target) -> Request + Sync,
+        start: impl FnOnce() -> Result<Target>,
+    ) -> Result<Built> {
+        let key = Key::of(&("target", choice, std::env::var_os("CUDA_VISIBLE_DEVICES")));
+        let (guess, build) = (self.0.cache.get::<Target>(key), |target| self.build(&request_for(target)));
+        let (target, early) = thread::scope(|scope| {
+            let early = guess.map(|guess| scope.spawn(move || build(guess)));
+            (start(), early.map(|early| early.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))))
+        });
+        let target = target?;
+        early
+            .filter(|_| guess == Some(target))
+            .unwrap_or_else(|| build(target).inspect(|_| self.0.cache.put(key, &target)))
     }
 
     /// An executable on NVIDIA's runtime.

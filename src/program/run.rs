@@ -6,7 +6,7 @@ use super::process::Guest;
 use super::protocol::Setup;
 use super::server::{CopyTotal, LaunchRecord, Server};
 use super::supervisor::{Streams, Supervisor};
-use crate::array::{Array, Backend};
+use crate::array::{Array, Devices};
 use crate::base::text::listing;
 use crate::base::{Environment, Error, ErrorKind, Result, Severity};
 use crate::device::DeviceKind;
@@ -59,15 +59,21 @@ impl Run {
 }
 
 /// Fails only if the program cannot be built or started, or is stopped from outside. The device has no work left.
-pub fn run(backend: &Arc<Backend>, invocation: &Invocation, streams: Streams) -> Result<Run> {
-    let runtime = backend.runtime();
-    let environment = runtime.environment();
+pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation, streams: Streams) -> Result<Run> {
     let worker = allowed_worker(environment)?;
+    let request_for = |target| {
+        let Invocation { inputs, define, include, libraries, flags, .. } = invocation.clone();
+        Request { inputs, target, define, include, libraries, flags }
+    };
+    let (nvcc, target) = (Nvcc::new(environment.clone()), || Ok(devices.current()?.runtime().target()));
+    let built = Arc::new(match devices.unopened_choice() {
+        Some(choice) => nvcc.build_while_starting(&format!("{choice:?}"), request_for, target)?,
+        None => nvcc.build(&request_for(target()?))?,
+    });
+    let backend = devices.current()?;
+    let runtime = backend.runtime();
     let _collecting = runtime.start_collecting()?;
-    let Invocation { inputs, define, include, libraries, flags, .. } = invocation.clone();
-    let request = Request { inputs, target: runtime.target(), define, include, libraries, flags };
-    let nvcc = Nvcc::new(environment.clone());
-    let built = Arc::new(nvcc.build(&request)?);
+    let request = request_for(runtime.target());
     let is_shown = !matches!(streams, Streams::Kept(_));
     for warning in built.warnings.iter().filter(|_| is_shown) {
         environment.console.notice(format!("warning: {warning}"));

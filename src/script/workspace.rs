@@ -89,7 +89,7 @@ impl Workspace {
     /// Runs a whole program on the current device, once the session's own work is done.
     pub fn run_program(&self, invocation: &Invocation, streams: Streams) -> Result<Run> {
         self.finish()?;
-        program::run(&self.backend()?, invocation, streams)
+        program::run(&self.environment, &self.devices, invocation, streams)
     }
 
     /// The files that scripts have loaded.
