@@ -118,6 +118,14 @@ fn plan<'a>(server: &Server, kernel: &'a Kernel, configuration: &Configuration) 
         }
         plan => plan?,
     };
+    // ptxas would refuse to build it, but the emulator takes the PTX as it is.
+    if plan.info.static_smem > USUAL_SMEM {
+        let why = format!(
+            "its __shared__ variables take {} bytes, and at most {USUAL_SMEM} can be static",
+            plan.info.static_smem
+        );
+        return refusal(Status::OUT_OF_RESOURCES, &why, vec!["use smaller tiles, or extern __shared__ memory".into()]);
+    }
     let allowed = kernel.most_dynamic_smem.get().unwrap_or(USUAL_SMEM.saturating_sub(plan.info.static_smem));
     if smem > allowed.into() {
         let why = format!("it asks for {smem} bytes of dynamic shared memory, and is allowed {allowed}");

@@ -147,3 +147,10 @@ fn sanitize_and_traffic_take_a_run() {
     );
     Folder::new().run(&script).prints(&[r#"["unwritten"]"#, "0 1", r#"["set store 1"]"#]);
 }
+
+#[test]
+fn too_much_static_shared_memory_is_an_error_on_any_device() {
+    let source =
+        "__global__ void k(int i) { volatile __shared__ int s[20000]; s[i] = 1; } int main() { k<<<1, 1>>>(0); }";
+    Folder::new().file("p.cu", source).call(&["p.cu"]).fails_with(&["shared"]);
+}
