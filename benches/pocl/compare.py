@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
-from workloads import HERE, MAIN, OTHERS, REPEATS, Array, Workload, time_emulator
+from launches import HERE, MAIN, OTHERS, REPEATS, Array, Workload, time_emulator
 
 # For each set of kernels, the highest geometric means of our time over PoCL's: checked, and unchecked.
 SETS = [(MAIN, (3.0, 1.5)), (OTHERS, (4.5, 2.25))]

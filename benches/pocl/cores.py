@@ -9,7 +9,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from workloads import square, time_emulator
+from launches import square, time_emulator
 
 
 def main() -> int:
@@ -19,7 +19,10 @@ def main() -> int:
     arguments = parser.parse_args()
     print(f"| Kernel | 1 core | {arguments.cores} cores | Speed-up |\n|---|---|---|---|")
     has_missed = False
-    for work in [square("Naive matmul, 1024²", "naive_matmul", 1024), square("Tiled matmul, 1024²", "tiled_matmul", 1024)]:
+    for work in [
+        square("Naive matmul, 1024²", "naive_matmul", 1024),
+        square("Tiled matmul, 1024²", "tiled_matmul", 1024),
+    ]:
         (alone, expected), (together, result) = (
             time_emulator(arguments.binary.resolve(), work, True, cores) for cores in (1, arguments.cores)
         )

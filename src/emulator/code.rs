@@ -113,6 +113,7 @@ pub struct Computation {
     pub routine: Routine,
 }
 
+#[repr(u8)]
 pub enum Op {
     /// Sources: each operand in as many rows as the routine takes.
     Compute(Computation),

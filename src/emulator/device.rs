@@ -5,12 +5,12 @@ use super::code::Kernel;
 use super::decode;
 use super::memory::{Mapping, Memory, addresses};
 use super::module::Module;
-use super::run::{self, Findings, Job};
+use super::run::{self, Findings, Helpers, Job};
 use crate::base::text::byte_size;
 use crate::base::{Access, Dim3, Error, ErrorKind, Fault, Owner, Result, Space};
 use crate::device::{
-    Action, Attachments, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Observations, PAGE, Span,
-    Step,
+    Action, Attachments, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Limit, Observations, PAGE,
+    Span, Step,
 };
 use crate::{fail, ptx};
 use rustc_hash::FxHashMap;
@@ -68,6 +68,7 @@ pub struct Emulator {
     functions: FxHashMap<u32, Bound>,
     graphs: FxHashMap<u32, Arc<[Step]>>,
     findings: Findings,
+    helpers: Helpers,
     started: std::time::Instant,
 }
 
@@ -86,6 +87,7 @@ impl Emulator {
             modules: FxHashMap::default(),
             functions: FxHashMap::default(),
             graphs: FxHashMap::default(),
+            helpers: Helpers::default(),
         }
     }
 
@@ -135,9 +137,13 @@ impl Emulator {
         let mapped = match step.action {
             Action::Launch(ref launch) => {
                 let bound = self.functions.get(&launch.function).ok_or_else(|| missing("kernel", launch.function))?;
-                let (kernel, attachments) = (&bound.kernel, &self.attachments);
+                let (kernel, attachments, helpers) = (&bound.kernel, &self.attachments, &self.helpers);
                 let watcher = &Watch::new(kernel, &bound.treatments, launch, self.module(bound.module)?);
-                run::launch(Job { kernel, launch, attachments, watcher }, &mut self.memory, &mut self.findings);
+                run::launch(
+                    Job { kernel, launch, attachments, watcher, helpers },
+                    &mut self.memory,
+                    &mut self.findings,
+                );
                 Ok(())
             }
             Action::Copy { to, from, bytes } => self.memory.copy(to, Span { address: from, bytes }),
@@ -313,6 +319,13 @@ impl Device for Emulator {
             self.graphs.insert(graph, steps.into());
         }
         Ok(())
+    }
+
+    /// The stack is as large as it can be already.
+    fn raise_limit(&mut self, limit: Limit, bytes: u64) {
+        if matches!(limit, Limit::Heap) && self.make_room(bytes).is_ok() {
+            self.memory.heap_limit = self.memory.heap_limit.max(bytes);
+        }
     }
 
     fn wait(&mut self) -> Result<Observations> {

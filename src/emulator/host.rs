@@ -1,44 +1,63 @@
 //! What the emulator needs of its host that safe Rust does not offer.
 #![allow(unsafe_code)]
 
+use super::arithmetic::Pass;
+use super::lanes::Row;
 use crate::device::HostMemory;
 use bytemuck::Pod;
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::AtomicU8;
+
+/// Evaluates `$body` in a function that may use the widest vector instructions of this CPU, with `$argument` at hand.
+macro_rules! with_widest_vectors {
+    (<$($generic:ident),*>($argument:ident: $given:ty) -> $result:ty => $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi1,bmi2,lzcnt,popcnt")]
+            fn with_avx512<$($generic),*>($argument: $given) -> $result {
+                $body
+            }
+
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+            fn with_avx2<$($generic),*>($argument: $given) -> $result {
+                $body
+            }
+
+            #[inline(never)]
+            fn with_sse2<$($generic),*>($argument: $given) -> $result {
+                $body
+            }
+
+            match *VECTOR_BITS {
+                // A debug build makes no vector loops, so a third copy would only take time to compile.
+                // SAFETY: the CPU has been seen to have these features.
+                512 if const { !cfg!(debug_assertions) } => unsafe { with_avx512($argument) },
+                // SAFETY: as above.
+                256.. => unsafe { with_avx2($argument) },
+                _ => with_sse2($argument),
+            }
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        $body
+    }};
+}
 
 /// Runs `work` with the widest vector instructions that this CPU has.
 ///
 /// Only what is inlined into `work` gains from them, which is why the loops over lanes are `#[inline(always)]`.
 #[inline(always)]
 pub fn vectorized<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,fma,bmi1,bmi2,lzcnt,popcnt")]
-        fn with_avx512<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
+    with_widest_vectors!(<T>(work: impl FnOnce() -> T) -> T => work())
+}
 
-        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
+pub type RowWork = Box<dyn Fn(&mut [Row], &Pass) + Send + Sync>;
 
-        #[cold]
-        #[inline(never)]
-        fn with_sse2<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
-
-        match *VECTOR_BITS {
-            // SAFETY: the CPU has been seen to have these features.
-            512 => unsafe { with_avx512(work) },
-            // SAFETY: as above.
-            256 => unsafe { with_avx2(work) },
-            _ => with_sse2(work),
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    work()
+/// As [`vectorized`], for work that runs many times: the choice is made once.
+pub fn vectorize(work: impl Fn(&mut [Row], &Pass) + Send + Sync + 'static) -> RowWork {
+    with_widest_vectors!(
+        <>(work: impl Fn(&mut [Row], &Pass) + Send + Sync + 'static) -> RowWork =>
+        Box::new(move |rows: &mut [Row], pass: &Pass| work(rows, pass))
+    )
 }
 
 /// The width of the vectors to use. The variable can lower it, so that one machine tests them all.
@@ -106,11 +125,6 @@ impl<'a> Bytes<'a> {
     }
 
     #[inline(always)]
-    pub fn is_empty(self) -> bool {
-        self.0.is_empty()
-    }
-
-    #[inline(always)]
     pub fn part(self, at: usize, bytes: usize) -> Self {
         Self(&self.0[at..][..bytes])
     }
@@ -166,6 +180,18 @@ impl<'a> Bytes<'a> {
             copy.set_len(self.len());
         }
         copy
+    }
+
+    /// Asks the CPU to fetch a place into its cache. Past the end that does nothing.
+    #[inline(always)]
+    pub fn prefetch(self, at: usize) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 CPU has this instruction, which reads nothing and never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(self.start().wrapping_add(at).cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = at;
     }
 
     #[inline(always)]

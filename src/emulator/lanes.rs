@@ -140,7 +140,7 @@ pub struct Threads {
 }
 
 /// The threads whose numbers agree with `first` in all bits but the `free` ones.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cube {
     pub first: u32,
     pub free: u32,

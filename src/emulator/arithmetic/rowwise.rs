@@ -1,21 +1,21 @@
 //! Makes routines for a whole block out of functions of one thread's values.
 
 use super::types::{Kind, Lane, Operands};
-use crate::emulator::host::vectorized;
+use crate::emulator::host::{RowWork, vectorize};
 use crate::emulator::lanes::{Row, Threads, WARP, each, halves, join, lanes_where};
 
 /// Where a source lies among the rows that a routine is given.
 #[derive(Clone, Copy, Default)]
 pub struct Column {
-    pub start: usize,
+    pub start: u32,
     /// All ones if each warp has a row of its own, and 0 if they share one.
-    pub by_warp: usize,
+    pub by_warp: u32,
 }
 
 impl Column {
     #[inline(always)]
     pub fn of(self, rows: &[Row], warp: usize) -> &Row {
-        &rows[self.start + (warp & self.by_warp)]
+        &rows[(self.start + (warp as u32 & self.by_warp)) as usize]
     }
 }
 
@@ -55,10 +55,8 @@ pub enum Linearity {
     Remainder,
 }
 
-type Work = Box<dyn Fn(&mut [Row], &Pass) + Send + Sync>;
-
 pub struct Routine {
-    pub run: Work,
+    pub run: RowWork,
     /// How many rows each operand takes. All 0 for a routine that works across lanes.
     pub operand_rows: [u8; 4],
     pub result_rows: u8,
@@ -70,17 +68,15 @@ pub struct Routine {
 
 /// The general form: any work on the rows of one warp after another.
 pub fn across_lanes(work: impl Fn(&mut [Row], &Pass, usize) + Send + Sync + 'static) -> Option<Routine> {
-    let run = move |rows: &mut [Row], pass: &Pass| {
-        vectorized(
-            #[inline(always)]
-            || {
-                for warp in each(pass.threads.warps()) {
-                    work(rows, pass, warp);
-                }
-            },
-        );
-    };
-    let (run, linearity) = (Box::new(run), Linearity::AcrossLanes);
+    let run = vectorize(
+        #[inline(always)]
+        move |rows, pass| {
+            for warp in each(pass.threads.warps()) {
+                work(rows, pass, warp);
+            }
+        },
+    );
+    let linearity = Linearity::AcrossLanes;
     Some(Routine { run, operand_rows: [0; 4], result_rows: 0, gives_predicate: false, is_signed: false, linearity })
 }
 
@@ -118,16 +114,14 @@ pub fn linear<A: Lane, B: Lane, C: Lane, R: Lane>(
     linearity: Linearity,
     function: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
 ) -> Option<Routine> {
-    let run = move |rows: &mut [Row], pass: &Pass| {
-        vectorized(
-            #[inline(always)]
-            move || run_for_each_warp(rows, pass, function),
-        );
-    };
+    let run = vectorize(
+        #[inline(always)]
+        move |rows, pass| run_for_each_warp(rows, pass, function),
+    );
     // The bits above a 16-bit value may hold anything.
     let is_narrow = size_of::<A>() == 2;
     Some(Routine {
-        run: Box::new(run),
+        run,
         operand_rows: [A::ROWS as u8, B::ROWS as u8, C::ROWS as u8, 0],
         result_rows: R::ROWS as u8,
         gives_predicate: R::KIND == Kind::Predicate,
@@ -140,21 +134,20 @@ pub fn linear<A: Lane, B: Lane, C: Lane, R: Lane>(
 fn run_for_each_warp<A: Lane, B: Lane, C: Lane, R: Lane>(
     rows: &mut [Row],
     pass: &Pass,
-    function: impl Fn(A, B, C) -> R,
+    function: impl Fn(A, B, C) -> R + Copy,
 ) {
-    let (mut columns, count) = ([Column::default(); 6], A::ROWS + B::ROWS + C::ROWS);
-    columns[..count].copy_from_slice(&pass.sources[..count]);
+    let columns = &pass.sources[..A::ROWS + B::ROWS + C::ROWS];
     let results = [pass.results[0], pass.results[R::ROWS - 1]];
-    let mut predicate = Row::default();
     for warp in each(pass.threads.warps()) {
-        let a = Operand::new::<A>(rows, &columns, warp);
+        let a = Operand::new::<A>(rows, columns, warp);
         let b = Operand::new::<B>(rows, &columns[A::ROWS..], warp);
         let c = Operand::new::<C>(rows, &columns[A::ROWS + B::ROWS..], warp);
         if const { matches!(R::KIND, Kind::Predicate) } {
-            predicate[warp] = lanes_where(
+            let lanes = lanes_where(
                 #[inline(always)]
                 |lane| function(a.at(lane), b.at(lane), c.at(lane)).bits() != 0,
             );
+            rows[results[0]][warp] = lanes;
             continue;
         }
         let [mut low, mut high] = [Row::default(); 2];
@@ -165,9 +158,6 @@ fn run_for_each_warp<A: Lane, B: Lane, C: Lane, R: Lane>(
         if R::ROWS == 2 {
             rows[results[1] + warp] = high;
         }
-    }
-    if const { matches!(R::KIND, Kind::Predicate) } {
-        rows[results[0]] = predicate;
     }
 }
 

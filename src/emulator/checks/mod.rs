@@ -24,7 +24,7 @@ use places::Places;
 use races::Races;
 use std::sync::LazyLock;
 use traffic::Traffic;
-use undefined::Undefined;
+use undefined::{Undefined, Written};
 
 /// Whether our own kernels are checked for races and divergence, as in the tests. It slows array operations.
 static CHECKS_BUILTINS: LazyLock<bool> =
@@ -59,6 +59,7 @@ impl Watcher for Watch<'_> {
             races: is_suspect.then(|| Races::new(places, kernel, treatments, launch, writable)),
             divergence: (is_suspect && meets).then(Divergence::default),
             undefined: is_checked.then(|| Undefined::new(places, kernel, launch.checks == Checks::BuiltinCopy)),
+            written: (!is_checked).then(|| Written::new(kernel)),
             traffic: (launch.checks == Checks::Traffic).then(Traffic::default),
         })
     }
@@ -70,6 +71,8 @@ struct Observers<'a> {
     races: Option<Races<'a>>,
     divergence: Option<Divergence>,
     undefined: Option<Undefined<'a>>,
+    /// Keeps global memory's marks true in a launch without checks.
+    written: Option<Written>,
     traffic: Option<Traffic>,
 }
 
@@ -96,9 +99,9 @@ impl Observer for Observers<'_> {
     }
 
     fn request(&mut self, scene: &mut Scene, request: &Request) {
-        if self.undefined.is_none() {
+        if let Some(written) = &mut self.written {
             if request.space == Space::Global && request.op.kind != AccessKind::Load {
-                undefined::note_unchecked_write(scene, request);
+                written.add(scene, request);
             }
             return;
         }

@@ -83,8 +83,8 @@ fn lives(code: &mut [Instruction], rows: usize, temporaries: u32) -> (Vec<Option
     let (mut setters, mut needers) = (vec![Vec::new(); rows], vec![Vec::new(); rows]);
     for (block, (range, _)) in blocks.iter().enumerate() {
         for (at, instruction) in range.clone().zip(&code[range.clone()]) {
-            // Only a routine that works lane by lane has read all its sources before it writes.
-            let reads_first = matches!(&instruction.op, Op::Compute(work) if work.routine.result_rows > 0);
+            // Only a routine that makes words lane by lane has read all its sources before it writes.
+            let reads_first = matches!(&instruction.op, Op::Compute(work) if work.routine.result_rows > 0 && !work.routine.gives_predicate);
             let guard = instruction.guard.map(|(predicate, _)| predicate);
             let kept = instruction.results.iter().filter(|slot| guard.is_some() && slot.0 < temporaries);
             for slot in instruction.sources.iter().chain(&guard).chain(kept).filter(|slot| !slot.is_constant()) {

@@ -71,6 +71,7 @@ pub(super) fn lower<'module>(
     let loops = lowering.lower_blocks();
     let Lowering { mut code, next_row, .. } = lowering;
     passes::forward_constants(&mut code, next_row as usize);
+    passes::fuse_addresses(&mut code, next_row as usize);
     passes::drop_unread_results(&mut code, next_row as usize);
     let addresses = passes::drop_empty_copies(&mut code);
     let layout = layout::share_rows(&mut code, next_row as usize, carry.0 + 1);

@@ -1,6 +1,7 @@
 //! Passes over a lowered function that make it smaller.
 
-use crate::emulator::code::{Instruction, Op};
+use crate::emulator::arithmetic::{Integer, Operation, Part, routine};
+use crate::emulator::code::{Computation, Instruction, Op};
 use crate::emulator::lanes::Slot;
 
 fn reads(instruction: &mut Instruction) -> impl Iterator<Item = &mut Slot> {
@@ -26,10 +27,51 @@ pub fn forward_constants(code: &mut [Instruction], rows: usize) {
     code.iter_mut().flat_map(reads).for_each(|slot| *slot = alias[slot.0 as usize]);
 }
 
-/// Takes the results from atomics whose results nothing reads, so that they can be put off.
-pub fn drop_unread_results(code: &mut [Instruction], rows: usize) {
+/// Makes one `mad.wide` of an index's scaling and its addition to a pointer, and empties scalings that are then unread.
+pub fn fuse_addresses(code: &mut [Instruction], rows: usize) {
+    const FURTHEST: usize = 32;
+    let mut is_entered = vec![false; code.len() + 1];
+    code.iter_mut().flat_map(Instruction::targets_mut).for_each(|target| is_entered[*target as usize] = true);
+    let mut fused = vec![];
+    for at in 0..code.len() {
+        let (earlier, [sum, ..]) = code.split_at_mut(at) else { continue };
+        if !matches!(&sum.op, Op::Compute(Computation { operation: Operation::Integer(Integer::Add, ty), .. }) if ty.bits == 64)
+        {
+            continue;
+        }
+        let (pointer, offset) = sum.sources.split_at(2);
+        let stretch = (at.saturating_sub(FURTHEST)..at).rev().take_while(|place| !is_entered[place + 1]);
+        let writes = |place: usize, slots: &[Slot]| earlier[place].results.iter().any(|slot| slots.contains(slot));
+        let Some(place) = stretch.into_iter().find(|&place| writes(place, offset)) else { continue };
+        let Instruction { op: Op::Compute(product), guard: None, sources, results, .. } = &earlier[place] else {
+            continue;
+        };
+        let Operation::Multiply { part: Part::Wide, ty, adds: false } = product.operation else { continue };
+        let is_intact = **results == *offset && !(place..at).any(|place| writes(place, sources));
+        let operation = Operation::Multiply { part: Part::Wide, ty, adds: true };
+        if let Some(routine) = routine(&operation).filter(|_| ty.bits == 32 && sources[1].is_constant() && is_intact) {
+            sum.sources = [sources, pointer].concat().into();
+            sum.op = Op::Compute(Computation { operation, routine });
+            fused.push(place);
+        }
+    }
+    let is_read = read_rows(code, rows);
+    for place in fused {
+        if !code[place].results.iter().any(|slot| is_read[slot.0 as usize]) {
+            (code[place].op, code[place].sources, code[place].results) = (Op::Copy, [].into(), [].into());
+        }
+    }
+}
+
+fn read_rows(code: &mut [Instruction], rows: usize) -> Vec<bool> {
     let mut is_read = vec![false; rows];
     code.iter_mut().flat_map(reads).for_each(|slot| is_read[slot.0 as usize] = true);
+    is_read
+}
+
+/// Takes the results from atomics whose results nothing reads, so that they can be put off.
+pub fn drop_unread_results(code: &mut [Instruction], rows: usize) {
+    let is_read = read_rows(code, rows);
     for atomic in code.iter_mut().filter(|instruction| instruction.memory().is_some_and(|op| op.update.is_some())) {
         if !atomic.results.iter().any(|slot| is_read[slot.0 as usize]) {
             atomic.results = [].into();

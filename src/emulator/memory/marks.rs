@@ -71,15 +71,22 @@ impl<'a> Marks<'a> {
     #[inline(always)]
     pub fn any_near(self, range: Range<usize>) -> bool {
         let near = self.near(range);
-        let any = |words: [u64; 8]| words.into_iter().fold(0, |any, word| any | word) != 0;
-        match near.len() {
-            0 => false,
-            length @ 64.. => (0..length / 64).any(|piece| any(near.read(piece * 64))) || any(near.read(length - 64)),
-            length @ 8.. => {
-                (0..length / 8).fold(near.read(length - 8), |any: u64, at| any | near.read::<u64>(at * 8)) != 0
-            }
-            length => (0..length).any(|at| near.read::<u8>(at) != 0),
+        let (length, mut any) = (near.len(), 0);
+        if length < 8 {
+            return (0..length).any(|at| near.read::<u8>(at) != 0);
         }
+        let mut at = 0;
+        while at + 64 <= length && any == 0 {
+            for word in near.read::<[u64; 8]>(at) {
+                any |= word;
+            }
+            at += 64;
+        }
+        while at < length && any == 0 {
+            any |= near.read::<u64>(at.min(length - 8));
+            at += 8;
+        }
+        any != 0
     }
 
     pub fn first_in(self, range: Range<usize>) -> Option<usize> {

@@ -10,7 +10,7 @@ use crate::device::{HostMemory, Span};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 
-/// What `malloc` can hand out at once: a GPU's default.
+/// What `malloc` can hand out at once unless that is raised: a GPU's default.
 const HEAP_BYTES: u64 = 8 << 20;
 
 /// What memory holds before it is written, so that a wrong result never looks right.
@@ -41,6 +41,8 @@ pub struct View<'a> {
 pub struct Memory {
     /// In order of address.
     mappings: Vec<Mapping>,
+    /// What the limit on `malloc` has been raised to.
+    pub heap_limit: u64,
     heap_used: u64,
     /// Heap addresses are never used twice, so that a use after `free` is always caught.
     heap_next: u64,
@@ -94,14 +96,28 @@ impl Memory {
     /// The mapping that holds `address`, from there on.
     #[inline(always)]
     pub fn view(&self, address: u64) -> Option<View<'_>> {
-        let Mapping { span, storage } = &self.mappings[self.index_of(address)?];
+        Some(self.view_in(self.index_of(address)?, address))
+    }
+
+    /// The index of the mapping that holds all of `span`, which is often `guess`.
+    #[inline(always)]
+    pub fn holding(&self, span: Span, guess: usize) -> Option<usize> {
+        let holds =
+            |index: &usize| self.mappings.get(*index).is_some_and(|mapping| addresses::contains(mapping.span, span));
+        if holds(&guess) { Some(guess) } else { self.index_of(span.address).filter(holds) }
+    }
+
+    /// As [`Self::view`], where the mapping's index is known.
+    #[inline(always)]
+    pub fn view_in(&self, index: usize, address: u64) -> View<'_> {
+        let Mapping { span, storage } = &self.mappings[index];
         let all = match storage {
             Storage::Shared(memory) => Bytes::of_mapping(memory),
             Storage::Private(bytes) => Bytes::new(bytes),
         };
         let length = span.bytes as usize;
         let marks = Marks { bits: all.part(length, all.len() - length), is_contended: true };
-        Some(View { bytes: all.part(0, length), marks, at: (address - span.address) as usize })
+        View { bytes: all.part(0, length), marks, at: (address - span.address) as usize }
     }
 
     /// Calls `visit` with each mapping's share of `span`, its length, and how far into `span` it starts.
@@ -179,7 +195,7 @@ impl Memory {
 
     /// A kernel's `malloc`. `None` if the heap is full.
     pub fn allocate(&mut self, bytes: u64) -> Option<u64> {
-        let taken = heap_share(bytes).filter(|taken| *taken <= HEAP_BYTES - self.heap_used)?;
+        let taken = heap_share(bytes).filter(|taken| *taken <= self.heap_limit.max(HEAP_BYTES) - self.heap_used)?;
         let span = Span { address: addresses::HEAP + self.heap_next, bytes: bytes.max(1) };
         self.mappings.push(Mapping::private(span));
         self.fill(span, &[GARBAGE], true).ok()?;

@@ -1,7 +1,7 @@
 //! Runs computations, on samples where that is enough, and writes their results.
 
 use super::interpreter::{Active, Interpreter};
-use super::registers::{LAST_SAMPLE, Registers, Shape};
+use super::registers::{LAST_SAMPLE, Registers, Shape, origin};
 use crate::emulator::arithmetic::{Column, Linearity, Pass, Routine};
 use crate::emulator::code::Instruction;
 use crate::emulator::lanes::Slot;
@@ -21,10 +21,19 @@ static ONE_WARP: Threads = Threads::of_warp(0, ALL_LANES);
 fn rises(samples: &Row, is_signed: bool) -> bool {
     let mut distances = 0;
     for sample in &samples[..16] {
-        distances |= sample.wrapping_sub(samples[0]);
+        distances |= sample.wrapping_sub(origin(samples)) & !(LONGEST_STEP - 1);
     }
     let sign = u32::from(is_signed) << 31;
-    distances < LONGEST_STEP && samples[0] ^ sign <= samples[LAST_SAMPLE] ^ sign
+    distances == 0 && samples[0] ^ sign <= samples[LAST_SAMPLE] ^ sign
+}
+
+#[inline(always)]
+fn is_same(samples: &Row) -> bool {
+    let mut differences = 0;
+    for sample in &samples[..16] {
+        differences |= sample ^ origin(samples);
+    }
+    differences == 0
 }
 
 /// Whether a linear word is its first sample with other bits set in it, each by one bit of the thread's number.
@@ -61,27 +70,11 @@ impl Sampled<'_> {
     }
 }
 
-/// The shape of the low row of what a routine made of samples, if that stands for all threads. A high row is uniform.
+/// Whether what a routine made of its operands' samples stands for all threads.
 #[inline(always)]
-fn shape_of_samples(registers: &Registers, routine: &Routine, sources: &[usize], result: usize) -> Option<Shape> {
-    let (low, is_signed) = (registers.summary(result), routine.is_signed);
-    let absent = Sampled { low, high: None, is_linear: false };
-    let (mut operands, mut at, is_wide) = ([absent; 3], 0, routine.result_rows == 2);
-    for (operand, &rows) in operands.iter_mut().zip(&routine.operand_rows) {
-        if rows > 0 {
-            let high = if rows == 2 { Some(registers.uniform(sources[at + 1])?) } else { None };
-            let is_linear = registers.shape(sources[at]) == Shape::Linear;
-            *operand = Sampled { low: registers.summary(sources[at]), high, is_linear };
-            at += usize::from(rows);
-            if is_wide && !operand.rises(is_signed) {
-                return None;
-            }
-        }
-    }
-    let [a, b, c] = operands;
-    let only_a_rises = || !b.is_linear && a.rises(is_signed);
-    let is_level = || only_a_rises() && low[0] == low[LAST_SAMPLE];
-    let holds = match routine.linearity {
+fn stays_linear(routine: &Routine, [a, b, c]: [Sampled; 3], result: &Row) -> bool {
+    let (is_signed, is_level) = (routine.is_signed, !b.is_linear && result[0] == result[LAST_SAMPLE]);
+    match routine.linearity {
         Linearity::Sum => true,
         Linearity::Product => !(a.is_linear && b.is_linear),
         Linearity::Scaling => !b.is_linear,
@@ -91,76 +84,140 @@ fn shape_of_samples(registers: &Registers, routine: &Routine, sources: &[usize],
             (a_last < b_first || b_last < a_first) && a.rises(is_signed) && b.rises(is_signed)
         }
         Linearity::Bitwise => !(a.is_linear && b.is_linear) && has_no_carry(if a.is_linear { a.low } else { b.low }),
-        Linearity::ShiftRight => !b.is_linear && has_no_carry(a.low) || is_level(),
-        Linearity::Quotient => is_level(),
+        Linearity::ShiftRight => !b.is_linear && has_no_carry(a.low) || is_level && a.rises(is_signed),
+        Linearity::Quotient => is_level && a.rises(is_signed),
         Linearity::Remainder => {
             let rise = |samples: &Row| samples[LAST_SAMPLE].wrapping_sub(samples[0]);
-            only_a_rises() && (!is_signed || a.ends(true)[0] >= 0) && rise(low) == rise(a.low)
+            !b.is_linear && a.rises(is_signed) && (!is_signed || a.ends(true)[0] >= 0) && rise(result) == rise(a.low)
         }
         Linearity::Never | Linearity::AcrossLanes | Linearity::OfPredicates => false,
-    };
-    let is_same = |row: &Row| row[..16].iter().fold(0, |differences, word| differences | word ^ row[0]) == 0;
-    if !holds || is_wide && !(is_same(registers.summary(result + 1)) && rises(low, false)) {
-        return None;
     }
-    Some(if routine.gives_predicate || is_same(low) { Shape::Uniform } else { Shape::Linear })
+}
+
+/// The operand that has so many of the next sources. `None` if its high word varies.
+#[inline(always)]
+fn next_operand<'a>(registers: &'a Registers, base: usize, sources: &mut &[Slot], rows: u8) -> Option<Sampled<'a>> {
+    static ABSENT: Row = Row::splat(0);
+    let own = sources.split_off(..usize::from(rows))?;
+    let Some(low) = own.first().map(|slot| slot.register(base)) else {
+        return Some(Sampled { low: &ABSENT, high: None, is_linear: false });
+    };
+    let high = if let [_, high] = own { Some(registers.uniform(high.register(base))?) } else { None };
+    Some(Sampled { low: registers.summary(low), high, is_linear: registers.shape(low) == Shape::Linear })
+}
+
+#[inline(always)]
+fn has_bit(bits: &[u64], slot: Slot) -> bool {
+    bits.get(slot.0 as usize / 64).is_some_and(|bits| bits >> (slot.0 % 64) & 1 != 0)
 }
 
 impl Interpreter<'_, '_> {
     #[inline(always)]
     pub fn compute(&mut self, routine: &Routine, instruction: &Instruction, active: &Active) {
-        if routine.linearity == Linearity::AcrossLanes {
-            return self.compute_across_lanes(routine, instruction, active);
+        let (base, registers) = (self.base, &self.scene.block.registers);
+        let mut shapes = 0;
+        for slot in &instruction.sources {
+            shapes |= registers.shape(slot.register(base)) as u8;
         }
-        let (base, scratch, registers) = (self.base, self.scratch, &mut self.scene.block.registers);
-        let count = instruction.sources.len().min(MOST_SOURCES);
-        let (mut sources, mut columns, mut shapes) = ([0; MOST_SOURCES], [Column::default(); MOST_SOURCES], 0);
-        for (index, slot) in instruction.sources[..count].iter().enumerate() {
-            sources[index] = slot.register(base);
-            columns[index].start = registers.start(sources[index]);
-            shapes |= registers.shape(sources[index]) as u8;
-        }
-        let is_uniform = shapes == Shape::Uniform as u8;
-        let summarises = match routine.linearity {
-            Linearity::Never => is_uniform,
-            Linearity::OfPredicates => shapes & (Shape::Linear as u8 | Shape::Varying as u8) == 0,
-            _ => shapes & (Shape::Bits as u8 | Shape::Varying as u8) == 0,
+        let too_large = match routine.linearity {
+            Linearity::AcrossLanes => return self.compute_across_lanes(routine, instruction, active),
+            Linearity::Never => Shape::Linear as u8 | Shape::Bits as u8,
+            Linearity::OfPredicates => Shape::Linear as u8,
+            _ => Shape::Bits as u8,
         };
-        if summarises {
-            let results = [registers.start(scratch), registers.start(scratch + 1)];
-            let threads = if is_uniform { &ONE_THREAD } else { &ONE_WARP };
-            (routine.run)(&mut registers.rows, &Pass { sources: &columns[..count], results: &results, threads });
-            let shape = match routine.linearity {
-                _ if is_uniform => Some(Shape::Uniform),
-                Linearity::OfPredicates => Some(Shape::Bits),
-                _ => shape_of_samples(registers, routine, &sources, scratch),
-            };
-            if let Some(mut shape) = shape {
-                for (index, &slot) in instruction.results.iter().enumerate() {
-                    let samples = self.scene.block.registers.summary(scratch + index);
-                    let summary = match shape {
-                        Shape::Uniform if routine.gives_predicate => Row::splat(truth(samples[0] & 1 != 0)),
-                        Shape::Uniform => Row::splat(samples[0]),
-                        _ => *samples,
-                    };
-                    self.set_summary(slot, shape, summary, active);
-                    shape = Shape::Uniform;
-                }
-                return;
+        let is_uniform = shapes == Shape::Uniform as u8;
+        if shapes & (too_large | Shape::Varying as u8) != 0
+            || !self.compute_summary(routine, instruction, active, is_uniform)
+        {
+            self.compute_rows(routine, instruction, active);
+        }
+    }
+
+    /// Runs a routine on its sources' summaries. False, and nothing is written, if the result does not fit into one.
+    #[inline(always)]
+    fn compute_summary(
+        &mut self,
+        routine: &Routine,
+        instruction: &Instruction,
+        active: &Active,
+        is_uniform: bool,
+    ) -> bool {
+        let (base, scratch, registers) = (self.base, self.scratch, &mut self.scene.block.registers);
+        let mut columns = [Column::default(); MOST_SOURCES];
+        for (column, slot) in columns.iter_mut().zip(&instruction.sources) {
+            column.start = registers.start(slot.register(base)) as u32;
+        }
+        let (results, is_wide) = ([registers.start(scratch), registers.start(scratch + 1)], routine.result_rows == 2);
+        let threads = if is_uniform { &ONE_THREAD } else { &ONE_WARP };
+        (routine.run)(
+            &mut registers.rows,
+            &Pass { sources: &columns[..instruction.sources.len()], results: &results, threads },
+        );
+        let (low, high) = (&registers.rows[results[0]], &registers.rows[results[1]]);
+        let is_proven = is_uniform
+            || routine.linearity == Linearity::OfPredicates
+            || routine.linearity == Linearity::Sum && !is_wide;
+        if !is_proven {
+            let (sources, rows) = (&mut &instruction.sources[..], routine.operand_rows);
+            let Some(a) = next_operand(registers, base, sources, rows[0]) else { return false };
+            let Some(b) = next_operand(registers, base, sources, rows[1]) else { return false };
+            let Some(c) = next_operand(registers, base, sources, rows[2]) else { return false };
+            // A 64-bit value is linear only while its low word does not wrap.
+            let sign = routine.is_signed;
+            if !stays_linear(routine, [a, b, c], low)
+                || is_wide && !(a.rises(sign) && b.rises(sign) && c.rises(sign) && is_same(high) && rises(low, false))
+            {
+                return false;
             }
         }
-        for (column, &source) in columns.iter_mut().zip(&sources[..count]) {
-            *column = self.scene.block.registers.column(source);
+        let (shape, rewritten) = match routine.linearity {
+            _ if routine.gives_predicate => (Shape::Uniform, Some(truth(low[0] & 1 != 0))),
+            Linearity::Never => (Shape::Uniform, Some(low[0])),
+            _ if is_uniform => (Shape::Uniform, None),
+            Linearity::OfPredicates => (Shape::Bits, None),
+            _ => (if is_same(low) { Shape::Uniform } else { Shape::Linear }, None),
+        };
+        // A predicate comes as bits, and a routine that calls for each thread has filled only one lane.
+        if let Some(word) = rewritten {
+            registers.rows[results[1]] = Row::splat(registers.rows[results[1]][0]);
+            registers.rows[results[0]] = Row::splat(word);
         }
-        let (mut targets, mut results) = ([0; 2], [0; 2]);
-        for (index, &slot) in instruction.results.iter().enumerate().take(2) {
-            targets[index] = self.target(slot, index, active);
-            results[index] = self.scene.block.registers.start(targets[index]) + usize::from(!routine.gives_predicate);
+        self.move_from_scratch(instruction.results[0], 0, shape, active);
+        if is_wide {
+            self.move_from_scratch(instruction.results[1], 1, Shape::Uniform, active);
         }
-        let pass = Pass { sources: &columns[..count], results: &results, threads: &active.threads };
-        (routine.run)(&mut self.scene.block.registers.rows, &pass);
-        for (&slot, target) in instruction.results.iter().zip(targets) {
-            self.settle(slot, target, if routine.gives_predicate { Shape::Bits } else { Shape::Varying }, active);
+        true
+    }
+
+    #[inline(always)]
+    fn move_from_scratch(&mut self, slot: Slot, index: usize, shape: Shape, active: &Active) {
+        let (to, from) = (self.base + slot.0 as usize, self.scratch + index);
+        match self.must_keep(slot, active) {
+            true => self.settle(slot, from, shape, active),
+            false => {
+                self.scene.block.registers.trade_rows(to, from);
+                self.scene.block.registers.declare(to, shape);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn compute_rows(&mut self, routine: &Routine, instruction: &Instruction, active: &Active) {
+        let (base, registers) = (self.base, &mut self.scene.block.registers);
+        let mut columns = [Column::default(); MOST_SOURCES];
+        for (column, slot) in columns.iter_mut().zip(&instruction.sources) {
+            *column = registers.column(slot.register(base));
+        }
+        let (slots, is_wide) = (&instruction.results, routine.result_rows == 2);
+        let low = self.target(slots[0], 0, active);
+        let high = if is_wide { self.target(slots[1], 1, active) } else { low };
+        let registers = &mut self.scene.block.registers;
+        let results = [registers.start(low) + usize::from(!routine.gives_predicate), registers.start(high) + 1];
+        let pass = Pass { sources: &columns[..instruction.sources.len()], results: &results, threads: &active.threads };
+        (routine.run)(&mut registers.rows, &pass);
+        self.settle(slots[0], low, if routine.gives_predicate { Shape::Bits } else { Shape::Varying }, active);
+        if is_wide {
+            self.settle(slots[1], high, Shape::Varying, active);
         }
     }
 
@@ -186,15 +243,25 @@ impl Interpreter<'_, '_> {
             match self.must_keep(result, active) {
                 _ if to == from => {}
                 true => self.merge(to, from, &active.threads),
+                false if instruction.results.len() == 1 && self.is_spent(*source, active) => {
+                    self.scene.block.registers.swap(to, from);
+                }
                 false => self.scene.block.registers.copy(to, from, &active.threads),
             }
         }
     }
 
+    /// Whether no thread needs a source after the running instruction.
+    #[inline(always)]
+    fn is_spent(&self, slot: Slot, active: &Active) -> bool {
+        let (function, next) = (&self.scene.kernel.functions[self.scene.group.frame.function], self.scene.group.pc + 1);
+        !slot.is_constant() && !has_bit(function.live_at(next), slot) && !self.must_keep(slot, active)
+    }
+
     /// Whether threads that do not run the instruction may need what they have in a register.
     #[inline(always)]
     fn must_keep(&self, slot: Slot, active: &Active) -> bool {
-        active.is_partial || self.kept.get(slot.0 as usize / 64).is_some_and(|bits| bits >> (slot.0 % 64) & 1 != 0)
+        active.is_partial || has_bit(&self.kept, slot)
     }
 
     /// The register that the instruction's result with this index may overwrite. [`Self::settle`] must follow.
@@ -218,6 +285,7 @@ impl Interpreter<'_, '_> {
         self.settle(slot, target, shape, active);
     }
 
+    #[inline(never)]
     pub fn merge(&mut self, to: usize, from: usize, threads: &Threads) {
         crate::emulator::host::vectorized(
             #[inline(always)]

@@ -74,7 +74,7 @@ pub struct Interpreter<'a, 'launch> {
     pub base: usize,
     pub scratch: usize,
     /// One bit for each row of the running function that a thread which waits may need. Empty if none waits.
-    pub kept: smallvec::SmallVec<[u64; 4]>,
+    pub kept: Vec<u64>,
     round: Round,
     jumps_left: u32,
 }
@@ -92,7 +92,8 @@ pub enum Next {
 impl<'a, 'launch> Interpreter<'a, 'launch> {
     #[inline(always)]
     pub fn new(scene: Scene<'a>, core: &'a mut Core<'launch>) -> Self {
-        let (scratch, (spin, kept)) = (scene.kernel.constants.len(), Default::default());
+        let (scratch, spin, kept) =
+            (scene.kernel.constants.len(), SpinDetector::default(), std::mem::take(&mut core.kept));
         Self { scene, core, spin, base: 0, scratch, kept, round: Round::Over, jumps_left: JUMPS_PER_TURN }
     }
 
@@ -121,6 +122,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
                 }
             },
         );
+        self.core.kept = std::mem::take(&mut self.kept);
         self.round
     }
 

@@ -13,6 +13,7 @@ mod interpreter;
 mod observer;
 mod ordered;
 mod parallel;
+mod patterns;
 mod printf;
 mod registers;
 mod requests;
@@ -21,22 +22,24 @@ mod state;
 mod textures;
 mod transfer;
 
-pub use addresses::{Addresses, Lattice, Request, WarpRequest};
+pub use addresses::{Addresses, Request, WarpRequest};
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Party, Scene};
-pub use parallel::Reach;
+pub use parallel::{Helpers, Reach};
+pub use patterns::Pattern;
 pub use state::{Arrival, Block, Frame};
 
 use super::code::Kernel;
 use super::lanes::{Row, Threads};
 use super::memory::addresses::GRID_WORKSPACE;
 use super::memory::{Mapping, Memory};
-use crate::device::{Attachments, Launch, Span};
+use crate::device::{Attachments, Checks, Launch, Span};
 use footprint::Touched;
 use interpreter::Interpreter;
 use observer::MemoryHandle;
 use parallel::Speculation;
+use patterns::{Habit, Patterns};
 use state::{Group, State};
 use std::rc::Rc;
 
@@ -60,6 +63,7 @@ pub struct Job<'a> {
     pub launch: &'a Launch,
     pub attachments: &'a Attachments,
     pub watcher: &'a dyn Watcher,
+    pub helpers: &'a Helpers,
 }
 
 pub fn launch(job: Job, memory: &mut Memory, findings: &mut Findings) {
@@ -90,12 +94,18 @@ pub struct Core<'a> {
     launch: &'a Launch,
     attachments: &'a Attachments,
     observer: Box<dyn Observer + 'a>,
+    is_checked: bool,
     /// While other cores may be running blocks too.
     speculation: Option<Speculation<'a>>,
     footprint: Option<Touched>,
     frame: Rc<Frame>,
     /// The launch's parameters, as memory that a kernel can address.
     params: Vec<u8>,
+    patterns: Patterns,
+    /// By instruction.
+    habits: Vec<Habit>,
+    /// Room for [`Interpreter::kept`].
+    kept: Vec<u64>,
     /// Room for a request's addresses.
     addresses: Vec<Row>,
     /// Backward jumps and calls so far, counted for each warp: the measure of time.
@@ -108,16 +118,20 @@ pub struct Core<'a> {
 }
 
 impl<'a> Core<'a> {
-    fn new(Job { kernel, launch, attachments, watcher }: Job<'a>, speculation: Option<Speculation<'a>>) -> Self {
+    fn new(Job { kernel, launch, attachments, watcher, .. }: Job<'a>, speculation: Option<Speculation<'a>>) -> Self {
         Self {
             kernel,
             launch,
             attachments,
             observer: watcher.observer(speculation.as_ref().map(Speculation::writable)),
+            is_checked: launch.checks != Checks::Off,
             speculation,
             footprint: launch.footprint.then(Touched::default),
             frame: Rc::new(Frame::of_kernel(kernel)),
             params: launch.params.to_vec(),
+            patterns: Patterns::default(),
+            habits: vec![Habit::default(); kernel.code.len()],
+            kept: vec![],
             addresses: vec![],
             jumps: 0,
             clock: 0,

@@ -9,7 +9,7 @@ use crate::emulator::lanes::{Lanes, Row, Slot, Threads};
 use crate::emulator::memory::Memory;
 use std::rc::Rc;
 
-/// Each hook runs before what it announces takes effect.
+/// Each hook runs before what it announces takes effect. Without checks, the only requests shown write global memory.
 pub trait Observer {
     fn block_starts(&mut self, block: &Block);
 

@@ -113,8 +113,8 @@ impl Grid<'_, '_> {
             return;
         };
         let detail = format!(
-            "it is deadlocked: its first {seats} blocks wait in a loop, and no more of the {blocks} fit on the device \
-             until one ends. Blocks that wait for each other must all run at once: launch at most {seats}, and loop over the rest of the work"
+            "deadlock: the first {seats} of its {blocks} blocks wait in a loop, and no more fit on the device until one \
+             ends; if blocks wait for each other, launch at most {seats}"
         );
         let stuck = Actor { block: block.number, thread: group.threads.first(), pc: group.pc };
         let mut interpreter = self.core.interpreter(block, self.memory.reborrow(), self.findings);

@@ -23,14 +23,20 @@ pub enum Shape {
 
 pub const LAST_SAMPLE: usize = THREAD_BITS + 1;
 
+/// Thread 0's word, from a lane outside the 16 that are compared with it. The compiler then keeps those in one vector.
+#[inline(always)]
+pub fn origin(samples: &Row) -> u32 {
+    samples[16]
+}
+
 #[derive(Clone, Copy)]
 struct Form {
+    /// Where its summary lies among the rows. Its rows for the warps follow.
+    start: u32,
     shape: Shape,
     /// Whether its rows hold it too.
     is_spread: bool,
 }
-
-const VARYING: Form = Form { shape: Shape::Varying, is_spread: true };
 
 pub struct Registers {
     warps: usize,
@@ -56,14 +62,17 @@ impl Registers {
 
     pub fn make_room(&mut self, registers: usize) {
         if self.forms.len() < registers {
-            self.forms.resize(registers, VARYING);
+            let start = |register: usize| (register * (self.warps + 1)) as u32;
+            let fresh = |register| Form { start: start(register), shape: Shape::Varying, is_spread: true };
+            self.forms.extend((self.forms.len()..registers).map(fresh));
             self.rows.resize(registers * (self.warps + 1), Row::default());
         }
     }
 
     /// Forgets the shapes that an earlier block left, from `start` on.
+    #[inline(always)]
     pub fn forget(&mut self, start: usize) {
-        self.forms[start..].fill(VARYING);
+        (start..self.forms.len()).for_each(|register| self.declare(register, Shape::Varying));
     }
 
     #[inline(always)]
@@ -71,10 +80,9 @@ impl Registers {
         self.forms[register].shape
     }
 
-    /// Where its summary lies among the rows. Its rows for the warps follow.
     #[inline(always)]
     pub fn start(&self, register: usize) -> usize {
-        register * (self.warps + 1)
+        self.forms[register].start as usize
     }
 
     #[inline(always)]
@@ -90,7 +98,7 @@ impl Registers {
     /// One warp's words, whatever the shape.
     #[inline(always)]
     pub fn row(&self, register: usize, warp: usize) -> Row {
-        let (summary, Form { shape, is_spread }) = (self.summary(register), self.forms[register]);
+        let (summary, Form { shape, is_spread, .. }) = (self.summary(register), self.forms[register]);
         match shape {
             Shape::Uniform => *summary,
             Shape::Linear if !is_spread => {
@@ -110,6 +118,7 @@ impl Registers {
         }
     }
 
+    #[inline(never)]
     fn fill_rows(&mut self, register: usize) {
         crate::emulator::host::vectorized(
             #[inline(always)]
@@ -135,11 +144,12 @@ impl Registers {
     /// Where a routine finds its words.
     #[inline(always)]
     pub fn column(&mut self, register: usize) -> Column {
-        if self.shape(register) == Shape::Uniform {
-            return Column { start: self.start(register), by_warp: 0 };
+        let Form { start, shape, is_spread } = self.forms[register];
+        let by_warp = truth(shape != Shape::Uniform);
+        if !is_spread && by_warp != 0 {
+            self.fill_rows(register);
         }
-        self.spread(register);
-        Column { start: self.start(register) + 1, by_warp: !0 }
+        Column { start: start + (by_warp & 1), by_warp }
     }
 
     /// Those of `threads` in which a predicate holds, or with `negated` does not.
@@ -159,7 +169,8 @@ impl Registers {
     /// Says how what has just been put into a register's summary or rows is to be read.
     #[inline(always)]
     pub fn declare(&mut self, register: usize, shape: Shape) {
-        self.forms[register] = Form { shape, is_spread: shape == Shape::Varying };
+        let form = &mut self.forms[register];
+        (form.shape, form.is_spread) = (shape, shape == Shape::Varying);
     }
 
     #[inline(always)]
@@ -178,12 +189,12 @@ impl Registers {
 
     /// Gives each of the first `threads` its word, in the most compact shape that holds them.
     pub fn set_each(&mut self, register: usize, threads: usize, word: impl Fn(usize) -> u32) {
-        let (origin, mut samples) = (word(0), Row::splat(word(0)));
+        let (start, mut samples) = (word(0), Row::splat(word(0)));
         for bit in (0..THREAD_BITS).filter(|bit| 1 << bit < threads) {
             samples[bit + 1] = word(1 << bit);
-            samples[LAST_SAMPLE] = samples[LAST_SAMPLE].wrapping_add(samples[bit + 1].wrapping_sub(origin));
+            samples[LAST_SAMPLE] = samples[LAST_SAMPLE].wrapping_add(samples[bit + 1].wrapping_sub(start));
         }
-        self.set_summary(register, if samples == Row::splat(origin) { Shape::Uniform } else { Shape::Linear }, samples);
+        self.set_summary(register, if samples == Row::splat(start) { Shape::Uniform } else { Shape::Linear }, samples);
         self.spread(register);
         let mut is_compact = true;
         let rows = self.rows_mut(register);
@@ -194,6 +205,19 @@ impl Registers {
         if !is_compact {
             self.declare(register, Shape::Varying);
         }
+    }
+
+    /// Exchanges two registers without moving their rows.
+    #[inline(always)]
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.forms.swap(a, b);
+    }
+
+    /// As [`Self::swap`], where both shapes are about to be declared.
+    #[inline(always)]
+    pub fn trade_rows(&mut self, a: usize, b: usize) {
+        let start = self.forms[a].start;
+        self.forms[a].start = std::mem::replace(&mut self.forms[b].start, start);
     }
 
     /// Copies a register for `threads`. The others' words are lost.

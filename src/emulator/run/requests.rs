@@ -1,14 +1,15 @@
 //! Loads, stores and atomics, each for a whole group: where they go, and whether they may.
 
-use super::Scene;
-use super::addresses::{Addresses, Lattice, Request, WarpRequest};
+use super::addresses::{Addresses, Request, WarpRequest};
 use super::interpreter::{Active, Interpreter, Next};
 use super::registers::Shape;
+use super::{Core, Scene};
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Owner, Space};
 use crate::device::Span;
 use crate::emulator::code::{Instruction, MemoryOp, Op, Strength};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Row, Threads, WARP, each, first, halves, has, join};
+use crate::emulator::memory::View;
 use crate::emulator::memory::addresses::{contains, space_of};
 
 impl Scene<'_> {
@@ -23,6 +24,12 @@ impl Scene<'_> {
             Space::Param => up_to(self.launch.params.len()),
             _ => self.memory.span_at(address).unwrap_or_default(),
         }
+    }
+
+    /// The memory behind a request to global memory.
+    #[inline(always)]
+    pub fn view(&self, request: &Request) -> View<'_> {
+        self.memory.view_in(request.mapping, request.span.address)
     }
 
     /// What the running store writes for a thread, with zeros after it.
@@ -77,7 +84,7 @@ impl Interpreter<'_, '_> {
     pub fn request(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> Next {
         let is_done = vectorized(
             #[inline(always)]
-            || self.request_lattice(op, instruction, active),
+            || self.request_linear(op, instruction, active),
         );
         if is_done && !self.is_aborted() {
             return Next::Instruction;
@@ -85,25 +92,37 @@ impl Interpreter<'_, '_> {
         if is_done { Next::Reschedule } else { self.request_listed(op, instruction, active) }
     }
 
-    /// False if the addresses are no lattice, or not all of that may be used.
+    /// False if the addresses have no pattern, or not all of that may be used.
     #[inline(always)]
-    fn request_lattice(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> bool {
+    fn request_linear(&mut self, op: &MemoryOp, instruction: &Instruction, active: &Active) -> bool {
         let (registers, low) = (&self.scene.block.registers, instruction.sources[0].register(self.base));
         let high =
             if has_high_word(op) { registers.uniform(instruction.sources[1].register(self.base)) } else { Some(0) };
         let (Some(high), Shape::Uniform | Shape::Linear) = (high, registers.shape(low)) else { return false };
-        let Some((mut lattice, extent)) = Lattice::new(registers.summary(low), active.cube()) else { return false };
-        let [start, high] = halves(join(lattice.start, high).wrapping_add_signed(op.offset));
-        let wraps = |start: u32| start.checked_add(extent).is_none();
-        if wraps(start) || has_high_word(op) && wraps(lattice.start) {
-            return false;
-        }
-        lattice.start = start;
+        let (samples, cube, pc) = (registers.summary(low), active.cube(), self.scene.group.pc as usize);
+        let Core { habits, patterns, .. } = &mut *self.core;
+        let Some(pattern) = habits[pc].pattern(patterns, samples, cube, op.bytes) else { return false };
+        let step = |bit: usize| samples[(bit + 1) % WARP].wrapping_sub(samples[0]);
+        let base = each(cube.first).fold(samples[0], |base, bit| base.wrapping_add(step(bit)));
+        let [start, high] = halves(join(base, high).wrapping_add_signed(op.offset));
+        let wraps = |start: u32| start.checked_add(pattern.extent).is_none();
         let (space, high) = resolve(op, high);
-        let span = Span { address: join(start, high), bytes: u64::from(extent) + u64::from(op.bytes) };
-        let is_aligned = lattice.steps.iter().fold(start, |bits, step| bits | step) & (op.bytes - 1) == 0;
-        let (threads, addresses) = (&active.threads, Addresses::Lattice(&lattice));
-        self.submit(&Request { op, space, threads, addresses, span, is_aligned }, instruction, active)
+        let span = Span { address: join(start, high), bytes: u64::from(pattern.extent) + u64::from(op.bytes) };
+        let (threads, addresses, is_aligned) =
+            (&active.threads, Addresses::Linear(&pattern), start & (op.bytes - 1) == 0);
+        let request = &mut Request { op, space, threads, addresses, span, is_aligned, mapping: 0 };
+        let is_done = !(wraps(start) || has_high_word(op) && wraps(base)) && self.submit(request, instruction, active);
+        if is_done
+            && space == Space::Global
+            && let Some(advance) = self.core.habits[pc].predict(start)
+        {
+            // Three requests ahead gives memory time to answer.
+            let view = self.scene.view(request);
+            for &line in pattern.lines() {
+                view.bytes.prefetch(view.at + (3 * advance + line) as usize);
+            }
+        }
+        is_done
     }
 
     #[inline(never)]
@@ -129,7 +148,7 @@ impl Interpreter<'_, '_> {
                 }
                 let (space, high) = resolve(op, highs[leader / WARP][leader % WARP]);
                 strays == 0
-                    && self.submit(&Request::listed(op, space, &active.threads, high, lows), instruction, active)
+                    && self.submit(&mut Request::listed(op, space, &active.threads, high, lows), instruction, active)
             },
         );
         if !is_done {
@@ -139,18 +158,29 @@ impl Interpreter<'_, '_> {
         if is_done && !self.is_aborted() { Next::Instruction } else { self.go_on() }
     }
 
+    /// Finds the memory behind a request. False if no one mapping holds all of it.
+    #[inline(always)]
+    fn locate(&mut self, request: &mut Request) -> bool {
+        if request.space != Space::Global {
+            return contains(self.scene.mapped(request.space, 0), request.span);
+        }
+        let usual = &mut self.core.habits[self.scene.group.pc as usize].mapping;
+        let Some(mapping) = self.scene.memory.holding(request.span, *usual) else { return false };
+        (*usual, request.mapping) = (mapping, mapping);
+        true
+    }
+
     /// False, and nothing is done, if the request needs a closer look.
     #[inline(always)]
-    fn submit(&mut self, request: &Request, instruction: &Instruction, active: &Active) -> bool {
-        let is_mapped = contains(self.scene.mapped(request.space, request.span.address), request.span);
-        if !request.is_aligned || !is_mapped {
+    fn submit(&mut self, request: &mut Request, instruction: &Instruction, active: &Active) -> bool {
+        if !request.is_aligned || !self.locate(request) {
             return false;
         }
         if let Op::Probe(_) = instruction.op {
             self.core.observer.probe(&mut self.scene, request);
             return true;
         }
-        let is_admitted = self.core.observer.admits(&self.scene, request);
+        let is_admitted = !self.core.is_checked || self.core.observer.admits(&self.scene, request);
         if is_admitted {
             self.perform_request(request, instruction, active);
         }
@@ -189,7 +219,8 @@ impl Interpreter<'_, '_> {
             lanes &= !(1 << lane);
             if has(part, lane) {
                 let active = Active::new(Threads::of_warp(warp, part), true);
-                let request = Request::listed(op, space, &active.threads, high, lows);
+                let mut request = Request::listed(op, space, &active.threads, high, lows);
+                self.locate(&mut request);
                 match is_probe {
                     true => self.core.observer.probe(&mut self.scene, &request),
                     false => self.perform_request(&request, instruction, &active),
@@ -218,7 +249,9 @@ impl Interpreter<'_, '_> {
                 footprint.add(request);
             }
         }
-        self.core.observer.request(&mut self.scene, request);
+        if self.core.is_checked || is_global && op.kind != AccessKind::Load {
+            self.core.observer.request(&mut self.scene, request);
+        }
         let changed = match op.kind {
             AccessKind::Load => self.load(request, &instruction.results, active),
             AccessKind::Store => self.store(request, &instruction.sources[2..]),

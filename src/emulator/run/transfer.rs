@@ -40,7 +40,10 @@ fn open<'a>(scene: &'a mut Scene, params: &'a mut [u8], request: &Request) -> (B
     let (all, at) = match request.space {
         Space::Shared => (Bytes::of_slice(&mut scene.block.shared), request.span.address as usize),
         Space::Param => (Bytes::of_slice(params), request.span.address as usize),
-        _ => scene.memory.view(request.span.address).map_or_else(Default::default, |view| (view.bytes, view.at)),
+        _ => {
+            let view = scene.memory.view_in(request.mapping, request.span.address);
+            (view.bytes, view.at)
+        }
     };
     (all.part(at, request.span.bytes as usize), &mut scene.block.registers)
 }
@@ -48,79 +51,41 @@ fn open<'a>(scene: &'a mut Scene, params: &'a mut [u8], request: &Request) -> (B
 /// Calls `visit` with each warp, its lanes, and how far into the request's span their addresses lie.
 #[inline(always)]
 fn for_each_warp(request: &Request, mut visit: impl FnMut(usize, u32, &Row)) {
-    let (mut by_lane, mut by_warp) = (Row::default(), Row::splat((request.span.address as u32).wrapping_neg()));
-    if let Addresses::Lattice(lattice) = request.addresses {
-        (by_lane, by_warp) = (lattice.by_lane(), lattice.by_warp());
-    }
     for (warp, lanes) in request.threads.parts() {
-        let row = if let Addresses::Listed(rows) = request.addresses { &rows[warp] } else { &by_lane };
-        visit(warp, lanes, &row.plus(by_warp[warp]));
+        let offsets = match request.addresses {
+            Addresses::Linear(pattern) => pattern.row(0, warp),
+            Addresses::Listed(rows) => rows[warp].plus((request.span.address as u32).wrapping_neg()),
+        };
+        visit(warp, lanes, &offsets);
     }
 }
 
 /// Fills each half of each warp's row from where that half's first lane reads.
 #[inline(always)]
 fn load_halves(request: &Request, rows: &mut [Row], read: impl Fn(usize) -> [u32; HALF]) {
-    let Addresses::Lattice(lattice) = request.addresses else { return };
-    let (by_warp, second) = (lattice.by_warp(), lattice.steps[4] as usize);
+    let Some(pattern) = request.pattern() else { return };
+    let second = pattern.steps[4] as usize;
     for warp in each(request.threads.warps()) {
-        let at = by_warp[warp] as usize;
-        rows[warp] = Row(bytemuck::cast([read(at), read(at + second)]));
+        let (at, row) = (pattern.by_warp[warp] as usize, &mut rows[warp]);
+        row[..HALF].copy_from_slice(&read(at));
+        row[HALF..].copy_from_slice(&read(at + second));
     }
 }
 
-/// Loads one word of each of 16 elements of `N` words.
+/// Loads part `K` of each thread's `N`, where neighbouring lanes read neighbouring elements.
 #[inline(always)]
-fn load_dense<const N: usize>(request: &Request, bytes: Bytes, word: usize, rows: &mut [Row])
+fn load_dense<T: Pod + Into<u32>, const N: usize, const K: usize>(request: &Request, bytes: Bytes, rows: &mut [Row])
 where
-    [[u32; N]; HALF]: Pod,
+    [[T; N]; HALF]: Pod,
 {
-    let column = |at: usize, word: usize| {
-        let (elements, mut words): ([[u32; N]; HALF], _) = (bytes.read(at), [0; HALF]);
-        for (own, element) in words.iter_mut().zip(&elements) {
-            *own = element[word % N];
-        }
-        words
-    };
-    // The compiler makes shuffles only for a word that it knows.
-    match word % N {
-        0 => load_halves(
-            request,
-            rows,
-            #[inline(always)]
-            |at| column(at, 0),
-        ),
-        1 => load_halves(
-            request,
-            rows,
-            #[inline(always)]
-            |at| column(at, 1),
-        ),
-        2 => load_halves(
-            request,
-            rows,
-            #[inline(always)]
-            |at| column(at, 2),
-        ),
-        _ => load_halves(
-            request,
-            rows,
-            #[inline(always)]
-            |at| column(at, 3),
-        ),
-    }
-}
-
-#[inline(always)]
-fn load_narrow<T: Pod + Into<u32>>(request: &Request, bytes: Bytes, rows: &mut [Row]) {
     load_halves(
         request,
         rows,
         #[inline(always)]
         |at| {
-            let (elements, mut words): ([T; HALF], _) = (bytes.read(at), [0; HALF]);
-            for (word, element) in words.iter_mut().zip(elements) {
-                *word = element.into();
+            let (elements, mut words): ([[T; N]; HALF], _) = (bytes.read(at), [0; HALF]);
+            for lane in 0..HALF {
+                words[lane] = elements[lane][K].into();
             }
             words
         },
@@ -193,7 +158,7 @@ impl Interpreter<'_, '_> {
             return false;
         }
         let (width, size) = (request.op.element.min(4), request.op.bytes);
-        let has_step = |step| matches!(request.addresses, Addresses::Lattice(lattice) if lattice.has_lane_step(step));
+        let step = request.pattern().and_then(|pattern| pattern.lane_step);
         for (word, &slot) in results.iter().enumerate() {
             let (target, skipped) = (self.target(slot, 0, active), word * width as usize);
             let (bytes, registers) = open(&mut self.scene, &mut self.core.params, request);
@@ -204,20 +169,24 @@ impl Interpreter<'_, '_> {
                 continue;
             }
             let rows = registers.rows_mut(target);
-            match (width, size) {
-                (4, _) if has_step(0) => load_halves(
+            match (width, step.filter(|step| *step == 0 || *step == size), word) {
+                (4, Some(0), _) => load_halves(
                     request,
                     rows,
                     #[inline(always)]
                     |at| [own.read(at); HALF],
                 ),
-                (4, 4) if has_step(4) => load_dense::<1>(request, bytes, 0, rows),
-                (4, 8) if has_step(8) => load_dense::<2>(request, bytes, word, rows),
-                (4, 16) if has_step(16) => load_dense::<4>(request, bytes, word, rows),
-                (2, 2) if has_step(2) => load_narrow::<u16>(request, bytes, rows),
-                (1, 1) if has_step(1) => load_narrow::<u8>(request, bytes, rows),
-                (4, _) => gather::<u32>(request, own, rows),
-                (2, _) => gather::<u16>(request, own, rows),
+                (4, Some(4), _) => load_dense::<u32, 1, 0>(request, bytes, rows),
+                (4, Some(8), 0) => load_dense::<u32, 2, 0>(request, bytes, rows),
+                (4, Some(8), _) => load_dense::<u32, 2, 1>(request, bytes, rows),
+                (4, Some(_), 0) => load_dense::<u32, 4, 0>(request, bytes, rows),
+                (4, Some(_), 1) => load_dense::<u32, 4, 1>(request, bytes, rows),
+                (4, Some(_), 2) => load_dense::<u32, 4, 2>(request, bytes, rows),
+                (4, Some(_), _) => load_dense::<u32, 4, 3>(request, bytes, rows),
+                (2, Some(2), _) => load_dense::<u16, 1, 0>(request, bytes, rows),
+                (1, Some(1), _) => load_dense::<u8, 1, 0>(request, bytes, rows),
+                (4, ..) => gather::<u32>(request, own, rows),
+                (2, ..) => gather::<u16>(request, own, rows),
                 _ => gather::<u8>(request, own, rows),
             }
             self.settle(slot, target, Shape::Varying, active);
@@ -246,17 +215,19 @@ impl Interpreter<'_, '_> {
                 }
                 let (bytes, registers) = open(&mut self.scene, &mut self.core.params, request);
                 let rows = &registers.rows[..];
-                let is_dense = matches!(request.addresses, Addresses::Lattice(lattice) if lattice.has_lane_step(size));
+                let dense = request.pattern().filter(|pattern| pattern.lane_step == Some(size) && element >= 4);
                 for_each_warp(
                     request,
                     #[inline(always)]
                     |warp, lanes, offsets| {
-                        let starts = [offsets[0] as usize, offsets[HALF] as usize];
-                        match size {
-                            _ if !is_dense || lanes != ALL_LANES || element < 4 => {}
-                            4 => return store_dense::<1>(bytes, starts, rows, data, warp),
-                            8 => return store_dense::<2>(bytes, starts, rows, data, warp),
-                            _ => return store_dense::<4>(bytes, starts, rows, data, warp),
+                        if let Some(pattern) = dense.filter(|_| lanes == ALL_LANES) {
+                            let starts =
+                                [pattern.by_warp[warp] as usize, (pattern.by_warp[warp] + pattern.steps[4]) as usize];
+                            return match size {
+                                4 => store_dense::<1>(bytes, starts, rows, data, warp),
+                                8 => store_dense::<2>(bytes, starts, rows, data, warp),
+                                _ => store_dense::<4>(bytes, starts, rows, data, warp),
+                            };
                         }
                         for (index, columns) in data.chunks(element.div_ceil(4) as usize).enumerate() {
                             let (low, high) = (columns[0].of(rows, warp), columns[columns.len() - 1].of(rows, warp));

@@ -174,3 +174,17 @@ fn a_kernel_that_waits_for_the_host_is_pointed_out() {
         int main() { int* go; cudaMallocHost(&go, 4); *go = 0; hold<<<1, 1>>>(go); *go = 1; cudaDeviceSynchronize(); }";
     Folder::new().file("p.cu", source).call(&["--timeout", "1", "p.cu"]).fails_with(&["hold polls go", "time limit"]);
 }
+
+#[test]
+fn a_program_can_raise_the_limit_on_its_kernels_heap() {
+    let source = r#"#include <cstdio>
+        __global__ void ask() { printf("%d\n", malloc(32 << 20) != nullptr); }
+        int main(int count, char**) {
+            if (count > 1) cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20);
+            ask<<<1, 1>>>();
+            cudaDeviceSynchronize();
+        }"#;
+    let folder = Folder::new().on_emulator().file("heap.cu", source);
+    folder.call(&["heap.cu"]).prints(&["0"]);
+    folder.call(&["heap.cu", "raised"]).prints(&["1"]);
+}

@@ -7,7 +7,8 @@ use crate::base::AccessKind;
 use crate::device::Span;
 use crate::emulator::lanes::{Row, Threads, WARP};
 use crate::emulator::memory::addresses::{hull, overlap};
-use crate::emulator::run::{Addresses, Lattice, Request};
+use crate::emulator::run::{Addresses, Pattern, Request};
+use std::rc::Rc;
 
 const MOST_ACCESSES: usize = 4096;
 
@@ -21,8 +22,8 @@ pub struct Access {
     /// Around its span and those of the earlier ones of its kind.
     reach: Span,
     /// `None` if its addresses are listed.
-    lattice: Option<Lattice>,
-    /// Where the rest lies among [`Pending::rows`]: its threads, unless they fill the lattice, and its list.
+    pattern: Option<Rc<Pattern>>,
+    /// Where the rest lies among [`Pending::rows`]: its threads, unless they fill the cube, and its list.
     rows: usize,
 }
 
@@ -39,14 +40,27 @@ const KINDS: [AccessKind; 3] = [AccessKind::Load, AccessKind::Store, AccessKind:
 
 /// Whether each byte that two requests both touch is touched by one thread only.
 #[inline(always)]
-fn are_private(lattice: &Lattice, bytes: u32, earlier: &Access) -> bool {
-    let Some(other) = earlier.lattice.as_ref().filter(|other| other.steps == lattice.steps) else { return false };
-    let pieces = lattice.pieces(bytes);
-    earlier.bytes == bytes
-        && match lattice.start.abs_diff(other.start) {
-            0 => pieces.is_injective && (other.cube.first, other.cube.free) == (lattice.cube.first, lattice.cube.free),
-            shift => pieces.are_apart(Some(shift)),
+fn are_private(pattern: &Pattern, span: Span, earlier: &Access) -> bool {
+    let Some(other) = earlier.pattern.as_deref() else { return false };
+    let is_alike = std::ptr::eq(pattern, other) || (other.steps, other.bytes) == (pattern.steps, pattern.bytes);
+    is_alike
+        && match span.address.abs_diff(earlier.span.address) {
+            0 => pattern.is_injective && (other.cube.first, other.cube.free) == (pattern.cube.first, pattern.cube.free),
+            shift => pattern.keeps_apart(Some(shift as u32)),
         }
+}
+
+#[inline(always)]
+fn may_race(request: &Request, accesses: &[Access]) -> bool {
+    let span = request.span;
+    for (compared, earlier) in accesses.iter().rev().take_while(|earlier| overlap(earlier.reach, span)).enumerate() {
+        let is_safe =
+            !overlap(earlier.span, span) || request.pattern().is_some_and(|own| are_private(own, span, earlier));
+        if compared == MOST_COMPARED || !is_safe {
+            return true;
+        }
+    }
+    false
 }
 
 impl Pending {
@@ -61,38 +75,32 @@ impl Pending {
     #[inline(always)]
     pub fn add(&mut self, request: &Request, stamp: Stamp) -> bool {
         let (kind, bytes, span) = (request.op.kind, request.op.bytes, request.span);
-        let lattice = if let Addresses::Lattice(lattice) = request.addresses { Some(lattice) } else { None };
-        if self.is_closed || kind == AccessKind::Store && !lattice.is_some_and(|it| it.pieces(bytes).is_injective) {
+        let pattern = request.pattern();
+        if self.is_closed || kind == AccessKind::Store && !pattern.is_some_and(|pattern| pattern.is_injective) {
             return false;
         }
-        let mut twin = None;
         for (other, accesses) in KINDS.into_iter().zip(&self.accesses) {
-            // Reads cannot race with reads, but one that repeats a late one need not be kept.
-            let may_race = other != kind || kind == AccessKind::Store;
-            let near = accesses.iter().enumerate().rev().take_while(|(_, earlier)| overlap(earlier.reach, span));
-            for (compared, (index, earlier)) in near.take(if may_race { usize::MAX } else { 1 }).enumerate() {
-                let overlaps = overlap(earlier.span, span);
-                let is_safe = || !overlaps || lattice.is_some_and(|lattice| are_private(lattice, bytes, earlier));
-                if may_race && (compared == MOST_COMPARED || !is_safe()) {
-                    return false;
-                }
-                let is_same = |lattice: &Lattice| lattice.cube.is_full && earlier.lattice.as_ref() == Some(lattice);
-                if other == kind && earlier.span == span && earlier.bytes == bytes && lattice.is_some_and(is_same) {
-                    twin = Some(index);
-                }
+            let is_near = accesses.last().is_some_and(|last| overlap(last.reach, span));
+            if is_near && (other != kind || kind == AccessKind::Store) && may_race(request, accesses) {
+                return false;
             }
         }
-        let accesses = &mut self.accesses[kind as usize];
-        if let Some(index) = twin {
-            accesses[index].stamp = stamp;
-            return true;
-        }
+        let (accesses, full) = (&mut self.accesses[kind as usize], pattern.filter(|pattern| pattern.cube.is_full));
+        let reach = match accesses.last_mut() {
+            Some(last)
+                if last.span == span && full.zip(last.pattern.as_ref()).is_some_and(|(a, b)| Rc::ptr_eq(a, b)) =>
+            {
+                last.stamp = stamp;
+                return true;
+            }
+            Some(last) => hull(last.reach, span),
+            None => span,
+        };
         if accesses.len() == MOST_ACCESSES {
             return false;
         }
-        let reach = accesses.last().map_or(span, |last| hull(last.reach, span));
-        accesses.push(Access { stamp, bytes, span, reach, lattice: lattice.copied(), rows: self.rows.len() });
-        if !lattice.is_some_and(|lattice| lattice.cube.is_full) {
+        accesses.push(Access { stamp, bytes, span, reach, pattern: pattern.cloned(), rows: self.rows.len() });
+        if full.is_none() {
             self.rows.push(*request.threads.by_warp());
         }
         if let Addresses::Listed(rows) = request.addresses {
@@ -107,8 +115,8 @@ impl Pending {
         for (kind, access) in
             KINDS.into_iter().zip(&self.accesses).flat_map(|(kind, all)| all.iter().map(move |one| (kind, one)))
         {
-            let threads = match access.lattice {
-                Some(Lattice { cube, .. }) if cube.is_full => {
+            let threads = match access.pattern.as_ref().map(|pattern| pattern.cube) {
+                Some(cube) if cube.is_full => {
                     let is_within = |number: u32, bits: u32| (number ^ cube.first) & !cube.free & bits == 0;
                     let lanes = Row::from_fn(|lane| lane as u32).select(|lane| is_within(lane, 31));
                     Threads::new(Row::from_fn(|warp| if is_within((warp * WARP) as u32, !31) { lanes } else { 0 }))
@@ -116,8 +124,10 @@ impl Pending {
                 _ => Threads::new(self.rows[access.rows]),
             };
             for (index, (warp, lanes)) in threads.parts().enumerate() {
-                let low =
-                    access.lattice.map_or_else(|| self.rows[access.rows + 1 + index], |lattice| lattice.row(warp));
+                let low = match &access.pattern {
+                    Some(pattern) => pattern.row(access.span.address as u32, warp),
+                    None => self.rows[access.rows + 1 + index],
+                };
                 visit(access, kind, warp, lanes, &low);
             }
         }

@@ -6,7 +6,7 @@
 mod taint;
 mod written;
 
-pub use written::note_unchecked_write;
+pub use written::Written;
 
 use super::places::Places;
 use super::seat;
@@ -16,7 +16,7 @@ use crate::emulator::arithmetic::{Flow, Gathering, Update, gathering};
 use crate::emulator::code::{Exchange, Instruction, Kernel, Op, Pc};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, Slot, WARP, each, has, lanes_where};
-use crate::emulator::memory::addresses::{SHARED_START, contains};
+use crate::emulator::memory::addresses::SHARED_START;
 use crate::emulator::memory::{Marks, low_bits};
 use crate::emulator::run::{Actor, Block, Meeting, Party, Request, Scene, WarpRequest};
 use rustc_hash::FxHashMap;
@@ -73,8 +73,7 @@ pub struct Undefined<'a> {
     /// Whether a store to global memory passes the unwritten state on, and is no use of the value.
     only_moves: bool,
     seats: Vec<BlockState>,
-    /// For each load, a span of global memory that is known to be written.
-    written: Vec<Span>,
+    written: Written,
     /// For each load or shuffle, the lowest [`Flaw::rank`] that has been reported.
     reported: FxHashMap<Pc, u64>,
     gatherings: FxHashMap<Pc, Gathering>,
@@ -83,7 +82,7 @@ pub struct Undefined<'a> {
 impl<'a> Undefined<'a> {
     pub fn new(places: &'a Places, kernel: &Kernel, only_moves: bool) -> Self {
         let (seats, reported, gatherings) = Default::default();
-        Self { places, only_moves, seats, written: vec![Span::default(); kernel.code.len()], reported, gatherings }
+        Self { places, only_moves, seats, written: Written::new(kernel), reported, gatherings }
     }
 
     fn taint(&mut self, scene: &Scene, warp: usize) -> &mut Taint {
@@ -198,7 +197,7 @@ impl<'a> Undefined<'a> {
             let Some(&flaws) = block.taints[warp].row(&scene.group.frame, slot) else { continue };
             match space {
                 Space::Local => block.local_marks.resize(Marks::size(size_of_val(&scene.block.local[..])), 0),
-                Space::Global => self.written.fill(Span::default()),
+                Space::Global => self.written.forget(),
                 _ => {}
             }
             for (lane, flaw) in each(lanes).filter_map(|lane| Some((lane, flaws[lane]?))) {
@@ -265,12 +264,9 @@ impl<'a> Undefined<'a> {
             for warp in each(traced) {
                 self.taint(scene, warp).clean(&scene.group.frame, &scene.instruction().results, threads.lanes(warp));
             }
-            let (known, state) = (&mut self.written[scene.group.pc as usize], &mut self.seats[seat]);
+            let state = &mut self.seats[seat];
             let is_written = match space {
-                Space::Global => {
-                    contains(*known, span)
-                        || written::extend_known(known, scene.memory.view(span.address).unwrap_or_default(), request)
-                }
+                Space::Global => self.written.holds(scene, request),
                 Space::Shared => {
                     written::is_clear(Marks::private(&mut state.shared_marks), span.address as usize, request)
                 }
@@ -283,10 +279,14 @@ impl<'a> Undefined<'a> {
         if op.kind == AccessKind::Load {
             return;
         }
-        let (marks, start) = self.seats[seat].marks(scene, space, span.address, 0);
+        let (state, start) = (&mut self.seats[seat], span.address as usize);
         match space {
-            Space::Local if !marks.bits.is_empty() => self.mark_local_written(scene, request),
-            _ => written::mark_written(marks, start, request),
+            Space::Global => self.written.add(scene, request),
+            Space::Shared if !written::is_clear(Marks::private(&mut state.shared_marks), start, request) => {
+                written::mark_written(Marks::private(&mut state.shared_marks), start, request);
+            }
+            Space::Local if !state.local_marks.is_empty() => self.mark_local_written(scene, request),
+            _ => {}
         }
         if op.kind == AccessKind::Store {
             each(traced).for_each(|warp| self.store_traced(scene, &request.part(warp, threads.lanes(warp))));

@@ -1,7 +1,7 @@
 //! Tests and clears the marks of what a whole request touches.
 
-use crate::base::Space;
 use crate::device::Span;
+use crate::emulator::code::Kernel;
 use crate::emulator::host::vectorized;
 use crate::emulator::memory::addresses::{contains, hull};
 use crate::emulator::memory::{Marks, View};
@@ -9,6 +9,8 @@ use crate::emulator::run::{Request, Scene};
 
 /// Looking at the marks of so many bytes takes about as long as looking at those of one warp's lanes.
 const BYTES_PER_WARP: u64 = 1 << 14;
+
+const LOOK_AHEAD: u64 = 1 << 14;
 
 /// Whether a quick look shows that no byte of a request's span is marked. `start` is its place in the marks.
 #[inline(always)]
@@ -23,31 +25,34 @@ fn budget(request: &Request) -> u64 {
 
 /// Grows `known`, a span of global memory without marks, towards a request's. True if it then holds that.
 #[inline(always)]
-pub fn extend_known(known: &mut Span, View { bytes, marks, at }: View, request: &Request) -> bool {
+fn extend_known(known: &mut Span, View { bytes, marks, at }: View, request: &Request) -> bool {
     let (span, budget) = (request.span, budget(request));
     let mapping = Span { address: span.address - at as u64, bytes: bytes.len() as u64 };
-    let has_marks = |start: u64, end: u64| {
-        start < end && marks.any_near((start - mapping.address) as usize..(end - mapping.address) as usize)
-    };
+    let place = |address: u64| (address - mapping.address) as usize;
     let is_near = span.address <= known.end() + budget && known.address <= span.end() + budget;
-    for old in [Some(*known).filter(|known| is_near && contains(mapping, *known)), Some(Span { bytes: 0, ..span })] {
-        let Some(old) = old else { continue };
+    let mut old = if is_near && contains(mapping, *known) { *known } else { Span { bytes: 0, ..span } };
+    loop {
         let wanted = hull(old, span);
         let (start, end) =
             (wanted.address.max(old.address.saturating_sub(budget)), wanted.end().min(old.end() + budget));
-        if !has_marks(start, old.address) && !has_marks(old.end(), end) {
+        let has_marks = start < old.address && marks.any_near(place(start)..place(old.address))
+            || old.end() < end && marks.any_near(place(old.end())..place(end));
+        if !has_marks {
+            // The next requests usually lie a little further on.
+            let further = (end + LOOK_AHEAD).min(mapping.end());
+            let end = if old.bytes > 0 && !marks.any_near(place(end)..place(further)) { further } else { end };
             *known = Span { address: start, bytes: end - start };
             return contains(*known, span);
         }
+        if old.bytes == 0 {
+            return false;
+        }
+        old = Span { bytes: 0, ..span };
     }
-    false
 }
 
 #[inline(always)]
 pub fn mark_written(marks: Marks, start: usize, request: &Request) {
-    if marks.bits.is_empty() || request.span.bytes <= 4096 && is_clear(marks, start, request) {
-        return;
-    }
     request.for_each_span(
         #[inline(always)]
         |span| {
@@ -57,12 +62,42 @@ pub fn mark_written(marks: Marks, start: usize, request: &Request) {
     );
 }
 
-/// Keeps global memory's marks true in a launch without checks.
-pub fn note_unchecked_write(scene: &Scene, request: &Request) {
-    debug_assert_eq!(request.space, Space::Global);
-    let view = scene.memory.view(request.span.address).unwrap_or_default();
-    vectorized(
-        #[inline(always)]
-        || mark_written(view.marks, view.at, request),
-    );
+/// For each instruction, a span of global memory that is known to be written.
+pub struct Written(Vec<Span>);
+
+impl Written {
+    pub fn new(kernel: &Kernel) -> Self {
+        Self(vec![Span::default(); kernel.code.len()])
+    }
+
+    pub fn forget(&mut self) {
+        self.0.fill(Span::default());
+    }
+
+    /// False if a request to global memory may touch unwritten bytes.
+    #[inline(always)]
+    pub fn holds(&mut self, scene: &Scene, request: &Request) -> bool {
+        let known = &mut self.0[scene.group.pc as usize];
+        contains(*known, request.span) || extend_known(known, scene.view(request), request)
+    }
+
+    /// Clears the marks of what a request to global memory writes.
+    #[inline(always)]
+    pub fn add(&mut self, scene: &Scene, request: &Request) {
+        if !contains(self.0[scene.group.pc as usize], request.span) {
+            self.mark(scene, request);
+        }
+    }
+
+    #[inline(never)]
+    fn mark(&mut self, scene: &Scene, request: &Request) {
+        vectorized(
+            #[inline(always)]
+            || {
+                if !self.holds(scene, request) {
+                    mark_written(scene.view(request).marks, scene.view(request).at, request);
+                }
+            },
+        );
+    }
 }

@@ -38,13 +38,22 @@ const MOST_RETRIES: usize = 4;
 /// A block that reads writable memory for so many jumps may be waiting for another's plain store.
 const LONGEST_READER: u64 = 1 << 24;
 
-/// The threads beside the caller's. `None` on one core, or if the host has no threads to give.
-static HELPERS: LazyLock<Option<rayon::ThreadPool>> = LazyLock::new(|| {
-    let wanted = std::env::var(CORES_VARIABLE).ok().and_then(|text| text.parse().ok()).filter(|cores| *cores > 0);
-    let cores: usize = wanted.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(1024) - 1).thread_name(|_| "emulator".into());
-    (cores > 1).then(|| pool.build().ok()).flatten()
-});
+/// An emulator's threads beside its caller's, started when first needed. Emulators do not share them, since an endless
+/// kernel would hold them. `None` on one core, or if the host has no threads to give.
+pub struct Helpers(LazyLock<Option<rayon::ThreadPool>>);
+
+impl Default for Helpers {
+    fn default() -> Self {
+        Self(LazyLock::new(|| {
+            let wanted =
+                std::env::var(CORES_VARIABLE).ok().and_then(|text| text.parse().ok()).filter(|cores| *cores > 0);
+            let cores: usize = wanted.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+            let pool =
+                rayon::ThreadPoolBuilder::new().num_threads(cores.min(1024) - 1).thread_name(|_| "emulator".into());
+            (cores > 1).then(|| pool.build().ok()).flatten()
+        }))
+    }
+}
 
 /// What a kernel's code says about its use of global memory.
 pub struct Reach {
@@ -114,7 +123,7 @@ impl Attempt<'_> {
         if !is_large && worker.work(|| start.elapsed() > BATCH_TIME) {
             return;
         }
-        let Some(pool) = &*HELPERS else {
+        let Some(pool) = &*self.job.helpers.0 else {
             worker.work(|| false);
             return;
         };

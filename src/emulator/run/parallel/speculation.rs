@@ -11,6 +11,7 @@ use crate::emulator::host::vectorized;
 use crate::emulator::memory::addresses::{contains, overlap};
 use crate::emulator::run::Request;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The most atomics that one block may put off.
 const MOST_DEFERRED: usize = 1 << 22;
@@ -60,26 +61,40 @@ pub struct Speculation<'a> {
     /// What the running block has read of writable memory, and what it has written.
     reads: Spans,
     writes: Spans,
-    /// The same for each finished block of the batch, less the reads of what it wrote itself.
+    /// Room for its reads of what it has not written itself.
+    foreign_reads: Vec<Span>,
+    /// Those reads, and the writes, of each finished block of the batch.
     batch_reads: Vec<Span>,
     batch_writes: Vec<Span>,
     deferred: Vec<Deferred>,
     deferred_before_block: usize,
 }
 
-/// Adds a block's span to a batch's. Only spans that do not overlap are joined, since an overlap is a conflict.
+/// Moves a block's spans to a batch's. Where each goes on from one of the block before, as the rows of tiles do, they
+/// are joined. Spans that overlap never are, since an overlap is a conflict.
 #[inline(always)]
-fn append(spans: &mut Vec<Span>, span: Span) {
-    match spans.last_mut() {
-        Some(last) if last.end() == span.address => last.bytes += span.bytes,
-        _ => spans.push(span),
+fn append(batch: &mut Vec<Span>, block: &mut Vec<Span>) {
+    let earlier = batch.len().checked_sub(block.len()).map(|start| &mut batch[start..]);
+    match earlier.filter(|earlier| earlier.iter().zip(&*block).all(|(old, new)| old.end() == new.address)) {
+        Some(earlier) => earlier.iter_mut().zip(block.drain(..)).for_each(|(old, new)| old.bytes += new.bytes),
+        None => batch.append(block),
     }
 }
 
 impl<'a> Speculation<'a> {
     pub(super) fn new(attempt: &'a Attempt<'a>) -> Self {
-        let (saved, reads, writes, batch_reads, batch_writes, deferred) = Default::default();
-        Self { attempt, saved, reads, writes, batch_reads, batch_writes, deferred, deferred_before_block: 0 }
+        let (saved, reads, writes, foreign_reads, batch_reads, batch_writes, deferred) = Default::default();
+        Self {
+            attempt,
+            saved,
+            reads,
+            writes,
+            foreign_reads,
+            batch_reads,
+            batch_writes,
+            deferred,
+            deferred_before_block: 0,
+        }
     }
 
     pub fn writable(&self) -> &[Span] {
@@ -164,12 +179,13 @@ impl<'a> Speculation<'a> {
                 }
                 let (end, next) = writes.first().map_or((u64::MAX, u64::MAX), |write| (write.address, write.end()));
                 if address < end {
-                    append(&mut self.batch_reads, Span { address, bytes: end.min(read.end()) - address });
+                    self.foreign_reads.push(Span { address, bytes: end.min(read.end()) - address });
                 }
                 address = next;
             }
         }
-        self.writes.spans.drain(..).for_each(|span| append(&mut self.batch_writes, span));
+        append(&mut self.batch_reads, &mut self.foreign_reads);
+        append(&mut self.batch_writes, &mut self.writes.spans);
         (self.reads.tidied, self.writes.tidied, self.deferred_before_block) = (0, 0, self.deferred.len());
     }
 
@@ -180,10 +196,7 @@ impl<'a> Speculation<'a> {
             && ledger.enter(AccessKind::Load, self.batch_reads.drain(..))
             && ledger.apply_in_order(blocks, &mut self.deferred, job.kernel, memory);
         self.deferred_before_block = 0;
-        ledger.wait_for_room(|| {
-            has_failed.load(std::sync::atomic::Ordering::Relaxed)
-                || job.attachments.abandoned.load(std::sync::atomic::Ordering::Relaxed)
-        });
+        ledger.wait_for_room(|| has_failed.load(Relaxed) || job.attachments.abandoned.load(Relaxed));
         is_apart
     }
 }
