@@ -24,6 +24,8 @@ pub struct Kernel {
     pub loops: Vec<Range<Pc>>,
     /// The instructions that the emulator lacks, as the PTX spells them.
     pub unsupported: Vec<String>,
+    /// How many accesses and probes its code has.
+    pub accesses: usize,
     /// The most rows that one instruction writes.
     pub most_results: usize,
     pub static_smem: u32,
@@ -161,6 +163,8 @@ pub enum Special {
 }
 
 pub struct MemoryOp {
+    /// Its place among the kernel's accesses and probes.
+    pub number: usize,
     pub kind: AccessKind,
     pub space: Space,
     pub offset: i64,

@@ -10,13 +10,13 @@ use crate::emulator::run::{Request, Scene, WarpRequest};
 
 pub struct Bounds<'a> {
     places: &'a Places,
-    /// For each instruction, the span that last held its request.
+    /// For each access, the span that last held its request.
     usual: Vec<(Space, Span)>,
 }
 
 impl<'a> Bounds<'a> {
     pub fn new(places: &'a Places, kernel: &Kernel) -> Self {
-        Self { places, usual: vec![(Space::Generic, Span::default()); kernel.code.len()] }
+        Self { places, usual: vec![(Space::Generic, Span::default()); kernel.accesses] }
     }
 
     /// Calls `accept` with each span that an access at `address` may use, until that returns true.
@@ -39,7 +39,7 @@ impl<'a> Bounds<'a> {
 
     #[inline(always)]
     pub fn admits(&mut self, scene: &Scene, request: &Request) -> bool {
-        let (space, span) = self.usual[scene.group.pc as usize];
+        let (space, span) = self.usual[request.op.number];
         space == request.space && contains(span, request.span) || self.look_up(scene, request)
     }
 
@@ -52,7 +52,7 @@ impl<'a> Bounds<'a> {
         });
         // Frames and blocks of the heap come and go.
         if is_allowed && space != Space::Local && span.address < HEAP {
-            self.usual[scene.group.pc as usize] = (space, found);
+            self.usual[op.number] = (space, found);
         }
         is_allowed
     }

@@ -26,7 +26,18 @@ impl Location {
     pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
         let Self { space, offset, internal, .. } = *self;
         let (bytes, origins) = (element * count, self.origins.clone());
-        MemoryOp { kind, space, offset, element, bytes, strength: Strength::Plain, origins, update: None, internal }
+        MemoryOp {
+            number: 0,
+            kind,
+            space,
+            offset,
+            element,
+            bytes,
+            strength: Strength::Plain,
+            origins,
+            update: None,
+            internal,
+        }
     }
 }
 

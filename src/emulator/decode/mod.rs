@@ -23,7 +23,7 @@ mod pipeline;
 mod texture;
 mod warp;
 
-use super::code::{Constant, Function, Kernel, Variable};
+use super::code::{Constant, Function, Kernel, Op, Variable};
 use super::lanes::Slot;
 use super::memory::addresses::SHARED_START;
 use super::module::{Module, function_address};
@@ -66,7 +66,13 @@ pub fn kernel(module: &Module, entry: u32, study: &mut Study) -> Kernel {
         builder.kernel.functions.push(Function { address: function_address(index), entry, local_bytes, layout });
     }
     let most_results = builder.kernel.code.iter().map(|instruction| instruction.results.len()).max().unwrap_or(0);
-    Kernel { most_results, ..builder.kernel }
+    let mut accesses = 0;
+    for instruction in &mut builder.kernel.code {
+        if let Op::Memory(op) | Op::Probe(op) = &mut instruction.op {
+            (op.number, accesses) = (accesses, accesses + 1);
+        }
+    }
+    Kernel { accesses, most_results, ..builder.kernel }
 }
 
 fn symbols(body: &ptx::Body) -> impl Iterator<Item = Symbol> {

@@ -102,7 +102,7 @@ pub struct Core<'a> {
     /// The launch's parameters, as memory that a kernel can address.
     params: Vec<u8>,
     patterns: Patterns,
-    /// By instruction.
+    /// By access.
     habits: Vec<Habit>,
     /// Room for [`Interpreter::kept`].
     kept: Vec<u64>,
@@ -130,7 +130,7 @@ impl<'a> Core<'a> {
             frame: Rc::new(Frame::of_kernel(kernel)),
             params: launch.params.to_vec(),
             patterns: Patterns::default(),
-            habits: vec![Habit::default(); kernel.code.len()],
+            habits: vec![Habit::default(); kernel.accesses],
             kept: vec![],
             addresses: vec![],
             jumps: 0,

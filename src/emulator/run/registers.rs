@@ -56,17 +56,25 @@ pub fn steps(samples: &Row) -> [u32; 16] {
 }
 
 impl Registers {
-    pub fn new(warps: usize) -> Self {
-        Self { warps, forms: vec![], rows: vec![] }
+    /// Starts with a kernel's constants. Those that are always uniform need no rows beside their summary.
+    pub fn new(warps: usize, are_uniform: impl Iterator<Item = bool>, registers: usize) -> Self {
+        let mut all = Self { warps, forms: Vec::with_capacity(registers), rows: vec![] };
+        let sizes = are_uniform.map(|is_uniform| if is_uniform { 1 } else { warps + 1 });
+        all.append(sizes.chain(std::iter::repeat(warps + 1)).take(registers));
+        all
     }
 
     pub fn make_room(&mut self, registers: usize) {
-        if self.forms.len() < registers {
-            let start = |register: usize| (register * (self.warps + 1)) as u32;
-            let fresh = |register| Form { start: start(register), shape: Shape::Varying, is_spread: true };
-            self.forms.extend((self.forms.len()..registers).map(fresh));
-            self.rows.resize(registers * (self.warps + 1), Row::default());
+        self.append(std::iter::repeat_n(self.warps + 1, registers.saturating_sub(self.forms.len())));
+    }
+
+    fn append(&mut self, sizes: impl Iterator<Item = usize>) {
+        let mut end = self.rows.len();
+        for rows in sizes {
+            self.forms.push(Form { start: end as u32, shape: Shape::Varying, is_spread: true });
+            end += rows;
         }
+        self.rows.resize(end, Row::default());
     }
 
     /// Forgets the shapes that an earlier block left, from `start` on.

@@ -99,9 +99,9 @@ impl Interpreter<'_, '_> {
         let high =
             if has_high_word(op) { registers.uniform(instruction.sources[1].register(self.base)) } else { Some(0) };
         let (Some(high), Shape::Uniform | Shape::Linear) = (high, registers.shape(low)) else { return false };
-        let (samples, cube, pc) = (registers.summary(low), active.cube(), self.scene.group.pc as usize);
+        let (samples, cube) = (registers.summary(low), active.cube());
         let Core { habits, patterns, .. } = &mut *self.core;
-        let Some(pattern) = habits[pc].pattern(patterns, samples, cube, op.bytes) else { return false };
+        let Some(pattern) = habits[op.number].pattern(patterns, samples, cube, op.bytes) else { return false };
         let step = |bit: usize| samples[(bit + 1) % WARP].wrapping_sub(samples[0]);
         let base = each(cube.first).fold(samples[0], |base, bit| base.wrapping_add(step(bit)));
         let [start, high] = halves(join(base, high).wrapping_add_signed(op.offset));
@@ -114,7 +114,7 @@ impl Interpreter<'_, '_> {
         let is_done = !(wraps(start) || has_high_word(op) && wraps(base)) && self.submit(request, instruction, active);
         if is_done
             && space == Space::Global
-            && let Some(advance) = self.core.habits[pc].predict(start)
+            && let Some(advance) = self.core.habits[op.number].predict(start)
         {
             // Three requests ahead gives memory time to answer.
             let view = self.scene.view(request);
@@ -164,7 +164,7 @@ impl Interpreter<'_, '_> {
         if request.space != Space::Global {
             return contains(self.scene.mapped(request.space, 0), request.span);
         }
-        let usual = &mut self.core.habits[self.scene.group.pc as usize].mapping;
+        let usual = &mut self.core.habits[request.op.number].mapping;
         let Some(mapping) = self.scene.memory.holding(request.span, *usual) else { return false };
         (*usual, request.mapping) = (mapping, mapping);
         true

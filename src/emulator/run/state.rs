@@ -109,8 +109,11 @@ pub struct Block {
 impl Block {
     pub fn new(seat: usize, kernel: &Kernel, launch: &Launch, frame: &Frame) -> Self {
         let count = launch.block.volume().clamp(1, (WARP * WARP) as u64) as usize;
-        let (mut registers, mut own_constants) = (Registers::new(count.div_ceil(WARP)), vec![]);
-        registers.make_room(frame.rows.end);
+        let varies =
+            |constant: &Constant| matches!(constant, Constant::ByLane(_) | Constant::Warp | Constant::Thread(_));
+        let are_uniform = kernel.constants.iter().map(|constant| !varies(constant));
+        let (mut registers, mut own_constants) =
+            (Registers::new(count.div_ceil(WARP), are_uniform, frame.rows.end), vec![]);
         for (register, constant) in kernel.constants.iter().enumerate() {
             let mut set = |word: u32| registers.set_summary(register, Shape::Uniform, Row::splat(word));
             match *constant {

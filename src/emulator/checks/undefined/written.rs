@@ -62,12 +62,12 @@ pub fn mark_written(marks: Marks, start: usize, request: &Request) {
     );
 }
 
-/// For each instruction, a span of global memory that is known to be written.
+/// For each access, a span of global memory that is known to be written.
 pub struct Written(Vec<Span>);
 
 impl Written {
     pub fn new(kernel: &Kernel) -> Self {
-        Self(vec![Span::default(); kernel.code.len()])
+        Self(vec![Span::default(); kernel.accesses])
     }
 
     pub fn forget(&mut self) {
@@ -77,14 +77,14 @@ impl Written {
     /// False if a request to global memory may touch unwritten bytes.
     #[inline(always)]
     pub fn holds(&mut self, scene: &Scene, request: &Request) -> bool {
-        let known = &mut self.0[scene.group.pc as usize];
+        let known = &mut self.0[request.op.number];
         contains(*known, request.span) || extend_known(known, scene.view(request), request)
     }
 
     /// Clears the marks of what a request to global memory writes.
     #[inline(always)]
     pub fn add(&mut self, scene: &Scene, request: &Request) {
-        if !contains(self.0[scene.group.pc as usize], request.span) {
+        if !contains(self.0[request.op.number], request.span) {
             self.mark(scene, request);
         }
     }
