@@ -74,6 +74,22 @@ static VECTOR_BITS: std::sync::LazyLock<u32> = std::sync::LazyLock::new(|| {
     }
 });
 
+/// For each lane, the word of `row` in the lane that `sources` names.
+#[inline(always)]
+pub fn permute(row: &Row, sources: &Row) -> Row {
+    #[cfg(target_arch = "x86_64")]
+    if *VECTOR_BITS == 512 {
+        use std::arch::x86_64::{__m512i, _mm512_permutex2var_epi32 as pick};
+        use std::mem::transmute;
+        // SAFETY: the CPU has been seen to have AVX-512, and any bits are valid in both types.
+        return unsafe {
+            let [[low, high], [first, second]] = transmute::<[Row; 2], [[__m512i; 2]; 2]>([*row, *sources]);
+            transmute::<[__m512i; 2], Row>([pick(low, first, high), pick(low, second, high)])
+        };
+    }
+    Row::from_fn(|lane| row[sources[lane] as usize % row.len()])
+}
+
 /// The highest bit of each byte.
 #[inline(always)]
 pub fn high_bits(bytes: [u8; 32]) -> u32 {

@@ -37,8 +37,8 @@ impl Row {
     #[inline(always)]
     pub fn of_steps(steps: &[u32]) -> Self {
         let mut row = Self::default();
-        for bit in 0..5 {
-            row = Self::from_fn(|lane| row[lane].wrapping_add(steps[bit] & truth(lane >> bit & 1 != 0)));
+        for (bit, step) in steps[..5].iter().enumerate() {
+            row = Self::from_fn(|lane| row[lane].wrapping_add(step & truth(lane >> bit & 1 != 0)));
         }
         row
     }

@@ -7,7 +7,7 @@ use super::registers::Shape;
 use super::state::{Group, State};
 use super::{Meeting, Party};
 use crate::emulator::code::{Exchange, Instruction, Op, Reduction, Shuffle};
-use crate::emulator::host::vectorized;
+use crate::emulator::host::{permute, vectorized};
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, first, has, lanes_where, truth};
 
 impl Interpreter<'_, '_> {
@@ -67,7 +67,7 @@ impl Interpreter<'_, '_> {
                         pattern = Some(shuffle_sources(mode, b.of(rows, warp), c.of(rows, warp)));
                     }
                     let Some((sources, in_range)) = &pattern else { continue };
-                    [Row::from_fn(|lane| a[sources[lane] as usize % WARP]), *in_range]
+                    [permute(a, sources), *in_range]
                 }
                 _ => combine(kind, ALL_LANES, &Row::splat(ALL_LANES), a, b.of(rows, warp)),
             };
@@ -153,7 +153,7 @@ impl Interpreter<'_, '_> {
                 let (results, sources) = match kind {
                     Exchange::Shuffle(mode) => {
                         let (sources, in_range) = shuffle_sources(mode, b, c);
-                        ([Row::from_fn(|lane| a[sources[lane] as usize % WARP]), in_range], Some(sources))
+                        ([permute(a, &sources), in_range], Some(sources))
                     }
                     _ => (combine(kind, lanes, masks, a, b), None),
                 };
