@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
-from launches import HERE, MAIN, OTHERS, REPEATS, Array, Workload, time_emulator
+from launches import HERE, MAIN, OTHERS, REPEATS, WARM_UP, Array, Workload, time_emulator
 
 # For each set of kernels, the highest geometric means of our time over PoCL's: checked, and unchecked.
 SETS = [(MAIN, (3.0, 1.5)), (OTHERS, (4.5, 2.25))]
@@ -24,15 +24,20 @@ def time_pocl(program: cl.Program, work: Workload) -> tuple[float, Array]:
     """As `time_emulator`."""
     queue, arrays = cl.CommandQueue(program.context), work.arrays()
     buffers = [cl.Buffer(program.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]
-    kernel, times = cl.Kernel(program, work.kernel), []
+    kernel = cl.Kernel(program, work.kernel)
     kernel.set_args(*buffers, np.int32(work.n))
-    for turn in range(REPEATS + 1):
+
+    def timed() -> float:
         start = time.perf_counter()
         cl.enqueue_nd_range_kernel(queue, kernel, work.threads, work.block).wait()
-        times.append(time.perf_counter() - start)
-        if turn == 0:
-            cl.enqueue_copy(queue, arrays[2], buffers[2])
-    return statistics.median(times[1:]), arrays[2]
+        return time.perf_counter() - start
+
+    timed()
+    cl.enqueue_copy(queue, arrays[2], buffers[2])
+    warm = 0.0
+    while warm < WARM_UP:
+        warm += timed()
+    return statistics.median(timed() for _ in range(REPEATS)), arrays[2]
 
 
 def verify(work: Workload, ours: Array, theirs: Array) -> None:

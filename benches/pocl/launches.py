@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 HERE = Path(__file__).resolve().parent
 REPEATS = 9
+# Seconds of launches before those that count. A short burst may find its threads all on one core.
+WARM_UP = 0.4
 MI = 1 << 20
 
 Array = NDArray[Any]
@@ -107,13 +109,18 @@ def time_emulator(binary: Path, work: Workload, checked: bool, cores: int | None
         let a = load("a.npy");
         let b = load("b.npy");
         let c = load("c.npy");
-        let times = [];
-        for turn in 0..={REPEATS} {{
+        let timed = || {{
             let start = timestamp();
             launch(k, {list(grid)}, {list(block)}, [a, b, c, {work.n}], #{{check: {str(checked).lower()}}});
             synchronize();
-            if turn == 0 {{ save("c.npy", c); }} else {{ times.push(start.elapsed); }}
-        }}
+            start.elapsed
+        }};
+        timed.call();
+        save("c.npy", c);
+        let warm = 0.0;
+        while warm < {WARM_UP} {{ warm += timed.call(); }}
+        let times = [];
+        for turn in 0..{REPEATS} {{ times.push(timed.call()); }}
         times.sort();
         print(times[{REPEATS // 2}]);
     """
