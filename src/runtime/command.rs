@@ -18,9 +18,9 @@ pub(super) struct Command<'a> {
     pub is_bookkeeping: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "steps are the hot path, and boxing would allocate for each")]
 pub(super) enum Operation<'a> {
-    Step(Work),
+    /// It is lent, since moving it from stage to stage would show in a launch's time. The queue takes its entry.
+    Step(&'a mut Work),
     Upload(Fill<'a>),
     /// Where it is checked, the emulator reports unwritten bytes at the next wait.
     Download {
@@ -72,7 +72,7 @@ pub(super) trait Stage {
             return Ok(());
         }
         let uses = [to, from];
-        self.issue(Operation::Step(Work::copy(uses[0].span.address, uses[1].span, &uses)), &uses)
+        self.issue(Operation::Step(&mut Work::copy(uses[0].span.address, uses[1].span, &uses)), &uses)
     }
 
     /// A replay step by step, for where a graph cannot go.
@@ -80,7 +80,7 @@ pub(super) trait Stage {
         for _ in 0..times {
             self.queue().environment().interrupt.check()?;
             for (work, uses) in recording.steps_with_uses() {
-                self.issue(Operation::Step(work.clone()), &uses)?;
+                self.issue(Operation::Step(&mut work.clone()), &uses)?;
             }
         }
         Ok(())
@@ -91,7 +91,7 @@ impl Command<'_> {
     /// The modules whose variables it may read or write.
     pub fn modules(&self) -> impl Iterator<Item = &Arc<Module>> {
         let (works, named) = match &self.operation {
-            Operation::Step(work) => (std::slice::from_ref(work), None),
+            Operation::Step(work) => (std::slice::from_ref(&**work), None),
             Operation::Replay(recording, _) => (recording.prerequisites(), None),
             Operation::SetVariable(module, _) | Operation::GetVariable(module, _) => (&[][..], Some(*module)),
             Operation::Upload(_) | Operation::Download { .. } => (&[][..], None),

@@ -170,7 +170,7 @@ impl Runtime {
         }
         let uses = [Use::overwriting(to, offset, bytes)];
         self.issue(
-            Operation::Step(Work::new(Action::Fill { span: uses[0].span, pattern, width, unwritten }, &uses)),
+            Operation::Step(&mut Work::new(Action::Fill { span: uses[0].span, pattern, width, unwritten }, &uses)),
             &uses,
         )
     }
@@ -182,7 +182,7 @@ impl Runtime {
         }
         let action = Action::FindUnwritten { to: mask.address(), from: from.span, width };
         let uses = [Use::whole(mask, Effect::Fresh), from];
-        self.issue(Operation::Step(Work::new(action, &uses)), &uses)
+        self.issue(Operation::Step(&mut Work::new(action, &uses)), &uses)
     }
 
     pub fn upload(&self, to: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
@@ -309,9 +309,9 @@ impl Runtime {
     }
 
     /// Queues a launch. What it does wrong is raised by the next wait.
-    pub fn launch(&self, dispatch: Dispatch) -> Result<()> {
-        let (work, uses) = Work::launch(dispatch);
-        self.issue(Operation::Step(work), &uses)
+    pub fn launch(&self, mut dispatch: Dispatch) -> Result<()> {
+        let mut work = Work::launch(&mut dispatch);
+        self.issue(Operation::Step(&mut work), &dispatch.uses)
     }
 
     /// Whether [`Runtime::matmul`] can be used now.
@@ -325,8 +325,8 @@ impl Runtime {
     }
 
     pub fn matmul(&self, gemm: Gemm, uses: &[Use]) -> Result<()> {
-        let work = Work { library: self.matrix_library().cloned(), ..Work::new(Action::Matmul(gemm), uses) };
-        self.issue(Operation::Step(work), uses)
+        let mut work = Work { library: self.matrix_library().cloned(), ..Work::new(Action::Matmul(gemm), uses) };
+        self.issue(Operation::Step(&mut work), uses)
     }
 
     // Waiting
@@ -398,7 +398,7 @@ impl Runtime {
     /// Queues a reading of the device's clock, and returns its id.
     pub fn mark(&self) -> Result<u64> {
         self.with(|pipeline| {
-            pipeline.issue(Operation::Step(Work::new(Action::Mark, &[])), &[])?;
+            pipeline.issue(Operation::Step(&mut Work::new(Action::Mark, &[])), &[])?;
             Ok(pipeline.queue().last_id())
         })
     }

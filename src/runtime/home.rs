@@ -53,7 +53,7 @@ pub(super) fn execute(queue: &mut Queue, Command { operation, uses, .. }: Comman
         Operation::Download { drain, is_checked } => transfer::download(queue, &uses[0], is_checked, drain),
         Operation::SetVariable(module, name) => {
             let variable = queue.locate(module, name)?;
-            queue.run(Work::copy(variable.address, uses[0].span, uses), uses)
+            queue.run(&mut Work::copy(variable.address, uses[0].span, uses), uses)
         }
         Operation::GetVariable(module, name) => {
             if let Some(reason) = module.loss_of(name) {
@@ -61,7 +61,7 @@ pub(super) fn execute(queue: &mut Queue, Command { operation, uses, .. }: Comman
                 return Ok(());
             }
             let variable = queue.locate(module, name)?;
-            queue.run(Work::copy(uses[0].span.address, variable, uses), uses)
+            queue.run(&mut Work::copy(uses[0].span.address, variable, uses), uses)
         }
         Operation::Replay(recording, times) => recording.replay(queue, times),
     }

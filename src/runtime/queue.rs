@@ -9,7 +9,7 @@ use super::report::{self, Incident};
 use super::work::{Entry, Use, Work};
 use crate::base::text::count;
 use crate::base::{Environment, Error, ErrorKind, Result};
-use crate::device::{Footprint, Observations, PRINTF_CALL_LIMIT, Span, Step, TrafficRow};
+use crate::device::{Footprint, Observations, PRINTF_CALL_LIMIT, Span, TrafficRow};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -81,21 +81,23 @@ impl Queue {
         self.log.back().is_none_or(|last| last.id <= self.link.finished())
     }
 
-    pub fn run(&mut self, work: Work, uses: &[Use]) -> Result<()> {
-        self.retrying(|queue| queue.provide_for(&work))?;
+    pub fn run(&mut self, work: &mut Work, uses: &[Use]) -> Result<()> {
+        self.retrying(|queue| queue.provide_for(work))?;
         self.shorten_log()?;
         work.note_writes(uses);
-        let id = self.note(work.entry);
-        self.link.worker.submit(Step { id, action: work.action }).map_err(|cause| self.recover_from(cause))
+        let id = self.note(&mut work.entry);
+        self.link.worker.submit(id, &work.action).map_err(|cause| self.recover_from(cause))
     }
 
     /// Loads all that `work` needs, with its module's variables as the last launch left them.
     pub fn provide_for(&mut self, work: &Work) -> Result<()> {
         if let Some(function) = &work.function {
-            function.check_variables()?;
             self.link.bind(function)?;
-            self.activate(function.module(), function.loaded_as())?;
             self.may_have_printed |= function.module().facts().prints;
+            if function.module().has_variables() {
+                function.check_variables()?;
+                self.activate(function.module(), function.loaded_as())?;
+            }
             for variable in function.written_variables() {
                 if !self.unsaved.iter().any(|known| known.is(function.module(), &variable.name)) {
                     let (module, variable) = (Arc::downgrade(function.module()), variable.clone());
@@ -107,7 +109,7 @@ impl Queue {
     }
 
     fn activate(&mut self, module: &Module, variant: (Variant, u32)) -> Result<()> {
-        self.link.activate(module, variant)?.into_iter().try_for_each(|copy| self.run(copy, &[]))
+        self.link.activate(module, variant)?.into_iter().try_for_each(|mut copy| self.run(&mut copy, &[]))
     }
 
     /// Where a variable's current value is.
@@ -134,9 +136,10 @@ impl Queue {
     }
 
     /// Logs a step that is about to be queued.
-    pub fn note(&mut self, entry: Entry) -> u64 {
+    pub fn note(&mut self, entry: &mut Entry) -> u64 {
         let id = self.next_id();
-        self.log.push_back(Entry { id, ..entry });
+        entry.id = id;
+        self.log.push_back(std::mem::take(entry));
         self.is_busy = true;
         id
     }

@@ -157,7 +157,7 @@ impl Recording {
             }
             self.prerequisites.iter().try_for_each(|work| queue.provide_for(work))
         })?;
-        queue.run(self.as_one_step(times), &self.uses)
+        queue.run(&mut self.as_one_step(times), &self.uses)
     }
 
     /// Its steps without guards, in timed and untimed runs.
@@ -181,7 +181,7 @@ impl Recording {
         segments.insert(0, Segment { steps: queue.retrying(|queue| loaded(queue, &set_up))?, timed: false });
         segments.retain(|segment| !segment.steps.is_empty());
         // The steps go by the id before the trial's own, so that the board never counts the trial as finished early.
-        let id = queue.note(self.as_one_step(samples.into()).entry);
+        let id = queue.note(&mut self.as_one_step(samples.into()).entry);
         segments.iter_mut().flat_map(|segment| &mut segment.steps).for_each(|step| step.id = id - 1);
         queue.link.worker.time(Trial { segments, samples }).map_err(|cause| queue.recover_from(cause))
     }

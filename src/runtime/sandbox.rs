@@ -113,7 +113,7 @@ impl Guest {
 fn carry(buffer: &Buffer, from: &mut Queue, to: &mut Queue) -> Result<()> {
     let condition = buffer.condition().clone();
     if let Condition::Blank(pattern, width) = condition {
-        return to.run(Work::new(Action::Fill { span: buffer.span(), pattern, width, unwritten: true }, &[]), &[]);
+        return to.run(&mut Work::new(Action::Fill { span: buffer.span(), pattern, width, unwritten: true }, &[]), &[]);
     }
     transfer::download(from, &Use::whole(buffer, Effect::Read), false, &mut |at, chunk| {
         transfer::upload(to, &Use::new(buffer, at, chunk.len() as u64, Effect::Update), &|within, piece| {

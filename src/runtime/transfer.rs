@@ -76,7 +76,7 @@ pub fn into_slice(data: &mut [u8]) -> impl FnMut(u64, &[u8]) -> Result<()> {
 
 fn run(queue: &mut Queue, action: Action, usage: &Use) -> Result<()> {
     let uses = std::slice::from_ref(usage);
-    queue.run(Work::new(action, uses), uses)
+    queue.run(&mut Work::new(action, uses), uses)
 }
 
 pub(super) fn upload(queue: &mut Queue, target: &Use, fill: Fill) -> Result<()> {

@@ -92,10 +92,15 @@ pub(super) struct Touch {
     pub effect: Effect,
 }
 
+fn touches(uses: &[Use]) -> SmallVec<[Touch; 4]> {
+    uses.iter()
+        .map(|usage| Touch { buffer: usage.buffer.downgrade(), span: usage.span, effect: usage.effect })
+        .collect()
+}
+
 impl Work {
     pub fn new(action: Action, uses: &[Use]) -> Self {
-        let touch = |usage: &Use| Touch { buffer: usage.buffer.downgrade(), span: usage.span, effect: usage.effect };
-        let entry = Entry { id: 0, touches: uses.iter().map(touch).collect(), caller: None, replayed: None };
+        let entry = Entry { id: 0, touches: touches(uses), caller: None, replayed: None };
         Self { action, function: None, library: None, entry }
     }
 
@@ -103,15 +108,27 @@ impl Work {
         Self::new(Action::Copy { to, from: from.address, bytes: from.bytes }, uses)
     }
 
-    pub fn launch(dispatch: Dispatch) -> (Self, SmallVec<[Use; 4]>) {
-        let Dispatch { function, grid, block, dynamic_smem, params, uses, textures, checks, footprint, caller } =
-            dispatch;
+    /// Takes all of `dispatch` but its uses.
+    pub fn launch(dispatch: &mut Dispatch) -> Self {
+        let Dispatch { ref function, grid, block, dynamic_smem, ref uses, checks, footprint, .. } = *dispatch;
         let regions = uses.iter().map(|usage| Region { span: usage.span, param_offset: usage.param_offset }).collect();
-        let launch =
-            Launch { function: function.id(), grid, block, dynamic_smem, params, regions, textures, checks, footprint };
-        let mut work = Self::new(Action::Launch(launch), &uses);
-        (work.function, work.entry.caller) = (Some(function), caller);
-        (work, uses)
+        let (params, textures) = (std::mem::take(&mut dispatch.params), std::mem::take(&mut dispatch.textures));
+        Self {
+            action: Action::Launch(Launch {
+                function: function.id(),
+                grid,
+                block,
+                dynamic_smem,
+                params,
+                regions,
+                textures,
+                checks,
+                footprint,
+            }),
+            function: Some(function.clone()),
+            library: None,
+            entry: Entry { id: 0, touches: touches(uses), caller: dispatch.caller.take(), replayed: None },
+        }
     }
 
     /// Brings the condition of what the step writes up to date.

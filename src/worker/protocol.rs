@@ -1,7 +1,7 @@
 //! What the two processes say to each other.
 
 use crate::base::{Error, ErrorKind, Result};
-use crate::device::{DeviceId, DeviceInfo, Image, Limit, Span, Step, Trial};
+use crate::device::{Action, DeviceId, DeviceInfo, Image, Limit, Span, Step, Trial};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr};
 
@@ -64,6 +64,12 @@ pub struct Found {
     pub info: DeviceInfo,
     /// Why `auto` took the emulator.
     pub no_gpu: Option<String>,
+}
+
+/// Encodes as [`Request::Submit`] does, without moving the step.
+#[derive(Serialize)]
+pub enum Borrowed<'a> {
+    Submit { id: u64, action: &'a Action },
 }
 
 /// A call of the `Device` trait. Those that return a value, and `Load` and `Record`, are answered.

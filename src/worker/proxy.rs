@@ -1,12 +1,14 @@
 //! A device as the parent sees it: the same calls, on a worker that can be replaced.
 
 use super::connection::Connection;
-use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, broken};
+use super::protocol::{Borrowed, DeviceChoice, Found, GpuList, Request, Task, broken};
 use crate::base::{Environment, Error, Result};
 use crate::child::spin_until;
-use crate::device::{Board, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial};
+use crate::device::{
+    Action, Board, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
@@ -152,7 +154,7 @@ impl Proxy {
         })
     }
 
-    fn send(&mut self, request: &Request) -> Result<()> {
+    fn send(&mut self, request: &impl Serialize) -> Result<()> {
         self.make_ready()?;
         self.connection.send(request).map_err(|cause| self.go_down(cause))
     }
@@ -166,8 +168,8 @@ impl Proxy {
         self.receive()
     }
 
-    pub fn submit(&mut self, step: Step) -> Result<()> {
-        self.send(&Request::Submit(step))
+    pub fn submit(&mut self, id: u64, action: &Action) -> Result<()> {
+        self.send(&Borrowed::Submit { id, action })
     }
 
     pub fn wait(&mut self) -> Result<Observations> {

@@ -161,7 +161,7 @@ fn run(server: &mut Server, kernel: &Kernel, configuration: &Configuration, para
     reach.through_parameters(server, kernel, &sizes);
     let managed = reach.through_memory(server, kernel);
 
-    let mut access = Access { what: kernel.name.clone(), line: line.clone(), ..Access::default() };
+    let mut access = Access { what: kernel.name.clone(), line: line.clone(), polls: kernel.polls, ..Access::default() };
     for &(start, is_written) in &reach.allocations {
         if server.allocations.get(start).mirror.is_some() {
             mirrors::lend(server, start, is_written)?;

@@ -41,6 +41,8 @@ pub struct Access {
     pub reads: Vec<Span>,
     pub writes: Vec<Span>,
     pub atomics: Vec<Span>,
+    /// Whether it has volatile loads, which the host may answer with a store.
+    pub polls: bool,
     /// The mirrored allocations that it may use.
     pub mirrors: SmallVec<[u64; 4]>,
 }

@@ -76,7 +76,8 @@ fn touch(server: &mut Server, start: u64, address: u64, kind: AccessKind) -> Res
         server.order.join_host(&server.order.everything());
         return mirrors::release(server);
     }
-    match conflict.filter(|_| server.is_checked) {
+    let answers_poll = |conflict: &Conflict| conflict.earlier.polls && !conflict.writes[0];
+    match conflict.filter(|conflict| server.is_checked && !answers_poll(conflict)) {
         Some(conflict) => {
             let error = diagnosis::race(server, conflict, None);
             server.faults.add(error);
