@@ -60,9 +60,19 @@ pub fn name_for(server: &mut Server, out: u64) -> Answer<Arc<str>> {
         None => site.stack_variable(guest, out)?,
         found => found,
     };
-    // Of an array or a struct, the source says which part.
-    let pointer = variable.filter(|variable| variable.bytes == 8 && variable.line.is_some());
-    let name = pointer.map(|variable| variable.name).or_else(|| variable_in(site.arguments(guest).first()?));
+    let variable = variable.filter(|variable| variable.line.is_some());
+    let name = match variable {
+        Some(pointer) if pointer.bytes == 8 => Some(pointer.name),
+        // Of an array or a struct, the source says which part.
+        whole => match (site.arguments(guest).first().and_then(|argument| variable_in(argument)), whole) {
+            (Some(part), Some(array))
+                if part.matches('[').count() == 1 && part.ends_with(']') && !part.contains('.') =>
+            {
+                Some(format!("{}[{}]", array.name, (out - array.start) / 8))
+            }
+            (part, whole) => part.or(whole.map(|variable| variable.name)),
+        },
+    };
     Ok(name.unwrap_or_else(|| format!("line_{}", site.line(guest).map_or(0, |line| line.line))).into())
 }
 

@@ -38,6 +38,7 @@ fn pointers_on_the_wrong_side_and_freed_ones_are_named() {
             ("host read", "error device_pointer", &["the host read byte 4 of d, which is device memory"]),
             ("host write", "error device_pointer", &["the host wrote byte 8 of d"]),
             ("use after free", "error freed", &["twice read x[0], but d has been freed", "and freed at"]),
+            ("freed row", "error freed", &["rows wrote byte 0 of each[1], but each[1] has been freed"]),
             ("copy after free", "error freed", &["cudaMemcpy of 4 bytes from d, which has been freed"]),
             ("second free", "error freed", &["d, which has been freed already"]),
             ("managed after free", "error freed", &["the host wrote byte 0 of m"]),
