@@ -23,28 +23,33 @@ pub struct Resources {
     pub spill_load_bytes: u32,
 }
 
-impl Compiler {
-    pub fn resources(&self, program: &Program, entry: &str, target: Target) -> Result<Resources> {
-        let log = self.assemble(program, target)?.log;
-        let (_, report) = report_of(&log, entry)?;
+impl Resources {
+    fn reported(report: &str) -> Self {
         let figure = |unit: &str| {
             let before = report.split_once(unit).and_then(|(before, _)| before.split_whitespace().next_back());
             before.and_then(|number| number.parse().ok()).unwrap_or(0)
         };
-        Ok(Resources {
+        Self {
             registers: figure(" registers"),
             static_smem: figure(" bytes smem"),
             local_bytes: figure(" bytes stack frame"),
             spill_store_bytes: figure(" bytes spill stores"),
             spill_load_bytes: figure(" bytes spill loads"),
-        })
+        }
+    }
+}
+
+impl Compiler {
+    pub fn resources(&self, program: &Program, entry: &str, target: Target) -> Result<Resources> {
+        let log = self.assemble(program, target)?.log;
+        Ok(Resources::reported(report_of(&log, entry)?.1))
     }
 
     /// Installs the disassembler on first need.
     pub fn sass(&self, program: &Program, entry: &str, target: Target) -> Result<String> {
         let disassembler = self.0.toolkits.locate(Part::Disassembler, target)?;
         let output = self.assemble(program, target)?;
-        let (symbol, _) = report_of(&output.log, entry)?;
+        let (symbol, report) = report_of(&output.log, entry)?;
         let listing = self.disassemble(&disassembler, &output.cubin).map_err(|cause| {
             let failed = |cause| Error::new(ErrorKind::Compile, format!("{} failed: {cause}", disassembler.display()));
             cause.downcast::<Error>().unwrap_or_else(failed)
@@ -52,7 +57,7 @@ impl Compiler {
         let label = format!(".text.{symbol}:");
         let code =
             listing.lines().skip_while(|line| *line != label).skip(1).take_while(|line| !line.starts_with("//--"));
-        Ok(beside_source(code, program))
+        Ok(beside_source(code, program, Resources::reported(report).spill_store_bytes > 0))
     }
 
     fn disassemble(&self, disassembler: &Path, cubin: &[u8]) -> io::Result<String> {
@@ -86,9 +91,10 @@ impl Compiler {
     }
 }
 
-/// Puts each line of the user's source above its instructions, and the lines that spill at the top.
-fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program) -> String {
-    let (mut text, mut spilling) = (String::new(), Vec::new());
+/// Puts each line of the user's source above its instructions, and, if registers spill, the lines that use local
+/// memory at the top. Only some disassemblers tell a spill from an array's element.
+fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program, spills: bool) -> String {
+    let (mut text, mut local_lines) = (String::new(), Vec::new());
     let (mut announced, mut shown) = (None, None);
     for line in listing {
         // An inlined call has a marker for each level, the innermost first.
@@ -100,14 +106,14 @@ fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program) 
             text += &format!("// {name}: {code}\n");
             shown = Some(name);
         }
-        if let Some(name) = shown.as_ref().filter(|name| line.contains("SpillRefill") && !spilling.contains(*name)) {
-            spilling.push(name.clone());
+        let is_local = line.split([' ', '.']).any(|word| matches!(word, "STL" | "LDL"));
+        if let Some(name) = shown.as_ref().filter(|name| is_local && !local_lines.contains(*name)) {
+            local_lines.push(name.clone());
         }
         text.extend([line.strip_prefix("        ").unwrap_or(line).trim_end(), "\n"]);
     }
-    let spills =
-        if spilling.is_empty() { String::new() } else { format!("// registers spill at {}\n", spilling.join("; ")) };
-    format!("{spills}{}\n", text.trim_end())
+    let heading = spills.then(|| format!("// registers spill; local memory is used at {}\n", local_lines.join("; ")));
+    format!("{}{}\n", heading.unwrap_or_default(), text.trim_end())
 }
 
 /// The name and the text of the line that `a.cu", line 6` means, if that is in one of the user's files.

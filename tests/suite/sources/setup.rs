@@ -76,5 +76,8 @@ fn machine_code_shows_its_source_lines_and_those_that_spill() {
     assert!(!widen.stdout.contains("spill") && !widen.stdout.contains("##"));
     let crowded = folder.run("print(kernel(\"k.cu\", \"crowded\").sass)");
     let first = crowded.succeeds().stdout.lines().next().unwrap();
-    assert!(first.starts_with("// registers spill at k.cu:") && !first.contains("k.cu:3"), "{first}");
+    assert!(
+        first.starts_with("// registers spill; local memory is used at k.cu:") && !first.contains("k.cu:3"),
+        "{first}"
+    );
 }
