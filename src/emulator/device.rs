@@ -283,6 +283,12 @@ impl Device for Emulator {
                 [kernel.functions[0].local_bytes, run::STACK_BYTES].map(|bytes| byte_size(bytes.into()));
             fail!(Launch, "each thread of this kernel has {wanted} of local arrays, and the limit is {limit}");
         }
+        // Up to where dynamic shared memory starts, so that padding for its alignment counts.
+        let shared_bytes = kernel.dynamic_shared - addresses::SHARED_START;
+        if shared_bytes > self.info.max_smem {
+            let [wanted, limit] = [shared_bytes, self.info.max_smem].map(|bytes| byte_size(bytes.into()));
+            fail!(Launch, "each block of this kernel has {wanted} of shared memory, and the limit is {limit}");
+        }
         let most = self.info.max_threads_per_block;
         let bound = module.ptx.functions[index].max_threads;
         let info = FunctionInfo {
