@@ -49,6 +49,8 @@ pub struct Access {
     /// Bytes from the owner's start, or the address itself if the owner is unknown.
     pub offset: i64,
     pub bytes: u32,
+    /// The pointer's origin is unknown, so the owner is only the nearest.
+    pub is_guess: bool,
 }
 
 /// The memory that an access was meant for.

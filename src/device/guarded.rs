@@ -131,7 +131,9 @@ pub fn decode(board: &Board, first: &Record, step: u64, launch: &Launch, sites: 
             let mut fault = fault(kind, touch.line.clone(), String::new());
             fault.witness.iter_mut().for_each(|witness| witness.action = Some(touch.kind));
             let offset = target.offset.wrapping_add_unsigned(touch.offset);
-            fault.access = Some(Access { space: target.space, owner: target.owner, offset, bytes: touch.bytes });
+            let is_guess = *bounds == [Bounds::Reachable];
+            fault.access =
+                Some(Access { space: target.space, owner: target.owner, offset, bytes: touch.bytes, is_guess });
             fault
         }
         Some(Site::Assertion { line }) => {

@@ -171,7 +171,13 @@ impl Emulator {
 
     fn download(&mut self, to: u64, from: Span) -> Result<(), u64> {
         if let Some(address) = self.memory.first_unwritten(from)? {
-            let access = Access { space: Space::Global, owner: Owner::Unknown, offset: address as i64, bytes: 1 };
+            let access = Access {
+                space: Space::Global,
+                owner: Owner::Unknown,
+                offset: address as i64,
+                bytes: 1,
+                is_guess: false,
+            };
             self.findings.report(Fault { access: Some(access), ..self.findings.fault(ErrorKind::Unwritten) });
         }
         self.memory.copy(to, from)

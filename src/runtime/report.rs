@@ -31,7 +31,8 @@ impl Incident {
                 let region = |index: u32| Some(entry?.touches.get(index as usize)?.span.address);
                 (finding.meant, finding.address) = match access.owner {
                     Owner::Region(index) => {
-                        (region(index), region(index).map(|at| at.wrapping_add_signed(access.offset)))
+                        let start = region(index);
+                        (start.filter(|_| !access.is_guess), start.map(|at| at.wrapping_add_signed(access.offset)))
                     }
                     Owner::Unknown => (None, Some(access.offset as u64)),
                     _ => (None, None),

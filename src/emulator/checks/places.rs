@@ -107,7 +107,13 @@ impl Places {
             true => self.meant(origins, space).min_by_key(distance),
             false => self.in_space(space).find(|place| space != Space::Local && distance(place) == 0),
         };
-        let unknown = Access { space, owner: Owner::Unknown, offset: span.address as i64, bytes: span.bytes as u32 };
+        let unknown = Access {
+            space,
+            owner: Owner::Unknown,
+            offset: span.address as i64,
+            bytes: span.bytes as u32,
+            is_guess: false,
+        };
         let Some(place) = place else { return unknown };
         let offset = span.address.wrapping_sub(place.span_in(scene).address);
         // Shared and local addresses have 32 bits, so one below the variable may have wrapped.

@@ -229,7 +229,7 @@ impl Interpreter<'_, '_> {
             } else if !is_probe {
                 let detail = if has(misaligned, lane) { "a misaligned address" } else { "an illegal address" }.into();
                 let (offset, thread) = (request.address(lane) as i64, request.thread(lane));
-                let access = Some(Access { space, owner: Owner::Unknown, offset, bytes: op.bytes });
+                let access = Some(Access { space, owner: Owner::Unknown, offset, bytes: op.bytes, is_guess: false });
                 self.scene.report(ErrorKind::DeviceFault, thread, |_, fault| Fault { access, detail, ..fault });
                 self.stop(&Threads::only(thread));
             }

@@ -115,7 +115,13 @@ impl Interpreter<'_, '_> {
     fn refuse(&mut self, thread: usize, address: u64) -> u64 {
         let kind =
             if self.scene.launch.checks == Checks::Off { ErrorKind::DeviceFault } else { ErrorKind::OutOfBounds };
-        let access = Some(Access { space: Space::Generic, owner: Owner::Unknown, offset: address as i64, bytes: 1 });
+        let access = Some(Access {
+            space: Space::Generic,
+            owner: Owner::Unknown,
+            offset: address as i64,
+            bytes: 1,
+            is_guess: false,
+        });
         self.scene.report(kind, thread, |_, fault| Fault {
             access,
             detail: "an illegal address in printf".into(),

@@ -12,13 +12,7 @@ use crate::runtime::Finding;
 pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
     let Finding { error, address, meant, launched_at } = finding;
     let error = error.at_host_line(launched_at.map(|at| at.line).filter(|line| *line != 0));
-    let kernel = error.origin.as_ref().map_or("", |origin| &origin.kernel).to_owned();
-    let [hit, blamed] = [address, meant].map(|address| server.allocations.at(address?));
-    // An access through a pointer in memory is blamed on the nearest live array, though it may be in a freed one.
-    let is_argument = |it: &Allocation| it.history.last_launch.as_ref().is_some_and(|launch| *launch.kernel == kernel);
-    let is_stale =
-        hit.is_some_and(|it| it.freed.is_some()) && blamed.is_none_or(|it| it.freed.is_none() && !is_argument(it));
-    let allocation = if is_stale || meant.is_none() { hit } else { blamed };
+    let allocation = meant.or(address).and_then(|address| server.allocations.at(address));
     let (ErrorKind::OutOfBounds, Some(address)) = (error.kind, address) else {
         let notes = allocation.filter(|_| error.kind == ErrorKind::Unwritten).and_then(|it| short_write(server, it));
         return (error.clone().notes(notes), status_of(error.kind));
@@ -28,8 +22,10 @@ pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
     let launch_note = error.notes.first().map(|note| note.split(';').next().unwrap_or_default().to_owned());
     match allocation {
         Some(freed) if freed.freed.is_some() => {
-            let verb = deed.strip_prefix(&kernel).and_then(|rest| rest.split_whitespace().next()).unwrap_or("used");
-            let deed = if is_stale { format!("{kernel} {verb} {}", freed.element(address)) } else { deed };
+            // For a pointer of unknown origin, the headline names the nearest live array.
+            let kernel = error.origin.as_ref().map_or("", |origin| &origin.kernel);
+            let verb = deed.strip_prefix(kernel).and_then(|rest| rest.split_whitespace().next()).unwrap_or("used");
+            let deed = if meant.is_none() { format!("{kernel} {verb} {}", freed.element(address)) } else { deed };
             let error = error.recast(ErrorKind::Freed, format!("{deed}, but {} has been freed", freed.name));
             (error.notes(launch_note).note(server.origin_of(freed)).note("free it only after its last use"), None)
         }
