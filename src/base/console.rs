@@ -38,6 +38,11 @@ impl Console {
         self.write(Stream::Err, &format!("{line}\n"));
     }
 
+    /// Shows a fault that raises nothing.
+    pub fn warn(&self, warning: &super::Error) {
+        self.notice(format!("warning: {warning}"));
+    }
+
     /// What the innermost capture has kept so far, which it then forgets.
     pub fn take_captured(&self) -> String {
         self.captures.lock().last_mut().map(std::mem::take).unwrap_or_default()

@@ -42,7 +42,7 @@ pub enum ErrorKind {
 }
 
 /// An error can change the result. A warning is formally wrong, but usually tolerated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Severity {
     #[default]
     Error,

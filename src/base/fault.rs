@@ -1,11 +1,12 @@
 //! What a device found wrong, as data. The runtime puts it into the user's names.
 
-use super::{Dim3, ErrorKind};
+use super::{Dim3, ErrorKind, Severity};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: ErrorKind,
+    pub severity: Severity,
     /// The `id` of the step that caused it.
     pub step: u64,
     /// `None` where no thread is known: a download, or a fault that the driver reports.
@@ -20,7 +21,7 @@ pub struct Fault {
 impl Fault {
     /// A fault of which only the step is known.
     pub fn of_step(kind: ErrorKind, step: u64, detail: String) -> Self {
-        Self { kind, step, witness: None, other: None, access: None, detail }
+        Self { kind, severity: Severity::Error, step, witness: None, other: None, access: None, detail }
     }
 }
 

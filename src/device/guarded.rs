@@ -119,7 +119,7 @@ pub fn decode(board: &Board, first: &Record, step: u64, launch: &Launch, sites: 
     let record = &records(board).filter(is_alike).min_by_key(rank).unwrap_or(*first);
     let fault = |kind, line: Option<SourceLine>, detail: String| {
         let witness = Some(Witness { thread: Dim3(record.thread), block: Dim3(record.block), line, action: None });
-        Fault { kind, step, witness, other: None, access: None, detail }
+        Fault { witness, ..Fault::of_step(kind, step, detail) }
     };
     match site {
         Some(Site::Access { space, align, bounds, touches }) => {

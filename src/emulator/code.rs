@@ -100,6 +100,7 @@ pub struct Instruction {
     pub names: Box<[Slot]>,
     pub site: Site,
     pub line: Option<SourceLine>,
+    pub in_library: bool,
 }
 
 /// An instruction of the PTX: its function's index in the module, and its own in that.
@@ -139,6 +140,10 @@ pub enum Op {
     /// Sources: the mask of lanes that take part, then up to three operands.
     Exchange(Exchange),
     Fence(Scope),
+    /// Closes a group of the thread's asynchronous accesses.
+    Commit(Queue),
+    /// Waits until all but so many of its latest groups have landed.
+    Await(Queue, u32),
     /// Sources: the arguments, two rows each.
     Service(Service),
     /// Sources: the handle in two rows, then the coordinates.
@@ -173,6 +178,12 @@ pub struct MemoryOp {
     /// The size of the whole access.
     pub bytes: u32,
     pub strength: Strength,
+    /// Among whom it is atomic.
+    pub scope: Scope,
+    /// Whether its memory order does the work of a fence after it.
+    pub acquires: bool,
+    /// For an asynchronous access, the queue that it joins. For a signal, the one whose accesses it announces.
+    pub queue: Option<Queue>,
     /// What the address derives from. Empty if that is unknown.
     pub origins: SmallVec<[Origin; 2]>,
     /// What an atomic does. It has no results if nothing reads them.
@@ -188,6 +199,17 @@ pub enum Strength {
     Volatile,
     /// An atomic, or a load or store with a memory order.
     Atomic,
+}
+
+/// Asynchronous accesses that are waited for in the same way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// `cp.async`.
+    Copy,
+    /// Bulk copies in a `bulk_group`.
+    Bulk,
+    /// Bulk copies that count their bytes at an `mbarrier`.
+    Transaction,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -252,8 +274,8 @@ pub enum Reduction {
     Max { signed: bool },
 }
 
-/// Whom a fence orders memory for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whom a fence or an atomic orders memory for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Block,
     Device,

@@ -177,6 +177,8 @@ pub struct Instruction {
     pub operands: Vec<Operand>,
     /// The line in the user's own files, followed out of inlined library headers. `None` in a library's own function.
     pub line: Option<SourceLine>,
+    /// Whether it was written in a library's header.
+    pub in_library: bool,
     /// Where it stands in the PTX text, predicate and semicolon included.
     pub span: Range<usize>,
 }

@@ -338,14 +338,17 @@ impl Runtime {
 
     /// Returns what a wait is to raise. Putting that into words may compile, so it is done without the lock.
     fn finish(&self) -> Result<Vec<Incident>> {
-        self.with(|pipeline| {
+        let (warnings, incidents) = self.with(|pipeline| {
             pipeline.queue().settle()?;
             let sandbox = sandbox(pipeline);
             if !sandbox.is_active() {
                 sandbox.home.save_variables()?;
             }
-            Ok(std::mem::take(&mut pipeline.queue().to_raise))
-        })
+            let queue = pipeline.queue();
+            Ok((std::mem::take(&mut queue.to_warn), std::mem::take(&mut queue.to_raise)))
+        })?;
+        warnings.iter().for_each(|warning| self.environment.console.warn(&warning.describe()));
+        Ok(incidents)
     }
 
     /// Gives queued work a moment to end, and otherwise ends it. Says what that cost.

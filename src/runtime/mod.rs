@@ -25,6 +25,7 @@ mod recovery;
 mod report;
 mod sandbox;
 mod transfer;
+mod warnings;
 mod work;
 
 pub use buffer::Buffer;

@@ -6,9 +6,10 @@ use super::link::Link;
 use super::module::{Module, Variable, Variant};
 use super::recovery::{self, Unsaved};
 use super::report::{self, Incident};
+use super::warnings::{self, Warned};
 use super::work::{Entry, Use, Work};
 use crate::base::text::count;
-use crate::base::{Environment, Error, ErrorKind, Result};
+use crate::base::{Environment, Error, ErrorKind, Fault, Result, Severity};
 use crate::device::{Footprint, Observations, PRINTF_CALL_LIMIT, Span, TrafficRow};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -33,6 +34,9 @@ pub(super) struct Queue {
     unsaved: Vec<Unsaved>,
     /// For the next wait to raise: the first fault, and a fatal one after it.
     pub to_raise: Vec<Incident>,
+    /// For the next wait to print.
+    pub to_warn: Vec<Incident>,
+    warned: Warned,
     /// Whether faults that the device survives are all kept in `collected` instead.
     pub collects: bool,
     pub collected: Collected,
@@ -59,9 +63,22 @@ pub fn cut_off() -> Error {
 
 impl Queue {
     pub fn new(link: Link, environment: Environment) -> Self {
-        let (log, unsaved, to_raise, collected) = Default::default();
+        let (log, unsaved, to_raise, to_warn, warned, collected) = Default::default();
         let (is_busy, may_have_printed, collects) = (false, false, false);
-        Self { link, environment, last_id: 0, log, is_busy, may_have_printed, unsaved, to_raise, collects, collected }
+        Self {
+            link,
+            environment,
+            last_id: 0,
+            log,
+            is_busy,
+            may_have_printed,
+            unsaved,
+            to_raise,
+            to_warn,
+            warned,
+            collects,
+            collected,
+        }
     }
 
     pub fn environment(&self) -> &Environment {
@@ -194,7 +211,7 @@ impl Queue {
     }
 
     fn take_in(&mut self, observed: Observations) -> Result<()> {
-        let Observations { faults, fatal, traffic, footprints, marks, .. } = observed;
+        let Observations { mut faults, fatal, traffic, footprints, marks, .. } = observed;
         self.collected.footprints.extend(footprints);
         self.collected.marks.extend(marks);
         let log = &*self.log.make_contiguous();
@@ -203,12 +220,20 @@ impl Queue {
                 self.collected.traffic.push(TrafficLine { kernel: caller.kernel.clone(), row });
             }
         }
+        let is_warning = |fault: &Fault| fault.severity == Severity::Warning;
+        faults.retain(|fault| {
+            !warnings::is_intended(fault, log)
+                && (!is_warning(fault) || self.collects || self.warned.is_new(fault, log))
+        });
         if faults.is_empty() && !fatal {
             return Ok(());
         }
         let log: Arc<[Entry]> = log.into();
-        let mut incidents =
-            faults.into_iter().map(|fault| Incident::Fault { fault: fault.into(), log: log.clone(), fatal });
+        let incident = |fault: Fault| Incident::Fault { fault: fault.into(), log: log.clone(), fatal };
+        if fatal || !self.collects {
+            self.to_warn.extend(faults.extract_if(.., |fault| is_warning(fault)).map(incident));
+        }
+        let mut incidents = faults.into_iter().map(incident);
         if fatal {
             let mut notes = self.link.worker.diagnostics();
             notes.extend(self.replace_worker()?);

@@ -7,7 +7,9 @@ use super::findings::Finding;
 use super::work::{Effect, Entry};
 use crate::base::Result;
 use crate::base::text::{count, listing};
-use crate::base::{AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Snippet, SourceLine, Space, Witness};
+use crate::base::{
+    AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Severity, Snippet, SourceLine, Space, Witness,
+};
 use crate::compile::SourceFile;
 use std::sync::Arc;
 
@@ -92,7 +94,9 @@ fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
             None => error.note(label),
         };
     }
-    if went_on {
+    if fault.severity == Severity::Warning {
+        error = error.warning().note(format!("launched at {}", caller.line));
+    } else if went_on {
         let partial = written_names(entry).map(|names| format!("; {names} may hold partial results"));
         error = error.note(format!("launched at {}{}", caller.line, partial.unwrap_or_default()));
         error = error.notes(later_launches(log, entry.id));

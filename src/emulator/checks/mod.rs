@@ -11,7 +11,7 @@ mod undefined;
 
 pub use races::{Excuses, Treatment};
 
-use super::code::{Kernel, Op, Scope};
+use super::code::{Kernel, Op, Queue, Scope};
 use super::host::vectorized;
 use super::lanes::{Lanes, Threads};
 use super::module::Module;
@@ -145,6 +145,10 @@ impl Observer for Observers<'_> {
     fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope) {
         tell!(self: races => fence(scene, threads, scope));
     }
+
+    fn commit(&mut self, _: &mut Scene, _: &Threads, _: Queue) {}
+
+    fn awaits(&mut self, _: &mut Scene, _: &Threads, _: Queue, _: u32) {}
 }
 
 /// A check's state for a block that starts, which an earlier block in its seat may have left.

@@ -27,7 +27,7 @@ impl Lowering<'_, '_> {
         let op = MemoryOp {
             strength: Strength::Atomic,
             update: Some(update(name, ty, space)?),
-            ..place.access(AccessKind::Atomic, ty.bytes(), count)
+            ..order.applied_to(place.access(AccessKind::Atomic, ty.bytes(), count))
         };
         self.emit_release(order);
         self.emit_access(&place, op, results.as_flattened(), data.as_flattened())

@@ -177,10 +177,11 @@ impl<'module> Lowering<'_, 'module> {
     }
 
     pub fn emit(&mut self, op: Op, results: &[Slot], sources: &[Slot]) {
-        let line = self.body.instructions.get(self.at).and_then(|instruction| instruction.line.clone());
+        let written = self.body.instructions.get(self.at);
+        let (line, in_library) = written.map_or((None, false), |written| (written.line.clone(), written.in_library));
         let (guard, site) = (self.guard, Site { function: self.function_index, at: self.at });
         let (sources, results) = (sources.into(), results.into());
-        self.code.push(Instruction { op, guard, sources, results, names: [].into(), site, line });
+        self.code.push(Instruction { op, guard, sources, results, names: [].into(), site, line, in_library });
     }
 
     pub fn jump_to_labels(&mut self, op: Op, sources: &[Slot]) {

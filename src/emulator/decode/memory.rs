@@ -34,6 +34,9 @@ impl Location {
             element,
             bytes,
             strength: Strength::Plain,
+            scope: Scope::Device,
+            acquires: false,
+            queue: None,
             origins,
             update: None,
             internal,
@@ -52,8 +55,16 @@ pub struct PendingProbe {
 #[derive(Clone, Copy)]
 pub struct Order {
     pub strength: Strength,
+    scope: Scope,
+    acquires: bool,
     /// It comes with a fence before it.
-    pub release: Option<Scope>,
+    releases: bool,
+}
+
+impl Order {
+    pub fn applied_to(self, op: MemoryOp) -> MemoryOp {
+        MemoryOp { strength: self.strength, scope: self.scope, acquires: self.acquires, ..op }
+    }
 }
 
 impl Lowering<'_, '_> {
@@ -63,7 +74,7 @@ impl Lowering<'_, '_> {
 
     pub fn take_scope(&mut self) -> Option<Scope> {
         self.take_any(&["cta", "cluster", "gpu", "gl", "sys"]).map(|word| match word {
-            "cta" | "cluster" => Scope::Block,
+            "cta" => Scope::Block,
             _ => Scope::Device,
         })
     }
@@ -81,7 +92,8 @@ impl Lowering<'_, '_> {
         };
         let is_hint = |word: &str| ["nc", "ca", "cs", "lu", "wb", "mmio"].contains(&word) || word.starts_with('L');
         self.words.retain(|word| !is_hint(word));
-        Order { strength, release: matches!(order, Some("release" | "acq_rel")).then_some(scope) }
+        let [acquires, releases] = ["acquire", "release"].map(|word| order == Some(word) || order == Some("acq_rel"));
+        Order { strength, scope, acquires, releases }
     }
 
     pub fn take_vector(&mut self) -> u32 {
@@ -113,8 +125,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn emit_release(&mut self, order: Order) {
-        if let Some(scope) = order.release {
-            self.emit(Op::Fence(scope), &[], &[]);
+        if order.releases {
+            self.emit(Op::Fence(order.scope), &[], &[]);
         }
     }
 
@@ -133,7 +145,7 @@ impl Lowering<'_, '_> {
             self.copy(&results, &words);
         } else {
             let place = self.place(address, space)?;
-            let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Load, ty.bytes(), count) };
+            let op = order.applied_to(place.access(AccessKind::Load, ty.bytes(), count));
             for probe in self.wanted_probes.remove(&self.at).unwrap_or_default() {
                 let offset = place.offset.wrapping_add((probe.element * op.element).into());
                 let (place, bytes) = (Location { offset, ..place.clone() }, op.element);
@@ -189,7 +201,7 @@ impl Lowering<'_, '_> {
         let data: Vec<Slot> = values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect();
         let place = self.place(self.operand(0)?, space)?;
         self.emit_release(order);
-        let op = MemoryOp { strength: order.strength, ..place.access(AccessKind::Store, ty.bytes(), count) };
+        let op = order.applied_to(place.access(AccessKind::Store, ty.bytes(), count));
         self.emit_access(&place, op, &[], &data)
     }
 

@@ -1,13 +1,13 @@
 //! Asynchronous copies and `mbarrier`, built from ordinary accesses so that every check applies to them.
 //!
-//! A copy happens when it is issued, which is one of the orders that a GPU allows.
+//! A copy happens when it is issued, which is one of the orders that a GPU allows. The race check allows for the others.
 
 use super::lowering::Lowering;
 use super::memory::Location;
 use super::operands::Value;
 use crate::base::{AccessKind, Space};
 use crate::emulator::arithmetic::{Integer, Logic, Operation, Relation, Type, Update};
-use crate::emulator::code::{MemoryOp, Op, Scope, Strength};
+use crate::emulator::code::{MemoryOp, Op, Queue, Scope, Strength};
 use crate::emulator::lanes::Slot;
 use crate::ptx::Operand;
 
@@ -17,8 +17,16 @@ impl Lowering<'_, '_> {
     pub fn copy_async(&mut self) -> Option<()> {
         self.take_any(&["async"])?;
         let bulk = self.take("bulk");
-        if self.take_any(&["commit_group", "wait_group", "wait_all"]).is_some() {
+        if let Some(step) = self.take_any(&["commit_group", "wait_group", "wait_all"]) {
             self.take("read");
+            let queue = if bulk { Queue::Bulk } else { Queue::Copy };
+            if step != "wait_group" {
+                self.emit(Op::Commit(queue), &[], &[]);
+            }
+            if step != "commit_group" {
+                let &Operand::Integer(pending) = self.operand(0).unwrap_or(&Operand::Integer(0)) else { return None };
+                self.emit(Op::Await(queue, pending as u32), &[], &[]);
+            }
             return Some(());
         }
         if self.take("mbarrier") && self.take("arrive") {
@@ -26,7 +34,7 @@ impl Lowering<'_, '_> {
             self.take_type()?;
             let (barrier, counts) =
                 (self.place(self.operand(0)?, space)?, [arrivals, 0].map(|count| self.literal(count)));
-            return self.signal(&barrier, &[], counts, false);
+            return self.signal(&barrier, &[], counts, false, Some(Queue::Copy));
         }
         let spaces = [self.take_space(), self.take_space()];
         let (to, from) = (self.place(self.operand(0)?, spaces[0])?, self.place(self.operand(1)?, spaces[1])?);
@@ -42,7 +50,8 @@ impl Lowering<'_, '_> {
             Some(limit) if *limit != Operand::Integer(bytes) => self.load_part(&from, &words, limit)?,
             _ => self.emit_access(&from, from.access(AccessKind::Load, 4, words.len() as u32), &words, &[])?,
         }
-        self.emit_access(&to, to.access(AccessKind::Store, 4, words.len() as u32), &[], &words)
+        let store = MemoryOp { queue: Some(Queue::Copy), ..to.access(AccessKind::Store, 4, words.len() as u32) };
+        self.emit_access(&to, store, &[], &words)
     }
 
     /// Loads as many bytes as `limit` says, and zeroes the rest. A true predicate stands for no bytes.
@@ -79,6 +88,7 @@ impl Lowering<'_, '_> {
     /// A loop over pieces of 16 bytes.
     fn copy_bulk(&mut self, to: Location, from: Location) -> Option<()> {
         let signals = self.take_one_of(&[("mbarrier::complete_tx::bytes", true), ("bulk_group", false)])?;
+        let queue = Some(if signals { Queue::Transaction } else { Queue::Bulk });
         let (bytes, done, zero) = (self.source(2, Type::B32)?, self.temporary(), self.literal(0));
         self.copy(&done[..1], &zero[..1]);
         let start = self.code.len() as u32;
@@ -91,8 +101,8 @@ impl Lowering<'_, '_> {
             };
             let (to, from) = (advance(to)?, advance(from)?);
             let words = [(); 4].map(|()| this.new_row());
-            this.emit_access(&from, from.access(AccessKind::Load, 4, 4), &words, &[])?;
-            this.emit_access(&to, to.access(AccessKind::Store, 4, 4), &[], &words)?;
+            this.emit_access(&from, MemoryOp { queue, ..from.access(AccessKind::Load, 4, 4) }, &words, &[])?;
+            this.emit_access(&to, MemoryOp { queue, ..to.access(AccessKind::Store, 4, 4) }, &[], &words)?;
             let piece = this.literal(16);
             this.compute(Operation::Integer(Integer::Add, Type::B32), done, &[done, piece])?;
             this.emit(Op::Jump(start), &[], &[]);
@@ -103,13 +113,20 @@ impl Lowering<'_, '_> {
         }
         let barrier = self.place(self.operand(3)?, Space::Shared)?;
         let landed = self.derive(NEGATE, &[bytes])?;
-        self.signal(&barrier, &[], [zero, landed], false)
+        self.signal(&barrier, &[], [zero, landed], false, queue)
     }
 
     /// Counts arrivals and announced bytes at an `mbarrier`, and gives its state from before.
-    fn signal(&mut self, barrier: &Location, results: &[Slot], counts: [Value; 2], leaves: bool) -> Option<()> {
+    fn signal(
+        &mut self,
+        barrier: &Location,
+        results: &[Slot],
+        counts: [Value; 2],
+        leaves: bool,
+        queue: Option<Queue>,
+    ) -> Option<()> {
         let (access, update) = (barrier.access(AccessKind::Atomic, 8, 1), Some(Update::Signal { leaves }));
-        let op = MemoryOp { strength: Strength::Atomic, update, internal: true, ..access };
+        let op = MemoryOp { strength: Strength::Atomic, update, queue, internal: true, ..access };
         self.emit(Op::Fence(Scope::Block), &[], &[]);
         self.emit_access(barrier, op, results, counts.as_flattened())
     }
@@ -135,12 +152,12 @@ impl Lowering<'_, '_> {
                 self.take("noComplete");
                 let (counts, state) =
                     (if self.take("expect_tx") { [one, operand] } else { [operand, zero] }, self.result()?);
-                self.signal(&barrier, &state, counts, action == "arrive_drop")
+                self.signal(&barrier, &state, counts, action == "arrive_drop", None)
             }
-            "expect_tx" => self.signal(&barrier, &[], [zero, operand], false),
+            "expect_tx" => self.signal(&barrier, &[], [zero, operand], false, None),
             "complete_tx" => {
                 let landed = self.derive(NEGATE, &[operand])?;
-                self.signal(&barrier, &[], [zero, landed], false)
+                self.signal(&barrier, &[], [zero, landed], false, None)
             }
             "test_wait" | "try_wait" => {
                 let (by_parity, state, result) = (self.take("parity"), self.temporary(), self.result()?);

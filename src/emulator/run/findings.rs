@@ -1,6 +1,6 @@
 //! What has gone wrong since the last wait.
 
-use crate::base::{ErrorKind, Fault};
+use crate::base::{ErrorKind, Fault, Severity};
 use crate::device::{HostMemory, Observations};
 use crate::emulator::code::Pc;
 use rustc_hash::FxHashSet;
@@ -22,7 +22,7 @@ pub struct Findings {
     /// `None` for findings that the host is not to hear of.
     board: Option<Arc<HostMemory>>,
     of_step: Vec<Fault>,
-    seen: FxHashSet<(ErrorKind, [Pc; 2])>,
+    seen: FxHashSet<(Severity, ErrorKind, [Pc; 2])>,
 }
 
 impl Findings {
@@ -31,8 +31,8 @@ impl Findings {
     }
 
     #[inline(always)]
-    pub fn has_faults(&self) -> bool {
-        !self.of_step.is_empty()
+    pub fn has_errors(&self) -> bool {
+        self.of_step.iter().any(|fault| fault.severity == Severity::Error)
     }
 
     pub fn begin(&mut self, step: u64) {
@@ -43,20 +43,36 @@ impl Findings {
 
     /// A fault of this step, with nothing known about it yet.
     pub fn fault(&self, kind: ErrorKind) -> Fault {
-        Fault { kind, step: self.step, witness: None, other: None, access: None, detail: String::new() }
+        Fault::of_step(kind, self.step, String::new())
     }
 
     /// True the first time that it is asked about these instructions. It saves describing a fault again and again.
     pub fn is_new(&mut self, kind: ErrorKind, places: [Pc; 2]) -> bool {
-        self.seen.insert((kind, places))
+        self.seen.insert((Severity::Error, kind, places))
+    }
+
+    pub fn is_new_warning(&mut self, kind: ErrorKind, places: [Pc; 2]) -> bool {
+        self.seen.insert((Severity::Warning, kind, places))
+    }
+
+    /// Hands over what one core has found.
+    pub fn take_step(&mut self) -> Vec<Fault> {
+        std::mem::take(&mut self.of_step)
+    }
+
+    /// Reports what several cores have found, in the order of the blocks.
+    pub fn adopt(&mut self, mut faults: Vec<Fault>) {
+        faults.sort_by_key(|fault| fault.witness.as_ref().map(|witness| witness.block.0).map(|[x, y, z]| [z, y, x]));
+        faults.into_iter().for_each(|fault| self.report(Fault { step: self.step, ..fault }));
     }
 
     pub fn report(&mut self, fault: Fault) {
         // Raised at once, since the host may take a kernel's result from the mailbox before the step has ended.
         self.board.iter().for_each(|board| board.board().faulted.store(1, SeqCst));
-        let alike = self.of_step.iter().filter(|known| known.kind == fault.kind).count();
+        let alike =
+            self.of_step.iter().filter(|known| (known.kind, known.severity) == (fault.kind, fault.severity)).count();
         let offset = |fault: &Fault| fault.access.as_ref().map(|access| access.offset);
-        match self.of_step.iter_mut().find(|known| same_cause(known, &fault)) {
+        match self.of_step.iter_mut().find(|known| known.severity == fault.severity && same_cause(known, &fault)) {
             Some(known) if fault.kind == ErrorKind::Unwritten && offset(&fault) < offset(known) => *known = fault,
             None if alike < FAULTS_PER_STEP => self.of_step.push(fault),
             _ => {}
@@ -65,10 +81,13 @@ impl Findings {
 
     pub fn end(&mut self) {
         let faults = &mut self.outcome.faults;
-        self.of_step.sort_by_key(|fault| remoteness(fault.kind));
+        self.of_step.sort_by_key(|fault| (fault.severity == Severity::Warning, remoteness(fault.kind)));
         for fault in self.of_step.drain(..).take(FAULTS_PER_STEP) {
-            let repeated = faults.iter().any(|known| known.step == fault.step && same_cause(known, &fault));
-            if !repeated && (faults.len() < FAULTS_PER_WAIT || self.outcome.fatal) {
+            let repeated = faults.iter().any(|known| known.step == fault.step && same_cause(known, &fault))
+                || fault.severity == Severity::Warning && faults.iter().any(|known| is_told_by(known, &fault));
+            // Warnings must not crowd out an error.
+            let alike = faults.iter().filter(|known| known.severity == fault.severity).count();
+            if !repeated && (alike < FAULTS_PER_WAIT || self.outcome.fatal) {
                 faults.push(fault);
             }
         }
@@ -91,6 +110,11 @@ fn same_cause(a: &Fault, b: &Fault) -> bool {
     };
     let owners = [a, b].map(|fault| fault.access.as_ref().map(|access| &access.owner));
     a.kind == b.kind && owners[0] == owners[1] && lines(a) == lines(b)
+}
+
+/// Whether a launch only repeats the warning of an earlier one.
+fn is_told_by(known: &Fault, warning: &Fault) -> bool {
+    Fault { step: warning.step, ..known.clone() } == *warning
 }
 
 /// Orders a step's faults: first those that a GPU reports too, last those that are often the result of others.

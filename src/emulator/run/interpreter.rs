@@ -211,6 +211,8 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
             Op::JumpTable(targets) => return self.jump_by_table(targets, instruction, threads),
             Op::Call(call) => return self.call(call, instruction, threads),
             Op::Fence(scope) => self.core.observer.fence(&mut self.scene, threads, *scope),
+            Op::Commit(queue) => self.core.observer.commit(&mut self.scene, threads, *queue),
+            Op::Await(queue, pending) => self.core.observer.awaits(&mut self.scene, threads, *queue, *pending),
             Op::Service(service) => self.serve(*service, instruction, threads),
             Op::Texture(read) => self.read_texture(*read, instruction, threads),
             Op::Pause => self.spin.poll(0),

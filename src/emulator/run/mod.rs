@@ -68,7 +68,7 @@ pub struct Job<'a> {
 
 pub fn launch(job: Job, memory: &mut Memory, findings: &mut Findings) {
     let has_workspace = job.kernel.uses_grid_workspace && memory.map(Mapping::private(GRID_WORKSPACE));
-    let touched = parallel::run(job, memory).unwrap_or_else(|| ordered::run(job, memory, findings));
+    let touched = parallel::run(job, memory, findings).unwrap_or_else(|| ordered::run(job, memory, findings));
     findings.outcome.footprints.extend(touched.map(|touched| touched.footprint(findings.step)));
     if has_workspace {
         memory.unmap(GRID_WORKSPACE.address);

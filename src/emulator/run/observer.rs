@@ -2,9 +2,9 @@
 
 use super::state::{Arrival, Block, Frame, Group, position};
 use super::{Findings, Request, WarpRequest};
-use crate::base::{ErrorKind, Fault, Space, Witness};
+use crate::base::{ErrorKind, Fault, Severity, Space, Witness};
 use crate::device::{Checks, Launch, Span};
-use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Scope};
+use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Queue, Scope};
 use crate::emulator::lanes::{Lanes, Row, Slot, Threads};
 use crate::emulator::memory::Memory;
 use std::rc::Rc;
@@ -42,6 +42,11 @@ pub trait Observer {
     fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]);
 
     fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope);
+
+    fn commit(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue);
+
+    /// Threads wait for all but their `pending` latest groups.
+    fn awaits(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue, pending: u32);
 }
 
 /// Lanes of one warp at one instruction.
@@ -155,6 +160,19 @@ impl<'a> Scene<'a> {
         if self.findings.is_new(kind, [self.group.pc; 2]) {
             self.findings.report(describe(self, self.fault(kind, thread)));
         }
+    }
+
+    /// As [`Self::report`], for a warning. Only code that the user can change gets one.
+    pub fn warn(&mut self, kind: ErrorKind, thread: usize, describe: impl FnOnce(&Self, Fault) -> Fault) {
+        if self.may_warn_of([self.group.pc; 2]) && self.findings.is_new_warning(kind, [self.group.pc; 2]) {
+            self.findings.report(describe(self, Fault { severity: Severity::Warning, ..self.fault(kind, thread) }));
+        }
+    }
+
+    /// Whether one of these instructions is the user's own.
+    pub fn may_warn_of(&self, places: [Pc; 2]) -> bool {
+        !matches!(self.launch.checks, Checks::Builtin | Checks::BuiltinCopy)
+            && places.iter().any(|&pc| !self.kernel.code[pc as usize].in_library)
     }
 
     /// Reports threads that wait for ever, unless that follows from a fault which has ended others.

@@ -132,8 +132,8 @@ impl<'a> Reader<'a, '_> {
         let mut words = word.split('.').chain(std::iter::from_fn(|| tokens.dotted())).map(str::to_owned);
         let (opcode, modifiers) = (words.next().unwrap_or_default(), words.collect());
         let operands = tokens.list(";", |tokens| self.operand(tokens, opcode == "call"))?;
-        let (line, span) = (lines.current(), start..tokens.end);
-        self.body.instructions.push(Instruction { predicate, opcode, modifiers, operands, line, span });
+        let (line, in_library, span) = (lines.current(), lines.in_library, start..tokens.end);
+        self.body.instructions.push(Instruction { predicate, opcode, modifiers, operands, line, in_library, span });
         Ok(())
     }
 

@@ -49,6 +49,7 @@ pub struct Lines {
     /// For each place in a library, the user's place that it was last inlined into.
     inlined_into: FxHashMap<Position, Position>,
     current: Option<Position>,
+    pub in_library: bool,
 }
 
 impl Lines {
@@ -62,12 +63,12 @@ impl Lines {
                 libraries.extend(line.ends_with(LIBRARY_MARK).then_some(number));
             }
         }
-        Self { files, libraries, inlined_into: FxHashMap::default(), current: None }
+        Self { files, libraries, inlined_into: FxHashMap::default(), current: None, in_library: false }
     }
 
     pub fn start_function(&mut self) {
         self.inlined_into.clear();
-        self.current = None;
+        (self.current, self.in_library) = (None, false);
     }
 
     /// Reads what follows `.loc`.
@@ -87,6 +88,7 @@ impl Lines {
         if let Some(caller) = caller {
             self.inlined_into.insert(here, caller);
         }
+        self.in_library = self.libraries.contains(&here[0]);
         // Line 0 is code that the optimiser merged or moved. The line before is the best guess.
         self.current = self.users_position(here).filter(|[_, line, _]| *line != 0).or(self.current);
         Ok(())

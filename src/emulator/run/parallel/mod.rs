@@ -1,6 +1,6 @@
 //! Runs a launch's blocks on all cores, on the guess that their order makes no difference.
 //!
-//! The guess holds if no block touches a byte that another writes, and none has a fault or needs a service. Atomics
+//! The guess holds if no block touches a byte that another writes, and none has an error or needs a service. Atomics
 //! whose results are unused are put off and applied in the order of the blocks. If the guess fails, all writes are
 //! undone. Whether it holds does not depend on the cores or on timing, and so neither does any result.
 
@@ -13,6 +13,7 @@ pub use speculation::Speculation;
 use super::footprint::Touched;
 use super::textures::extent;
 use super::{Core, Findings, Job, MemoryHandle, Round};
+use crate::base::Fault;
 use crate::device::Span;
 use crate::emulator::memory::Memory;
 use crate::emulator::memory::addresses::{HEAP, contains, overlap};
@@ -77,10 +78,11 @@ struct Attempt<'a> {
     /// A store that lay outside `writable`.
     stray: Mutex<Option<Span>>,
     footprint: Mutex<Option<Touched>>,
+    warnings: Mutex<Vec<Fault>>,
 }
 
 /// Returns the launch's footprint, if it wants one. `None` if the blocks must run in order.
-pub fn run(job: Job, memory: &Memory) -> Option<Option<Touched>> {
+pub fn run(job: Job, memory: &Memory, findings: &mut Findings) -> Option<Option<Touched>> {
     if job.launch.grid.volume() < 2 {
         return None;
     }
@@ -101,9 +103,11 @@ pub fn run(job: Job, memory: &Memory) -> Option<Option<Touched>> {
             has_failed: AtomicBool::new(false),
             stray: Mutex::new(None),
             footprint: Mutex::new(None),
+            warnings: Mutex::default(),
         };
         attempt.run();
         if !attempt.has_failed.into_inner() || job.attachments.abandoned.load(Relaxed) {
+            findings.adopt(attempt.warnings.into_inner());
             return Some(attempt.footprint.into_inner());
         }
         attempt.journal.into_iter().for_each(|journal| journal.undo(memory));
@@ -185,6 +189,7 @@ impl<'a> Worker<'a> {
                 attempt.fail();
             }
         }
+        attempt.warnings.lock().extend(self.findings.take_step());
         if let Some(own) = self.core.footprint.take() {
             attempt.footprint.lock().get_or_insert_default().merge(own);
         }
@@ -212,7 +217,7 @@ impl<'a> Worker<'a> {
         let memory = MemoryHandle::Shared(self.attempt.memory);
         let round = self.core.interpreter(&mut self.block, memory, &mut self.findings).run_round();
         let Some(speculation) = &mut self.core.speculation else { return false };
-        if round == Round::Aborted || self.findings.has_faults() {
+        if round == Round::Aborted || self.findings.has_errors() {
             return false;
         }
         if self.block.alive.is_empty() {

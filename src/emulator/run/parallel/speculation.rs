@@ -6,7 +6,7 @@ use super::ledger::Deferred;
 use crate::base::AccessKind;
 use crate::device::Span;
 use crate::emulator::arithmetic::Update;
-use crate::emulator::code::{Instruction, Pc, Strength};
+use crate::emulator::code::{Instruction, Pc, Scope, Strength};
 use crate::emulator::host::vectorized;
 use crate::emulator::memory::addresses::{contains, overlap};
 use crate::emulator::run::Request;
@@ -117,6 +117,7 @@ impl<'a> Speculation<'a> {
     fn note(&mut self, request: &Request, instruction: &Instruction) -> bool {
         let (attempt, op) = (self.attempt, request.op);
         let can_wait = instruction.results.is_empty()
+            && op.scope == Scope::Device
             && !matches!(op.update, None | Some(Update::Exchange | Update::CompareAndSwap(_)))
             && self.deferred.len() - self.deferred_before_block < MOST_DEFERRED;
         if op.strength != Strength::Plain && !can_wait || op.kind != AccessKind::Store && attempt.journal.is_none() {
