@@ -82,14 +82,14 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
 }
 
 impl Comparand {
-    fn shape(&self) -> &[usize] {
+    pub(super) fn shape(&self) -> &[usize] {
         match self {
             Self::Array(array) => array.shape(),
             Self::Values { shape, .. } => shape,
         }
     }
 
-    fn is_number(&self) -> bool {
+    pub(super) fn is_number(&self) -> bool {
         matches!(self, Self::Values { shape, .. } if shape.is_empty())
     }
 
@@ -124,7 +124,7 @@ impl Comparand {
     }
 
     /// With `rounds`, a script's floats are rounded as `other` would store them, so that 0.1 equals an `f32` 0.1.
-    fn read(&self, other: &Self, rounds: bool) -> Result<Side> {
+    pub(super) fn read(&self, other: &Self, rounds: bool) -> Result<Side> {
         Ok(match (self, other) {
             (Self::Array(array), _) => Side::Array(array.to_host()?),
             (Self::Values { values, .. }, Self::Array(Array { dtype, .. })) if rounds && dtype.is_float() => {
@@ -156,14 +156,14 @@ fn agree_on_device(got: &Comparand, want: &Comparand, rtol: f64, atol: f64) -> R
 }
 
 /// A comparand on the host.
-enum Side {
+pub(super) enum Side {
     Array(HostArray),
     /// With the type that decides their digits in a message.
     Values(Vec<Scalar>, DType),
 }
 
 impl Side {
-    fn at(&self, flat: usize) -> Scalar {
+    pub(super) fn at(&self, flat: usize) -> Scalar {
         match self {
             Self::Array(array) => array.scalar(flat),
             Self::Values(values, _) => values[flat.min(values.len() - 1)],
@@ -223,7 +223,7 @@ impl Mismatches {
 }
 
 /// Exact for integers of any size. NaN is no distance from NaN, nor an infinity from itself.
-fn distance(got: Scalar, want: Scalar) -> f64 {
+pub(super) fn distance(got: Scalar, want: Scalar) -> f64 {
     let (x, y) = (got.to_f64(), want.to_f64());
     match (got, want) {
         (Scalar::Float(_), Scalar::Float(_)) if x == y || (x.is_nan() && y.is_nan()) => 0.0,
@@ -236,7 +236,7 @@ fn distance(got: Scalar, want: Scalar) -> f64 {
     }
 }
 
-fn unflatten(mut flat: usize, shape: &[usize]) -> Shape {
+pub(super) fn unflatten(mut flat: usize, shape: &[usize]) -> Shape {
     let mut index = Shape::from_slice(shape);
     for position in index.iter_mut().rev() {
         (*position, flat) = (flat % *position, flat / *position);

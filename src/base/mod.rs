@@ -17,7 +17,7 @@ mod table;
 pub mod text;
 
 pub use c_stream::c_stream;
-pub use console::{Console, Stream};
+pub use console::{Console, Stream, Utterance};
 pub use dim3::Dim3;
 pub use dtype::DType;
 pub use environment::Environment;

@@ -48,6 +48,10 @@ pub struct Options {
     /// Launch kernels exactly as compiled, without checks
     #[arg(long, global = true)]
     pub no_check: bool,
+
+    /// Write errors, warnings and faults to stderr as JSON lines; devices and doctor print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
 }
 
 #[derive(Subcommand)]
@@ -57,11 +61,7 @@ pub enum Command {
     /// Build a CUDA program of one or more files, and run it with checks
     Run(Program),
     /// List the devices and their limits
-    Devices {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Devices,
     /// Check every GPU, in a few seconds
     Doctor(super::doctor::Doctor),
     /// Install NVRTC now rather than on first need, and any extras named
@@ -150,6 +150,7 @@ impl Options {
             device: self.device.or(earlier.device),
             timeout: self.timeout.or(earlier.timeout),
             no_check: self.no_check || earlier.no_check,
+            json: self.json || earlier.json,
         }
     }
 

@@ -8,10 +8,6 @@ use clap::Args;
 
 #[derive(Args)]
 pub struct Doctor {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-
     /// Print only warnings and failures, so that a healthy machine prints nothing
     #[arg(long)]
     quiet: bool,
@@ -23,11 +19,11 @@ pub struct Doctor {
 
 impl Doctor {
     /// Returns the exit status.
-    pub fn run(self, device: DeviceChoice) -> Result<u8> {
+    pub fn run(self, device: DeviceChoice, json: bool) -> Result<u8> {
         let report = examine(&super::environment(terminal::console()), device, self.expect);
         let least = if self.quiet { Status::Warn } else { Status::Pass };
         if report.status >= least {
-            let text = if self.json { serde_json::to_string_pretty(&report)? } else { describe(&report, least) };
+            let text = if json { serde_json::to_string_pretty(&report)? } else { describe(&report, least) };
             terminal::write_out(&format!("{text}\n"));
         }
         Ok(if report.status == Status::Fail { super::FAILED } else { 0 })

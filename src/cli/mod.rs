@@ -40,6 +40,7 @@ pub fn main() -> ExitCode {
 
 /// Returns the exit status.
 fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8> {
+    options.choose_format();
     if watch && !matches!(command, Some(Command::Script(_) | Command::Run(_))) {
         bad_usage("--watch needs a script or a program: rhai-cuda --watch FILE");
     }
@@ -54,6 +55,7 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
         Command::Script(words) => {
             let call = ScriptCall::parse_from(words);
             let call = ScriptCall { watch: watch || call.watch, options: call.options.or(options), ..call };
+            call.options.choose_format();
             if !program::is_program(&call.file) {
                 return script::run(call);
             }
@@ -61,8 +63,8 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
             return Program { files: vec![file], watch, arguments, ..Program::default() }.run(options);
         }
         Command::Run(program) => return Program { watch: watch || program.watch, ..program }.run(options),
-        Command::Devices { json } => devices::list(options.device(), json)?,
-        Command::Doctor(doctor) => return doctor.run(options.device()),
+        Command::Devices => devices::list(options.device(), options.json)?,
+        Command::Doctor(doctor) => return doctor.run(options.device(), options.json),
         Command::Setup { extras } => setup(options.device(), &extras)?,
         #[cfg(feature = "jupyter")]
         Command::Jupyter(command) => jupyter(command, options)?,
@@ -115,6 +117,12 @@ fn environment(console: Console) -> Environment {
 }
 
 impl Options {
+    fn choose_format(self) {
+        if self.json {
+            terminal::speak_json();
+        }
+    }
+
     fn device(self) -> DeviceChoice {
         let from_environment = || {
             let name = std::env::var_os(DEVICE_VARIABLE).filter(|name| !name.is_empty())?;
@@ -126,7 +134,8 @@ impl Options {
 
     /// A workspace that Ctrl-C interrupts, and whose device is starting behind it.
     fn workspace(self, console: Console) -> Result<Arc<Workspace>> {
-        let environment = environment(console);
+        let mut environment = environment(console);
+        environment.shows_progress &= !self.json;
         signal_hook::flag::register(signal_hook::consts::SIGINT, environment.interrupt.flag())?;
         let workspace = Arc::new(Workspace::new(environment, self.device(), !self.no_check));
         workspace.start_device();

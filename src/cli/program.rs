@@ -65,7 +65,7 @@ fn run_once(workspace: &Workspace, invocation: &Invocation, files: &mut Vec<Path
     let (status, used) = match workspace.run_program(invocation, Streams::Inherited) {
         Ok(run) => (run.exit_status() as u8, run.files),
         Err(error) => {
-            terminal::print_error(&error);
+            terminal::print_failure(&error.clone().into());
             let status = match error.kind {
                 ErrorKind::Interrupted => INTERRUPTED,
                 ErrorKind::File => BAD_USAGE,

@@ -18,7 +18,7 @@ pub fn run(call: ScriptCall) -> Result<u8> {
         Err(error) => {
             let commands = CommandLine::command();
             let near = near_names(&call.file.to_string_lossy(), commands.get_subcommands().map(|c| c.get_name()));
-            terminal::print_error(error.notes(suggestion(&near)));
+            terminal::print_failure(&error.notes(suggestion(&near)).into());
             return Ok(BAD_USAGE);
         }
     };

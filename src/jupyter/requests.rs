@@ -115,7 +115,7 @@ impl<'a> Kernel<'a> {
                 let payload = vec![Payload::AskExit { keepkernel: false }];
                 return ExecuteReply { payload, ..self.reply(ReplyStatus::Ok) };
             }
-            Ending::Exit(Some(status)) => Failure { kind: "exit".into(), report: format!("exit status {status}") },
+            Ending::Exit(Some(status)) => Failure::new("exit", format!("exit status {status}"), &Default::default()),
             Ending::Failed(failure) => failure,
         };
         let error = reply_error(failure);
@@ -165,7 +165,7 @@ fn cell_id(request: &JupyterMessage) -> Option<&str> {
     request.metadata["cellId"].as_str().filter(|id| !id.is_empty())
 }
 
-fn reply_error(Failure { kind, report }: Failure) -> ReplyError {
+fn reply_error(Failure { kind, report, .. }: Failure) -> ReplyError {
     let traceback = format!("error: {report}").lines().map(String::from).collect();
     ReplyError { ename: kind, evalue: report.lines().next().unwrap_or_default().into(), traceback }
 }

@@ -75,7 +75,7 @@ impl Compiled {
         }
     }
 
-    pub fn program(&self) -> &Program {
+    pub fn program(&self) -> &Arc<Program> {
         &self.program
     }
 

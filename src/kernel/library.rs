@@ -130,7 +130,7 @@ impl Library {
         let program = self.context.compile(&mut state.unit, &instances, runtime)?;
         for warning in &program.warnings {
             if !state.warned.contains(warning) {
-                runtime.environment().console.notice(format!("warning: {}", state.warned.push_mut(warning.clone())));
+                runtime.environment().console.warn(state.warned.push_mut(warning.clone()));
             }
         }
         let variables = program.symbols.iter().map(|symbol| symbol.ptx_name.clone()).collect();
@@ -149,6 +149,11 @@ impl Library {
         let deferred = std::mem::take(&mut self.state.lock().deferred);
         let builds = deferred.iter().filter_map(|instance| self.build(runtime, instance.as_deref()).ok());
         builds.map(|build| build.module.clone()).collect()
+    }
+
+    /// Its plain kernels as they were compiled for this device.
+    pub fn program(&self, runtime: &Arc<Runtime>) -> Result<Arc<Program>> {
+        Ok(self.build(runtime, None)?.program.clone())
     }
 
     pub fn symbol_info(&self, runtime: &Arc<Runtime>, name: &str) -> Result<SymbolInfo> {

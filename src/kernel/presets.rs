@@ -78,7 +78,7 @@ impl Preset {
         if self.is_set_by_host && self.is_blank_constant {
             return Err(error);
         }
-        self.warning.call_once(|| console.notice(format!("warning: {error}")));
+        self.warning.call_once(|| console.warn(&error));
         Ok(())
     }
 }

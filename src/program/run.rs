@@ -66,6 +66,7 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
         Request { inputs, target, define, include, libraries, flags }
     };
     let (nvcc, target) = (Nvcc::new(environment.clone()), || Ok(devices.current()?.runtime().target()));
+    let compiling = environment.interrupt.compiling();
     let built = Arc::new(match devices.unopened_choice() {
         Some(choice) => nvcc.build_while_starting(&format!("{choice:?}"), request_for, target)?,
         None => nvcc.build(&request_for(target()?))?,
@@ -76,10 +77,11 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
     let request = request_for(runtime.target());
     let is_shown = !matches!(streams, Streams::Kept(_));
     for warning in built.warnings.iter().filter(|_| is_shown) {
-        environment.console.notice(format!("warning: {warning}"));
+        environment.console.warn(warning);
     }
     let is_native = needs_real_runtime(&built, !runtime.is_emulated(), invocation.is_unchecked, environment)?;
     let native = is_native.then(|| nvcc.build_native(&request)).transpose()?;
+    drop(compiling);
 
     let setup = Setup {
         path: native.as_ref().map_or(&built.object, |native| &native.executable).path(),

@@ -177,7 +177,7 @@ impl<'a> Supervisor<'a> {
                 self.server.faults.add(Error::new(ErrorKind::OutOfMemory, headline).warning());
             }
         }
-        faults.iter().for_each(|fault| self.console.notice(format!("{}: {fault}", fault.severity.name())));
+        faults.iter().for_each(|fault| self.console.report(fault));
     }
 
     /// After the process has ended.

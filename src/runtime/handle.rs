@@ -376,6 +376,11 @@ impl Runtime {
         self.pipeline.lock().queue().link.restarts
     }
 
+    /// Whether kernels may hold memory from `malloc`, which only [`Runtime::reset`] takes back.
+    pub fn has_heap_users(&self) -> bool {
+        self.pipeline.lock().queue().link.has_heap_users
+    }
+
     // Collecting, for whole programs
 
     /// Until the guard is dropped, waits raise only faults that cost a restart, and [`Runtime::collect`] has the rest.

@@ -16,6 +16,8 @@ pub const STAGING_HALF: u64 = 16 << 20;
 pub(super) struct Link {
     pub worker: Proxy,
     pub restarts: u64,
+    /// Whether this worker has loaded a kernel that may call `malloc`.
+    pub has_heap_users: bool,
     retired: Arc<Retired>,
     /// By module: the variant that holds its variables' values in this worker.
     active_variants: FxHashMap<u32, u32>,
@@ -29,8 +31,18 @@ pub(super) struct Link {
 
 impl Link {
     pub fn new(worker: Proxy, retired: Arc<Retired>) -> Self {
-        let (active_variants, perishable, staging, staging_users) = Default::default();
-        Self { worker, restarts: 0, retired, active_variants, perishable, staging, staging_users, last_ticket: 0 }
+        let (active_variants, perishable, staging, staging_users, has_heap_users) = Default::default();
+        Self {
+            worker,
+            restarts: 0,
+            retired,
+            active_variants,
+            perishable,
+            staging,
+            staging_users,
+            has_heap_users,
+            last_ticket: 0,
+        }
     }
 
     pub fn board(&self) -> &Board {
@@ -78,6 +90,7 @@ impl Link {
         let finished = self.finished();
         self.board().reset(last_id);
         self.restarts += 1;
+        self.has_heap_users = false;
         self.active_variants.clear();
         (finished, std::mem::take(&mut self.perishable), restarted)
     }
@@ -91,6 +104,7 @@ impl Link {
             return Ok(info);
         }
         self.load(function.module(), function.loaded_as())?;
+        self.has_heap_users |= function.module().facts().uses_heap;
         self.worker.bind(function.loaded_as().1, function.name(), function.id())
     }
 

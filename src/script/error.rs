@@ -1,6 +1,6 @@
 //! Our errors as Rhai carries them.
 
-use crate::base::{Dim3, Error};
+use crate::base::{Dim3, Error, ErrorKind, Snippet};
 use rhai::{Dynamic, EvalAltResult, Map, Position};
 
 /// The kind of every error that is not ours.
@@ -34,6 +34,16 @@ pub fn to_map(error: &Error) -> Map {
     map.insert("message".into(), error.to_string().into());
     map.insert("severity".into(), error.severity.name().into());
     map.extend(error.host_line.map(|line| ("host_line".into(), i64::from(line).into())));
+    // Of a race's two lines, the last is that of the thread that found it.
+    let main = if error.origin.is_some() { error.snippets.last() } else { error.snippets.first() };
+    map.extend(main.into_iter().flat_map(place_of));
+    if error.kind == ErrorKind::Compile {
+        let diagnostic = |snippet: &Snippet| {
+            let message = snippet.label.strip_prefix("^ ").unwrap_or(&error.headline);
+            Dynamic::from_map(place_of(snippet).chain([("message".into(), message.into())]).collect())
+        };
+        map.insert("diagnostics".into(), error.snippets.iter().map(diagnostic).collect());
+    }
     if let Some(origin) = &error.origin {
         map.insert("kernel".into(), origin.kernel.clone().into());
         map.insert("line".into(), origin.line.map_or(Dynamic::UNIT, |line| i64::from(line).into()));
@@ -41,6 +51,26 @@ pub fn to_map(error: &Error) -> Map {
         map.insert("block_idx".into(), origin.block.map_or(Dynamic::UNIT, triple));
     }
     map
+}
+
+fn place_of(snippet: &Snippet) -> impl Iterator<Item = (rhai::Identifier, Dynamic)> + use<> {
+    let fields = [
+        ("file", snippet.file.clone().map(Dynamic::from)),
+        ("line", Some(i64::from(snippet.line).into())),
+        ("column", (snippet.column > 0).then(|| i64::from(snippet.column).into())),
+    ];
+    fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?)))
+}
+
+/// The fields of any error: those that `catch` gets of one of ours, and else its `kind` and `message`.
+pub fn fields(error: &EvalAltResult) -> Map {
+    let thrown = match error.unwrap_inner() {
+        EvalAltResult::ErrorRuntime(thrown, _) => thrown.clone().try_cast::<Map>(),
+        _ => stop_reason(error).as_ref().map(to_map),
+    };
+    let (mut fields, (kind, message)) = (thrown.unwrap_or_default(), kind_and_message(error));
+    fields.extend([("kind".into(), kind.into()), ("message".into(), message.into())]);
+    fields
 }
 
 /// The interrupt or time limit that `error` carries, if it is one.

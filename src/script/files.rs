@@ -2,7 +2,7 @@
 
 use super::argument::{Options, expected};
 use super::arrays::convert::{ArrayLike, to_scalar};
-use super::{Call, FromScript, records};
+use super::{Call, FromScript, json, records};
 use crate::array::files::csv::{self, Cell, Column, Dialect, Mark};
 use crate::array::files::disk::{self, DataFile};
 use crate::array::files::{self, Contents, Format};
@@ -11,6 +11,8 @@ use rhai::{Dynamic, Map};
 
 functions!(
     /// Reads an array from a `.npy` or `.csv` file, or a map of arrays from a `.npz` or `.safetensors` file.
+    ///
+    /// A `.json` or `.jsonl` file loads as lists and maps, or as an array if a type follows the path.
     ///
     /// A `.png`, `.jpg`, `.ppm` or `.pgm` loads as `u8[h, w]` if it is grey, and else as `[h, w, 3]` or `[h, w, 4]`.
     ///
@@ -30,7 +32,14 @@ functions!(
         };
         let dtype = dtype.or(options.take("dtype")?);
         let dialect = dialect(options)?;
-        Ok(match files::load(&call.workspace.backend()?, &call.file_to_read(&path)?, dtype, &dialect)? {
+        let data_file = call.file_to_read(&path)?;
+        if let Some(layout) = json::Layout::of(&data_file) {
+            dialect.refuse_for(&data_file)?;
+            let data = json::load(&data_file, layout)?;
+            let Some(dtype) = dtype else { return Ok(data) };
+            return ArrayLike::from_script(data)?.upload(&call.workspace.backend()?, |_| dtype).map(Dynamic::from);
+        }
+        Ok(match files::load(&call.workspace.backend()?, &data_file, dtype, &dialect)? {
             Contents::One(array) => Dynamic::from(array),
             Contents::Named(arrays) => {
                 arrays.into_iter().map(|(name, array)| (name.into(), Dynamic::from(array))).collect::<Map>().into()
@@ -40,14 +49,16 @@ functions!(
 
     /// Writes an array as `.npy` or `.csv`, a map of arrays as `.npz` or `.safetensors`, or a list of maps as `.csv`.
     ///
-    /// An array of `u8` pixels can also be a `.png`, `.jpg`, `.ppm` or `.pgm`. The file is replaced only once the new one
-    /// is whole.
+    /// Any data can be a `.json`, as `to_json` spells it, and a list a `.jsonl`. An array of `u8` pixels can be a `.png`,
+    /// `.jpg`, `.ppm` or `.pgm`. The file is replaced only once the new one is whole.
     ///
     /// ```rhai
     /// save("weights.npz", #{w: eye(2), b: zeros(2)});
     /// assert_eq(load("weights.npz").w, eye(2));
     /// save("report.csv", [#{kernel: "naive", ms: 3.5}, #{kernel: "tiled", ms: 1.25}]);
     /// assert_eq(read_text("report.csv"), "kernel,ms\nnaive,3.5\ntiled,1.25\n");
+    /// save("report.json", #{sizes: arange(2), best: "tiled"});
+    /// assert_eq(load("report.json").sizes, [0, 1]);
     /// ```
     fn save(call: &Call, path: Dynamic, value: Dynamic) -> Result<()> {
         // As a method, `a.save(path)`, it gets them the other way round.
@@ -84,10 +95,22 @@ functions!(
     fn write_text(call: &Call, path: String, text: String) -> Result<()> {
         call.write_file(&path, |data_file| data_file.write(text.as_bytes()))
     }
+
+    /// Makes a folder, and those above it, unless it is there already.
+    ///
+    /// ```rhai
+    /// make_folder("results/today");
+    /// ```
+    fn make_folder(call: &Call, path: String) -> Result<()> {
+        call.write_file(&path, |folder| folder.check(std::fs::create_dir_all(folder.path)))
+    }
 );
 
 fn write(call: &Call, data_file: &DataFile, value: Dynamic) -> Result<()> {
     call.workspace.wait()?;
+    if let Some(layout) = json::Layout::of(data_file) {
+        return json::save(data_file, layout, &value);
+    }
     super::show::check_text_size(&value)?;
     if let Format::Csv(delimiter) = Format::of(data_file)?
         && let Some(rows) = table(call, &value)?

@@ -43,6 +43,14 @@ impl BoundKernel {
     fn compiled(&self, call: &Call) -> Result<Arc<Compiled>> {
         self.kernel.compiled(call.workspace.backend()?.runtime())
     }
+
+    /// A template's instance has a compile of its own.
+    fn program(&self, call: &Call) -> Result<Arc<compile::Program>> {
+        match self.compiled(call) {
+            Ok(compiled) => Ok(compiled.program().clone()),
+            Err(_) => self.kernel.library().program(call.workspace.backend()?.runtime()),
+        }
+    }
 }
 
 functions!(
@@ -129,6 +137,33 @@ functions!(
     #[script(".ptx")]
     fn ptx(call: &Call, kernel: BoundKernel) -> Result<String> {
         Ok(kernel.compiled(call)?.program().ptx.to_string())
+    }
+
+    /// The compiler's warnings about the kernel's source, each a map as `catch` gets, with its `line` and `column`.
+    ///
+    /// ```rhai
+    /// assert_eq(kernel("__global__ void k() {\n int unused; }").warnings[0].line, 2);
+    /// ```
+    #[script(".warnings")]
+    fn warnings(call: &Call, kernel: BoundKernel) -> Result<rhai::Array> {
+        let program = kernel.program(call)?;
+        Ok(program.warnings.iter().map(|warning| super::error::to_map(&warning.clone().warning()).into()).collect())
+    }
+
+    /// The paths of your own files that the kernel was compiled from, the main one first.
+    #[script(".files")]
+    fn files(call: &Call, kernel: BoundKernel) -> Result<rhai::Array> {
+        Ok(kernel.program(call)?.files.iter().filter_map(|file| file.display_name.clone()).map(Into::into).collect())
+    }
+
+    /// Whether the kernel's source is a whole program, which `run` takes.
+    #[script(".has_main")]
+    fn has_main(call: &Call, kernel: BoundKernel) -> Result<bool> {
+        let in_file = |file: &compile::SourceFile| {
+            let tokens = crate::cpp::lexer::tokenize(&file.text);
+            tokens.windows(3).any(|run| run[0].is_name() && run[1].is("main") && run[2].is("("))
+        };
+        Ok(kernel.program(call)?.files.iter().any(in_file))
     }
 
     /// The kernel's machine code, without guards, with each source line above its instructions. If registers spill, the

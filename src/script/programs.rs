@@ -24,6 +24,24 @@ impl Finished {
     pub fn launches(&self) -> Dynamic {
         (0..self.0.launches.len()).map(|index| ProgramLaunch(self.0.clone(), index)).collect()
     }
+
+    fn part(&self, name: &str) -> Dynamic {
+        let run = &self.0;
+        match name {
+            "status" => i64::from(run.status).into(),
+            "stdout" => run.stdout.as_str().into(),
+            "stderr" => run.stderr.as_str().into(),
+            "faults" => run.faults.iter().map(error::to_map).collect(),
+            "launches" => self.launches(),
+            "files" => run.files.iter().map(|path| path.to_string_lossy().into_owned()).collect(),
+            _ => Map::from_iter(run.arrays.iter().map(|(name, it)| (name.into(), Dynamic::from(it.clone())))).into(),
+        }
+    }
+
+    /// Without `arrays`, which may be large or unwritten.
+    pub fn parts(&self) -> Map {
+        ["status", "stdout", "stderr", "faults", "launches"].map(|name| (name.into(), self.part(name))).into()
+    }
 }
 
 impl Value for Finished {
@@ -136,18 +154,11 @@ functions!(
     ///
     /// `faults` lists the errors and warnings in order, as `catch` gets them, each with its `severity` and the
     /// `host_line` of the call or launch. `launches` prints as a profile. `arrays` has each allocation as it was when it
-    /// was freed or the program ended, by its variable's name, with the element type that kernels gave it.
-    #[script(".status", ".stdout", ".stderr", ".faults", ".launches", ".arrays")]
+    /// was freed or the program ended, by its variable's name, with the element type that kernels gave it. `files`
+    /// has the paths of your own sources and headers.
+    #[script(".status", ".stdout", ".stderr", ".faults", ".launches", ".arrays", ".files")]
     fn part(call: &Call, run: Finished) -> Result<Dynamic> {
-        let run = run.0;
-        Ok(match call.name() {
-            ".status" => i64::from(run.status).into(),
-            ".stdout" => run.stdout.as_str().into(),
-            ".stderr" => run.stderr.as_str().into(),
-            ".faults" => run.faults.iter().map(error::to_map).collect(),
-            ".launches" => Finished(run).launches(),
-            _ => run.arrays.iter().map(|(name, array)| (name.into(), Dynamic::from(array.clone()))).collect::<Map>().into(),
-        })
+        Ok(run.part(&call.name()[1..]))
     }
 
     /// One of a run's `launches`. `seconds` is its time on the device, with its checks.

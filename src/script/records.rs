@@ -17,6 +17,16 @@ pub fn fields(value: &Dynamic) -> Option<Map> {
     value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic).or_else(of_launch)
 }
 
+/// One of our own results as the list or the map of its data.
+pub fn plain(value: &Dynamic) -> Option<Dynamic> {
+    if !value.is_variant() {
+        return None;
+    }
+    let of_tuning = || value.read_lock::<Tuning>().map(|tuning| tuning.rows().into());
+    let of_run = || value.read_lock::<programs::Finished>().map(|run| run.parts().into());
+    fields(value).map(Dynamic::from_map).or_else(of_tuning).or_else(of_run)
+}
+
 /// The fields of each item, if `value` is a tuning or a list that starts with a record.
 pub fn records(value: &Dynamic) -> Result<Option<Vec<Map>>> {
     if let Some(tuning) = value.read_lock::<Tuning>() {

@@ -7,21 +7,29 @@ use crate::base::text::{count, near_names};
 use crate::base::{Error, ErrorKind, ScriptLine, Snippet};
 use crate::script::argument::kind_of;
 use crate::script::catalog::{Catalog, suggestion};
-use crate::script::error;
-use rhai::{EvalAltResult, ParseErrorType, Position};
+use crate::script::{error, json};
+use rhai::{EvalAltResult, Map, ParseErrorType, Position};
 
 /// How many calls on the way to an error are listed.
 const CALLS_SHOWN: usize = 4;
 
 /// An entry or a script that failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Failure {
     /// As `catch` names it; `script` for Rhai's own errors.
     pub kind: String,
     pub report: String,
+    /// What `catch` would have got, and the `script` and `script_line` that raised it.
+    pub fields: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Failure {
+    /// Fields that are no data are left out.
+    pub fn new(kind: &str, report: String, fields: &Map) -> Self {
+        let fields = fields.iter().filter_map(|(name, value)| Some((name.to_string(), json::of(value).ok()?)));
+        Self { kind: kind.into(), report, fields: fields.collect() }
+    }
+
     pub fn is_interrupt(&self) -> bool {
         self.kind == ErrorKind::Interrupted.name()
     }
@@ -34,7 +42,7 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { kind: error.kind.name().into(), report: error.to_string() }
+        Self::new(error.kind.name(), error.to_string(), &error::to_map(&error))
     }
 }
 
@@ -76,7 +84,10 @@ impl<'a> Reporter<'a> {
         let hidden = cause.calls.len().saturating_sub(CALLS_SHOWN) as u64;
         let calls = cause.calls.into_iter().take(CALLS_SHOWN);
         let more = (hidden > 0).then(|| format!("and {}", count(hidden, "more call")));
-        Failure { kind, report: report.notes(calls.chain(more)).to_string() }
+        let mut fields = error::fields(cause.error);
+        fields.insert("script".into(), cause.source.into());
+        fields.extend(cause.position.line().map(|line| ("script_line".into(), (line as i64).into())));
+        Failure::new(&kind, report.notes(calls.chain(more)).to_string(), &fields)
     }
 
     fn unwind(&self, error: &'a EvalAltResult) -> Cause<'a> {

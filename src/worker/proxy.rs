@@ -223,6 +223,7 @@ impl Proxy {
     }
 
     pub fn load(&mut self, module: u32, image: Image) -> Result<()> {
+        let _compiling = self.environment.interrupt.compiling();
         self.call::<()>(&Request::Load(module, image))?;
         self.loaded.modules.insert(module);
         Ok(())

@@ -50,10 +50,20 @@ impl Format {
             _ => {
                 let pictures = cfg!(feature = "plot").then(|| "a picture's may end in .png, .jpg, .ppm or .pgm".into());
                 return Err(data_file
-                    .error("its name must end in .npy, .npz, .safetensors, .csv, .tsv or .txt")
+                    .error("its name must end in .npy, .npz, .safetensors, .json, .jsonl, .csv, .tsv or .txt")
                     .notes(pictures));
             }
         })
+    }
+}
+
+impl csv::Dialect {
+    /// For a file that is no CSV, any of these options is a mistake.
+    pub fn refuse_for(&self, data_file: &DataFile) -> Result<()> {
+        if *self != Self::default() {
+            fail!(Argument, "{} is not a CSV file, so its only option is dtype", data_file.path.display());
+        }
+        Ok(())
     }
 }
 
@@ -69,9 +79,7 @@ pub fn load(
         Format::Csv(_) => {
             return csv::load(backend, data_file, dtype.unwrap_or(DType::F64), dialect).map(Contents::One);
         }
-        _ if *dialect != csv::Dialect::default() => {
-            fail!(Argument, "{} is not a CSV file, so its only option is dtype", data_file.path.display())
-        }
+        _ if let Err(refusal) = dialect.refuse_for(data_file) => return Err(refusal),
         Format::Npy => return convert(npy::load(backend, data_file)?).map(Contents::One),
         #[cfg(feature = "plot")]
         Format::Picture(_) => return convert(picture::load(backend, data_file)?).map(Contents::One),

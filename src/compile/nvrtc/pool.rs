@@ -37,6 +37,7 @@ impl Pool {
     }
 
     pub fn run(&self, library: &Library, job: &Job) -> Result<Output> {
+        let _compiling = self.environment.interrupt.compiling();
         let idle = self.wait_for_turn(job)?;
         let mut reusable = None;
         let output = match &self.environment.worker_program {

@@ -1,14 +1,14 @@
 //! Assertions on arrays, lists, numbers and any other values.
 
 use super::convert::flatten;
-use crate::array::{Array, Comparand, Tolerance, compare};
+use crate::array::{Array, Comparand, Deviation, Tolerance, compare};
 use crate::base::{Error, ErrorKind, Result};
 use crate::fail;
 use crate::script::argument::{Options, expected};
 use crate::script::{Call, FromScript};
 use rhai::{Dynamic, Map};
 
-fn comparand(value: &Dynamic) -> Option<Comparand> {
+pub fn comparand(value: &Dynamic) -> Option<Comparand> {
     match value.read_lock::<Array>() {
         Some(array) => Some(Comparand::Array(array.clone())),
         None => flatten(value).ok().map(|(shape, values)| Comparand::Values { shape, values }),
@@ -40,6 +40,11 @@ fn check(call: &Call, got: &Dynamic, want: &Dynamic, tolerance: Tolerance, label
         return Ok(());
     }
     fail!(Assert, "{label}: got {}, want {}", printer.literal(got)?, printer.literal(want)?)
+}
+
+/// From the options `rtol` and `atol`.
+pub fn tolerance(options: &mut Options) -> Result<Tolerance> {
+    Ok(Tolerance::Close { rtol: tolerance_option(options, "rtol")?, atol: tolerance_option(options, "atol")? })
 }
 
 fn tolerance_option(options: &mut Options, name: &'static str) -> Result<Option<f64>> {
@@ -95,12 +100,37 @@ functions!(
     /// ```
     fn assert_close(call: &Call, got: Dynamic, want: Dynamic, options: Options) -> Result<()> {
         let mut options = options;
-        let tolerance = Tolerance::Close {
-            rtol: tolerance_option(&mut options, "rtol")?,
-            atol: tolerance_option(&mut options, "atol")?,
-        };
+        let tolerance = tolerance(&mut options)?;
         let label: Option<String> = options.take("label")?;
         options.finish()?;
         check(call, &got, &want, tolerance, label.as_deref().unwrap_or("assert_close failed"))
+    }
+
+    /// How far `got` is from `want`: `max_abs`, `max_rel`, `max_ulp` and `mean_abs`, how many elements are `differing`
+    /// at all, and the index of the `first` that does, or `()`.
+    ///
+    /// `max_ulp` counts steps between neighbouring values of the coarser type. NaN equals NaN, and is infinitely far
+    /// from any number.
+    ///
+    /// ```rhai
+    /// let errors = compare(gpu([1.0, 2.5]), [1.0, 2.0]);
+    /// assert_eq([errors.max_abs, errors.max_rel, errors.differing], [0.5, 0.25, 1]);
+    /// assert_eq(errors.first, [1]);
+    /// ```
+    #[script("compare")]
+    fn deviation(_: &Call, got: Dynamic, want: Dynamic) -> Result<Map> {
+        let numbers =
+            |value| comparand(value).ok_or_else(|| expected("an array, a number or a list of numbers", value));
+        let Deviation { max_abs, max_rel, max_ulp, mean_abs, differing, first } =
+            Deviation::of(&numbers(&got)?, &numbers(&want)?)?;
+        let fields = [
+            ("max_abs", max_abs.into()),
+            ("max_rel", max_rel.into()),
+            ("max_ulp", max_ulp.into()),
+            ("mean_abs", mean_abs.into()),
+            ("differing", (differing as i64).into()),
+            ("first", first.map_or(Dynamic::UNIT, |index| index.iter().map(|at| *at as i64).collect())),
+        ];
+        Ok(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
     }
 );
