@@ -71,6 +71,7 @@ impl Invocation {
             function,
             grid,
             block,
+            cluster: Dim3::ONE,
             dynamic_smem: shared as u32,
             params,
             uses,

@@ -41,6 +41,7 @@ mod scale;
 mod shape;
 mod sort;
 mod standalone;
+mod tensor_map;
 mod texture;
 mod views;
 
@@ -59,4 +60,5 @@ pub use random::{Distribution, Generator, State as GeneratorState};
 pub use reduction::Reduction;
 pub use references::Triangle;
 pub use shape::{MOST_AXES, checked_size};
+pub use tensor_map::{TensorMap, Tiling};
 pub use texture::Texture;

@@ -7,6 +7,8 @@ use std::fmt;
 pub struct Dim3(pub [u32; 3]);
 
 impl Dim3 {
+    pub const ONE: Self = Self([1; 3]);
+
     pub fn linear(x: u32) -> Self {
         Self([x, 1, 1])
     }

@@ -71,6 +71,7 @@ pub enum CType {
         fields: Vec<Field>,
     },
     Texture,
+    TensorMap,
     /// What a script cannot supply, described for a message: `a surface object`.
     Opaque {
         what: String,
@@ -85,6 +86,7 @@ impl CType {
             Self::Void | Self::Char => 1,
             Self::Number(dtype) | Self::Enum { dtype, .. } => dtype.size() as u32,
             Self::Pointer { .. } | Self::Texture => 8,
+            Self::TensorMap => 128,
             Self::Array { of, length } => of.size().saturating_mul(*length),
             Self::Struct { bytes, .. } | Self::Opaque { bytes, .. } => *bytes,
         }
@@ -94,6 +96,7 @@ impl CType {
         match self {
             Self::Array { of, .. } => of.align(),
             Self::Struct { align, .. } => (*align).max(1),
+            Self::TensorMap => 64,
             _ => self.size().clamp(1, 8),
         }
     }

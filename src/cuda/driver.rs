@@ -16,9 +16,9 @@ pub fn check(status: CUresult) -> Result<()> {
     let kind = match status {
         CUresult::CUDA_SUCCESS => return Ok(()),
         CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
-        CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES | CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => {
-            ErrorKind::Launch
-        }
+        CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+        | CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE
+        | CUresult::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => ErrorKind::Launch,
         _ => ErrorKind::Device,
     };
     let error = DriverError(status);

@@ -10,6 +10,7 @@ mod memory;
 mod module;
 mod printing;
 mod queue;
+mod tensor_maps;
 mod textures;
 mod timing;
 
@@ -17,7 +18,8 @@ pub use discovery::{Discovery, describe, discover};
 
 use crate::base::{ErrorKind, Fault, Result};
 use crate::device::{
-    Attachments, BATCH, Device, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
+    Attachments, BATCH, Descriptor, Device, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step,
+    TensorMap, Trial,
 };
 use crate::fail;
 use batch::Batch;
@@ -227,6 +229,10 @@ impl Device for Gpu {
 
     fn attributes(&mut self) -> Vec<i32> {
         discovery::attributes(self.context.device)
+    }
+
+    fn encode_tensor_map(&mut self, map: &TensorMap) -> Result<Descriptor> {
+        tensor_maps::encode(map)
     }
 
     fn raise_limit(&mut self, limit: Limit, bytes: u64) {

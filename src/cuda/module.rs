@@ -3,8 +3,8 @@
 
 use super::context::Context;
 use super::driver::{cu, output};
-use crate::base::{Error, ErrorKind, Result};
-use crate::device::{FunctionInfo, Image, Launch, Span};
+use crate::base::{Dim3, Error, ErrorKind, Result};
+use crate::device::{FunctionInfo, Image, Launch, PORTABLE_CLUSTER, Span};
 use crate::ptx::Facts;
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*, CUlaunchAttributeID::*};
 use std::ffi::{CStr, CString, c_void};
@@ -82,6 +82,7 @@ impl Module {
             local_bytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
             max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             cooperative: self.facts.grid_syncing_kernels.iter().any(|name| name == entry),
+            cluster: self.facts.clustered_kernels.iter().find(|it| it.0 == entry).map(|it| it.1).unwrap_or_default(),
         };
         let dynamic_smem_allowed = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         Ok(Function { handle, module, info, prints: self.facts.prints, dynamic_smem_allowed })
@@ -112,7 +113,7 @@ pub fn with_packed<T>(params: &[u8], call: impl FnOnce(*mut *mut c_void) -> T) -
 }
 
 impl Function {
-    /// Its handle, once it is allowed the launch's shared memory.
+    /// Its handle, once it is allowed the launch's shared memory and clusters.
     pub fn ready_for(&mut self, launch: &Launch) -> Result<sys::CUfunction> {
         if launch.dynamic_smem > self.dynamic_smem_allowed {
             let limit = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -120,19 +121,32 @@ impl Function {
             unsafe { cu!(cuFuncSetAttribute(self.handle, limit, launch.dynamic_smem as i32)) }?;
             self.dynamic_smem_allowed = launch.dynamic_smem;
         }
+        if launch.cluster.volume() > PORTABLE_CLUSTER {
+            // SAFETY: the function is live.
+            unsafe { cu!(cuFuncSetAttribute(self.handle, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)) }?;
+        }
         Ok(self.handle)
+    }
+
+    pub fn is_clustered(&self, launch: &Launch) -> bool {
+        launch.cluster != Dim3::ONE || self.info.cluster.is_explicit
     }
 
     /// A kernel that `overlaps` may start before the one ahead of it has ended, and waits for that itself.
     pub fn launch(&mut self, context: &Context, launch: &Launch, params: &[u8], overlaps: bool) -> Result<()> {
         let handle = self.ready_for(launch)?;
-        // SAFETY: it holds integers alone, and an id for which zero means "ignore".
-        let mut manner: sys::CUlaunchAttribute = unsafe { std::mem::zeroed() };
+        // SAFETY: they hold integers alone, and an id for which zero means "ignore".
+        let (mut attributes, mut count): ([sys::CUlaunchAttribute; 2], usize) = (unsafe { std::mem::zeroed() }, 0);
         if self.info.cooperative {
-            (manner.id, manner.value.cooperative) = (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1);
-        } else {
-            manner.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-            manner.value.programmaticStreamSerializationAllowed = 1;
+            (attributes[0].id, attributes[0].value.cooperative, count) = (CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1, 1);
+        } else if overlaps {
+            (attributes[0].id, count) = (CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1);
+            attributes[0].value.programmaticStreamSerializationAllowed = 1;
+        }
+        if self.is_clustered(launch) {
+            let (attribute, [x, y, z]) = (&mut attributes[count], launch.cluster.0);
+            (attribute.id, count) = (CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, count + 1);
+            attribute.value.clusterDim = sys::CUlaunchAttributeValue_union__bindgen_ty_1 { x, y, z };
         }
         let config = sys::CUlaunchConfig {
             gridDimX: launch.grid.0[0],
@@ -143,8 +157,8 @@ impl Function {
             blockDimZ: launch.block.0[2],
             sharedMemBytes: launch.dynamic_smem,
             hStream: context.stream,
-            attrs: &mut manner,
-            numAttrs: (self.info.cooperative || overlaps).into(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: count as u32,
         };
         // SAFETY: the driver copies the configuration and the parameters before it returns.
         with_packed(params, |extra| unsafe { cu!(cuLaunchKernelEx(&config, handle, null_mut(), extra)) })

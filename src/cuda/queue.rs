@@ -68,6 +68,7 @@ impl Gpu {
         let Action::Launch(launch) = &step.action else { return None };
         let function = self.functions.get(&launch.function)?;
         let is_plain = launch.checks != Checks::Off && !function.prints && !function.info.cooperative;
+        let is_plain = is_plain && !function.is_clustered(launch);
         (is_plain && launch.textures.is_empty() && threads(launch) <= MOST_BATCHED_THREADS).then_some(launch)
     }
 

@@ -1,6 +1,7 @@
 //! What a device says about itself and about a loaded kernel.
 
 use crate::base::Dim3;
+use crate::ptx::ClusterBounds;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +49,15 @@ pub struct DeviceInfo {
 }
 
 impl DeviceInfo {
+    /// The most blocks in a cluster.
+    pub fn max_cluster(&self) -> u32 {
+        match self.compute_capability.0 {
+            ..9 => 1,
+            9 | 10 => 16,
+            _ => 8,
+        }
+    }
+
     pub fn id(&self) -> DeviceId {
         match self.kind {
             DeviceKind::Gpu => DeviceId::Gpu(self.index),
@@ -65,4 +75,5 @@ pub struct FunctionInfo {
     pub max_threads: u32,
     /// It syncs its grid, so all its blocks must be resident at once.
     pub cooperative: bool,
+    pub cluster: ClusterBounds,
 }

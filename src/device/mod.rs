@@ -4,12 +4,14 @@ pub mod guarded;
 mod host_memory;
 mod info;
 mod step;
+mod tensor_map;
 mod texture;
 mod trial;
 
 pub use host_memory::{Board, HostMemory};
 pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
 pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
+pub use tensor_map::{Descriptor, MOST_TENSOR_AXES, TensorAxis, TensorFormat, TensorMap};
 pub use texture::{Edge, PITCH_ALIGNMENT, Sampling, TEXTURE_ALIGNMENT, Texture, TextureArgument};
 pub use trial::{Segment, Trial};
 
@@ -22,6 +24,9 @@ use std::sync::atomic::AtomicBool;
 
 /// Memory is mapped in multiples of this, at multiples of this.
 pub const PAGE: u64 = 2 << 20;
+
+/// A cluster of more blocks must be asked for, since not every GPU has room for it.
+pub const PORTABLE_CLUSTER: u64 = 8;
 
 /// A launch keeps the output of this many `printf` calls. The rest are counted.
 pub const PRINTF_CALL_LIMIT: u64 = 1 << 18;
@@ -171,6 +176,11 @@ pub trait Device {
     /// The driver's attributes of a GPU, indexed by their numbers. Another device has none.
     fn attributes(&mut self) -> Vec<i32> {
         Vec::new()
+    }
+
+    /// The bytes by which kernels know a tensor map that has passed its check.
+    fn encode_tensor_map(&mut self, map: &TensorMap) -> Result<Descriptor> {
+        Ok(map.encode())
     }
 
     /// Gives kernels at least so many bytes of the stack or the heap, if there is room.

@@ -83,6 +83,8 @@ pub struct Launch {
     pub function: u32,
     pub grid: Dim3,
     pub block: Dim3,
+    /// In blocks. It divides the grid.
+    pub cluster: Dim3,
     pub dynamic_smem: u32,
     /// The parameters, laid out as the kernel declares them.
     #[serde(with = "as_bytes")]

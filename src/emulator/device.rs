@@ -303,6 +303,7 @@ impl Device for Emulator {
             local_bytes: kernel.local_bytes,
             max_threads: bound.map_or(most, |block| block.volume().min(most.into()) as u32),
             cooperative: module.ptx.syncs_grid(&module.ptx.functions[index]),
+            cluster: module.ptx.functions[index].cluster,
         };
         self.functions.insert(function, Bound { module: id, treatments: excuses.treatments(&kernel), kernel });
         Ok(info)

@@ -122,7 +122,7 @@ impl Compiled {
 
     pub fn occupancy(&self, block: [i64; 3], dynamic_smem: u64) -> Result<Occupancy> {
         let (device, (info, _)) = (self.launcher.runtime().info(), self.resources()?);
-        let fitted = Geometry { grid: [1; 3], block, dynamic_smem }.fit(device)?;
+        let fitted = Geometry { grid: [1; 3], block, cluster: None, dynamic_smem }.fit(device)?;
         fitted.check(&self.signature.name, &info, device)?;
         Ok(Occupancy::of(device, &info, fitted.threads, dynamic_smem as u32))
     }

@@ -1,7 +1,7 @@
 //! A kernel in a module, with or without its guards: all that a launch needs beside its parameters.
 
 use super::limits::{Fitted, Geometry};
-use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::base::{Dim3, Error, ErrorKind, Result, ScriptLine};
 use crate::device::{Checks, FunctionInfo, TextureArgument};
 use crate::ptx::MOST_PRINTF_ARGUMENTS;
 use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant, snippet_at};
@@ -36,6 +36,7 @@ pub struct Plan<'a> {
     kernel: &'a Launcher,
     function: &'a Function,
     pub info: FunctionInfo,
+    pub cluster: Dim3,
     fitted: Fitted,
     checks: Checks,
 }
@@ -89,7 +90,15 @@ impl Launcher {
         } else {
             (&self.plain, fits(&self.plain)?)
         };
-        Ok(Plan { kernel: self, function, info, fitted, checks: if checked { Checks::On } else { Checks::Off } })
+        let cluster = geometry.fit_cluster(self.name(), info.cluster, self.runtime.info())?;
+        Ok(Plan {
+            kernel: self,
+            function,
+            info,
+            cluster,
+            fitted,
+            checks: if checked { Checks::On } else { Checks::Off },
+        })
     }
 
     fn check_prints(&self) -> Result<()> {
@@ -118,6 +127,7 @@ impl Plan<'_> {
             function: self.function.clone(),
             grid,
             block,
+            cluster: self.cluster,
             dynamic_smem: dynamic_smem as u32,
             params,
             uses,

@@ -4,12 +4,18 @@ use super::Occupancy;
 use crate::base::text::count;
 use crate::base::{Dim3, Error, ErrorKind, Result};
 use crate::device::{DeviceInfo, FunctionInfo};
+use crate::ptx::ClusterBounds;
+
+/// How a script gives a launch its clusters.
+pub const CLUSTER_OPTION: &str = "launch(k, grid, block, arguments, #{cluster: 2}) does";
 
 /// A launch's sizes as the user gave them, which may be out of any range.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     pub grid: [i64; 3],
     pub block: [i64; 3],
+    /// `None` leaves it to the kernel's attributes.
+    pub cluster: Option<[i64; 3]>,
     pub dynamic_smem: u64,
 }
 
@@ -52,7 +58,7 @@ fn within(what: &str, sides: [i64; 3], most: Dim3, device: &DeviceInfo, advice: 
 
 impl Geometry {
     pub fn fit(&self, device: &DeviceInfo) -> Result<Fitted> {
-        let Self { grid, block, dynamic_smem } = *self;
+        let Self { grid, block, dynamic_smem, .. } = *self;
         if grid.iter().any(|&side| side < 1) {
             let advice = "dividing integers rounds down: cdiv(n, block) gives enough blocks for n elements";
             return Err(refusal(
@@ -77,6 +83,54 @@ impl Geometry {
             threads: threads as u32,
             dynamic_smem,
         })
+    }
+
+    /// The size of the launch's clusters, for a grid that fits.
+    #[inline]
+    pub fn fit_cluster(&self, kernel: &str, bounds: ClusterBounds, device: &DeviceInfo) -> Result<Dim3> {
+        let fixed = bounds.size.map(|size| size.0.map(i64::from));
+        let Some(sides) = self.cluster.or(fixed) else {
+            let headline = || format!("{kernel} has __cluster_dims__ with no size, so its launch must give one");
+            return if bounds.is_explicit { Err(refusal(headline(), CLUSTER_OPTION)) } else { Ok(Dim3::ONE) };
+        };
+        let blocks = product(sides);
+        if let Some(fixed) = fixed.filter(|fixed| *fixed != sides) {
+            let headline = format!("{kernel} has clusters of {} blocks, not {blocks}", product(fixed));
+            return Err(refusal(headline, "its __cluster_dims__ says so"));
+        }
+        if sides.iter().any(|&side| side < 1) {
+            return Err(refusal(
+                format!("a cluster has {blocks} blocks, and needs 1 or more each way"),
+                "2 is a usual choice",
+            ));
+        }
+        let volume = sides.iter().fold(1i64, |volume, &side| volume.saturating_mul(side));
+        if let Some(most) = bounds.most_blocks.filter(|most| volume > (*most).into()) {
+            let headline = format!("{kernel} takes clusters of at most {most} blocks, not {blocks}");
+            return Err(refusal(headline, "its __launch_bounds__ says so"));
+        }
+        let most = device.max_cluster();
+        if volume > most.into() {
+            let advice = if most == 1 {
+                "clusters need compute capability 9.0, which --device emulator has"
+            } else {
+                "use smaller clusters"
+            };
+            return Err(refusal(
+                format!("a cluster of {blocks} blocks is more than the {most} that {} allows", device.name),
+                advice,
+            ));
+        }
+        match (0..3).find(|&axis| self.grid[axis] % sides[axis] != 0) {
+            None => Ok(Dim3(sides.map(|side| side as u32))),
+            Some(axis) => {
+                let (length, side, name) = (self.grid[axis], sides[axis], ["x", "y", "z"][axis]);
+                Err(refusal(
+                    format!("the grid is {length} long in {name}, which clusters of {side} do not divide"),
+                    format!("the grid counts blocks: round it up to {}", (length / side + 1) * side),
+                ))
+            }
+        }
     }
 }
 

@@ -14,6 +14,6 @@ pub use compiled::{Compiled, describe};
 pub use handle::Kernel;
 pub use launcher::{Launcher, Packed, Plan};
 pub use library::Library;
-pub use limits::Geometry;
+pub use limits::{CLUSTER_OPTION, Geometry};
 pub use loader::Loader;
 pub use occupancy::Occupancy;

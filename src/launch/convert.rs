@@ -1,7 +1,7 @@
 //! Values as the C++ types that they are given for. Nothing here touches the device, so a refusal costs nothing.
 
 use super::Value;
-use super::pointee::{accepts, dtype_of, has_padding, wanted_dtype};
+use super::pointee::{accepts, dtype_of, has_padding, holds_tensor_maps, wanted_dtype};
 use super::small_floats::{Format, format_of, holds_small_floats};
 use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
@@ -42,6 +42,10 @@ pub enum Target<'a> {
     Matrix(&'a Array),
     /// A table of these pointers.
     Table(Vec<Pointer<'a>>),
+    /// What a tensor map describes, where it lies. The map starts with its address.
+    Tensor(&'a Array),
+    /// Values with tensor maps among them, to be uploaded.
+    Maps(Box<Converted<'a>>),
     /// What a texture object reads. The parameter holds its number in the launch, and no address.
     Texels {
         texels: &'a Array,
@@ -172,6 +176,17 @@ impl<'a> Converted<'a> {
             (CType::Texture, _) => {
                 Err(path.refuse("a texture object", value).note("texture(a) makes one from an array"))
             }
+            (CType::TensorMap, Value::TensorMap(map)) => {
+                let bytes: &[u8] = bytemuck::cast_slice(&map.descriptor);
+                self.bytes[at as usize..][..bytes.len()].copy_from_slice(bytes);
+                let (target, item_bytes) = (Target::Tensor(&map.array), map.array.dtype().size() as u32);
+                self.pointers
+                    .push((at, Pointer { name: path.shared(), target, item_bytes, align: 1, is_constant: true }));
+                Ok(())
+            }
+            (CType::TensorMap, _) => {
+                Err(path.refuse("a tensor map", value).note("tensor_map(a, box) makes one from an array"))
+            }
             (CType::Opaque { what, .. }, _) => {
                 Err(path.complain(format!("is {what}, which a script cannot supply yet")))
             }
@@ -242,6 +257,18 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
     };
     match (to, value) {
         (_, Value::Null) => made(Target::Null, to, is_constant),
+        (CType::Void, Value::TensorMap(_)) => pointer(&CType::TensorMap, is_constant, value, path),
+        // An array of bytes is room for the maps that a kernel makes itself.
+        _ if holds_tensor_maps(to) && !matches!(value, Value::Array(array) if array.dtype() == DType::U8) => {
+            let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
+            let mut converted = Converted::of_size(items.len() * to.size() as usize);
+            match value {
+                Value::List(_) => converted.put_items(to, items, 0, path),
+                _ => converted.put(to, value, 0, path),
+            }?;
+            converted.refuse_textures()?;
+            made(Target::Maps(Box::new(converted)), to, true)
+        }
         (CType::Texture, _) => {
             Err(path.complain("points to texture objects, and a script can pass those only by value"))
         }
@@ -332,12 +359,20 @@ pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
 }
 
 impl Converted<'_> {
+    fn refuse_textures(&self) -> Result<()> {
+        let texture = self.pointers.iter().find(|(_, pointer)| matches!(pointer.target, Target::Texels { .. }));
+        texture.map_or(Ok(()), |(_, Pointer { name, .. })| {
+            Err(Path::Root(name).complain("is a texture object, which only a kernel's parameters can hold"))
+        })
+    }
+
     /// Only a launch's own parameters can hold arrays, since the launch must know all memory that its kernel reaches.
     pub fn without_pointers(self) -> Result<Vec<u8>> {
+        self.refuse_textures()?;
         match self.pointers.iter().find(|(_, pointer)| !matches!(pointer.target, Target::Null)) {
-            Some((_, Pointer { name, target: Target::Texels { .. }, .. })) => {
-                Err(Path::Root(name).complain("is a texture object, which only a kernel's parameters can hold"))
-            }
+            Some((_, Pointer { name, target: Target::Tensor(_), .. })) => Err(Path::Root(name)
+                .complain("is a tensor map, which only a kernel's arguments can hold")
+                .note("pass it as a const __grid_constant__ CUtensorMap, or as a const CUtensorMap*")),
             Some((_, pointer)) => Err(Path::Root(&pointer.name)
                 .complain("is a pointer, and here a script can only make it null, with ()")
                 .note("pass the array to the kernel as a parameter")),

@@ -28,7 +28,7 @@ pub fn pack<'a>(kernel: &Compiled, converted: Converted<'a>, backend: &'a Arc<Ba
     let mut packer = Packer { backend, packed, copies: Copies::default(), written: Default::default() };
     let effects = kernel.effects();
     for (offset, pointer) in converted.pointers {
-        let is_table = matches!(pointer.target, Target::Matrix(_) | Target::Table(_));
+        let is_table = matches!(pointer.target, Target::Matrix(_) | Target::Table(_) | Target::Maps(_));
         let writes = effects.map_or(Writes { target: true, rows: true }, |effects| Writes {
             target: effects.param(offset).write,
             rows: is_table && effects.behind_param(offset).write,
@@ -58,6 +58,19 @@ impl<'a> Packer<'a> {
             Target::Texels { texels, number } => {
                 self.add(texels.for_reading()?, argument);
                 return Ok(number as u64);
+            }
+            Target::Tensor(array) if writes.target => {
+                self.written.push(array);
+                array.for_writing()?
+            }
+            Target::Tensor(array) => array.for_reading()?,
+            Target::Maps(maps) => {
+                let Converted { mut bytes, pointers, .. } = *maps;
+                for (offset, pointer) in pointers {
+                    let address = self.place(pointer, None, Writes { target: writes.rows, ..writes })?;
+                    bytes[offset as usize..][..8].copy_from_slice(&address.to_le_bytes());
+                }
+                self.upload(&bytes, &argument.name, None)?
             }
             Target::Bytes(bytes) => self.upload(&bytes, &argument.name, writes.target.then_some(Unwritable::List))?,
             Target::Table(rows) => {

@@ -13,7 +13,7 @@ pub fn dtype_of(ty: &CType) -> Option<DType> {
             let first = dtype_of(&fields.first()?.ty)?;
             fields.iter().all(|field| dtype_of(&field.ty) == Some(first)).then_some(first)
         }
-        CType::Void | CType::Pointer { .. } | CType::Texture | CType::Opaque { .. } => None,
+        CType::Void | CType::Pointer { .. } | CType::Texture | CType::TensorMap | CType::Opaque { .. } => None,
     }
 }
 
@@ -28,6 +28,14 @@ pub fn accepts(ty: &CType, dtype: DType) -> bool {
         CType::Void | CType::Struct { bytes: 0, .. } => true,
         CType::Char => matches!(dtype, DType::I8 | DType::U8),
         _ => dtype == wanted_dtype(ty),
+    }
+}
+
+pub fn holds_tensor_maps(ty: &CType) -> bool {
+    match ty {
+        CType::Array { of, .. } => holds_tensor_maps(of),
+        CType::Struct { fields, .. } => fields.iter().any(|field| holds_tensor_maps(&field.ty)),
+        _ => matches!(ty, CType::TensorMap),
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a script can pass to a kernel.
 
-use crate::array::{Array, Backend, Pointer, Texture, list_type};
+use crate::array::{Array, Backend, Pointer, TensorMap, Texture, list_type};
 use crate::base::text::count;
 use crate::base::{Result, Scalar};
 use crate::compile::ArgumentKind;
@@ -13,6 +13,7 @@ pub enum Value {
     Array(Array),
     Pointer(Box<Pointer>),
     Texture(Box<Texture>),
+    TensorMap(Box<TensorMap>),
     Text(String),
     List(Vec<Value>),
     Map(Vec<(String, Value)>),
@@ -29,6 +30,7 @@ impl Value {
             Self::Array(array) => format!("an array of {}", array.dtype()),
             Self::Pointer(pointer) => format!("a pointer to {}", pointer.whole.dtype()),
             Self::Texture(_) => "a texture".into(),
+            Self::TensorMap(_) => "a tensor map".into(),
             Self::Text(_) => "a string".into(),
             Self::List(items) => format!("a list of {}", count(items.len() as u64, "item")),
             Self::Map(_) => "a map".into(),
@@ -71,6 +73,7 @@ impl Value {
             Self::Array(array) => visit(array),
             Self::Pointer(pointer) => visit(&pointer.whole),
             Self::Texture(texture) => visit(&texture.texels),
+            Self::TensorMap(map) => visit(&map.array),
             Self::List(items) => items.iter().try_for_each(|item| item.for_each_array(visit)),
             Self::Map(fields) => fields.iter().try_for_each(|(_, field)| field.for_each_array(visit)),
             _ => Ok(()),

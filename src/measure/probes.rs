@@ -29,6 +29,7 @@ impl Probes {
             function: self.module.function(name, Variant::PLAIN),
             grid: Dim3::linear(blocks.clamp(1, 1 << 22) as u32),
             block: Dim3::linear(if numbers.is_empty() { 1 } else { BLOCK }),
+            cluster: Dim3::ONE,
             dynamic_smem: 0,
             params: words.flat_map(u64::to_le_bytes).collect(),
             uses: buffers.iter().map(|&(buffer, effect)| Use::whole(buffer, effect)).collect(),

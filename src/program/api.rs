@@ -9,7 +9,9 @@ use super::protocol::Status;
 use super::server::blas::{self, Operand, Product, data_type};
 use super::server::copies::{self, BLOCKING, Copying, Rows};
 use super::server::launches::{self, Configuration};
-use super::server::{Answer, Failure, Kind, Server, graphs, kernels, memory, properties, streams, textures};
+use super::server::{
+    Answer, Failure, Kind, Server, graphs, kernels, memory, properties, streams, tensor_maps, textures,
+};
 use crate::base::DType::{self, F16, F32, F64};
 use crate::base::Dim3;
 use serde::{Deserialize, Serialize};
@@ -148,11 +150,11 @@ api! {
 
     // Kernels
     __cudaLaunchKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, smem: u64, stream: u64)
-        => launches::launch(s, stub, Configuration { grid, block, smem, stream, is_cooperative: false }, arguments);
+        => launches::launch(s, stub, Configuration { grid, block, cluster: None, smem, stream, is_cooperative: false }, arguments);
     cudaLaunchKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, smem: u64, stream: u64)
-        => launches::launch(s, stub, Configuration { grid, block, smem, stream, is_cooperative: false }, arguments);
+        => launches::launch(s, stub, Configuration { grid, block, cluster: None, smem, stream, is_cooperative: false }, arguments);
     cudaLaunchCooperativeKernel(stub: u64, grid: Dim3, block: Dim3, arguments: u64, smem: u64, stream: u64)
-        => launches::launch(s, stub, Configuration { grid, block, smem, stream, is_cooperative: true }, arguments);
+        => launches::launch(s, stub, Configuration { grid, block, cluster: None, smem, stream, is_cooperative: true }, arguments);
     cudaLaunchKernelExC(configuration: u64, stub: u64, arguments: u64) => launches::launch_extended(s, configuration, stub, arguments);
     cudaFuncGetAttributes(out: u64, stub: u64) => kernels::attributes(s, out, stub);
     cudaFuncSetAttribute(stub: u64, attribute: i32, value: u32) => kernels::set_attribute(s, stub, attribute, value);
@@ -160,6 +162,8 @@ api! {
         => kernels::occupancy(s, out, stub, threads, smem);
     cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(out: u64, stub: u64, threads: u32, smem: u64, flags: u32)
         => kernels::occupancy(s, out, stub, threads, smem);
+    cudaOccupancyMaxActiveClusters(out: u64, stub: u64, configuration: u64) => launches::count_clusters(s, out, stub, configuration);
+    cudaOccupancyMaxPotentialClusterSize(out: u64, stub: u64, configuration: u64) => kernels::largest_cluster(s, out, stub);
 
     // Streams and events
     cudaStreamCreate(out: u64) => streams::create(s, out, 0);
@@ -218,6 +222,14 @@ api! {
         => textures::copy_2d(s, [array, x, y], Rows::new(to, pitch, 0), [width, height], way, false, BLOCKING);
     cudaCreateTextureObject(out: u64, resource: u64, reading: u64) => textures::create(s, out, resource, reading);
     cudaDestroyTextureObject(texture: u64) => streams::destroy_object(s, texture, "a texture");
+
+    // The driver's tensor maps
+    cuTensorMapEncodeTiled(
+        out: u64, format: u32, rank: u32, address: u64, lengths: u64, strides: u64, sides: u64, steps: u64, interleave: u32,
+        swizzle: u32, promotion: u32, fill: u32
+    ) => tensor_maps::encode(s, out, [format, rank], address, [lengths, strides, sides, steps], [interleave, swizzle, promotion, fill]);
+    cuTensorMapReplaceAddress(map: u64, address: u64) => tensor_maps::replace_address(s, map, address);
+    refuseEntryPoint(name: u64) => tensor_maps::refuse_entry_point(s, name);
 
     // cuBLAS
     cublasCreate_v2(out: u64) => blas::create(s, out);
@@ -298,6 +310,10 @@ fn product(
 
 fn vectors(dtype: DType, x: (u64, i32), y: (u64, i32)) -> [Operand; 2] {
     [Operand::new("x", x.0, dtype, x.1), Operand::new("y", y.0, dtype, y.1)]
+}
+
+pub(super) fn refuse_entry_point(name: u64) -> i32 {
+    refuseEntryPoint(name)
 }
 
 fn text_of<const PART: usize>(status: i32) -> *const c_char {

@@ -136,6 +136,7 @@ statuses! {
     GRID_TOO_LARGE = 720, c"cudaErrorCooperativeLaunchTooLarge", c"too many blocks in cooperative launch";
     NOT_PERMITTED = 800, c"cudaErrorNotPermitted", c"operation not permitted";
     NOT_SUPPORTED = 801, c"cudaErrorNotSupported", c"operation not supported";
+    BAD_CLUSTER = 912, c"cudaErrorInvalidClusterSize", c"a kernel launch error has occurred due to cluster misconfiguration";
     CAPTURING = 900, c"cudaErrorStreamCaptureUnsupported", c"operation not permitted when stream is capturing";
     CAPTURE_INVALIDATED = 901, c"cudaErrorStreamCaptureInvalidated", c"operation failed due to a previous error during capture";
     UNKNOWN = 999, c"cudaErrorUnknown", c"unknown error";

@@ -140,6 +140,9 @@ fn needs_real_runtime(built: &Built, is_on_gpu: bool, is_unchecked: bool, enviro
     if lacking.is_empty() && reads_other_textures(built) {
         lacking.push("textures other than tex2D's and tex1Dfetch's");
     }
+    if lacking.is_empty() && looks_up_other_functions(built) {
+        lacking.push("functions of the driver other than those for tensor maps");
+    }
     if lacking.is_empty() {
         return Ok(false);
     }
@@ -153,6 +156,16 @@ fn needs_real_runtime(built: &Built, is_on_gpu: bool, is_unchecked: bool, enviro
     }
     environment.console.notice(format!("note: {need}, so it runs on the real CUDA runtime, unchecked"));
     Ok(true)
+}
+
+/// Which names a program looks up is known only as it runs. One that has tensor maps usually wants just their encoder.
+fn looks_up_other_functions(built: &Built) -> bool {
+    built
+        .undefined
+        .iter()
+        .any(|name| name.starts_with("cudaGetDriverEntryPoint") || name.starts_with("cuGetProcAddress"))
+        && !built.modules.iter().any(|ptx| ptx.contains("bulk.tensor"))
+        && !built.files.iter().any(|file| file.text.contains("cuTensorMap"))
 }
 
 fn reads_other_textures(built: &Built) -> bool {

@@ -206,6 +206,10 @@ impl<'a> Taint<'a> {
     fn report(mut self, body: &Body, effects: &mut Effects) -> Vec<Origin> {
         let (provenance, mut escaped) = (Provenance::of(self.function, body), 0);
         for instruction in &body.instructions {
+            if instruction.has("tensor") {
+                self.report_tensor_copy(instruction, effects);
+                continue;
+            }
             let is_address = |operand: &&Operand| matches!(operand, Operand::Address(..));
             let addresses = instruction.operands.iter().filter(is_address);
             if instruction.opcode == "call" || addresses.clone().next().is_some() {
@@ -236,6 +240,21 @@ impl<'a> Taint<'a> {
             escaped.extend(escaped.iter().flat_map(|origin| self.contents(*origin)).collect::<Vec<_>>());
         }
         escaped
+    }
+
+    /// A tensor map is a pointer in memory: among the parameters, or anywhere else.
+    fn report_tensor_copy(&mut self, instruction: &Instruction, effects: &mut Effects) {
+        let mut boxes = instruction.operands.iter().enumerate();
+        let Some((number, (map, _))) = boxes.find_map(|(number, it)| Some((number, it.as_tensor_box()?))) else {
+            return;
+        };
+        let (may, set) = (access(instruction, number), self.value(map));
+        let holders = self.members(set);
+        effects.note(holders.iter().flat_map(|holder| self.contents(*holder)), may);
+        effects.note(holders.iter().copied(), MayAccess { read: true, write: false });
+        if holders.is_empty() || holders.iter().any(|holder| !matches!(holder, Origin::Address(_))) {
+            effects.elsewhere |= may;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a module's code does that decides how it must be loaded and run.
 
-use super::{Function, Instruction, Module, Operand, Provenance, Root};
+use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root};
 use crate::base::SourceLine;
 use serde::{Deserialize, Serialize};
 
@@ -17,23 +17,27 @@ pub struct Facts {
     pub makes_calls: bool,
     /// The kernels that sync their grid, by their names in the PTX.
     pub grid_syncing_kernels: Vec<String>,
+    /// The kernels whose attributes speak of clusters.
+    pub clustered_kernels: Vec<(String, ClusterBounds)>,
 }
 
 impl Facts {
     pub fn of(module: &Module) -> Self {
         let calls = |name: &str| module.instructions().filter_map(|it| module.callee(it)).any(|it| it.name == name);
         let syncing = module.functions.iter().filter(|function| function.is_kernel && module.syncs_grid(function));
+        let clustered = module.functions.iter().filter(|function| function.cluster != ClusterBounds::default());
         Self {
             prints: calls("vprintf"),
             uses_heap: calls("malloc") || calls("__nv_aligned_device_malloc"),
             makes_calls: module.instructions().any(|instruction| instruction.opcode == "call"),
             grid_syncing_kernels: syncing.map(|kernel| kernel.name.clone()).collect(),
+            clustered_kernels: clustered.map(|kernel| (kernel.name.clone(), kernel.cluster)).collect(),
         }
     }
 
     /// The safe guess for PTX that cannot be parsed.
     pub fn unknown() -> Self {
-        Self { prints: true, uses_heap: true, makes_calls: true, grid_syncing_kernels: vec![] }
+        Self { prints: true, uses_heap: true, makes_calls: true, ..Self::default() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The parsed form of a PTX module. Modifiers stay words, since real kernels use few opcodes in many forms.
 
 use crate::base::{Dim3, SourceLine, Space};
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 #[derive(Clone, Debug, Default)]
@@ -86,10 +87,22 @@ pub struct Function {
     pub params: Vec<Variable>,
     /// From `.maxntid` or `.reqntid`.
     pub max_threads: Option<Dim3>,
+    pub cluster: ClusterBounds,
     /// `None` for a function that the driver supplies, such as `vprintf`.
     pub body: Option<Body>,
     /// For each time that it is declared or defined, the PTX text after its name: the parameters in parentheses.
     pub param_lists: Vec<Range<usize>>,
+}
+
+/// What a kernel's attributes say about its clusters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClusterBounds {
+    /// From `__cluster_dims__(x, y, z)`.
+    pub size: Option<Dim3>,
+    /// From the third argument of `__launch_bounds__`.
+    pub most_blocks: Option<u32>,
+    /// Whether it must be launched in clusters.
+    pub is_explicit: bool,
 }
 
 impl Function {
@@ -209,7 +222,7 @@ impl Instruction {
     pub fn destinations(&self) -> impl Iterator<Item = Option<u32>> {
         let (first, second) = match self.operands.first() {
             Some(Operand::Pair(first, second)) => (Some(&**first), Some(&**second)),
-            first => (first, None),
+            first => (first.filter(|operand| operand.as_tensor_box().is_none()), None),
         };
         let lanes = first.into_iter().flat_map(Operand::elements);
         lanes.chain(second).map(|lane| if let Operand::Register(index) = lane { Some(*index) } else { None })
@@ -276,6 +289,14 @@ pub enum Operand {
 }
 
 impl Operand {
+    /// The tensor map and the coordinates of `[map, {x, y}]`.
+    pub fn as_tensor_box(&self) -> Option<(&Self, &[Self])> {
+        match self.elements() {
+            [map, Self::List(coordinates)] => Some((map, coordinates)),
+            _ => None,
+        }
+    }
+
     /// The parts of a list, or any other operand by itself.
     pub fn elements(&self) -> &[Self] {
         match self {

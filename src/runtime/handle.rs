@@ -110,6 +110,18 @@ impl Runtime {
         self.with(|pipeline| pipeline.queue().retrying(|queue| queue.link.worker.attributes()))
     }
 
+    /// The map must have passed its check.
+    pub fn encode_tensor_map(&self, map: &crate::device::TensorMap) -> Result<crate::device::Descriptor> {
+        if let (major @ ..9, minor) = self.info().compute_capability {
+            let name = &self.info().name;
+            let headline = format!("tensor maps need compute capability 9.0, and {name} has {major}.{minor}");
+            return Err(
+                crate::base::Error::new(crate::base::ErrorKind::Argument, headline).note("--device emulator has them")
+            );
+        }
+        self.with(|pipeline| pipeline.queue().retrying(|queue| queue.link.worker.encode_tensor_map(map)))
+    }
+
     pub fn raise_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
         self.with(|pipeline| pipeline.queue().retrying(|queue| queue.link.worker.raise_limit(limit, bytes)))
     }

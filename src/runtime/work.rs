@@ -52,6 +52,7 @@ pub struct Dispatch {
     pub function: Function,
     pub grid: Dim3,
     pub block: Dim3,
+    pub cluster: Dim3,
     pub dynamic_smem: u32,
     pub params: SmallVec<[u8; 128]>,
     /// All memory that the kernel may reach.
@@ -110,7 +111,7 @@ impl Work {
 
     /// Takes all of `dispatch` but its uses.
     pub fn launch(dispatch: &mut Dispatch) -> Self {
-        let Dispatch { ref function, grid, block, dynamic_smem, ref uses, checks, footprint, .. } = *dispatch;
+        let Dispatch { ref function, grid, block, cluster, dynamic_smem, ref uses, checks, footprint, .. } = *dispatch;
         let regions = uses.iter().map(|usage| Region { span: usage.span, param_offset: usage.param_offset }).collect();
         let (params, textures) = (std::mem::take(&mut dispatch.params), std::mem::take(&mut dispatch.textures));
         Self {
@@ -118,6 +119,7 @@ impl Work {
                 function: function.id(),
                 grid,
                 block,
+                cluster,
                 dynamic_smem,
                 params,
                 regions,

@@ -5,7 +5,7 @@ use super::argument::{Exactly, Options, describe, expected, scalar};
 use super::arrays::convert::to_scalar;
 use super::kernels::BoundKernel;
 use super::{Call, FromScript, chevrons};
-use crate::array::{Array, Pointer, Texture};
+use crate::array::{Array, Pointer, TensorMap, Texture};
 use crate::base::{Result, Scalar};
 use crate::fail;
 use crate::kernel::Geometry;
@@ -59,11 +59,12 @@ fn to_value(value: Dynamic, depth: usize) -> Result<Value> {
         }
         None if value.is::<Pointer>() => Value::Pointer(Box::new(value.cast())),
         None if value.is::<Texture>() => Value::Texture(Box::new(value.cast())),
+        None if value.is::<TensorMap>() => Value::TensorMap(Box::new(value.cast())),
         None => Value::Other(describe(&value)),
     })
 }
 
-/// A grid or a block.
+/// A grid, a block or a cluster.
 pub struct Sides(pub [i64; 3]);
 
 impl FromScript for Sides {
@@ -104,8 +105,8 @@ functions!(
     /// Starts a kernel, and returns without waiting for it. `k<<<grid, block, smem>>>(a, b)` is the same.
     ///
     /// `grid` and `block` are each a number or a list of up to three. `arguments` is a list, which follows any that are
-    /// bound. The options are `smem`, the bytes of dynamic shared memory, and `check: false`, which runs the kernel
-    /// exactly as compiled.
+    /// bound. The options are `smem`, the bytes of dynamic shared memory; `cluster`, the blocks in a cluster, given
+    /// as `grid` is; and `check: false`, which runs the kernel exactly as compiled.
     ///
     /// ```rhai
     /// let bump = kernel("__global__ void bump(int* x, int by) { x[threadIdx.x] += by; }");
@@ -133,11 +134,12 @@ functions!(
             }
         };
         let (smem, check) = (options.take("smem")?, options.take("check")?);
+        let cluster = options.take("cluster")?.map(|Sides(sides)| sides);
         options.finish()?;
         start(
             call,
             &kernel,
-            Geometry { grid: grid.0, block: block.0, dynamic_smem: smem.unwrap_or(0) },
+            Geometry { grid: grid.0, block: block.0, cluster, dynamic_smem: smem.unwrap_or(0) },
             arguments,
             check,
         )
@@ -150,7 +152,7 @@ functions!(
         let (grid, block) = (sides(grid, "grid")?.0, sides(block, "block")?.0);
         let smem =
             smem.map(u64::from_script).transpose().map_err(|error| error.note("that is the bytes of shared memory"));
-        start(call, &kernel, Geometry { grid, block, dynamic_smem: smem?.unwrap_or(0) }, arguments, None)
+        start(call, &kernel, Geometry { grid, block, cluster: None, dynamic_smem: smem?.unwrap_or(0) }, arguments, None)
     }
 
     /// The kernel with its first arguments filled in, for `launch(k.bind(c, a, b), grid, block)`. It takes up to 15 a call.

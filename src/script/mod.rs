@@ -33,6 +33,7 @@ pub mod programs;
 mod recordings;
 mod records;
 mod sources;
+mod tensor_maps;
 mod textures;
 #[cfg(feature = "plot")]
 mod timings;
@@ -54,6 +55,7 @@ pub const TOPICS: &[(&str, Register)] = &[
     ("Kernels", kernels::register),
     ("Launching", launching::register),
     ("Launching", textures::register),
+    ("Launching", tensor_maps::register),
     ("Whole programs", programs::register),
     ("Making arrays", arrays::create::register),
     ("Looking at arrays", arrays::inspect::register),

@@ -107,6 +107,7 @@ pub enum Request {
     Time(Trial),
     LoadMatrixLibrary(PathBuf),
     Attributes,
+    EncodeTensorMap(crate::device::TensorMap),
     RaiseLimit(Limit, u64),
 }
 

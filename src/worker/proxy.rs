@@ -277,6 +277,10 @@ impl Proxy {
         self.call(&Request::Attributes)
     }
 
+    pub fn encode_tensor_map(&mut self, map: &crate::device::TensorMap) -> Result<crate::device::Descriptor> {
+        self.call(&Request::EncodeTensorMap(map.clone()))
+    }
+
     pub fn raise_limit(&mut self, limit: Limit, bytes: u64) -> Result<()> {
         self.send(&Request::RaiseLimit(limit, bytes))
     }

@@ -154,6 +154,7 @@ impl Server {
             Request::Symbol { module, name } => line.reply(device.symbol(module, &name)),
             Request::Record(graph, steps) => line.reply(device.record(graph, steps)),
             Request::Attributes => line.reply(Ok(device.attributes())),
+            Request::EncodeTensorMap(map) => line.reply(device.encode_tensor_map(&map)),
             Request::RaiseLimit(limit, bytes) => {
                 device.raise_limit(limit, bytes);
                 Ok(())

@@ -23,7 +23,7 @@ fn special(name: &str, bytes: u32) -> Option<CType> {
         "__nv_bfloat16" => Some(CType::Number(DType::BF16)),
         "cudaTextureObject_t" | "CUtexObject" => Some(CType::Texture),
         "cudaSurfaceObject_t" | "CUsurfObject" => opaque("a surface object"),
-        "CUtensorMap" | "CUtensorMap_st" => opaque("a tensor map"),
+        "CUtensorMap" | "CUtensorMap_st" => Some(CType::TensorMap),
         "cudaStream_t" => opaque("a stream"),
         "cudaGraphExec_t" | "cudaGraphConditionalHandle" => opaque("a handle of a CUDA graph"),
         _ => None,
@@ -63,7 +63,7 @@ impl<'a> Types<'a> {
         self.path.push(entry);
         let inner = self.dwarf.type_of(entry);
         let bytes = entry.bytes.unwrap_or(8) as u32;
-        let ty = special(&entry.name, if entry.name == "CUtensorMap" { 128 } else { bytes });
+        let ty = special(&entry.name, bytes);
         let ty = ty.unwrap_or_else(|| match entry.tag {
             dw::DW_TAG_base_type => number(entry),
             dw::DW_TAG_enumeration_type => self.enumeration(entry),

@@ -92,6 +92,7 @@ const IGNORED: &[&str] = &[
     "cudaStreamAttachMemAsync",
     "cudaStreamSetAttribute",
     "cudaThreadExchangeStreamCaptureMode",
+    "cuInit",
     "cublasDestroy_v2",
     "cublasSetAtomicsMode",
     "cublasSetMathMode",
@@ -111,5 +112,6 @@ pub fn exports() -> Vec<(&'static str, usize)> {
         ("cublasGetStatusString", blas_status_text as *const () as usize),
     ];
     exports.extend(IGNORED.iter().map(|name| (*name, succeed as *const () as usize)));
+    exports.extend(super::driver::exports());
     exports
 }

@@ -3,6 +3,7 @@
 
 mod blocks;
 mod client;
+mod driver;
 mod exports;
 mod locals;
 mod signals;

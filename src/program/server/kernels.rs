@@ -3,9 +3,9 @@
 use super::allocations::{Allocation, History, Kind};
 use super::state::{Answer, Kernel, Server, Symbol, refuse};
 use super::{memory, mirrors};
-use crate::base::{Error, ErrorKind};
+use crate::base::{Dim3, Error, ErrorKind};
 use crate::compile::{qualified_name, variable_name};
-use crate::device::Span;
+use crate::device::{PORTABLE_CLUSTER, Span};
 use crate::kernel::{Launcher, Occupancy};
 use crate::program::protocol::Status;
 use crate::ptx::Effects;
@@ -20,6 +20,8 @@ pub const USUAL_SMEM: u32 = 48 << 10;
 const TYPICAL_REGISTERS: u32 = 32;
 
 const MAX_DYNAMIC_SMEM_ATTRIBUTE: i32 = 8;
+const CLUSTER_SIDE_ATTRIBUTES: [i32; 3] = [11, 12, 13];
+const LARGE_CLUSTERS_ATTRIBUTE: i32 = 14;
 
 fn read_symbol(server: &mut Server, handle: u64, name: u64) -> Answer<Option<Symbol>> {
     let unit = server.get(handle)?;
@@ -140,6 +142,8 @@ pub fn kernel(server: &mut Server, stub: u64) -> Answer<Rc<Kernel>> {
         effects: Effects::of(ptx, code),
         polls: code.instructions().any(|it| it.opcode == "ld" && it.has("volatile") && it.has("global")),
         most_dynamic_smem: None.into(),
+        allows_large_clusters: false.into(),
+        required_cluster: None.into(),
         symbol,
     });
     server.kernels.insert(stub, kernel.clone());
@@ -155,6 +159,9 @@ pub fn attributes(server: &mut Server, out: u64, stub: u64) -> Answer {
     let registers = info.registers.unwrap_or(TYPICAL_REGISTERS);
     let mut words = [0u32; 13];
     words[..7].copy_from_slice(&[info.max_threads, registers, ptx_version, 10 * major + minor, 0, dynamic, u32::MAX]);
+    words[7] = info.cluster.is_explicit.into();
+    words[8..11].copy_from_slice(&info.cluster.size.or(kernel.required_cluster.get()).unwrap_or_default().0);
+    words[12] = kernel.allows_large_clusters.get().into();
     server.put(out, [info.static_smem, 0, info.local_bytes].map(u64::from))?;
     server.write(out + 24, bytemuck::cast_slice(&words))
 }
@@ -168,8 +175,21 @@ pub fn set_attribute(server: &mut Server, stub: u64, attribute: i32, value: u32)
             return refuse(Status::INVALID_VALUE, headline, &format!("this device has room for {most}"));
         }
         kernel.most_dynamic_smem.set(Some(value));
+    } else if attribute == LARGE_CLUSTERS_ATTRIBUTE {
+        kernel.allows_large_clusters.set(value != 0);
+    } else if let Some(axis) = CLUSTER_SIDE_ATTRIBUTES.iter().position(|side| *side == attribute) {
+        let mut size = kernel.required_cluster.get().unwrap_or(Dim3::ONE);
+        size.0[axis] = value;
+        kernel.required_cluster.set((value != 0).then_some(size));
     }
     Ok(())
+}
+
+pub fn largest_cluster(server: &mut Server, out: u64, stub: u64) -> Answer {
+    let kernel = kernel(server, stub)?;
+    let (bounds, most) = (kernel.launcher.info()?.cluster, server.runtime().info().max_cluster());
+    let allowed = if kernel.allows_large_clusters.get() { most } else { most.min(PORTABLE_CLUSTER as u32) };
+    server.put(out, bounds.size.map_or(allowed.min(bounds.most_blocks.unwrap_or(most)), |size| size.volume() as u32))
 }
 
 pub fn occupancy(server: &mut Server, out: u64, stub: u64, threads: u32, smem: u64) -> Answer {

@@ -8,8 +8,8 @@ use super::profile::LaunchRecord;
 use super::state::{Answer, Failure, Kernel, Object, Server};
 use super::{copies, mirrors, waits};
 use crate::base::{Dim3, Error, ErrorKind};
-use crate::device::{Span, TextureArgument};
-use crate::kernel::{Geometry, Packed, Plan};
+use crate::device::{PORTABLE_CLUSTER, Span, TextureArgument};
+use crate::kernel::{CLUSTER_OPTION, Geometry, Occupancy, Packed, Plan};
 use crate::nvcc::Parameter;
 use crate::program::protocol::Status;
 use crate::ptx::MayAccess;
@@ -26,38 +26,56 @@ const ATTRIBUTE_BYTES: u64 = 72;
 pub struct Configuration {
     pub grid: Dim3,
     pub block: Dim3,
+    pub cluster: Option<Dim3>,
     pub smem: u64,
     pub stream: u64,
     pub is_cooperative: bool,
 }
 
-/// `configuration` points to a `cudaLaunchConfig_t`.
-pub fn launch_extended(server: &mut Server, configuration: u64, stub: u64, arguments: u64) -> Answer {
-    let ([grid, block], rest): ([[u32; 3]; 2], [u64; 4]) =
-        (server.get(configuration)?, server.get(configuration + 24)?);
-    let ([smem, stream, attributes, count], mut is_cooperative) = (rest, false);
+/// `address` is that of a `cudaLaunchConfig_t`.
+fn read_configuration(server: &mut Server, address: u64) -> Answer<Configuration> {
+    let ([grid, block], rest): ([[u32; 3]; 2], [u64; 4]) = (server.get(address)?, server.get(address + 24)?);
+    let ([smem, stream, attributes, count], mut is_cooperative, mut cluster) = (rest, false, None);
     for index in 0..count as u32 as u64 {
         let [id, _, x, y, z]: [u32; 5] = server.get(attributes + index * ATTRIBUTE_BYTES)?;
         is_cooperative |= id == COOPERATIVE_ATTRIBUTE && x != 0;
-        if id == CLUSTER_ATTRIBUTE && Dim3([x, y, z]).volume() > 1 {
-            let error = Error::new(ErrorKind::Unsupported, "a launch cannot choose its cluster size here");
-            return Err(Failure::Refused(Status::NOT_SUPPORTED, error.note("on a GPU, --no-check runs it")));
-        }
+        cluster = (id == CLUSTER_ATTRIBUTE && [x, y, z] != [0; 3]).then_some(Dim3([x, y, z])).or(cluster);
     }
-    launch(
-        server,
-        stub,
-        Configuration { grid: Dim3(grid), block: Dim3(block), smem, stream, is_cooperative },
-        arguments,
-    )
+    Ok(Configuration { grid: Dim3(grid), block: Dim3(block), cluster, smem, stream, is_cooperative })
+}
+
+pub fn launch_extended(server: &mut Server, configuration: u64, stub: u64, arguments: u64) -> Answer {
+    let configuration = read_configuration(server, configuration)?;
+    launch(server, stub, configuration, arguments)
+}
+
+/// A cluster lies within one group of multiprocessors. Their sizes are not known here, so the count errs on the low side.
+pub fn count_clusters(server: &mut Server, out: u64, stub: u64, configuration: u64) -> Answer {
+    const SMALL_GROUP: u32 = 16;
+    const LARGE_GROUP: u32 = 18;
+    let (configuration, kernel) = (read_configuration(server, configuration)?, kernels::kernel(server, stub)?);
+    let (plan, device) = (plan(server, &kernel, &configuration)?, server.runtime().info());
+    let (threads, size) = (configuration.block.volume() as u32, plan.cluster.volume() as u32);
+    let per_sm = Occupancy::of(device, &kernel.launcher.info()?, threads, configuration.smem as u32).blocks_per_sm;
+    let clusters = match size {
+        ..=2 => per_sm * device.sm_count / size,
+        _ => per_sm * SMALL_GROUP / size * (device.sm_count / LARGE_GROUP),
+    };
+    server.put(out, clusters)
 }
 
 /// `node` points to a `cudaKernelNodeParams`.
 pub fn launch_node(server: &mut Server, node: u64, stream: u64) -> Answer {
     let (stub, [grid, block], smem): (u64, [[u32; 3]; 2], u32) =
         (server.get(node)?, server.get(node + 8)?, server.get(node + 32)?);
-    let configuration =
-        Configuration { grid: Dim3(grid), block: Dim3(block), smem: smem.into(), stream, is_cooperative: false };
+    let configuration = Configuration {
+        grid: Dim3(grid),
+        block: Dim3(block),
+        cluster: None,
+        smem: smem.into(),
+        stream,
+        is_cooperative: false,
+    };
     let arguments = server.get(node + 40)?;
     launch(server, stub, configuration, arguments)
 }
@@ -93,7 +111,7 @@ fn read_parameters(server: &mut Server, kernel: &Kernel, arguments: u64) -> Answ
 
 /// Refuses a launch as CUDA would.
 fn plan<'a>(server: &Server, kernel: &'a Kernel, configuration: &Configuration) -> Answer<Plan<'a>> {
-    let &Configuration { grid, block, smem, is_cooperative, .. } = configuration;
+    let &Configuration { grid, block, cluster, smem, is_cooperative, .. } = configuration;
     let refusal = |status, why: &str, notes: Vec<String>| {
         let headline = format!("{} was never launched: {why}", kernel.name);
         Err(Failure::Refused(status, Error::new(ErrorKind::Launch, headline).notes(notes)))
@@ -104,16 +122,21 @@ fn plan<'a>(server: &Server, kernel: &'a Kernel, configuration: &Configuration) 
         let notes = (what == "grid").then(|| remedy.into()).into_iter().collect();
         return refusal(Status::BAD_CONFIGURATION, &format!("its {what} is {x} × {y} × {z}"), notes);
     }
-    let geometry = Geometry { grid: grid.0.map(i64::from), block: block.0.map(i64::from), dynamic_smem: smem };
+    let cluster = cluster.or(kernel.required_cluster.get()).map(|size| size.0.map(i64::from));
+    let geometry = Geometry { grid: grid.0.map(i64::from), block: block.0.map(i64::from), cluster, dynamic_smem: smem };
     let plan = match kernel.launcher.plan(&geometry, server.is_checked) {
         Err(error) if error.kind == ErrorKind::Launch => {
-            let status = match geometry.fit(server.runtime().info()) {
+            let (device, bounds) = (server.runtime().info(), kernel.launcher.info()?.cluster);
+            let status = match geometry.fit(device) {
                 Err(_) => Status::BAD_CONFIGURATION,
+                Ok(_) if geometry.fit_cluster(&kernel.name, bounds, device).is_err() => Status::BAD_CLUSTER,
                 Ok(_) if smem > USUAL_SMEM.into() => Status::INVALID_VALUE,
                 Ok(_) if is_cooperative => Status::GRID_TOO_LARGE,
                 Ok(_) => Status::OUT_OF_RESOURCES,
             };
-            let in_cpp = |note: &String| note.replace("cdiv(n, 256)", "(n + 255) / 256");
+            let in_cpp = |note: &String| {
+                note.replace("cdiv(n, 256)", "(n + 255) / 256").replace(CLUSTER_OPTION, "cudaLaunchKernelEx does")
+            };
             return refusal(status, &error.headline, error.notes.iter().map(in_cpp).collect());
         }
         plan => plan?,
@@ -134,6 +157,14 @@ fn plan<'a>(server: &Server, kernel: &'a Kernel, configuration: &Configuration) 
             kernel.name
         );
         return refusal(Status::INVALID_VALUE, &why, vec![remedy]);
+    }
+    if plan.cluster.volume() > PORTABLE_CLUSTER && !kernel.allows_large_clusters.get() {
+        let why = format!("its clusters have {} blocks, and it is allowed {PORTABLE_CLUSTER}", plan.cluster.volume());
+        let remedy = format!(
+            "first call cudaFuncSetAttribute({}, cudaFuncAttributeNonPortableClusterSizeAllowed, 1)",
+            kernel.name
+        );
+        return refusal(Status::BAD_CLUSTER, &why, vec![remedy]);
     }
     if plan.info.cooperative && !is_cooperative {
         return refusal(

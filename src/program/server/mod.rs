@@ -11,6 +11,7 @@ pub mod memory;
 pub mod properties;
 pub mod signals;
 pub mod streams;
+pub mod tensor_maps;
 pub mod textures;
 
 mod allocations;

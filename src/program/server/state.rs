@@ -6,7 +6,7 @@ use super::order::{Clock, LEGACY, Order};
 use super::profile::Profile;
 use super::site::Site;
 use crate::array::{Array, Backend};
-use crate::base::{DType, Error, ErrorKind, SourceLine};
+use crate::base::{DType, Dim3, Error, ErrorKind, SourceLine};
 use crate::device::Texture;
 use crate::kernel::Launcher;
 use crate::nvcc::{Built, Parameter};
@@ -98,6 +98,8 @@ pub struct Kernel {
     pub polls: bool,
     /// As `cudaFuncSetAttribute` allowed.
     pub most_dynamic_smem: Cell<Option<u32>>,
+    pub allows_large_clusters: Cell<bool>,
+    pub required_cluster: Cell<Option<Dim3>>,
 }
 
 pub struct Server {

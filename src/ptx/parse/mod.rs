@@ -10,7 +10,7 @@ mod variable;
 
 pub use lines::mark_library_files;
 
-use super::{Function, Module, Symbol, Variable};
+use super::{ClusterBounds, Function, Module, Symbol, Variable};
 use crate::base::{Dim3, Result};
 use lines::Lines;
 use tokens::Tokens;
@@ -86,7 +86,7 @@ impl Reader<'_> {
         let list_start = self.tokens.end;
         let params = self.params()?;
         let param_list = list_start..self.tokens.end;
-        let max_threads = self.max_threads()?;
+        let (max_threads, cluster) = self.launch_bounds()?;
 
         let functions = &mut self.module.functions;
         let Symbol::Function(index) = *self.names.entry(name).or_insert(Symbol::Function(functions.len() as u32))
@@ -94,8 +94,16 @@ impl Reader<'_> {
             return Err(self.tokens.expected(&format!("`{name}` to be a variable")));
         };
         let param_lists = Vec::new();
-        let mut function =
-            Function { name: name.to_owned(), is_kernel, returns, params, max_threads, body: None, param_lists };
+        let mut function = Function {
+            name: name.to_owned(),
+            is_kernel,
+            returns,
+            params,
+            max_threads,
+            cluster,
+            body: None,
+            param_lists,
+        };
         if !self.tokens.accept(";") {
             function.body = Some(body::read(&mut self.tokens, &function, &self.names, &mut self.lines)?);
         }
@@ -118,8 +126,8 @@ impl Reader<'_> {
     }
 
     /// Reads the directives between a function's parameters and its body.
-    fn max_threads(&mut self) -> Result<Option<Dim3>> {
-        let mut max_threads = None;
+    fn launch_bounds(&mut self) -> Result<(Option<Dim3>, ClusterBounds)> {
+        let (mut max_threads, mut cluster) = (None, ClusterBounds::default());
         while let Some(directive) = self.tokens.dotted() {
             if directive == "pragma" {
                 self.tokens.through(';');
@@ -131,10 +139,14 @@ impl Reader<'_> {
                     self.tokens.accept(",");
                 }
             }
-            if matches!(directive, "maxntid" | "reqntid") {
-                max_threads = Some(Dim3(sides));
+            match directive {
+                "maxntid" | "reqntid" => max_threads = Some(Dim3(sides)),
+                "reqnctapercluster" => cluster.size = Some(Dim3(sides)),
+                "maxclusterrank" => cluster.most_blocks = Some(sides[0]),
+                "explicitcluster" => cluster.is_explicit = true,
+                _ => {}
             }
         }
-        Ok(max_threads)
+        Ok((max_threads, cluster))
     }
 }

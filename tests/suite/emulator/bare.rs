@@ -32,6 +32,7 @@ pub fn run(ptx: &str, blocks: u32, block: Dim3, words: &[u32]) -> Result<Ran> {
         function: 0,
         grid: Dim3::linear(blocks),
         block,
+        cluster: Dim3::ONE,
         dynamic_smem: 0,
         params: [if words.is_empty() { 0 } else { address }, 0].map(u64::to_le_bytes).concat().into(),
         regions: (!words.is_empty()).then_some(region).into_iter().collect(),

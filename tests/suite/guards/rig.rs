@@ -90,6 +90,7 @@ impl Rig {
             function: 0,
             grid,
             block,
+            cluster: Dim3::ONE,
             dynamic_smem: 0,
             params,
             regions,
