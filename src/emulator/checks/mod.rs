@@ -146,9 +146,13 @@ impl Observer for Observers<'_> {
         tell!(self: races => fence(scene, threads, scope));
     }
 
-    fn commit(&mut self, _: &mut Scene, _: &Threads, _: Queue) {}
+    fn commit(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue) {
+        tell!(self: races => commit(scene, threads, queue));
+    }
 
-    fn awaits(&mut self, _: &mut Scene, _: &Threads, _: Queue, _: u32) {}
+    fn awaits(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue, pending: u32) {
+        tell!(self: races => awaits(scene, threads, queue, pending));
+    }
 }
 
 /// A check's state for a block that starts, which an earlier block in its seat may have left.

@@ -23,6 +23,8 @@ mod pipeline;
 mod texture;
 mod warp;
 
+pub use order::blocks;
+
 use super::code::{Constant, Function, Kernel, Op, Variable};
 use super::lanes::Slot;
 use super::memory::addresses::SHARED_START;

@@ -1,11 +1,11 @@
 //! Recognises the unordered accesses that well-known algorithms make on purpose, and that cannot change their results.
 
-use super::uses::Uses;
+use super::uses::{Uses, is_arithmetic};
 use crate::base::Space;
-use crate::ptx::{Body, Instruction, Operand, Provenance, Root, Symbol};
+use crate::ptx::{Body, Instruction, Module, Operand, Provenance, Root, Symbol};
 
 /// The atomics that code often skips if a plain load shows that they would change nothing.
-pub const PEEKED_AT: [&str; 6] = ["min", "max", "or", "and", "exch", "cas"];
+const PEEKED_AT: [&str; 6] = ["min", "max", "or", "and", "exch", "cas"];
 
 /// Through how many copies a value is followed.
 const DEEPEST: u32 = 4;
@@ -15,6 +15,25 @@ pub struct Idioms<'a> {
     provenance: &'a Provenance,
     /// A kernel's stores, if all that it does is to mark elements that it has found unmarked. Else none.
     marks: Vec<Mark<'a>>,
+    atomics: Vec<Atomic<'a>>,
+}
+
+/// One of [`PEEKED_AT`]. Without optimisation it is a call.
+struct Atomic<'a> {
+    at: usize,
+    name: &'static str,
+    address: &'a Operand,
+}
+
+/// The name of the atomic that an instruction is, or that it calls a library's function for.
+fn atomic_name(module: &Module, instruction: &Instruction, depth: u32) -> Option<&'static str> {
+    match instruction.opcode.as_str() {
+        "atom" | "red" => PEEKED_AT.into_iter().find(|name| instruction.has(name)),
+        _ => {
+            let mut code = module.callee(instruction)?.instructions().take_while(|inner| inner.line.is_none());
+            code.find_map(|inner| atomic_name(module, inner, depth.checked_sub(1)?))
+        }
+    }
 }
 
 /// A store of a value that is the same in all threads.
@@ -27,27 +46,57 @@ struct Mark<'a> {
 }
 
 impl<'a> Idioms<'a> {
-    pub fn new(is_kernel: bool, body: &'a Body, uses: &'a Uses, provenance: &'a Provenance) -> Self {
-        let mut idioms = Self { uses, provenance, marks: vec![] };
+    pub fn new(module: &Module, is_kernel: bool, body: &'a Body, uses: &'a Uses, provenance: &'a Provenance) -> Self {
+        let atomic = |(at, instruction): (usize, &'a Instruction)| {
+            let name = atomic_name(module, instruction, DEEPEST)?;
+            let address = instruction.operands.iter().find(|operand| matches!(operand, Operand::Address(..)));
+            Some(Atomic { at, name, address: address.or_else(|| uses.arguments(at).last())? })
+        };
+        let atomics = uses.code.iter().enumerate().filter_map(atomic).collect();
+        let mut idioms = Self { uses, provenance, marks: vec![], atomics };
         if is_kernel {
             idioms.marks = idioms.find_marks(body).unwrap_or_default();
         }
         idioms
     }
 
-    /// Whether a load is the test in `if (v > *top) atomicMax(top, v)`, for which a stale value does no harm.
-    pub fn peeks_before_atomic(&self, load: usize, address: &Operand) -> bool {
-        const NEARBY: usize = 64;
-        let following = self.uses.code[load..].iter().take(NEARBY);
-        let is_in_same_array = |other: &Operand| {
-            let roots = self.provenance.roots(address);
-            matches!(other, Operand::Address(..)) && !roots.is_empty() && self.provenance.roots(other) == roots
-        };
-        following.take_while(|later| !later.opcode.starts_with("bar")).any(|later| {
-            matches!(later.opcode.as_str(), "atom" | "red")
-                && PEEKED_AT.iter().any(|word| later.has(word))
-                && later.operands.iter().any(|other| other == address || is_in_same_array(other))
+    /// The atomics in the array that `address` points into.
+    fn atomics_near(&self, address: &Operand) -> impl Iterator<Item = &Atomic<'a>> + Clone {
+        let roots = self.provenance.roots(address);
+        self.atomics.iter().filter(move |atomic| self.provenance.roots(atomic.address) == roots)
+    }
+
+    /// Where a load's value goes, through arithmetic and helpers, up to tests and atomics.
+    fn sinks(&self, load: usize) -> Option<Vec<usize>> {
+        self.uses.sinks(load, |at| {
+            let instruction = &self.uses.code[at];
+            is_arithmetic(instruction) && instruction.opcode != "setp"
+                || instruction.opcode == "call" && !self.atomics.iter().any(|atomic| atomic.at == at)
         })
+    }
+
+    /// Whether a load is only the first guess of a compare-and-swap loop.
+    pub fn is_validated(&self, load: usize, address: &Operand) -> bool {
+        let is_same = |atomic: &Atomic| {
+            !matches!(atomic.address, Operand::Address(..)) || self.uses.are_alike(atomic.address, address)
+        };
+        let mut swaps = self.atomics_near(address).filter(|atomic| atomic.name == "cas" && is_same(atomic)).peekable();
+        swaps.peek().is_some() && self.sinks(load).is_some_and(|sinks| swaps.any(|swap| sinks.contains(&swap.at)))
+    }
+
+    /// Whether a load only steers the atomics that follow it, as in `if (v > *top) atomicMax(top, v)`. A stale value
+    /// then costs an atomic that changes nothing.
+    pub fn peeks_before_atomic(&self, load: usize, address: &Operand) -> bool {
+        let atomics = self.atomics_near(address);
+        let Some(sinks) = atomics.clone().next().and_then(|_| self.sinks(load)) else { return false };
+        let steers = |&at: &usize| {
+            matches!(self.uses.code[at].opcode.as_str(), "setp" | "ld")
+                || atomics.clone().any(|atomic| atomic.at == at && atomic.name != "exch")
+        };
+        // An exchange may undo another's, unless it only marks what was found unmarked.
+        let tests_equality = |&at: &usize| self.uses.code[at].has("eq") || self.uses.code[at].has("ne");
+        let is_safe = |atomic: &Atomic| atomic.name != "exch" || sinks.iter().all(tests_equality);
+        sinks.iter().all(steers) && atomics.clone().any(|atomic| load < atomic.at && is_safe(atomic))
     }
 
     /// Whether a store may put back what was there, as in `d[i] = min(d[i], shorter)`.
@@ -60,10 +109,7 @@ impl<'a> Idioms<'a> {
         let may_be = |source| depth > 0 && self.may_be_loaded_from(address, source, depth - 1);
         self.uses.writers(value).iter().take(2).any(|&at| match code[at].opcode.as_str() {
             // Without optimisation `min` is a call, whose arguments are stored just before its result is loaded.
-            "ld" if code[at].has("param") => {
-                let arguments = code[..at].iter().rev().skip(1).take_while(|store| store.opcode == "st");
-                arguments.filter_map(|store| store.operands.get(1)).any(may_be)
-            }
+            "ld" if code[at].has("param") => self.uses.arguments(at.saturating_sub(1)).any(may_be),
             "ld" => code[at].operands.get(1).is_some_and(|loaded| self.uses.are_alike(loaded, address)),
             "mov" | "min" | "max" | "selp" => code[at].operands[1..].iter().any(may_be),
             _ => false,

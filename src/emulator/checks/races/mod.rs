@@ -1,30 +1,38 @@
 //! Finds races: two threads' accesses to one place, of which one writes, with nothing to order them.
-//!
-//! Two atomics never race, nor does anything with a volatile access, nor do two stores of the same value.
 
-mod excuses;
+mod flags;
+mod flights;
 mod hoisting;
 mod idioms;
+mod locks;
 mod order;
+mod pairs;
 mod pending;
+mod polls;
 mod shadow;
+mod signals;
+mod stamp;
+mod treatments;
 mod uses;
 mod visit;
 
-pub use excuses::{Excuses, Treatment};
+pub use treatments::{Excuses, Treatment};
 
 use super::places::Places;
 use super::seat;
 use crate::base::{AccessKind, Space};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Kernel, Scope};
+use crate::emulator::code::{Kernel, Queue, Scope, Strength};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, first, has, join, lanes_where};
 use crate::emulator::memory::addresses::overlap;
 use crate::emulator::run::{Arrival, Block, Meeting, Reach, Request, Scene};
-use order::{BlockClock, History, Stamp};
+use flights::Flights;
+use locks::Locks;
+use order::{BlockClock, History};
 use pending::Pending;
 use shadow::{PAGE_BITS, Page, Plane, Shadow};
+use stamp::Stamp;
 use visit::Visit;
 
 /// Where blocks are known to share no data, the history is dropped between two blocks once it has so many requests or
@@ -39,6 +47,7 @@ pub struct Races<'a> {
     writable: Option<Vec<Span>>,
     /// Whether the interpreter sees to it that blocks share no data.
     are_blocks_apart: bool,
+    atomics_agree: bool,
     history: History,
     clocks: Vec<BlockClock>,
     seats: Vec<Seat>,
@@ -53,6 +62,8 @@ struct Seat {
     filed: u32,
     shared: Pending,
     global: Pending,
+    flights: Flights,
+    locks: Locks,
 }
 
 /// The high word of a request's pages. Each seat's shared memory has its own, above those of global memory.
@@ -96,6 +107,10 @@ impl<'a> Races<'a> {
             treatments,
             writable: writable.map(<[Span]>::to_vec).or_else(expected),
             are_blocks_apart: writable.is_some(),
+            atomics_agree: kernel.code.iter().zip(treatments).all(|(instruction, treatment)| {
+                let is_wide_atomic = instruction.memory().is_some_and(|op| op.scope == Scope::Device);
+                *treatment <= Treatment::Probed || treatment.is_atomic() && is_wide_atomic
+            }),
             history: History::new(launch.block.volume().div_ceil(WARP as u64).max(1) as usize),
             clocks: vec![],
             seats: vec![],
@@ -121,6 +136,7 @@ impl<'a> Races<'a> {
         for seat in &mut self.seats {
             seat.shared.clear();
             seat.global.clear();
+            seat.flights.clear();
         }
     }
 
@@ -134,6 +150,8 @@ impl<'a> Races<'a> {
         let state = seat(&mut self.seats, block);
         state.shared.clear();
         state.global.clear();
+        state.flights.clear();
+        state.locks.clear();
         state.stores.resize(WARP, Row::default());
         state.filed = 0;
     }
@@ -142,14 +160,11 @@ impl<'a> Races<'a> {
     pub fn request(&mut self, scene: &mut Scene, request: &Request) {
         let (seat, pc) = (scene.block.seat, scene.group.pc);
         let treatment = self.treatments[pc as usize];
-        if treatment == Treatment::Excused || !self.can_race(request) {
+        if treatment == Treatment::Probed || !self.can_race(request) {
             return;
         }
-        if self.history.is_full() {
-            self.forget();
-        }
-        let (stamp, state) =
-            (self.history.record(&self.clocks[seat], pc, treatment.is_strong()), &mut self.seats[seat]);
+        let stamp = self.record(scene);
+        let state = &mut self.seats[seat];
         if request.op.kind == AccessKind::Store {
             let (file, is_filed) = (&mut state.stores[pc as usize % WARP], has(state.filed, pc as usize));
             *file = Row::from_fn(|warp| request.threads.lanes(warp) | if is_filed { file[warp] } else { 0 });
@@ -158,11 +173,30 @@ impl<'a> Races<'a> {
         let is_shared = request.space == Space::Shared;
         // In shared memory a write-back is how reductions look, whose races should not depend on the data.
         let may_wait =
-            matches!(treatment, Treatment::Plain | Treatment::Blind) || is_shared && treatment == Treatment::WriteBack;
+            treatment == Treatment::Plain || is_shared && matches!(treatment, Treatment::WriteBack | Treatment::Blind);
         let pending = if is_shared { &mut state.shared } else { &mut state.global };
         if !(may_wait && (is_shared || self.are_blocks_apart) && pending.add(request, stamp)) {
             self.compare_and_record(scene, request, stamp);
         }
+        let (clock, Seat { flights, locks, .. }) = (&mut self.clocks[seat], &mut self.seats[seat]);
+        if is_shared && !request.op.internal && (request.op.queue.is_some() || !flights.is_empty()) {
+            flights.request(scene, self.places, request, &self.history, clock);
+        }
+        if treatment == Treatment::Poll || locks.is_any_unfenced() {
+            locks.request(scene, self.places, request, treatment);
+        }
+        if request.op.strength != Strength::Plain {
+            signals::pass_on(scene, request, treatment, &mut self.history, clock, flights);
+        }
+    }
+
+    /// Gives the running instruction its time.
+    #[inline(always)]
+    fn record(&mut self, scene: &Scene) -> Stamp {
+        if self.history.is_full() {
+            self.forget();
+        }
+        self.history.record(&self.clocks[scene.block.seat], scene.group.pc)
     }
 
     #[inline(never)]
@@ -175,40 +209,45 @@ impl<'a> Races<'a> {
                 let (clock, Seat { stores, filed, .. }) = (&mut self.clocks[seat], &self.seats[seat]);
                 let settled = if request.space == Space::Shared || self.are_blocks_apart { clock.horizon } else { 1 };
                 let high = high_word(request.space, request.span, seat);
-                for (warp, mut lanes) in request.threads.parts() {
-                    let mut part = request.part(warp, lanes);
-                    if treatment == Treatment::WriteBack && request.space == Space::Global {
-                        lanes = lanes_where(|lane| has(lanes, lane) && !scene.stores_what_is_there(&part, lane));
+                for (warp, lanes) in request.threads.parts() {
+                    let whole = request.part(warp, lanes);
+                    let may_idle = treatment == Treatment::WriteBack && request.space == Space::Global;
+                    let is_idle = |lane| has(lanes, lane) && scene.stores_what_is_there(&whole, lane);
+                    let idle = if may_idle { lanes_where(is_idle) } else { 0 };
+                    for (lanes, is_idle) in [(lanes & !idle, false), (idle, true)] {
                         if lanes == 0 {
                             continue;
                         }
-                        part = request.part(warp, lanes);
+                        let some = (idle != 0).then(|| request.part(warp, lanes));
+                        let part = some.as_ref().unwrap_or(&whole);
+                        let mut visit = Visit {
+                            scene,
+                            request: part,
+                            treatment,
+                            is_idle,
+                            atomics_agree: self.atomics_agree,
+                            places: self.places,
+                            treatments: self.treatments,
+                            stores: (stores, *filed),
+                            stamp: stamp + (warp * WARP) as u32,
+                            settled,
+                            run_start: self.history.run_start,
+                            horizon: clock.horizon,
+                            all_met: clock.all_met[warp],
+                            thread_mask: !(!0 << self.history.thread_bits),
+                            history: &mut self.history,
+                            clock,
+                        };
+                        for_each_page(
+                            &mut self.shadow,
+                            high,
+                            &part.low,
+                            lanes,
+                            request.op.bytes,
+                            #[inline(always)]
+                            |page, lanes| visit.page(page, lanes),
+                        );
                     }
-                    let mut visit = Visit {
-                        scene,
-                        request: &part,
-                        treatment,
-                        places: self.places,
-                        treatments: self.treatments,
-                        stores: (stores, *filed),
-                        stamp: stamp + (warp * WARP) as u32,
-                        settled,
-                        run_start: self.history.run_start,
-                        horizon: clock.horizon,
-                        all_met: clock.all_met[warp],
-                        thread_mask: !(!0 << self.history.thread_bits),
-                        history: &mut self.history,
-                        clock,
-                    };
-                    for_each_page(
-                        &mut self.shadow,
-                        high,
-                        &part.low,
-                        lanes,
-                        request.op.bytes,
-                        #[inline(always)]
-                        |page, lanes| visit.page(page, lanes),
-                    );
                 }
             },
         );
@@ -224,12 +263,16 @@ impl<'a> Races<'a> {
                 for lane in each(lanes) {
                     let own = access.stamp + (warp * WARP + lane) as u32;
                     for cell in page.cells(low[lane], access.bytes) {
-                        let read = page.get(Plane::Read, cell);
+                        let is_replaced = |plane| {
+                            let last = page.get(plane, cell);
+                            last < horizon || history.is_same_thread(last, own)
+                        };
                         let plane = match kind {
-                            AccessKind::Load if read < horizon || history.is_same_thread(read, own) => Plane::Read,
+                            AccessKind::Load if is_replaced(Plane::Read) => Plane::Read,
                             AccessKind::Load => Plane::OtherRead,
                             AccessKind::Store => Plane::Write,
-                            AccessKind::Atomic => Plane::Strong,
+                            AccessKind::Atomic if is_replaced(Plane::SoftWrite) => Plane::SoftWrite,
+                            AccessKind::Atomic => Plane::OtherSoftWrite,
                         };
                         let last = &mut page.plane_mut(plane)[cell];
                         *last = own.max(*last);
@@ -250,15 +293,28 @@ impl<'a> Races<'a> {
     }
 
     pub fn barrier_opens(&mut self, scene: &Scene, arrivals: &[Arrival]) {
-        if self.history.open_barrier(&mut self.clocks[scene.block.seat], scene.block, arrivals) {
-            self.seats[scene.block.seat].shared.clear();
-            self.seats[scene.block.seat].global.clear();
+        let (clock, state) = (&mut self.clocks[scene.block.seat], &mut self.seats[scene.block.seat]);
+        state.locks.clear();
+        if self.history.open_barrier(clock, scene.block, arrivals) {
+            state.shared.clear();
+            state.global.clear();
+            state.flights.drop_landed(clock);
         }
     }
 
     pub fn fence(&mut self, scene: &Scene, threads: &Threads, scope: Scope) {
+        self.seats[scene.block.seat].locks.fence(threads, scope);
         for (warp, lanes) in threads.parts() {
-            self.history.release(&mut self.clocks[scene.block.seat], warp, lanes, scope);
+            self.history.fence(&mut self.clocks[scene.block.seat], warp, lanes, scope);
         }
+    }
+
+    pub fn commit(&mut self, scene: &Scene, threads: &Threads, queue: Queue) {
+        self.seats[scene.block.seat].flights.commit(threads, queue);
+    }
+
+    pub fn awaits(&mut self, scene: &Scene, threads: &Threads, queue: Queue, pending: u32) {
+        let stamp = self.record(scene);
+        self.seats[scene.block.seat].flights.land(threads, queue, pending, stamp);
     }
 }

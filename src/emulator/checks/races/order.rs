@@ -1,52 +1,65 @@
-//! Which accesses happen before which.
+//! Which accesses happen before which, by PTX's memory model.
 //!
-//! A core runs one request at a time, so their numbers serve as a clock. In place of a vector clock, each thread has
-//! one time up to which it has *released* its accesses, and one up to which it has *acquired* those of others.
-//! Whatever is ordered counts as ordered, so there are no false alarms. The price is that a thread which has
-//! synchronised through one lock or flag counts as having seen what was released earlier through any other.
+//! Barriers and warp operations order all that came before them, so a time for each is enough. Fences order through
+//! [flags](super::flags).
 
+use super::flags::{Flag, Flags, Known, News, Publication, Reading, Release};
+use super::stamp::Stamp;
 use crate::emulator::code::{Pc, Scope};
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, WARP, each, has, truth};
 use crate::emulator::run::{Actor, Arrival, Block};
-use rustc_hash::FxHashMap;
+use std::rc::Rc;
 
-/// One thread's access: the number of its request, above the bits of the thread's number. 0 for none.
-pub type Stamp = u32;
-
-/// After so many requests, the history starts afresh, which bounds its memory.
+/// After so many requests or publications, the history starts afresh, which bounds its memory.
 const LONGEST_HISTORY: usize = 1 << 22;
+const MOST_PUBLICATIONS: usize = 1 << 20;
+
+/// With the warps that take part, the address of the flag that stands for a barrier. No memory lies there.
+const BARRIER_FLAGS: u64 = 1 << 63;
 
 /// A request by threads of one block.
 #[derive(Clone, Copy, Default)]
 pub struct Event {
     block: u32,
     pub pc: Pc,
-    /// An atomic or volatile access, which needs no fence to be seen.
-    is_strong: bool,
     /// The warps in which it stored what another thread had stored already.
     pub agreed: Lanes,
+}
+
+/// How an earlier access stands to a thread.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Order {
+    None,
+    /// It was published at a flag that the thread has read, but no fence has followed that read.
+    Unfenced,
+    Before,
 }
 
 #[derive(Clone, Default)]
 struct WarpClock {
     /// When each lane last met only some others of its warp.
     met: Row,
-    released: Row,
-    acquired: Row,
+    /// By scope.
+    released: [Rc<Release>; 2],
 }
 
 #[derive(Default)]
 pub struct BlockClock {
-    number: u32,
+    pub number: u32,
     /// When the whole block last met, or started.
     pub horizon: Stamp,
-    /// What all its threads have acquired, and what any of them has.
-    acquired_by_all: Stamp,
-    acquired_by_any: Stamp,
     /// By warp: when all its lanes last met.
     pub all_met: Row,
+    /// The latest atomic or volatile write that one of its threads has read.
+    pub heard: Stamp,
+    /// Its latest fence for the device, and the latest of those that a barrier has followed.
+    last_fence: Stamp,
+    shared_fence: Stamp,
+    pub known_by_all: Known,
+    /// By thread. Empty while none knows more than all.
+    known: Vec<Known>,
     warps: Vec<WarpClock>,
-    /// False while `warps` holds only zeros.
+    /// False while `warps` is as new.
     is_used: bool,
 }
 
@@ -56,16 +69,14 @@ pub struct History {
     pub thread_bits: u32,
     /// The first stamp of the latest run of requests by one block.
     pub run_start: Stamp,
-    /// What has been released to the whole device: by lanes of a block's warp, and by blocks.
-    released_by_warp: FxHashMap<(u32, usize), Row>,
-    released_by_block: FxHashMap<u32, Stamp>,
+    pub flags: Flags,
 }
 
 impl History {
     pub fn new(warps_per_block: usize) -> Self {
         let thread_bits = (warps_per_block * WARP).next_power_of_two().ilog2();
-        let (events, (released_by_warp, released_by_block)) = (vec![Event::default()], Default::default());
-        Self { events, warps_per_block, thread_bits, run_start: 1 << thread_bits, released_by_warp, released_by_block }
+        let (events, flags) = (vec![Event::default()], Flags::default());
+        Self { events, warps_per_block, thread_bits, run_start: 1 << thread_bits, flags }
     }
 
     #[inline(always)]
@@ -75,7 +86,7 @@ impl History {
 
     #[inline(always)]
     pub fn is_full(&self) -> bool {
-        self.events.len() >= LONGEST_HISTORY - 1
+        self.events.len() >= LONGEST_HISTORY - 1 || self.flags.count >= MOST_PUBLICATIONS
     }
 
     pub fn forget(&mut self, clocks: &mut [BlockClock]) {
@@ -86,7 +97,7 @@ impl History {
     }
 
     #[inline(always)]
-    fn now(&self) -> Stamp {
+    pub fn now(&self) -> Stamp {
         (self.events.len() as Stamp) << self.thread_bits
     }
 
@@ -94,19 +105,20 @@ impl History {
         if std::mem::take(&mut clock.is_used) {
             clock.warps.clear();
         }
-        clock.warps.resize(self.warps_per_block, WarpClock::default());
-        (clock.number, clock.horizon, clock.all_met) = (number, self.now(), Row::default());
-        (clock.acquired_by_all, clock.acquired_by_any) = (0, 0);
+        clock.warps.resize_with(self.warps_per_block, WarpClock::default);
+        (clock.number, clock.horizon, clock.all_met, clock.heard) = (number, self.now(), Row::default(), 0);
+        (clock.last_fence, clock.shared_fence, clock.known_by_all) = Default::default();
+        clock.known.clear();
     }
 
     /// Returns the stamp of the request's thread 0.
     #[inline(always)]
-    pub fn record(&mut self, clock: &BlockClock, pc: Pc, is_strong: bool) -> Stamp {
+    pub fn record(&mut self, clock: &BlockClock, pc: Pc) -> Stamp {
         let stamp = self.now();
         if self.events.last().is_some_and(|last| last.block != clock.number) {
             self.run_start = stamp;
         }
-        self.events.push(Event { block: clock.number, pc, is_strong, agreed: 0 });
+        self.events.push(Event { block: clock.number, pc, agreed: 0 });
         stamp
     }
 
@@ -127,71 +139,108 @@ impl History {
         (a.block, a.thread) == (b.block, b.thread)
     }
 
-    /// Whether the access `stamp` happens before what `thread` does now.
+    /// How the access `stamp` stands to what `thread` does now.
     #[inline(always)]
-    pub fn precedes(&self, stamp: Stamp, clock: &BlockClock, thread: usize) -> bool {
-        let (event, other) = (self.events[(stamp >> self.thread_bits) as usize], self.actor(stamp).thread);
-        let (is_in_block, its_warp, its_lane) = (event.block == clock.number, other / WARP, other % WARP);
-        let have_met = || its_warp == thread / WARP && stamp < clock.met(other).min(clock.met(thread));
+    pub fn order(&self, stamp: Stamp, clock: &BlockClock, thread: usize) -> Order {
+        let Actor { block, thread: other, .. } = self.actor(stamp);
+        let is_in_block = block == u64::from(clock.number);
+        let have_met = || other / WARP == thread / WARP && stamp < clock.met(other).min(clock.met(thread));
         if is_in_block && (stamp < clock.horizon || other == thread || have_met()) {
-            return true;
+            return Order::Before;
         }
-        let released = || match is_in_block {
-            true => clock.warps[its_warp].released[its_lane],
-            false => {
-                let by_warp = self.released_by_warp.get(&(event.block, its_warp)).map(|row| row[its_lane]);
-                by_warp.max(self.released_by_block.get(&event.block).copied()).unwrap_or(0)
+        let mut order = Order::None;
+        for &Reading { flag, seen, acquired } in clock.known(thread).readings().iter().filter(|it| stamp < it.seen) {
+            match self.flags.first_covering(flag, block as u32, other, stamp, seen) {
+                Some(at) if at < acquired || is_in_block => return Order::Before,
+                Some(_) => order = Order::Unfenced,
+                None => {}
             }
-        };
-        stamp < clock.acquired(thread) && (event.is_strong || stamp < released())
+        }
+        order
     }
 
-    /// Lanes of a warp meet, and learn what each other has acquired.
+    /// Lanes of a warp meet, and learn what each other knows.
     #[inline(always)]
     pub fn meet(&self, clock: &mut BlockClock, warp: usize, lanes: Lanes) {
-        let own = &mut clock.warps[warp];
         if lanes == ALL_LANES {
             clock.all_met[warp] = self.now();
         } else {
-            own.met.blend(&Row::splat(self.now()), lanes);
+            clock.warps[warp].met.blend(&Row::splat(self.now()), lanes);
             clock.is_used = true;
         }
-        if clock.acquired_by_any > clock.acquired_by_all {
-            own.acquired.blend(&Row::splat(latest(&own.acquired, lanes)), lanes);
+        if !clock.known.is_empty() {
+            let known = clock.known_in(warp, lanes);
+            clock.learn(warp, lanes, |_| known.clone());
         }
     }
 
-    /// Releases what `lanes` have done, and what they have learnt of from others in their block.
-    pub fn release(&mut self, clock: &mut BlockClock, warp: usize, lanes: Lanes, scope: Scope) {
+    /// Covers what `lanes` have done, and what they have learnt of from others.
+    pub fn fence(&self, clock: &mut BlockClock, warp: usize, lanes: Lanes, scope: Scope) {
+        if scope == Scope::Device {
+            clock.learn(warp, lanes, Known::after_fence);
+        }
         let met = Row::from_fn(|lane| clock.met(warp * WARP + lane));
-        let (last_meeting, own) = (latest(&met, lanes), &mut clock.warps[warp]);
+        let (last_meeting, known) = (latest(&met, lanes), clock.known_in(warp, lanes));
         let mut covered = Row::from_fn(|lane| met[lane].min(last_meeting));
         covered.blend(&Row::splat(self.now()), lanes);
-        let raise = |row: &mut Row| *row = Row::from_fn(|lane| row[lane].max(covered[lane]));
-        raise(&mut own.released);
+        let after = |before: &Release| {
+            let by_lane = Row::from_fn(|lane| before.by_lane[lane].max(covered[lane]));
+            Rc::new(Release { by_lane, horizon: clock.horizon, known: before.known.join(&known) })
+        };
+        let [to_block, to_device] = &clock.warps[warp].released;
+        let widest = after(to_block);
+        let (to_device, last_fence) = match scope {
+            Scope::Device => (widest.clone(), self.now()),
+            Scope::Block => (to_device.clone(), clock.last_fence),
+        };
+        (clock.warps[warp].released, clock.last_fence) = ([widest, to_device], last_fence);
         clock.is_used = true;
-        if scope == Scope::Device {
-            raise(self.released_by_warp.entry((clock.number, warp)).or_default());
-            let by_block = self.released_by_block.entry(clock.number).or_default();
-            *by_block = clock.horizon.max(latest(&own.acquired, lanes)).max(*by_block);
+    }
+
+    /// A warp sets the flag at `address`. Other blocks see it only if it `is_global`.
+    pub fn publish(&mut self, clock: &BlockClock, warp: usize, address: u64, is_global: bool) {
+        let [to_block, to_device] = &clock.warps[warp].released;
+        let (at, warp, block) = (self.now() - 1, warp as u32, clock.number);
+        if is_global && to_device.horizon.max(clock.shared_fence) > 0 {
+            let publication = Publication { at, warp, horizon: clock.shared_fence, release: to_device.clone() };
+            let known = to_device.known.join(&clock.known_by_all);
+            self.flags.publish(Flag { address, block: None }, block, &publication, &known);
+        }
+        if to_block.horizon > 0 && !(is_global && Rc::ptr_eq(to_block, to_device)) {
+            let publication = Publication { at, warp, horizon: 0, release: to_block.clone() };
+            self.flags.publish(Flag { address, block: Some(block) }, block, &publication, &to_block.known);
         }
     }
 
     /// True if the whole block has met.
     #[inline(always)]
     pub fn open_barrier(&mut self, clock: &mut BlockClock, block: &Block, arrivals: &[Arrival]) -> bool {
-        let waiting = || arrivals.iter().filter(|arrival| arrival.waits).map(|arrival| &arrival.threads);
-        if waiting().fold(block.alive, |missing, threads| missing.without(threads)).is_empty() {
-            (clock.horizon, clock.acquired_by_all) = (self.now(), clock.acquired_by_any);
-            return true;
+        let waiting = arrivals.iter().filter(|arrival| arrival.waits);
+        clock.shared_fence = clock.last_fence;
+        if !waiting.fold(block.alive, |missing, arrival| missing.without(&arrival.threads)).is_empty() {
+            self.open_partial_barrier(clock, arrivals);
+            return false;
         }
+        clock.horizon = self.now();
+        if !clock.known.is_empty() {
+            clock.known_by_all = join_all(clock.known.iter());
+            clock.known.clear();
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn open_partial_barrier(&mut self, clock: &mut BlockClock, arrivals: &[Arrival]) {
+        let warps = arrivals.iter().fold(0, |warps, arrival| warps | arrival.threads.warps());
+        let flag = Flag { address: BARRIER_FLAGS | u64::from(warps), block: Some(clock.number) };
         for (warp, lanes) in arrivals.iter().flat_map(|arrival| arrival.threads.parts()) {
-            self.release(clock, warp, lanes, Scope::Block);
+            self.fence(clock, warp, lanes, Scope::Block);
+            self.publish(clock, warp, flag.address, false);
         }
-        for (warp, lanes) in waiting().flat_map(|threads| threads.parts()) {
-            each(lanes).for_each(|lane| clock.acquire(warp * WARP + lane, self.now()));
+        let Some(news) = self.flags.news(flag) else { return };
+        for (warp, lanes) in arrivals.iter().filter(|it| it.waits).flat_map(|arrival| arrival.threads.parts()) {
+            clock.read(warp, lanes, flag, news, true);
         }
-        false
     }
 }
 
@@ -202,19 +251,53 @@ impl BlockClock {
         self.warps[thread / WARP].met[thread % WARP].max(self.all_met[thread / WARP])
     }
 
-    /// The time up to which a thread has learnt of what others released.
+    /// False if it has nothing to publish.
     #[inline(always)]
-    pub fn acquired(&self, thread: usize) -> Stamp {
-        self.warps[thread / WARP].acquired[thread % WARP].max(self.acquired_by_all)
+    pub fn may_have_fenced(&self) -> bool {
+        self.is_used
     }
 
-    /// A thread learns of what was released before `time`.
     #[inline(always)]
-    pub fn acquire(&mut self, thread: usize, time: Stamp) {
-        let acquired = &mut self.warps[thread / WARP].acquired[thread % WARP];
-        *acquired = time.max(*acquired);
-        (self.acquired_by_any, self.is_used) = (time.max(self.acquired_by_any), true);
+    pub fn known(&self, thread: usize) -> &Known {
+        self.known.get(thread).unwrap_or(&self.known_by_all)
     }
+
+    fn known_in(&self, warp: usize, lanes: Lanes) -> Known {
+        join_all(each(lanes).map(|lane| self.known(warp * WARP + lane)))
+    }
+
+    /// Lanes read a flag. What other blocks published counts in full only if the read `acquires`, or after a fence.
+    pub fn read(&mut self, warp: usize, lanes: Lanes, flag: Flag, news: &News, acquires: bool) {
+        let own = Reading { flag, seen: news.until, acquired: news.until };
+        let as_read = |reading: &Reading| Reading { acquired: if acquires { reading.acquired } else { 0 }, ..*reading };
+        self.learn(warp, lanes, |known| known.with(news.known.readings().iter().chain([&own]).map(as_read)));
+    }
+
+    fn learn(&mut self, warp: usize, lanes: Lanes, change: impl Fn(&Known) -> Known) {
+        let mut last: Option<(Known, Known)> = None;
+        for thread in each(lanes).map(|lane| warp * WARP + lane) {
+            let before = self.known(thread);
+            let (_, after) = match last.take().filter(|(earlier, _)| earlier.is(before)) {
+                Some(same) => last.insert(same),
+                None => last.insert((before.clone(), change(before))),
+            };
+            if !after.is(before) {
+                self.known.resize(self.warps.len() * WARP, self.known_by_all.clone());
+                self.known[thread] = after.clone();
+            }
+        }
+    }
+}
+
+fn join_all<'a>(all: impl Iterator<Item = &'a Known>) -> Known {
+    let nothing = Known::default();
+    let (mut joined, mut last) = (Known::default(), &nothing);
+    for known in all {
+        if !known.is(std::mem::replace(&mut last, known)) {
+            joined = joined.join(known);
+        }
+    }
+    joined
 }
 
 #[inline(always)]

@@ -2,7 +2,7 @@
 //!
 //! Usually the next barrier comes first, as in a tiled matmul, and they never have to enter the shadow.
 
-use super::order::Stamp;
+use super::stamp::Stamp;
 use crate::base::AccessKind;
 use crate::device::Span;
 use crate::emulator::lanes::{Row, Threads, WARP};

@@ -6,6 +6,9 @@ use smallvec::SmallVec;
 /// How far back a value is followed to compare it with another.
 const DEEPEST: u32 = 10;
 
+/// Through how many instructions a value is followed to its uses.
+const MOST_FOLLOWED: usize = 128;
+
 pub struct Uses<'a> {
     pub code: &'a [Instruction],
     /// By register, the places of the instructions that may write it, and of those that may read it.
@@ -21,6 +24,10 @@ pub fn is_arithmetic(instruction: &Instruction) -> bool {
         "sqrt", "rsqrt", "ex2", "lg2", "sin", "cos", "copysign",
     ];
     OPCODES.contains(&instruction.opcode.as_str()) && !instruction.has("cc")
+}
+
+pub fn is_param_access(instruction: &Instruction, opcode: &str) -> bool {
+    instruction.opcode == opcode && instruction.has("param")
 }
 
 fn note_registers(operand: &Operand, note: &mut impl FnMut(u32)) {
@@ -61,6 +68,45 @@ impl<'a> Uses<'a> {
 
     pub fn readers(&self, register: u32) -> &[usize] {
         &self.readers[register as usize]
+    }
+
+    /// The instructions at which a value ends up, followed through those that `passes`, and through calls.
+    /// `None` if there are too many.
+    pub fn sinks(&self, source: usize, passes: impl Fn(usize) -> bool) -> Option<Vec<usize>> {
+        let (mut visited, mut sinks, mut next) = (vec![source], vec![], 0);
+        while let Some(&at) = visited.get(next) {
+            next += 1;
+            for &reader in self.code[at].destinations().flatten().flat_map(|register| self.readers(register)) {
+                let reader = self.call_taking(reader).unwrap_or(reader);
+                let onward = if self.code[reader].opcode == "call" { self.result_of(reader) } else { Some(reader) };
+                match onward.filter(|_| passes(reader)) {
+                    Some(onward) if visited.contains(&onward) => {}
+                    Some(onward) => visited.push(onward),
+                    None => sinks.push(reader),
+                }
+            }
+            if visited.len() > MOST_FOLLOWED {
+                return None;
+            }
+        }
+        Some(sinks)
+    }
+
+    /// The call for which the instruction at `at` stores an argument.
+    fn call_taking(&self, at: usize) -> Option<usize> {
+        let call = (at..self.code.len()).find(|&later| !is_param_access(&self.code[later], "st"))?;
+        (self.code[call].opcode == "call").then_some(call)
+    }
+
+    /// The instruction that loads a call's result.
+    fn result_of(&self, call: usize) -> Option<usize> {
+        self.code.get(call + 1).filter(|next| is_param_access(next, "ld")).map(|_| call + 1)
+    }
+
+    /// A call's arguments, from the last to the first.
+    pub fn arguments(&self, call: usize) -> impl Iterator<Item = &'a Operand> + use<'a> {
+        let stores = self.code[..call].iter().rev().take_while(|store| is_param_access(store, "st"));
+        stores.filter_map(|store| store.operands.get(1))
     }
 
     /// What an operand is a copy of.

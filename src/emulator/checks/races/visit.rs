@@ -1,20 +1,25 @@
 //! Compares one warp's request with what the shadow remembers, and records it there.
 
 use super::Treatment;
-use super::order::{BlockClock, History, Stamp};
+use super::flags::Flag;
+use super::order::{BlockClock, History, Order};
+use super::pairs::{self, Distance, Side, Verdict};
 use super::shadow::{Page, Plane};
-use crate::base::{AccessKind, ErrorKind, Fault, Space};
+use super::stamp::Stamp;
+use crate::base::{AccessKind, Space};
 use crate::emulator::checks::places::Places;
-use crate::emulator::code::MemoryOp;
+use crate::emulator::code::{MemoryOp, Pc, Strength};
 use crate::emulator::lanes::{Lanes, Row, WARP, each, first, has, lanes_where};
-use crate::emulator::run::{Scene, WarpRequest};
-
-const MISSING_FENCE: &str = "if a lock, a flag or a counter is meant to order the two, is a __threadfence() missing before the first thread sets it?";
+use crate::emulator::run::{Actor, Scene, WarpRequest};
 
 pub struct Visit<'a, 'scene> {
     pub scene: &'a mut Scene<'scene>,
     pub request: &'a WarpRequest<'a>,
     pub treatment: Treatment,
+    /// It is a store that puts back what its lanes have read.
+    pub is_idle: bool,
+    /// Whether the kernel's soft accesses are all atomics for the whole device, which never race with each other.
+    pub atomics_agree: bool,
     pub places: &'a Places,
     pub treatments: &'a [Treatment],
     pub history: &'a mut History,
@@ -45,14 +50,15 @@ impl Visit<'_, '_> {
 
     #[inline(always)]
     fn is_ordered(&self, earlier: Stamp, lane: usize) -> bool {
-        self.is_harmless(earlier, lane) || self.history.precedes(earlier, self.clock, self.request.thread(lane))
+        self.is_harmless(earlier, lane)
+            || self.history.order(earlier, self.clock, self.request.thread(lane)) > Order::None
     }
 
     #[inline(always)]
     pub fn page(&mut self, page: &mut Page, lanes: Lanes) {
         let MemoryOp { kind, bytes, .. } = *self.request.op;
-        let is_strong = self.treatment.is_strong();
-        let left = match is_strong {
+        let is_soft = self.treatment.is_soft() || self.is_idle;
+        let left = match is_soft {
             false if self.request.dense && lanes == self.request.lanes && self.record_dense(page) => 0,
             false => {
                 let mut left = 0;
@@ -65,10 +71,10 @@ impl Visit<'_, '_> {
         };
         for lane in each(left) {
             for cell in page.cells(self.request.low[lane], bytes) {
-                match (kind, is_strong) {
+                match (kind, is_soft) {
                     (AccessKind::Load, false) => self.read(page, cell, lane),
                     (AccessKind::Store, false) => self.write(page, cell, lane),
-                    _ => self.synchronise(page, cell, lane),
+                    _ => self.soft(page, cell, lane),
                 }
             }
         }
@@ -82,7 +88,7 @@ impl Visit<'_, '_> {
         let (leader, cells_per_lane) = (first(lanes) as u32, page.cells(0, op.bytes).len().trailing_zeros());
         let lane = |index: usize| leader + (index as u32 >> cells_per_lane);
         let is_load = op.kind == AccessKind::Load;
-        for plane in &[Plane::Write, Plane::Strong, Plane::Read, Plane::OtherRead][..if is_load { 3 } else { 4 }] {
+        for plane in &Plane::ALL[..if is_load { Plane::OtherRead as usize } else { Plane::ALL.len() }] {
             let (stamps, mut doubts) = (page.plane(*plane).get(cells.clone()).unwrap_or_default(), 0);
             for (index, &stamp) in stamps.iter().enumerate() {
                 doubts |= u32::from(!self.is_harmless(stamp, lane(index) as usize));
@@ -106,8 +112,8 @@ impl Visit<'_, '_> {
         let mut cells = Row::default();
         cells.blend(&Row::from_fn(|lane| (page.cells(self.request.low[lane], 0).start + nth) as u32), lanes);
         let (own, others): (_, &[_]) = match self.request.op.kind {
-            AccessKind::Load => (Plane::Read, &[Plane::Write, Plane::Strong]),
-            _ => (Plane::Write, &[Plane::Strong, Plane::Read, Plane::OtherRead]),
+            AccessKind::Load => (Plane::Read, &Plane::ALL[..Plane::Read as usize]),
+            _ => (Plane::Write, &Plane::ALL[Plane::SoftWrite as usize..]),
         };
         let mut left = 0;
         for stamps in others.iter().map(|&plane| page.plane(plane)).filter(|stamps| !stamps.is_empty()) {
@@ -134,8 +140,7 @@ impl Visit<'_, '_> {
                 return;
             }
         }
-        self.require_order(written, lane);
-        self.require_order(page.get(Plane::Strong, cell), lane);
+        self.require_order(page, cell, lane, &[Plane::Write, Plane::SoftWrite, Plane::OtherSoftWrite]);
         let plane = if self.is_ordered(page.get(Plane::Read, cell), lane) { Plane::Read } else { Plane::OtherRead };
         page.plane_mut(plane)[cell] = self.stamp + lane as u32;
     }
@@ -143,42 +148,46 @@ impl Visit<'_, '_> {
     #[inline(always)]
     fn write(&mut self, page: &mut Page, cell: usize, lane: usize) {
         let written = page.get(Plane::Write, cell);
-        let agrees = !self.is_ordered(written, lane) && self.agrees_with(written, lane);
-        if agrees {
+        if !self.is_ordered(written, lane) && self.agrees_with(written, lane) {
             self.history.event(self.stamp).agreed |= 1 << self.request.warp;
-        } else {
-            self.require_order(written, lane);
-        }
-        self.require_order(page.get(Plane::Strong, cell), lane);
-        for plane in [Plane::Read, Plane::OtherRead] {
-            let read = page.get(plane, cell);
             // A thread that has read back its own store would have seen the same value either way.
-            if agrees && read > written && self.history.is_same_thread(read, written) {
-                page.plane_mut(plane)[cell] = 0;
-            } else {
-                self.require_order(read, lane);
+            for plane in [Plane::Read, Plane::OtherRead] {
+                let read = page.get(plane, cell);
+                if read > written && self.history.is_same_thread(read, written) {
+                    page.plane_mut(plane)[cell] = 0;
+                }
             }
         }
+        self.require_order(page, cell, lane, &Plane::ALL);
         page.plane_mut(Plane::Write)[cell] = self.stamp + lane as u32;
     }
 
-    /// An atomic or volatile access.
     #[inline(always)]
-    fn synchronise(&mut self, page: &mut Page, cell: usize, lane: usize) {
-        let (kind, treatment, last) = (self.request.op.kind, self.treatment, page.get(Plane::Strong, cell));
-        if kind != AccessKind::Store && treatment != Treatment::Blind && last >= self.settled {
-            self.clock.acquire(self.request.thread(lane), last + 1);
+    fn soft(&mut self, page: &mut Page, cell: usize, lane: usize) {
+        let kind = self.request.op.kind;
+        let planes: &[Plane] = match (kind, self.atomics_agree) {
+            (AccessKind::Load, true) => &[Plane::Write],
+            (AccessKind::Load, false) => &Plane::ALL[..Plane::Read as usize],
+            (_, true) => &[Plane::Write, Plane::Read, Plane::OtherRead],
+            (_, false) => &Plane::ALL,
+        };
+        self.require_order(page, cell, lane, planes);
+        let [own, other] = match kind {
+            AccessKind::Load => [Plane::SoftRead, Plane::OtherSoftRead],
+            _ => [Plane::SoftWrite, Plane::OtherSoftWrite],
+        };
+        let reads = kind != AccessKind::Store && self.treatment != Treatment::Blind;
+        if reads {
+            let writes = [Plane::SoftWrite, Plane::OtherSoftWrite].map(|plane| page.get(plane, cell));
+            self.clock.heard = writes.into_iter().fold(self.clock.heard, Stamp::max);
         }
-        if treatment != Treatment::Volatile {
-            self.require_order(page.get(Plane::Write, cell), lane);
+        // The earlier atomics come before one that returns what they made.
+        let follows_all = reads && kind == AccessKind::Atomic;
+        if follows_all && page.get(other, cell) != 0 {
+            page.plane_mut(other)[cell] = 0;
         }
-        if kind != AccessKind::Load {
-            if matches!(treatment, Treatment::Atomic | Treatment::Blind) {
-                self.require_order(page.get(Plane::Read, cell), lane);
-                self.require_order(page.get(Plane::OtherRead, cell), lane);
-            }
-            page.plane_mut(Plane::Strong)[cell] = self.stamp + lane as u32;
-        }
+        let plane = if follows_all || self.is_harmless(page.get(own, cell), lane) { own } else { other };
+        page.plane_mut(plane)[cell] = self.stamp + lane as u32;
     }
 
     /// Whether `lane` stores what the access `earlier` has put there, or is about to.
@@ -192,26 +201,61 @@ impl Visit<'_, '_> {
     }
 
     #[inline(always)]
-    fn require_order(&mut self, earlier: Stamp, lane: usize) {
-        if !self.is_ordered(earlier, lane) {
-            self.report(earlier, lane);
+    fn require_order(&mut self, page: &Page, cell: usize, lane: usize, planes: &[Plane]) {
+        for &plane in planes {
+            let earlier = page.get(plane, cell);
+            if !self.is_harmless(earlier, lane) {
+                self.examine(earlier, plane, lane);
+            }
         }
     }
 
-    #[cold]
-    fn report(&mut self, earlier: Stamp, lane: usize) {
-        let (scene, request, other) = (&mut *self.scene, self.request, self.history.actor(earlier));
-        let is_excused = match self.treatments[other.pc as usize] {
-            Treatment::Volatile => true,
-            Treatment::Validating => request.op.kind == AccessKind::Load,
-            _ => false,
+    #[inline(never)]
+    fn examine(&mut self, earlier: Stamp, plane: Plane, lane: usize) {
+        let (request, kernel, other) = (self.request, self.scene.kernel, self.history.actor(earlier));
+        let (thread, is_soft_write) = (request.thread(lane), matches!(plane, Plane::SoftWrite | Plane::OtherSoftWrite));
+        let side = |pc: Pc, is_idle: bool| {
+            let (instruction, treatment) = (&kernel.code[pc as usize], self.treatments[pc as usize]);
+            let is_idle = is_idle && treatment == Treatment::WriteBack;
+            Some(Side { op: instruction.memory()?, treatment, is_idle, in_library: instruction.in_library })
         };
-        if !is_excused && scene.findings.is_new(ErrorKind::Race, [scene.group.pc, other.pc]) {
-            let access = self.places.describe(scene, &request.op.origins, request.space, request.span_of(lane));
-            let lacks_fence = request.space == Space::Global && earlier < self.clock.acquired(request.thread(lane));
-            let detail = if lacks_fence { MISSING_FENCE } else { "" }.into();
-            let fault = Fault { detail, ..scene.fault(ErrorKind::Race, request.thread(lane)) };
-            scene.findings.report(Fault { access: Some(access), other: Some(scene.witness(other)), ..fault });
+        let (Some(first), Some(second)) = (side(other.pc, is_soft_write), side(self.scene.group.pc, self.is_idle))
+        else {
+            return;
+        };
+        let distance = match other {
+            Actor { block, .. } if block != self.scene.block.number => Distance::Blocks,
+            _ if other.thread / WARP != request.warp => Distance::Warps,
+            _ => Distance::Lanes,
+        };
+        let Some(mut verdict) = pairs::judge(&first, &second, request.space, distance) else { return };
+        match self.history.order(earlier, self.clock, thread) {
+            Order::Unfenced if second.may_be_stale() => verdict = pairs::UNFENCED_READER,
+            Order::Unfenced | Order::Before => return,
+            Order::None if is_soft_write && first.op.strength != Strength::Plain && self.has_polled(earlier, lane) => {
+                return;
+            }
+            Order::None
+                if [&first, &second].iter().all(|side| side.op.kind == AccessKind::Store)
+                    && self.agrees_with(earlier, lane) =>
+            {
+                verdict = pairs::SAME_VALUE;
+            }
+            Order::None if earlier < self.clock.heard && verdict.is_unexplained() => {
+                let was_published = self.history.flags.was_published(other.block as u32, other.thread, earlier);
+                verdict =
+                    Verdict { hint: if was_published { pairs::OTHER_FLAG } else { pairs::MISSING_FENCE }, ..verdict };
+            }
+            Order::None => {}
         }
+        let own = self.scene.actor(thread);
+        verdict.report(self.scene, self.places, own, Some(other), request.space, request.span_of(lane));
+    }
+
+    /// Whether a lane has polled this very word since the write `earlier`, and so comes after it.
+    fn has_polled(&self, earlier: Stamp, lane: usize) -> bool {
+        let block = (self.request.space == Space::Shared).then_some(self.clock.number);
+        let flag = Flag { address: self.request.address(lane) & !3, block };
+        self.clock.known(self.request.thread(lane)).has_seen(flag, earlier)
     }
 }

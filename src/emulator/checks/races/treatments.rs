@@ -1,7 +1,8 @@
 //! Settles, for each access of a kernel, how the race check sees it.
 
 use super::hoisting::Hoisting;
-use super::idioms::{Idioms, PEEKED_AT};
+use super::idioms::Idioms;
+use super::polls;
 use super::uses::Uses;
 use crate::base::{AccessKind, Space};
 use crate::emulator::code::{Instruction, Kernel, Op, Site, Strength};
@@ -9,26 +10,36 @@ use crate::emulator::decode::Probe;
 use crate::ptx::{self, Provenance};
 use rustc_hash::FxHashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Treatment {
     Plain,
-    /// A load that cannot do harm, or whose uses are probed in its place.
-    Excused,
-    /// A store that counts only where it changes memory, since it may put back what its thread has read.
+    /// A load whose uses are probed in its place.
+    Probed,
+    /// A store that may put back what its thread has read.
     WriteBack,
+    /// A load that only steers the atomics after it.
+    Peek,
+    /// A load that a compare-and-swap validates.
+    Validated,
+    /// A load that tests an element which others may be marking.
+    Marking,
     Volatile,
-    /// An atomic, an access with a memory order, or the plain load that decides whether an atomic is needed.
+    /// An atomic, or an access with a memory order.
     Atomic,
     /// An atomic whose result nothing reads, so that its thread learns nothing.
     Blind,
-    /// A compare-and-swap, which is there to validate what a plain load has read.
-    Validating,
+    /// An atomic or a volatile load that is repeated until it gives what its thread waits for.
+    Poll,
 }
 
 impl Treatment {
-    /// Whether other threads see it without a fence.
-    pub fn is_strong(self) -> bool {
-        !matches!(self, Self::Plain | Self::Excused | Self::WriteBack)
+    /// Whether some unordered pairs with it are no errors.
+    pub fn is_soft(self) -> bool {
+        self > Self::WriteBack
+    }
+
+    pub fn is_atomic(self) -> bool {
+        self >= Self::Atomic
     }
 }
 
@@ -48,23 +59,26 @@ impl Excuses {
         provenance: &Provenance,
     ) -> Vec<Probe> {
         let (is_kernel, uses) = (module.functions[function as usize].is_kernel, &Uses::of(body));
-        let (idioms, hoisting) = (Idioms::new(is_kernel, body, uses, provenance), Hoisting::new(uses));
-        let mut probes = vec![];
+        let (idioms, hoisting) = (Idioms::new(module, is_kernel, body, uses, provenance), Hoisting::new(uses));
+        let (polls, mut probes) = (polls::find(is_kernel, body, uses), vec![]);
         for (at, instruction) in body.instructions.iter().enumerate() {
             let space = instruction.modifiers.iter().find_map(|word| ptx::space_named(word));
-            let is_plain = instruction.is_plain_access() && matches!(space, None | Some(Space::Shared | Space::Global));
-            // Without optimisation an atomic is a function of its own, so no load can be seen to peek before it.
-            let is_apart = !is_kernel && instruction.line.is_none();
-            let validates = || instruction.has("cas") || is_apart && PEEKED_AT.iter().any(|word| instruction.has(word));
             let treatment = match (instruction.opcode.as_str(), &instruction.operands[..]) {
-                ("atom" | "red", _) if validates() => Treatment::Validating,
-                _ if !is_plain => continue,
+                _ if !matches!(space, None | Some(Space::Shared | Space::Global)) => continue,
+                _ if polls.contains(&at) => Treatment::Poll,
+                ("ld", [_, address, ..])
+                    if (instruction.is_plain_access() || instruction.has("volatile"))
+                        && idioms.is_validated(at, address) =>
+                {
+                    Treatment::Validated
+                }
+                _ if !instruction.is_plain_access() => continue,
                 ("st", [address, value, ..]) if idioms.writes_back(address, value) => Treatment::WriteBack,
-                ("ld", [_, address, ..]) if idioms.peeks_before_atomic(at, address) => Treatment::Atomic,
-                ("ld", [_, address, ..]) if idioms.probes_marks(at, address) => Treatment::Excused,
+                ("ld", [_, address, ..]) if idioms.peeks_before_atomic(at, address) => Treatment::Peek,
+                ("ld", [_, address, ..]) if idioms.probes_marks(at, address) => Treatment::Marking,
                 ("ld", _) if let Some(found) = hoisting.probes(at) => {
                     probes.extend(found);
-                    Treatment::Excused
+                    Treatment::Probed
                 }
                 _ => continue,
             };
