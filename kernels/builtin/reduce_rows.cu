@@ -28,6 +28,10 @@ array_reduce_rows(Args args, Result* out, Reducer* partials, u32 to_merge, u32 t
     }
     u64 bits = 0;
     memcpy(&bits, &result, sizeof result);
+#ifdef HOST_REORDERS
+    // The host takes the result as proof that it has seen all earlier writes to the board, such as a fault's.
+    __threadfence_system();
+#endif
     ((volatile u64*)out)[0] = u64(ticket) << 32 | u32(bits);
     ((volatile u64*)out)[1] = u64(ticket) << 32 | bits >> 32;
 }

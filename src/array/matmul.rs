@@ -83,8 +83,9 @@ impl Array {
 fn multiply(left: Array, right: Array) -> Result<Array> {
     let (backend, dtype) = (left.backend().clone(), left.dtype);
     let [batches, m, k, n] = [left.shape()[0], left.shape()[1], left.shape()[2], right.shape()[2]];
-    let has_library =
-        dtype.is_float() && [batches, m, k, n].iter().all(|side| *side < 1 << 31) && backend.runtime().has_matmul();
+    let has_library = dtype.is_float()
+        && [batches, m, k, n].iter().all(|side| *side < 1 << 31)
+        && backend.runtime().has_matmul(dtype);
     if !has_library && (m == 1 || n == 1) {
         // With a vector, nearly all of a tile would be wasted.
         let products = left.expand_dims(3)?.products(right.expand_dims(1)?, true)?;

@@ -3,6 +3,9 @@
 use super::{Dim3, ErrorKind, Severity};
 use serde::{Deserialize, Serialize};
 
+/// The detail of a fault in which the driver ended a kernel for taking too long.
+pub const WATCHDOG: &str = "it ran longer than the display's watchdog allows (CUDA_ERROR_LAUNCH_TIMEOUT)";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: ErrorKind,

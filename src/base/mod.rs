@@ -22,7 +22,7 @@ pub use dim3::Dim3;
 pub use dtype::DType;
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, FaultOrigin, Result, Severity, Snippet};
-pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, Witness};
+pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, WATCHDOG, Witness};
 pub use interrupt::{Deadline, Interrupt, POLL_INTERVAL};
 pub use progress::Progress;
 pub use replacement::Replacement;

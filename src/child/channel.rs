@@ -78,6 +78,11 @@ impl Channel {
         Ok(())
     }
 
+    /// Ends the child, as dropping this does.
+    pub fn close(&self) {
+        let _ = self.socket.shutdown(std::net::Shutdown::Both);
+    }
+
     pub fn send_descriptor(&self, descriptor: impl AsFd) -> io::Result<()> {
         descriptors::send(&self.socket, descriptor)
     }

@@ -1,4 +1,5 @@
 //! A child process, from its start to its end. It gets its socket as its standard input.
+#![allow(unsafe_code)]
 
 use super::Channel;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -6,6 +7,7 @@ use rustix::process::{Pid, Signal};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 
 /// It ends by itself when its channel is dropped.
@@ -17,6 +19,20 @@ impl Process {
     pub fn spawn(command: &mut Command, marker: &str) -> io::Result<(Self, Channel)> {
         let (channel, far_end) = Channel::open()?;
         Ok((Self(Some(command.arg(marker).stdin(OwnedFd::from(far_end)).spawn()?)), channel))
+    }
+
+    /// As [`Process::spawn`], for a child that Ctrl-C must not reach. It gets a process group of its own, and inherits
+    /// a mask that blocks `SIGINT`, since for its first moments it is still in the terminal's group.
+    pub fn spawn_apart(command: &mut Command, marker: &str) -> io::Result<(Self, Channel)> {
+        // SAFETY: both sets are live and initialised, and only this thread's mask changes.
+        let _restore = unsafe {
+            let (mut blocked, mut before) = std::mem::zeroed();
+            libc::sigemptyset(&mut blocked);
+            libc::sigaddset(&mut blocked, libc::SIGINT);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+            scopeguard::guard(before, |mask| _ = libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()))
+        };
+        Self::spawn(command.process_group(0), marker)
     }
 
     fn child(&mut self) -> &mut Child {

@@ -110,7 +110,9 @@ fn check_instances(instances: &[String]) -> Result<()> {
 
 fn builtin_job(source: &str, target: Target) -> Job {
     // What is precompiled is NVRTC's own header, an eighth of a small kernel's time.
-    let source = format!("{HEADER_END}\n{source}");
+    // An x86 host sees a GPU's writes in order, and is spared the fence that others need.
+    let host = if cfg!(target_arch = "x86_64") { "" } else { "#define HOST_REORDERS\n" };
+    let source = format!("{HEADER_END}\n{host}{source}");
     let job = Job { name: "builtin.cu".into(), source, precompiled: Some(0), ..Job::default() };
     Job { architecture: target.architecture(), ..job }.with_options(&[
         "-std=c++17",

@@ -70,6 +70,6 @@ impl Batch {
 impl Drop for Batch {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner.
-        unsafe { sys::cuGraphDestroy(self.template) };
+        let _ = unsafe { cu!(cuGraphDestroy(self.template)) };
     }
 }

@@ -2,15 +2,28 @@
 #![allow(unsafe_code)]
 
 use super::context::Context;
+use super::library::{call, symbol};
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::device::{Gemm, GemmOperand};
 use crate::fail;
 use cudarc::cublas::sys::{self, cublasComputeType_t::*, cublasOperation_t::*, cudaDataType_t::*};
+use libloading::Library;
 use std::ffi::c_void;
 use std::path::Path;
 use std::ptr::without_provenance_mut as pointer;
 
+/// Calls a function of the library. The caller states why its arguments are sound.
+macro_rules! cublas {
+    ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let missing = || Error::new(ErrorKind::Device, concat!("cuBLAS lacks ", stringify!($function)));
+        let address = symbol::<usize>($library, stringify!($function)).ok_or_else(missing);
+        call!(address, sys::$function, $($argument),*).and_then(check)
+    }};
+}
+
 pub struct Blas {
+    /// Never unloaded, since it has registered its kernels with the driver.
+    library: &'static Library,
     handle: sys::cublasHandle_t,
 }
 
@@ -25,17 +38,17 @@ fn check(status: sys::cublasStatus_t) -> Result<()> {
 impl Blas {
     pub fn open(path: &Path, context: &Context) -> Result<Self> {
         // SAFETY: loading cuBLAS runs only its own initialisers.
-        let library = unsafe { libloading::Library::new(path) }
+        let library = unsafe { Library::new(path) }
             .map_err(|error| Error::new(ErrorKind::Device, format!("cannot load {}: {error}", path.display())))?;
-        // It stays loaded, since cudarc then finds it by its name and keeps its symbols.
-        std::mem::forget(library);
-        let mut blas = Self { handle: std::ptr::null_mut() };
-        // SAFETY: the library is loaded, and the handle and the stream are live.
+        let (library, mut handle) = (&*Box::leak(Box::new(library)), std::ptr::null_mut());
+        // SAFETY: the pointer is to a live handle.
+        unsafe { cublas!(library, cublasCreate_v2(&mut handle)) }?;
+        let blas = Self { library, handle };
+        // SAFETY: the handle and the stream are live.
         unsafe {
-            check(sys::cublasCreate_v2(&mut blas.handle))?;
-            check(sys::cublasSetStream_v2(blas.handle, context.stream.cast()))?;
+            cublas!(library, cublasSetStream_v2(handle, context.stream.cast()))?;
             let full_sums = sys::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
-            check(sys::cublasSetMathMode(blas.handle, full_sums))?;
+            cublas!(library, cublasSetMathMode(handle, full_sums))?;
         }
         Ok(blas)
     }
@@ -66,32 +79,32 @@ impl Blas {
         let (handle, algorithm) = (self.handle, sys::cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT);
         // SAFETY: the handle is live, the factors are static, and the rest are device addresses.
         #[rustfmt::skip]
-        let status = unsafe {
+        let queued = unsafe {
             match batches? {
                 // cuBLAS has quicker kernels for a single product.
-                1 => sys::cublasGemmEx(
+                1 => cublas!(self.library, cublasGemmEx(
                     handle, operation(b), operation(a), columns, rows, depth, alpha,
                     b_start, element, b_stride,
                     a_start, element, a_stride,
                     beta, c_start, element, columns,
                     compute, algorithm,
-                ),
-                batches => sys::cublasGemmStridedBatchedEx(
+                )),
+                batches => cublas!(self.library, cublasGemmStridedBatchedEx(
                     handle, operation(b), operation(a), columns, rows, depth, alpha,
                     b_start, element, b_stride, b.batch_stride as i64,
                     a_start, element, a_stride, a.batch_stride as i64,
                     beta, c_start, element, columns, (m * n) as i64,
                     batches, compute, algorithm,
-                ),
+                )),
             }
         };
-        check(status)
+        queued
     }
 }
 
 impl Drop for Blas {
     fn drop(&mut self) {
-        // SAFETY: this is the handle's only owner, and cuBLAS refuses a null one.
-        unsafe { sys::cublasDestroy_v2(self.handle) };
+        // SAFETY: this is the handle's only owner.
+        let _ = unsafe { cublas!(self.library, cublasDestroy_v2(self.handle)) };
     }
 }

@@ -1,11 +1,15 @@
 //! A GPU's context and its one stream. Device addresses are the GPU's to check: a wrong one cannot harm this process.
 #![allow(unsafe_code)]
 
-use super::discovery;
-use super::driver::{check, cu, output, unbound};
+use super::driver::{check, cu, output, status, unbound};
+use super::{Sharing, discovery, sharing};
 use crate::base::Result;
 use crate::device::{Limit, Span};
 use cudarc::driver::sys::{self, CUresult};
+use std::time::{Duration, Instant};
+
+/// In exclusive mode, the worker of a session that has just ended may hold the GPU for this long.
+const HANDOVER: Duration = Duration::from_secs(2);
 
 /// Our own rather than the primary one, so that neither a host program nor another engine shares its limits, its
 /// waits or its `printf` buffer. It is current on the thread that opened it, which its raw pointers keep it on.
@@ -30,7 +34,18 @@ impl Context {
         // SAFETY: that is the function's type, and the pointers are to live handles. The new context is current.
         unsafe {
             let create: Create = unbound("cuCtxCreate_v2")?;
-            let handle = output(|context| check(create(context, 0, device)))?;
+            let (start, mut handle) = (Instant::now(), std::ptr::null_mut());
+            loop {
+                match create(&mut handle, 0, device) {
+                    status @ (CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE | CUresult::CUDA_ERROR_INVALID_DEVICE) => {
+                        if !Sharing::of(ordinal).is_exclusive || start.elapsed() > HANDOVER {
+                            check(status).map_err(|cause| sharing::unavailable(ordinal, cause))?;
+                        }
+                        std::thread::sleep(HANDOVER / 100);
+                    }
+                    status => break check(status)?,
+                }
+            }
             let mut context = Self { handle, device, stream: std::ptr::null_mut() };
             cu!(cuStreamCreate(&mut context.stream, flags)).map(|()| context)
         }
@@ -65,9 +80,13 @@ impl Context {
         }
     }
 
-    pub fn write_word(&self, address: u64, value: u64) -> Result<()> {
+    /// Raises the 64-bit counter at `address` to `value`. Not every GPU has 64-bit stream writes, so it goes in halves,
+    /// the low one first: in between the counter may read too low, but never too high.
+    pub fn advance_counter(&self, address: u64, value: u64) -> Result<()> {
         // SAFETY: the address is on the board, which is made of atomics.
-        unsafe { cu!(cuStreamWriteValue64_v2(self.stream, address, value, 0)) }
+        let write = |address, half: u64| unsafe { cu!(cuStreamWriteValue32_v2(self.stream, address, half as u32, 0)) };
+        write(address, value)?;
+        if value >> 32 == 0 { Ok(()) } else { write(address + 4, value >> 32) }
     }
 
     /// Holds the stream until the 32-bit word at `address` has reached `value`.
@@ -78,7 +97,7 @@ impl Context {
 
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is live.
-        match unsafe { sys::cuStreamQuery(self.stream) } {
+        match unsafe { status!(cuStreamQuery(self.stream)) }? {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
             status => check(status).map(|()| true),
         }
@@ -103,7 +122,7 @@ impl Context {
         // SAFETY: plain values, and a pointer to a live integer.
         unsafe {
             let present = output(|present| cu!(cuCtxGetLimit(present, limit)))?;
-            match sys::cuCtxSetLimit(limit, bytes.max(present)) {
+            match status!(cuCtxSetLimit(limit, bytes.max(present)))? {
                 CUresult::CUDA_ERROR_OUT_OF_MEMORY => Ok(()),
                 status => check(status),
             }
@@ -167,20 +186,20 @@ impl Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner.
-        unsafe { sys::cuEventDestroy_v2(self.0) };
+        let _ = unsafe { cu!(cuEventDestroy_v2(self.0)) };
     }
 }
 
 impl Drop for Graph {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner, and the driver lets launches in flight finish.
-        unsafe { sys::cuGraphExecDestroy(self.executable) };
+        let _ = unsafe { cu!(cuGraphExecDestroy(self.executable)) };
     }
 }
 
 impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: this is the context's only owner, and the stream goes with it.
-        unsafe { sys::cuCtxDestroy_v2(self.handle) };
+        let _ = unsafe { cu!(cuCtxDestroy_v2(self.handle)) };
     }
 }

@@ -1,7 +1,7 @@
 //! Which GPUs there are, and their limits. None of this needs a context.
 #![allow(unsafe_code)]
 
-use super::driver::{check, cu, output, unbound};
+use super::driver::{self, check, cu, output, status, unbound};
 use crate::base::{Dim3, Error, ErrorKind, Result};
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::fail;
@@ -15,17 +15,12 @@ pub enum Discovery {
 }
 
 pub fn discover() -> Result<Discovery> {
-    // SAFETY: loading the driver runs only its own initialisers. Every other call comes after this probe, since cudarc
-    // panics on a missing library.
-    if !unsafe { sys::is_culib_present() } {
-        return Ok(Discovery::NoGpu("no NVIDIA driver is installed"));
+    if let Err(reason) = driver::library() {
+        return Ok(Discovery::NoGpu(reason));
     }
-    // SAFETY: the driver is loaded.
-    match unsafe { sys::cuInit(0) } {
+    // SAFETY: a plain value.
+    match unsafe { status!(cuInit(0)) }? {
         CUresult::CUDA_ERROR_NO_DEVICE => return Ok(Discovery::NoGpu("the NVIDIA driver sees no GPU")),
-        CUresult::CUDA_ERROR_STUB_LIBRARY => {
-            return Ok(Discovery::NoGpu("only a stub of the NVIDIA driver is installed"));
-        }
         status => check(status).map_err(|error| {
             Error::new(ErrorKind::Device, format!("the NVIDIA driver does not start: {}", error.headline))
                 .note("nvidia-smi may say more; after a driver update, reboot")
@@ -41,6 +36,17 @@ pub fn discover() -> Result<Discovery> {
         0 => Discovery::NoGpu("the NVIDIA driver sees no GPU"),
         count => Discovery::Gpus(count as u32),
     })
+}
+
+/// What a GPU lacks of the things that arrays and the board are built on.
+pub fn missing_support(ordinal: u32) -> Result<Option<&'static str>> {
+    let needs = [
+        (CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED, "virtual memory management"),
+        (CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, "registering host memory"),
+        (CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, "mapping host memory"),
+    ];
+    let device = handle(ordinal)?;
+    Ok(needs.into_iter().find(|&(which, _)| attribute(device, which) == Ok(0)).map(|(_, need)| need))
 }
 
 pub(super) fn driver_version() -> Result<(u32, u32)> {
@@ -76,13 +82,14 @@ fn text(fill: impl FnOnce(*mut std::ffi::c_char, i32) -> Result<()>) -> Result<S
     Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_string_lossy().into())
 }
 
-/// As `nvidia-smi` writes it.
-fn uuid(device: sys::CUdevice) -> Result<String> {
+/// As `nvidia-smi` writes it. The driver names a MIG instance as in "NVIDIA A100-SXM4-40GB MIG 1g.5gb".
+fn uuid(device: sys::CUdevice, name: &str) -> Result<String> {
     let mut uuid = sys::CUuuid { bytes: [0; 16] };
     // SAFETY: the pointer is to a live UUID.
     unsafe { cu!(cuDeviceGetUuid_v2(&mut uuid, device)) }?;
     let hex = format!("{:032x}", u128::from_be_bytes(bytemuck::cast(uuid.bytes)));
-    Ok(format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
+    let kind = if name.contains(" MIG ") { "MIG" } else { "GPU" };
+    Ok(format!("{kind}-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]))
 }
 
 /// Describes one of the GPUs that [`discover`] counted.
@@ -91,12 +98,13 @@ pub fn describe(ordinal: u32) -> Result<DeviceInfo> {
     let get = |which| attribute(device, which);
     let hertz = |which| get(which).ok().filter(|&kilohertz| kilohertz > 0).map(|kilohertz| f64::from(kilohertz) * 1e3);
     let bus_bytes = f64::from(get(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?) / 8.0;
+    // SAFETY: the driver writes at most `length` bytes.
+    let name = text(|buffer, length| unsafe { cu!(cuDeviceGetName(buffer, length, device)) })?;
     Ok(DeviceInfo {
         index: ordinal,
-        // SAFETY: the driver writes at most `length` bytes.
-        name: text(|buffer, length| unsafe { cu!(cuDeviceGetName(buffer, length, device)) })?,
+        uuid: uuid(device, &name).ok(),
+        name,
         kind: DeviceKind::Gpu,
-        uuid: uuid(device).ok(),
         // SAFETY: likewise.
         bus_id: text(|buffer, length| unsafe { cu!(cuDeviceGetPCIBusId(buffer, length, device)) }).ok(),
         driver_version: Some(driver_version()?),

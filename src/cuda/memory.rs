@@ -117,15 +117,15 @@ impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: each was mapped, registered or reserved once, here. Waiting first lets work that uses them end.
         unsafe {
-            sys::cuCtxSynchronize();
+            let _ = cu!(cuCtxSynchronize());
             for span in &self.mapped {
-                sys::cuMemUnmap(span.address, span.bytes as usize);
+                let _ = cu!(cuMemUnmap(span.address, span.bytes as usize));
             }
             for memory in &self.attached {
-                sys::cuMemHostUnregister(memory.as_ptr().cast());
+                let _ = cu!(cuMemHostUnregister(memory.as_ptr().cast()));
             }
             if let Some(arena) = self.arena {
-                sys::cuMemAddressFree(arena.address, arena.bytes as usize);
+                let _ = cu!(cuMemAddressFree(arena.address, arena.bytes as usize));
             }
         }
     }
@@ -160,6 +160,6 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // SAFETY: this is its only owner.
-        unsafe { sys::cuMemFree_v2(self.address) };
+        let _ = unsafe { cu!(cuMemFree_v2(self.address)) };
     }
 }

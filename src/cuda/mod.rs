@@ -6,15 +6,19 @@ mod context;
 mod discovery;
 mod driver;
 mod guards;
+mod library;
 mod memory;
 mod module;
 mod printing;
 mod queue;
+mod sharing;
 mod tensor_maps;
 mod textures;
 mod timing;
 
-pub use discovery::{Discovery, describe, discover};
+pub use discovery::{Discovery, describe, discover, missing_support};
+pub use sharing::{Sharing, leave_mps};
+pub use timing::LAUNCH_BLOCKING;
 
 use crate::base::{ErrorKind, Fault, Result};
 use crate::device::{

@@ -99,7 +99,7 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner, and its functions are dropped first.
-        unsafe { sys::cuModuleUnload(self.handle) };
+        let _ = unsafe { cu!(cuModuleUnload(self.handle)) };
     }
 }
 

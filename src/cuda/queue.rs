@@ -117,7 +117,8 @@ impl Gpu {
     /// Queues a note on the board that every step up to `id` has finished.
     pub(super) fn stamp(&mut self, id: u64) -> Result<()> {
         self.unstamped_weight = 0;
-        self.context.write_word(self.board_address + std::mem::offset_of!(crate::device::Board, finished) as u64, id)
+        self.context
+            .advance_counter(self.board_address + std::mem::offset_of!(crate::device::Board, finished) as u64, id)
     }
 
     /// Queues one step. Only a `live` one, outside any graph or trial, may stamp the board.

@@ -101,6 +101,6 @@ impl Object {
 impl Drop for Object {
     fn drop(&mut self) {
         // SAFETY: this is the handle's only owner.
-        unsafe { sys::cuTexObjectDestroy(self.0) };
+        let _ = unsafe { cu!(cuTexObjectDestroy(self.0)) };
     }
 }

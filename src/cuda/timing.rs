@@ -10,6 +10,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 /// A held stream takes only so many steps before the driver blocks. Longer segments go in as one graph.
 const HELD_STEPS: usize = 64;
 
+/// Set, it makes each launch wait for its kernel, which on a held stream never starts.
+pub const LAUNCH_BLOCKING: &str = "CUDA_LAUNCH_BLOCKING";
+
 pub fn time(gpu: &mut Gpu, trial: &Trial) -> Result<Vec<f64>> {
     let graphs = trial.segments.iter().map(|segment| {
         (segment.steps.len() * trial.segments.len() > HELD_STEPS).then(|| gpu.capture(&segment.steps)).transpose()
@@ -26,7 +29,9 @@ fn held(gpu: &mut Gpu, trial: &Trial, graphs: &[Option<Graph>]) -> Result<Vec<(E
     let board = gpu.attachments.board.clone();
     let gate = &board.board().gate;
     let opening = gate.load(Relaxed).wrapping_add(1);
-    if trial.segments.len() <= HELD_STEPS {
+    // A worker process is started without the variable, but a thread shares its host's.
+    let launches_block = std::env::var_os(LAUNCH_BLOCKING).is_some_and(|value| value != "0");
+    if trial.segments.len() <= HELD_STEPS && !launches_block {
         gpu.context.hold_until(gpu.board_address + std::mem::offset_of!(Board, gate) as u64, opening)?;
     }
     let marks = queue_sample(gpu, trial, graphs);

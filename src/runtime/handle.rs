@@ -15,7 +15,7 @@ use super::report::{self, Incident};
 use super::sandbox::Sandbox;
 use super::transfer::{self, Drain, Fill, Mailbox};
 use super::work::{Dispatch, Effect, Use, Work};
-use crate::base::{Environment, Error, ErrorKind, Result};
+use crate::base::{DType, Environment, Error, ErrorKind, Result};
 use crate::compile::{Compiler, Target};
 use crate::device::{Action, Checks, DeviceInfo, DeviceKind, FunctionInfo, Gemm, Limit, Span};
 use crate::fail;
@@ -327,8 +327,10 @@ impl Runtime {
     }
 
     /// Whether [`Runtime::matmul`] can be used now.
-    pub fn has_matmul(&self) -> bool {
-        !self.is_emulated() && self.matrix_library().is_some()
+    pub fn has_matmul(&self, dtype: DType) -> bool {
+        // cuBLAS promises bf16 only from Ampere on.
+        let takes_type = dtype != DType::BF16 || self.info.compute_capability >= (8, 0);
+        takes_type && !self.is_emulated() && self.matrix_library().is_some()
     }
 
     fn matrix_library(&self) -> Option<&PathBuf> {

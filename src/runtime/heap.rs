@@ -18,6 +18,8 @@ const SLAB_WORTH_RETURNING: u64 = 16 << 20;
 /// Free slabs are kept for reuse up to the size of what is in use, or this part of the device's memory if that is more.
 const CACHE_SHARE: u64 = 4;
 
+const SMALLEST_ARENA: u64 = 64 << 20;
+
 /// Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryInfo {
@@ -78,8 +80,7 @@ impl Heap {
     fn add_slab(&mut self, queue: &mut Queue, bytes: u64, snug: bool) -> Result<bool> {
         let arena = match self.arena {
             Some(arena) => arena,
-            // Addresses cost nothing, and plenty of them keeps gaps from mattering.
-            None => *self.arena.insert(queue.link.worker.reserve((4 * self.total).next_multiple_of(PAGE))?),
+            None => *self.arena.insert(queue.link.worker.reserve(arena_sizes(self.total))?),
         };
         let Some(slab) = self.shared.pool.lock().place_slab(arena, bytes, snug) else { return Ok(false) };
         match queue.link.worker.create_memory(slab) {
@@ -119,12 +120,23 @@ impl Heap {
             format!("{free} of {total} is free, and this session's arrays use {used}")
         });
         match sizes {
-            Ok(sizes) => Error::new(ErrorKind::OutOfMemory, headline)
-                .note(sizes)
-                .note("use a smaller shape or type, or free an array: a = ()"),
+            Ok(sizes) => {
+                Error::new(ErrorKind::OutOfMemory, headline)
+                    .note(sizes)
+                    .notes(self.arena.filter(|arena| arena.bytes <= self.total).map(|arena| {
+                        format!("the driver gave addresses for only {} of arrays", byte_size(arena.bytes))
+                    }))
+                    .note("use a smaller shape or type, or free an array: a = ()")
+            }
             Err(error) => error,
         }
     }
+}
+
+/// Plenty of addresses keeps gaps from mattering, but the drivers of Jetsons and of WSL2 may have few to give.
+fn arena_sizes(total: u64) -> impl Iterator<Item = u64> {
+    let smaller = |bytes: &u64| Some(bytes / 4 * 3).filter(|&bytes| bytes >= SMALLEST_ARENA);
+    std::iter::successors(Some(4 * total), smaller).map(|bytes| bytes.next_multiple_of(PAGE))
 }
 
 /// Starts a thread that calls `tidy` once no large block has been freed for a while, until that returns true.

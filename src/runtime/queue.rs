@@ -271,7 +271,9 @@ impl Queue {
         if !self.link.worker.is_down() {
             return cause;
         }
+        let had_opened = self.link.worker.has_opened();
         match self.replace_worker() {
+            Ok(_) if !had_opened => cause,
             Ok(losses) => cause.notes(losses),
             Err(failure) => cause.note(failure.to_string()),
         }

@@ -39,16 +39,17 @@ pub fn lose_variables(written: impl Iterator<Item = Unsaved>) -> Vec<String> {
 /// What unfinished steps were making is lost, and what they were changing is reported.
 pub fn lose_arrays(unfinished: &[Entry], perished: &[WeakBuffer]) -> Vec<String> {
     let mut notes = describe_unfinished(unfinished);
-    let mut lost = 0u64;
+    let lose = |buffers: &mut dyn Iterator<Item = &WeakBuffer>, reason| {
+        let sound = buffers.filter_map(WeakBuffer::upgrade).filter(|buffer| buffer.loss().is_none());
+        sound.map(|buffer| buffer.mark_lost(reason)).fold(0u64, |lost, ()| lost + 1)
+    };
     let made = unfinished.iter().flat_map(|entry| &entry.touches).filter(|touch| touch.effect == Effect::Fresh);
-    let losses = made.map(|touch| (&touch.buffer, CUT_OFF)).chain(perished.iter().map(|each| (each, NOT_EXPORTABLE)));
-    for (buffer, reason) in losses {
-        if let Some(buffer) = buffer.upgrade().filter(|buffer| buffer.loss().is_none()) {
-            buffer.mark_lost(reason);
-            lost += 1;
-        }
-    }
+    let lost = lose(&mut made.map(|touch| &touch.buffer), CUT_OFF);
+    let has_lost_all = lose(&mut perished.iter(), NOT_EXPORTABLE) > 0;
     notes.push(match lost {
+        _ if has_lost_all => {
+            "the device was restarted, and this GPU cannot keep memory across that: its arrays will raise `lost`".into()
+        }
         0 if notes.is_empty() => "the device was restarted, and every array is intact".into(),
         0 => "the device was restarted, and all other arrays are intact".into(),
         _ => format!("the device was restarted: {} still being computed will raise `lost`", count(lost, "array")),

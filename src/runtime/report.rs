@@ -172,6 +172,7 @@ fn headline(fault: &Fault, kernel: &str, blame: Option<&Blame>) -> String {
         }
         (ErrorKind::DeviceAssert, _) => format!("{kernel} failed an assertion: {detail}"),
         (ErrorKind::Unsupported, _) => format!("the emulator cannot run {kernel}: {detail}"),
+        (ErrorKind::DeviceFault, _) if detail == crate::base::WATCHDOG => format!("{kernel} was stopped: {detail}"),
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => format!("{kernel} crashed the device: {detail}"),
         _ => format!("{kernel} failed: {detail}"),
     }
@@ -196,6 +197,9 @@ fn hint(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<String>
         }
         (ErrorKind::Unwritten, _) => caller.kernel.code.advice_on_unwritten().into(),
         (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
+        (ErrorKind::DeviceFault, _) if fault.detail == crate::base::WATCHDOG => {
+            "unless it is endless, split its work into shorter launches, or use a GPU with no display".into()
+        }
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
             "a checked launch, or sanitize(|| …), can name the thread and the line".into()
         }

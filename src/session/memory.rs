@@ -12,12 +12,10 @@ use std::time::Duration;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(10);
 
-const PAGE_BYTES: u64 = 4096;
-
 /// It leaves out what is shared with the worker, such as the emulator's arrays.
 fn resident() -> u64 {
     match numbers_in("/proc/self/statm")[..] {
-        [_, resident, shared, ..] => resident.saturating_sub(shared) * PAGE_BYTES,
+        [_, resident, shared, ..] => resident.saturating_sub(shared) * rustix::param::page_size() as u64,
         _ => 0,
     }
 }

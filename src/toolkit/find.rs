@@ -35,11 +35,19 @@ pub struct Toolkit {
 impl Toolkit {
     /// The first one installed that suits the target and has all of `headers`.
     pub fn find(target: Target, headers: &[&str]) -> Result<Option<Self>> {
-        if let Some(chosen) = env::var_os(OVERRIDE).filter(|path| !path.is_empty()) {
-            return Self::chosen(Path::new(&chosen), target).map(Some);
+        if let Some(chosen) = chosen_nvrtc() {
+            return Self::chosen(&chosen, target).map(Some);
         }
-        let mut found = library_folders(target).flat_map(|folder| Self::all_in(&folder, target));
-        Ok(found.find(|toolkit| target.accepts(toolkit.library.version) && toolkit.has_all(headers)))
+        let found = library_folders(target).flat_map(|folder| Self::all_in(&folder, target));
+        let mut usable = found.filter(|toolkit| target.accepts(toolkit.library.version) && toolkit.has_all(headers));
+        Ok(match usable.next() {
+            Some(old) if !old.knows(target) => usable.find(|toolkit| toolkit.knows(target)).or(Some(old)),
+            first => first,
+        })
+    }
+
+    pub fn knows(&self, target: Target) -> bool {
+        self.library.version >= target.first_release()
     }
 
     fn chosen(path: &Path, target: Target) -> Result<Self> {
@@ -79,6 +87,10 @@ impl Toolkit {
     }
 }
 
+pub fn chosen_nvrtc() -> Option<PathBuf> {
+    env::var_os(OVERRIDE).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 fn include_folders(libraries: &Path, target: Target) -> Vec<PathBuf> {
     let Some(root) = libraries.parent() else { return Vec::new() };
     let mut folders: Vec<_> = if root.ends_with("nvidia/cuda_nvrtc") {
@@ -110,7 +122,15 @@ pub fn find_library(name: &str, target: Target) -> Option<PathBuf> {
 }
 
 pub fn find_disassembler(target: Target) -> Option<PathBuf> {
-    programs("nvdisasm", target).next()
+    let is_picky = target.is_before_turing() || target.first_release() > (12, 0);
+    let reads = |release: Version| release >= target.first_release() && (release.0 == 12 || !target.is_before_turing());
+    programs("nvdisasm", target).find(|program| !is_picky || release_of(program).is_some_and(reads))
+}
+
+fn release_of(program: &Path) -> Option<Version> {
+    let banner = std::process::Command::new(program).arg("--version").output().ok()?.stdout;
+    let (major, rest) = str::from_utf8(&banner).ok()?.split_once("release ")?.1.split_once('.')?;
+    Some((major.parse().ok()?, rest.split_once(',')?.0.parse().ok()?))
 }
 
 pub fn chosen_nvcc() -> Result<Option<PathBuf>> {
@@ -124,13 +144,10 @@ pub fn chosen_nvcc() -> Result<Option<PathBuf>> {
 
 /// The first nvcc whose PTX the target takes. nvcc finds its other parts from its own path, so links are resolved.
 pub fn find_nvcc(target: Target) -> Option<PathBuf> {
-    let version = |nvcc: &Path| {
-        let banner = std::process::Command::new(nvcc).arg("--version").output().ok()?.stdout;
-        let (major, rest) = str::from_utf8(&banner).ok()?.split_once("release ")?.1.split_once('.')?;
-        Some((major.parse().ok()?, rest.split_once(',')?.0.parse().ok()?))
-    };
     let mut found = programs("nvcc", target).filter_map(|path| path.canonicalize().ok());
-    found.find(|nvcc| version(nvcc).is_some_and(|version| target.accepts(version)))
+    found.find(|nvcc| {
+        release_of(nvcc).is_some_and(|release| target.accepts(release) && release >= target.first_release())
+    })
 }
 
 fn programs(name: &str, target: Target) -> impl Iterator<Item = PathBuf> {

@@ -68,15 +68,33 @@ impl Part {
         }
     }
 
+    /// What is needed and how to get it, where NVIDIA has no Python package of it.
+    fn why_unpackaged(self, target: Target) -> Option<(String, &'static str)> {
+        let (12, minor) = version_for(target) else { return None };
+        let releases = format!("12.{} to 12.{minor}", target.first_release().1.min(minor));
+        Some(match self {
+            Self::Nvcc => (
+                format!("whole programs need nvcc {releases} for this GPU and driver"),
+                "install the CUDA toolkit, since NVIDIA's Python packages have nvcc only from CUDA 13",
+            ),
+            Self::Disassembler if target.is_before_turing() => (
+                "only the nvdisasm of CUDA 12 reads the code of a GPU before Turing".into(),
+                "install a CUDA 12 toolkit, or conda's cuda-nvdisasm=12; k.ptx and k.info need neither",
+            ),
+            Self::Nvrtc | Self::Cublas if cfg!(target_arch = "aarch64") && minor < 3 => (
+                format!("this driver needs {} of CUDA {releases}", self.title()),
+                "NVIDIA's Python packages for aarch64 start at 12.3: install the CUDA toolkit or JetPack, or a newer driver",
+            ),
+            _ => return None,
+        })
+    }
+
     pub fn install(self, target: Target, environment: &Environment) -> Result<()> {
         if let Some((major, minor)) = target.driver_version.filter(|driver| driver.0 < 12) {
             crate::fail!(Device, "the NVIDIA driver supports CUDA {major}.{minor}: update it to CUDA 12 or later");
         }
-        if let (Self::Nvcc, (12, minor)) = (self, version_for(target)) {
-            let headline =
-                format!("whole programs need nvcc 12.0 to 12.{minor} for this GPU and driver, and none was found");
-            let remedy = "install the CUDA toolkit, since NVIDIA's Python packages have nvcc only from CUDA 13";
-            return Err(Error::new(ErrorKind::Device, headline).note(remedy));
+        if let Some((headline, remedy)) = self.why_unpackaged(target) {
+            return Err(Error::new(ErrorKind::Device, format!("{headline}, and none was found")).note(remedy));
         }
         let installation = Installation { part: self, packages: self.packages(version_for(target)), environment };
         let folder = self.folder(target).ok_or_else(|| installation.refusal("there is no home folder"))?;

@@ -12,11 +12,13 @@ use std::sync::Arc;
 pub struct Toolkits {
     environment: Environment,
     known: Mutex<Vec<(Target, Arc<Toolkit>)>>,
+    /// The targets for which a newer NVRTC has been sought.
+    renewed: Mutex<Vec<Target>>,
 }
 
 impl Toolkits {
     pub fn new(environment: Environment) -> Self {
-        Self { environment, known: Mutex::default() }
+        Self { environment, known: Mutex::default(), renewed: Mutex::default() }
     }
 
     /// Installs NVRTC and the named extras where they are missing. Returns a line for each, saying where it is.
@@ -47,8 +49,36 @@ impl Toolkits {
         find(target).ok_or_else(|| incomplete(part, target))
     }
 
-    /// A toolkit with the given headers, installed if there is none.
+    /// A toolkit with the given headers, installed if there is none, or only one that is older than the GPU.
     pub fn get(&self, target: Target, headers: &[&str]) -> Result<Arc<Toolkit>> {
+        let toolkit = self.get_any(target, headers)?;
+        if toolkit.knows(target) {
+            return Ok(toolkit);
+        }
+        let mut renewed = self.renewed.lock();
+        if renewed.contains(&target) {
+            return self.get_any(target, headers);
+        }
+        if find::chosen_nvrtc().is_none() {
+            // The old one still works, so only an interrupt is an error.
+            let _ = Part::Nvrtc.install(target, &self.environment);
+            self.environment.interrupt.check()?;
+            self.known.lock().clear();
+        }
+        renewed.push(target);
+        let toolkit = self.get_any(target, headers)?;
+        if !toolkit.knows(target) {
+            let [found, needed] = [toolkit.library.version, target.first_release()].map(|(a, b)| format!("{a}.{b}"));
+            self.environment.console.notice(format!(
+                "warning: NVRTC {found} does not know sm_{}, so kernels are compiled for an older GPU: \
+                 install NVRTC {needed} or later, as `rhai-cuda setup` does with a network",
+                target.architecture()
+            ));
+        }
+        Ok(toolkit)
+    }
+
+    fn get_any(&self, target: Target, headers: &[&str]) -> Result<Arc<Toolkit>> {
         if let Some(toolkit) = self.installed(target, headers)?.filter(|toolkit| toolkit.has_all(headers)) {
             return Ok(toolkit);
         }

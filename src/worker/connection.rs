@@ -1,6 +1,6 @@
 //! The parent's side of one worker, from its start to its end.
 
-use super::protocol::{Task, WORKER_ARGUMENT, broken};
+use super::protocol::{WORKER_ARGUMENT, broken};
 use super::server;
 use crate::base::{Environment, Error, ErrorKind, POLL_INTERVAL, Result, Stream};
 use crate::child::{Channel, Output, Process};
@@ -8,7 +8,6 @@ use crate::device::HostMemory;
 use crate::fail;
 use rustix::process::{Resource, Rlimit};
 use serde::{Serialize, de::DeserializeOwned};
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
@@ -26,6 +25,8 @@ const THREAD_END: Duration = Duration::from_secs(2);
 pub struct Connection {
     channel: Channel,
     watch: Watch,
+    /// A client of MPS is told to end rather than killed, since it must first have the server stop its work.
+    pub uses_mps: bool,
 }
 
 /// What is looked after while the parent waits.
@@ -43,11 +44,9 @@ enum Host {
 }
 
 impl Connection {
-    /// Returns as soon as the worker is on its way.
-    pub fn start(environment: &Environment, board: Arc<HostMemory>, task: Task) -> Result<Self> {
-        let mut connection = Self::spawn(environment, board).map_err(broken)?;
-        connection.send(&task)?;
-        Ok(connection)
+    /// Returns as soon as the worker is on its way. It waits for its [`super::protocol::Task`].
+    pub fn start(environment: &Environment, board: Arc<HostMemory>) -> Result<Self> {
+        Self::spawn(environment, board).map_err(broken)
     }
 
     fn spawn(environment: &Environment, board: Arc<HostMemory>) -> std::io::Result<Self> {
@@ -60,8 +59,9 @@ impl Connection {
                 let mut command = Command::new(program);
                 // One stream needs one connection, and the driver starts sooner without the others.
                 command.env("CUDA_DEVICE_MAX_CONNECTIONS", "1").stdout(output.writer()?).stderr(diagnostics.writer()?);
-                // In a group of its own, Ctrl-C at the terminal does not reach it.
-                let (process, channel) = Process::spawn(command.process_group(0), WORKER_ARGUMENT)?;
+                // Faults are traced to their launches anyway, and blocking ones could be neither timed nor watched.
+                command.env_remove(crate::cuda::LAUNCH_BLOCKING);
+                let (process, channel) = Process::spawn_apart(&mut command, WORKER_ARGUMENT)?;
                 (Host::Process(process), channel)
             }
             None => {
@@ -74,7 +74,8 @@ impl Connection {
         };
         // These fail only if the worker has ended already, which the first wait for it explains.
         let _ = channel.send_descriptor(&*board).and(channel.send_descriptor(output.writer()?));
-        Ok(Self { channel, watch: Watch { host, environment: environment.clone(), board, output, diagnostics } })
+        let watch = Watch { host, environment: environment.clone(), board, output, diagnostics };
+        Ok(Self { channel, watch, uses_mps: false })
     }
 
     /// After an error from this or from [`Connection::receive`], the connection is good only for stopping.
@@ -109,6 +110,7 @@ impl Connection {
     /// Tells the worker to end, without waiting for it.
     pub fn abandon(&mut self) {
         match &mut self.watch.host {
+            Host::Process(_) if self.uses_mps => self.channel.close(),
             Host::Process(process) => process.kill(),
             Host::Thread(_, abandoned) => abandoned.store(true, Relaxed),
         }

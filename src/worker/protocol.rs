@@ -1,6 +1,7 @@
 //! What the two processes say to each other.
 
 use crate::base::{Error, ErrorKind, Result};
+use crate::cuda::Sharing;
 use crate::device::{Action, DeviceId, DeviceInfo, Image, Limit, Span, Step, Trial};
 use serde::{Deserialize, Serialize};
 use std::{path::PathBuf, str::FromStr};
@@ -64,6 +65,7 @@ pub struct Found {
     pub info: DeviceInfo,
     /// Why `auto` took the emulator.
     pub no_gpu: Option<String>,
+    pub sharing: Sharing,
 }
 
 /// Encodes as [`Request::Submit`] does, without moving the step.

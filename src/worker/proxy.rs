@@ -2,8 +2,9 @@
 
 use super::connection::Connection;
 use super::protocol::{Borrowed, DeviceChoice, Found, GpuList, Request, Task, broken};
-use crate::base::{Environment, Error, Result};
+use crate::base::{Environment, Error, ErrorKind, Result};
 use crate::child::spin_until;
+use crate::cuda::Sharing;
 use crate::device::{
     Action, Board, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
 };
@@ -18,10 +19,15 @@ use std::time::Duration;
 /// The board, and behind it room for small downloads.
 const BOARD_BYTES: u64 = 256 << 10;
 
+/// Under WSL2 an exportable allocation must be under 4 GiB, so a larger slab is made of pieces of this size.
+const PIECE: u64 = 2 << 30;
+
 /// Every GPU, asked of a worker of its own, since a process that has started the driver cannot be rid of it.
 pub fn list_gpus(environment: &Environment) -> Result<GpuList> {
     let board = Arc::new(HostMemory::create(BOARD_BYTES).map_err(broken)?);
-    Connection::start(environment, board, Task::ListGpus)?.receive()?
+    let mut connection = Connection::start(environment, board)?;
+    connection.send(&Task::ListGpus)?;
+    connection.receive()?
 }
 
 pub struct Proxy {
@@ -30,14 +36,20 @@ pub struct Proxy {
     board: Arc<HostMemory>,
     connection: Connection,
     state: State,
+    sharing: Sharing,
+    /// Whether this worker has got its device.
+    has_opened: bool,
     /// What every worker is given.
     arena: Option<Span>,
+    /// Each slab, or each of its pieces.
     slabs: BTreeMap<u64, (Span, Option<OwnedFd>)>,
     /// What this worker has been given so far.
     loaded: Loaded,
 }
 
 enum State {
+    /// It has not been asked for a device yet.
+    Waiting,
     Started,
     Identified,
     Ready,
@@ -58,21 +70,31 @@ impl Proxy {
     /// Returns at once, while the device starts.
     pub fn start(environment: &Environment, choice: DeviceChoice) -> Result<Self> {
         let board = Arc::new(HostMemory::create(BOARD_BYTES).map_err(broken)?);
-        Ok(Self {
-            connection: Connection::start(environment, board.clone(), Task::Open(choice))?,
+        let mut proxy = Self {
+            connection: Connection::start(environment, board.clone())?,
             environment: environment.clone(),
             choice,
             board,
-            state: State::Started,
+            state: State::Waiting,
+            sharing: Sharing::default(),
+            has_opened: false,
             arena: None,
             slabs: BTreeMap::new(),
             loaded: Loaded::default(),
-        })
+        };
+        proxy.open().map(|()| proxy)
+    }
+
+    fn open(&mut self) -> Result<()> {
+        self.connection.send(&Task::Open(self.choice))?;
+        self.state = State::Started;
+        Ok(())
     }
 
     /// Which device the worker found, and why not a GPU. This comes well before the device is ready. Call it once.
     pub fn identify(&mut self) -> Result<(DeviceInfo, Option<String>)> {
-        let Found { info, no_gpu } = self.receive()?;
+        let Found { info, no_gpu, sharing } = self.receive()?;
+        (self.sharing, self.connection.uses_mps) = (sharing, sharing.uses_mps);
         self.choice = info.id().into();
         self.state = State::Identified;
         Ok((info, no_gpu))
@@ -95,6 +117,10 @@ impl Proxy {
         matches!(self.state, State::Down(_))
     }
 
+    pub fn has_opened(&self) -> bool {
+        self.has_opened
+    }
+
     /// Whether a new worker gets all memory back.
     pub fn keeps_memory(&self) -> bool {
         self.slabs.first_key_value().is_none_or(|(_, (_, memory))| memory.is_some())
@@ -109,13 +135,17 @@ impl Proxy {
         self.connection.abandon();
         self.loaded = Loaded::default();
         self.state = State::Down(broken("it could not be restarted"));
-        // Processes overlap, since ending and starting both take the driver a while. Threads share one context.
-        if self.environment.worker_program.is_none() {
+        // Processes overlap where they may, since ending and starting both take the driver a while.
+        if self.environment.worker_program.is_none() || self.sharing.is_exclusive {
             self.connection.await_end()?;
         }
-        let next = Connection::start(&self.environment, self.board.clone(), Task::Open(self.choice))?;
-        std::mem::replace(&mut self.connection, next).await_end()?;
-        self.state = State::Started;
+        let next = Connection::start(&self.environment, self.board.clone())?;
+        let mut last = std::mem::replace(&mut self.connection, next);
+        // A device that would not open is tried again only when it is needed, since by then it may be free.
+        let opens_now = std::mem::take(&mut self.has_opened);
+        let asked = if opens_now { self.connection.send(&Task::Open(self.choice)) } else { Ok(()) };
+        last.await_end().and(asked)?;
+        self.state = if opens_now { State::Started } else { State::Waiting };
         Ok(())
     }
 
@@ -128,11 +158,14 @@ impl Proxy {
         match &self.state {
             State::Ready => Ok(()),
             State::Down(cause) => Err(cause.clone()),
-            State::Started | State::Identified => self.hand_over().map_err(|cause| self.go_down(cause)),
+            _ => self.hand_over().map_err(|cause| self.go_down(cause)),
         }
     }
 
     fn hand_over(&mut self) -> Result<()> {
+        if matches!(self.state, State::Waiting) {
+            self.open()?;
+        }
         if matches!(self.state, State::Started) {
             self.identify()?;
         }
@@ -140,7 +173,7 @@ impl Proxy {
         if self.choice != DeviceChoice::Emulator {
             self.connection.spin_for_replies();
         }
-        self.state = State::Ready;
+        (self.state, self.has_opened) = (State::Ready, true);
         if let Some(Span { address, bytes }) = self.arena {
             self.call::<u64>(&Request::Reserve { wanted: Some(address), bytes })?;
         }
@@ -150,7 +183,7 @@ impl Proxy {
                 self.connection.channel().send_descriptor(memory).map_err(broken)?;
                 self.call(&Request::AdoptMemory(span))
             }
-            None => self.create_memory(span),
+            None => self.create_piece(span),
         })
     }
 
@@ -178,13 +211,33 @@ impl Proxy {
         outcome
     }
 
-    /// Reserves `bytes` of addresses, once.
-    pub fn reserve(&mut self, bytes: u64) -> Result<Span> {
-        let arena = Span { address: self.call(&Request::Reserve { wanted: None, bytes })?, bytes };
-        Ok(*self.arena.insert(arena))
+    /// Reserves the first of `sizes` that the device has the addresses for, once.
+    pub fn reserve(&mut self, sizes: impl IntoIterator<Item = u64>) -> Result<Span> {
+        let mut refusal = None;
+        for bytes in sizes {
+            match self.call(&Request::Reserve { wanted: None, bytes }) {
+                Ok(address) => return Ok(*self.arena.insert(Span { address, bytes })),
+                Err(error) if self.is_down() => return Err(error),
+                Err(error) => refusal = Some(error.to_string()),
+            }
+        }
+        Err(Error::new(ErrorKind::OutOfMemory, "the driver gives no addresses for arrays").notes(refusal))
     }
 
     pub fn create_memory(&mut self, span: Span) -> Result<()> {
+        let whole = self.create_piece(span);
+        let is_refused = whole.as_ref().is_err_and(|error| error.kind == ErrorKind::OutOfMemory);
+        let may_split = is_refused && span.bytes > PIECE && self.choice != DeviceChoice::Emulator;
+        if !may_split || self.free_memory()? < span.bytes {
+            return whole;
+        }
+        let mut starts = (span.address..span.end()).step_by(PIECE as usize);
+        starts
+            .try_for_each(|address| self.create_piece(Span { address, bytes: PIECE.min(span.end() - address) }))
+            .inspect_err(|_| drop(self.release_memory(span)))
+    }
+
+    fn create_piece(&mut self, span: Span) -> Result<()> {
         let exported: bool = self.call(&Request::CreateMemory(span))?;
         let memory = exported.then(|| self.connection.channel().receive_descriptor()).transpose();
         let memory = memory.map_err(|cause| self.go_down(broken(cause)))?;
@@ -194,8 +247,9 @@ impl Proxy {
 
     pub fn release_memory(&mut self, span: Span) -> Result<()> {
         let is_mapped = matches!(self.state, State::Ready);
-        self.slabs.remove(&span.address);
-        if is_mapped { self.send(&Request::ReleaseMemory(span)) } else { Ok(()) }
+        let pieces = self.slabs.extract_if(span.address..span.end(), |_, _| true).map(|(_, (piece, _))| piece);
+        let pieces: Vec<Span> = pieces.collect();
+        pieces.into_iter().filter(|_| is_mapped).try_for_each(|piece| self.send(&Request::ReleaseMemory(piece)))
     }
 
     pub fn free_memory(&mut self) -> Result<u64> {

@@ -3,21 +3,32 @@
 use super::protocol::{DeviceChoice, Found, GpuList, Request, Task, WORKER_ARGUMENT, broken};
 use crate::base::{Error, ErrorKind, Fault, Result};
 use crate::child::{self, Channel};
-use crate::cuda::{self, Discovery, Gpu};
+use crate::cuda::{self, Discovery, Gpu, Sharing};
 use crate::device::{Attachments, BATCH, Device, DeviceId, HostMemory, Observations, Step};
 use crate::emulator::{self, Emulator};
 use crate::fail;
 use serde::Serialize;
 use std::fs::File;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::*};
+use std::sync::{Arc, Once};
 use std::time::Duration;
+
+static IS_MPS_CLIENT: AtomicBool = AtomicBool::new(false);
 
 /// Serves as a worker and exits, if this process was started as one.
 pub fn serve_if_requested() {
-    let Some(channel) = child::channel_to_parent(WORKER_ARGUMENT, child::kill_this_process) else { return };
+    let Some(channel) = child::channel_to_parent(WORKER_ARGUMENT, end) else { return };
     if let Err(error) = channel.map_err(broken).and_then(|channel| serve(channel, None)) {
         eprintln!("{error}");
+    }
+    end();
+}
+
+/// Two threads may come here at once, and then the second waits for the first.
+fn end() {
+    static LEAVING: Once = Once::new();
+    if IS_MPS_CLIENT.load(SeqCst) {
+        LEAVING.call_once(cuda::leave_mps);
     }
     child::kill_this_process();
 }
@@ -37,6 +48,7 @@ pub fn serve(channel: Channel, abandoned: Option<Arc<AtomicBool>>) -> Result<()>
     };
     let found = find(choice);
     let id = found.as_ref().map(|found| found.info.id()).map_err(Error::clone);
+    IS_MPS_CLIENT.store(found.as_ref().is_ok_and(|found| found.sharing.uses_mps), SeqCst);
     line.reply(found)?;
     let attachments = Attachments { board: board.clone(), output, abandoned: line.abandoned.clone() };
     let opened: Result<Box<dyn Device>> = match id? {
@@ -55,20 +67,28 @@ fn list_gpus() -> Result<GpuList> {
 }
 
 fn find(choice: DeviceChoice) -> Result<Found> {
+    let emulator = |no_gpu| Ok(Found { info: emulator::info(), no_gpu, sharing: Sharing::default() });
     let ordinal = match choice {
-        DeviceChoice::Emulator => return Ok(Found { info: emulator::info(), no_gpu: None }),
+        DeviceChoice::Emulator => return emulator(None),
         DeviceChoice::Auto => 0,
         DeviceChoice::Gpu(ordinal) => ordinal,
     };
-    match cuda::discover()? {
-        Discovery::Gpus(count) if ordinal < count => Ok(Found { info: cuda::describe(ordinal)?, no_gpu: None }),
-        Discovery::Gpus(count) => fail!(Device, "there is no GPU {ordinal}: they are numbered 0 to {}", count - 1),
-        Discovery::NoGpu(reason) if choice == DeviceChoice::Auto => {
-            Ok(Found { info: emulator::info(), no_gpu: Some(reason.into()) })
+    let (reason, headline) = match cuda::discover()? {
+        Discovery::Gpus(count) if ordinal < count => {
+            let info = cuda::describe(ordinal)?;
+            let Some(need) = cuda::missing_support(ordinal)? else {
+                return Ok(Found { info, no_gpu: None, sharing: Sharing::of(ordinal) });
+            };
+            let reason = format!("the driver of {} does not support {need}", info.name);
+            (reason, format!("GPU {ordinal} cannot be used"))
         }
-        Discovery::NoGpu(reason) => Err(Error::new(ErrorKind::Device, format!("there is no GPU {ordinal}: {reason}"))
-            .note("the device \"emulator\" runs without one")),
+        Discovery::Gpus(count) => fail!(Device, "there is no GPU {ordinal}: they are numbered 0 to {}", count - 1),
+        Discovery::NoGpu(reason) => (reason.into(), format!("there is no GPU {ordinal}")),
+    };
+    if choice == DeviceChoice::Auto {
+        return emulator(Some(reason));
     }
+    Err(Error::new(ErrorKind::Device, format!("{headline}: {reason}")).note("the device \"emulator\" runs without one"))
 }
 
 /// The channel, as patient as a worker should be.

@@ -6,7 +6,6 @@ use super::library::{self, Nvrtc};
 use crate::base::{Error, ErrorKind, Interrupt, POLL_INTERVAL, Result};
 use crate::child::{self, Channel, Process};
 use crate::toolkit::Library;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
@@ -67,8 +66,8 @@ impl Helper {
     pub fn spawn(program: &Path) -> Result<Self> {
         let mut command = Command::new(program);
         command.stdout(Stdio::null()).stderr(Stdio::null()).envs([("GLIBC_TUNABLES", KEEP_MEMORY), LITTLE_RESERVE]);
-        // In a group of its own, Ctrl-C does not reach it and cost us a warm compiler.
-        let (process, channel) = Process::spawn(command.process_group(0), MARKER).map_err(|cause| {
+        // Ctrl-C would cost us a warm compiler.
+        let (process, channel) = Process::spawn_apart(&mut command, MARKER).map_err(|cause| {
             Error::new(ErrorKind::Device, format!("cannot start {} as a compiler: {cause}", program.display()))
         })?;
         Ok(Self { channel, process, precompiled: Vec::new() })

@@ -61,7 +61,19 @@ fn access_of(context: &libc::ucontext_t) -> AccessKind {
     }
 }
 
-#[cfg(not(target_arch = "x86_64"))]
-fn access_of(_: &libc::ucontext_t) -> AccessKind {
+/// The kernel leaves the fault's syndrome in one of the records that follow the registers.
+#[cfg(target_arch = "aarch64")]
+fn access_of(context: &libc::ucontext_t) -> AccessKind {
+    const RECORDS: usize = 288;
+    const ESR_MAGIC: u32 = 0x4553_5201;
+    const WRITE_NOT_READ: u32 = 1 << 6;
+    // SAFETY: `mcontext_t` ends in 4096 bytes of records, which libc keeps private.
+    let mut words: &[u32] = unsafe { &*(&raw const context.uc_mcontext).byte_add(RECORDS).cast::<[u32; 1024]>() };
+    while let [magic, bytes @ (8..), syndrome, ..] = *words {
+        if magic == ESR_MAGIC && syndrome & WRITE_NOT_READ != 0 {
+            return AccessKind::Store;
+        }
+        words = words.get(bytes as usize / 4..).unwrap_or_default();
+    }
     AccessKind::Load
 }
