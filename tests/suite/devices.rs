@@ -73,7 +73,7 @@ fn the_doctor_leaves_a_busy_gpu_in_peace() {
 #[test]
 fn the_doctor_names_the_dead_gpu_that_keeps_cuda_from_starting() {
     let libraries = Folder::new().file("dead_gpu.c", include_str!("../fixtures/doctor/dead_gpu.c"));
-    for name in ["libcuda.so", "libnvidia-ml.so.1"] {
+    for name in ["libcuda.so", "libcuda.so.1", "libnvidia-ml.so.1"] {
         let mut build = std::process::Command::new("cc");
         build.args(["-shared", "-fPIC", "dead_gpu.c", "-o", name]).current_dir(libraries.path());
         assert!(build.status().unwrap().success());

@@ -20,6 +20,7 @@ mod devices;
 mod experiments;
 mod faults;
 mod launching;
+mod machines;
 mod pointers;
 mod programs;
 mod recovery;

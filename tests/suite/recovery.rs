@@ -109,6 +109,17 @@ fn ctrl_c_names_the_launch_that_it_stopped() {
     assert_eq!(session.enter("print(gpu_add([1], [2])[0]);"), "3");
 }
 
+/// A child is in the terminal's process group for its first moments, so in a storm of Ctrl-C one signal finds it.
+#[test]
+fn a_stray_ctrl_c_ends_neither_the_worker_nor_a_compiler() {
+    let mut session = Session::start();
+    session.enter("print(flag[0]);");
+    let children = processes::children(session.id());
+    children.iter().for_each(|&child| processes::signal(child, rustix::process::Signal::INT));
+    assert_eq!(session.enter("all.bump<<<1, 1>>>(flag); print(flag[0]);"), "3");
+    assert!(children.into_iter().all(processes::is_running));
+}
+
 #[test]
 fn running_out_of_memory_gives_the_sizes_and_frees_what_is_cached() {
     run(r#"let kept = gpu([7]);

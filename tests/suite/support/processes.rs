@@ -1,5 +1,6 @@
 //! What Linux says of a running session and its workers.
 
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{read_dir, read_to_string};
 use std::time::{Duration, Instant};
 
@@ -21,8 +22,11 @@ pub fn device_worker(parent: u32) -> u32 {
 }
 
 pub fn kill(id: u32) {
-    let process = rustix::process::Pid::from_raw(id as i32).unwrap();
-    rustix::process::kill_process(process, rustix::process::Signal::KILL).unwrap();
+    signal(id, Signal::KILL);
+}
+
+pub fn signal(id: u32, signal: Signal) {
+    kill_process(Pid::from_raw(id as i32).unwrap(), signal).unwrap();
 }
 
 /// The fields of `stat` from the state on, while the process exists.
@@ -41,7 +45,7 @@ pub fn cpu_ticks(id: u32) -> u64 {
 }
 
 pub fn resident_bytes(id: u32) -> u64 {
-    status(id).unwrap()[21].parse::<u64>().unwrap() * 4096
+    status(id).unwrap()[21].parse::<u64>().unwrap() * rustix::param::page_size() as u64
 }
 
 /// Where each open descriptor leads.

@@ -1,0 +1,77 @@
+//! The GPU's own code paths, on a card with nothing odd about it.
+
+use super::KERNELS;
+use super::driver::Machine;
+
+#[test]
+fn arrays_launches_and_variables_go_through_the_driver() {
+    let script = r#"print(device_info().kind, device_name());
+        let k = kernel(`__constant__ int step; __device__ int calls;
+            __global__ void k(int* x) { x[threadIdx.x] += step; if (threadIdx.x == 0) printf("call %d\n", ++calls); }`);
+        k.set_symbol("step", 10);
+        let x = arange(4);
+        k<<<1, 4>>>(x);
+        launch(k, 1, 2, [x], #{check: false});
+        print(x.to_array(), sum(x), k.symbol("calls"));
+        let halves = full(3, 1.5, "f16").compute();
+        let big = zeros(5_000_000, "i32").compute();
+        big[-1] = 7;
+        print(halves.to_array(), big.to("emulator").to(0)[-1]);"#;
+    let expected = ["gpu Simulated GPU", "call 1", "call 2", "[20, 21, 12, 13] 66 2", "[1.5, 1.5, 1.5] 7"];
+    Machine::default().start().folder().run(script).prints(&expected);
+}
+
+#[test]
+fn launches_keep_their_order_and_arguments_in_batches_and_graphs() {
+    let script = r#"let k = kernel("__global__ void k(unsigned* x, unsigned n) { *x = *x * 3 + n; }");
+        let x = zeros(1, "u32");
+        let want = 0;
+        for n in 0..400 { k<<<1, 1>>>(x, n); want = (want * 3 + n) % (1 << 32); }
+        print(x[0] == want);
+        x.fill(0);
+        let graph = record(|| { k<<<1, 1>>>(x, 1); k<<<1, 1>>>(x, 2); });
+        graph.replay(2);
+        print(x[0]);"#;
+    Machine::default().start().folder().run(script).prints(&["true", "50"]);
+}
+
+#[test]
+fn guards_name_an_overrun_and_arrays_outlive_a_crash_and_a_hang() {
+    let script = format!(
+        r#"{KERNELS} try {{ all.twice<<<1, 4>>>(x); synchronize(); }} catch (e) {{ print(e.kind, e.message.contains("x[3]")); }}
+        try {{ crash(all, x); }} catch (e) {{ print(e.kind, e.kernel); }}
+        try {{ with_timeout(0.3, || all.spin<<<1, 1>>>(flag)); }} catch (e) {{ print(e.kind); }}
+        all.twice<<<1, 3>>>(x);
+        print(x.to_array());"#
+    );
+    let expected = ["out_of_bounds true", "device_fault wild", "timeout", "[4, 8, 12]"];
+    Machine::default().start().folder().run(&script).prints(&expected);
+}
+
+#[test]
+fn tuning_loads_through_the_linker_and_times_with_events() {
+    let script = r#"let x = zeros(64, "i32");
+        let source = "__global__ void k(int* x) { x[threadIdx.x] = N; }";
+        let tuning = tune(#{N: [1, 2]}, |c| kernel(source, #{define: c})<<<1, 64>>>(x));
+        print(tuning.rows.map(|row| row.status));"#;
+    Machine::default().start().folder().run(script).prints(&[r#"["ok", "ok"]"#]);
+}
+
+#[test]
+fn a_texture_is_described_to_the_driver() {
+    let script = r#"let k = kernel(`__global__ void k(float* x, cudaTextureObject_t t) {
+            x[threadIdx.x] = tex2D<float>(t, threadIdx.x, 1.5f); }`);
+        let x = zeros(3);
+        k<<<1, 3>>>(x, texture(gpu([[1.0, 2.0], [4.0, 8.0]]), #{filter: "linear", address: "border"}));
+        print(x.to_array());"#;
+    Machine::default().start().folder().run(script).prints(&["[2.0, 6.0, 4.0]"]);
+}
+
+#[test]
+fn the_mailbox_is_fenced_where_the_host_can_reorder_writes() {
+    let driver = Machine::default().start();
+    driver.folder().run("print(sum(gpu([1, 2])));").prints(&["3"]);
+    let images = driver.card.images.lock();
+    let reduction = images.iter().find(|ptx| ptx.contains("array_reduce_rows")).unwrap();
+    assert_eq!(reduction.contains(".sys;"), cfg!(target_arch = "aarch64"));
+}
