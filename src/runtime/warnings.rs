@@ -29,7 +29,8 @@ impl Warned {
 pub fn is_intended(fault: &Fault, log: &[Entry]) -> bool {
     let is_marked = |line: Snippet| {
         let comment = ["//", "/*"].iter().filter_map(|start| line.text.find(start)).min();
-        comment.is_some_and(|at| line.text[at..].to_lowercase().contains(MARK))
+        let comment = comment.map_or(String::new(), |at| line.text[at..].to_lowercase());
+        comment.match_indices(MARK).any(|(at, _)| !comment[..at].ends_with(char::is_alphabetic))
     };
     fault.kind == ErrorKind::Race && lines(fault, log).any(is_marked)
 }

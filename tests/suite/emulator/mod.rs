@@ -8,6 +8,7 @@ mod device;
 mod fuzz;
 mod hardware;
 mod instructions;
+mod races;
 mod shortcuts;
 mod textbook;
 

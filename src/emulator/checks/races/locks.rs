@@ -35,7 +35,7 @@ impl Locks {
     }
 
     #[inline(always)]
-    pub fn is_any_unfenced(&self) -> bool {
+    pub fn is_watching(&self) -> bool {
         !self.by_thread.is_empty()
     }
 

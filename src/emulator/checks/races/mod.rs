@@ -182,7 +182,7 @@ impl<'a> Races<'a> {
         if is_shared && !request.op.internal && (request.op.queue.is_some() || !flights.is_empty()) {
             flights.request(scene, self.places, request, &self.history, clock);
         }
-        if treatment == Treatment::Poll || locks.is_any_unfenced() {
+        if treatment == Treatment::Poll || locks.is_watching() {
             locks.request(scene, self.places, request, treatment);
         }
         if request.op.strength != Strength::Plain {
