@@ -18,6 +18,9 @@
 pub mod base;
 
 #[doc(hidden)]
+pub mod job;
+
+#[doc(hidden)]
 pub mod ptx;
 
 #[doc(hidden)]

@@ -236,7 +236,7 @@ pub(super) fn distance(got: Scalar, want: Scalar) -> f64 {
     }
 }
 
-pub(super) fn unflatten(mut flat: usize, shape: &[usize]) -> Shape {
+pub fn unflatten(mut flat: usize, shape: &[usize]) -> Shape {
     let mut index = Shape::from_slice(shape);
     for position in index.iter_mut().rev() {
         (*position, flat) = (flat % *position, flat / *position);

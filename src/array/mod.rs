@@ -47,7 +47,7 @@ mod views;
 
 pub use arithmetic::Term;
 pub use backend::Backend;
-pub use compare::{Comparand, Tolerance, compare};
+pub use compare::{Comparand, Tolerance, compare, unflatten};
 pub use deviation::Deviation;
 pub use devices::Devices;
 pub use handle::Array;

@@ -33,7 +33,20 @@ pub struct State {
 impl State {
     /// The seed is hashed, so that near seeds give unrelated streams.
     fn new(seed: i64) -> Self {
-        let words: [u64; 4] = bytemuck::cast(*blake3::hash(&seed.to_le_bytes()).as_bytes());
+        Self::hashed(&seed.to_le_bytes())
+    }
+
+    /// One of many streams that follow from this place, each unrelated to the others.
+    pub fn branch(self, number: u64) -> Self {
+        Self::hashed(&[&self.to_bytes()[..], &number.to_le_bytes()].concat())
+    }
+
+    pub fn to_bytes(self) -> [u8; 16] {
+        bytemuck::cast([u64::from(self.key), self.counter as u64])
+    }
+
+    fn hashed(bytes: &[u8]) -> Self {
+        let words: [u64; 4] = bytemuck::cast(*blake3::hash(bytes).as_bytes());
         Self { key: words[0] as u32, counter: (words[1] >> 2) as usize }
     }
 }

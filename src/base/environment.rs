@@ -1,5 +1,7 @@
 use super::{Console, Interrupt, Result};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// What the program around us provides and allows. One per engine.
 #[derive(Clone, Default)]
@@ -16,6 +18,8 @@ pub struct Environment {
     pub allows_programs: bool,
     /// Whether long work draws a progress bar on stderr.
     pub shows_progress: bool,
+    /// Set while a candidate is judged, whose own comments must not excuse its races.
+    pub ignores_race_marks: Arc<AtomicBool>,
 }
 
 impl Environment {

@@ -3,10 +3,14 @@
 use crate::script::DeviceChoice;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use std::ffi::OsString;
+use std::fmt;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 pub const DEVICE_VARIABLE: &str = "RHAI_CUDA_DEVICE";
+
+const MOST_TASKS: i64 = 1024;
 
 const USAGE: &str = "rhai-cuda [OPTIONS]                      the prompt
        rhai-cuda [OPTIONS] FILE.rhai [ARG]...   a script, with ARGS set
@@ -39,7 +43,7 @@ pub struct CommandLine {
 pub struct Options {
     /// auto, gpu, a GPU's number or emulator [default: $RHAI_CUDA_DEVICE, or auto]
     #[arg(long, global = true)]
-    pub device: Option<DeviceChoice>,
+    pub device: Option<Device>,
 
     /// Stop the script, the program or each entry, after this time
     #[arg(long, global = true, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
@@ -52,6 +56,55 @@ pub struct Options {
     /// Write errors, warnings and faults to stderr as JSON lines; devices and doctor print JSON
     #[arg(long, global = true)]
     pub json: bool,
+
+    /// Run the script as N tasks, which share the items of spread and tune [default: those of srun, or 1]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_TASKS))]
+    pub jobs: Option<u16>,
+
+    /// Take up the finished items of a job that was cut short
+    #[arg(long, global = true)]
+    pub resume: bool,
+
+    /// What --jobs tells each task
+    #[arg(long, global = true, hide = true)]
+    pub task: Option<Task>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Device {
+    pub choice: DeviceChoice,
+    /// Whether any GPU will do.
+    pub is_open: bool,
+}
+
+impl FromStr for Device {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let choice = text.parse()?;
+        Ok(Self { choice, is_open: choice == DeviceChoice::Auto || text.trim().eq_ignore_ascii_case("gpu") })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub number: usize,
+    pub run: u64,
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.run)
+    }
+}
+
+impl FromStr for Task {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (number, run) = text.split_once('/').unwrap_or_default();
+        Ok(Self { number: number.parse()?, run: run.parse()? })
+    }
 }
 
 #[derive(Subcommand)]
@@ -151,13 +204,16 @@ impl Options {
             timeout: self.timeout.or(earlier.timeout),
             no_check: self.no_check || earlier.no_check,
             json: self.json || earlier.json,
+            jobs: self.jobs.or(earlier.jobs),
+            resume: self.resume || earlier.resume,
+            task: self.task.or(earlier.task),
         }
     }
 
     /// The arguments that give these options.
     #[cfg(feature = "jupyter")]
     pub fn spelt(self) -> Vec<String> {
-        let device = self.device.map(|device| match device {
+        let device = self.device.map(|device| match device.choice {
             DeviceChoice::Auto => "--device=auto".into(),
             DeviceChoice::Gpu(index) => format!("--device={index}"),
             DeviceChoice::Emulator => "--device=emulator".into(),

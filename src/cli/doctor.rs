@@ -1,10 +1,14 @@
 //! `rhai-cuda doctor`.
 
-use crate::measure::doctor::{Check, DeviceReport, Report, Status, examine};
-use crate::script::DeviceChoice;
-use crate::session::terminal;
+use super::arguments::Options;
+use super::tasks::{Membership, conclude_together};
+use crate::job::{Job, node_name};
+use crate::measure::doctor::{Check, DeviceReport, Report, Status, examine, visible_gpus};
+use crate::session::{Ending, terminal};
 use anyhow::Result;
 use clap::Args;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 #[derive(Args)]
 pub struct Doctor {
@@ -19,14 +23,74 @@ pub struct Doctor {
 
 impl Doctor {
     /// Returns the exit status.
-    pub fn run(self, device: DeviceChoice, json: bool) -> Result<u8> {
-        let report = examine(&super::environment(terminal::console()), device, self.expect);
-        let least = if self.quiet { Status::Warn } else { Status::Pass };
-        if report.status >= least {
-            let text = if json { serde_json::to_string_pretty(&report)? } else { describe(&report, least) };
+    pub fn run(self, options: Options) -> Result<u8> {
+        if let Some(membership) = Membership::of(options, &["doctor"]) {
+            return self.run_on_nodes(options, membership);
+        }
+        let report = examine(&super::environment(terminal::console()), options.device(), self.expect);
+        let text = if options.json { serde_json::to_string_pretty(&report)? } else { describe(&report, self.least()) };
+        Ok(self.print(report.status, &text))
+    }
+
+    fn least(&self) -> Status {
+        if self.quiet { Status::Warn } else { Status::Pass }
+    }
+
+    fn print(&self, status: Status, text: &str) -> u8 {
+        if status >= self.least() {
             terminal::write_out(&format!("{text}\n"));
         }
-        Ok(if report.status == Status::Fail { super::FAILED } else { 0 })
+        if status == Status::Fail { super::FAILED } else { 0 }
+    }
+
+    /// Under `srun`, one report for all nodes.
+    fn run_on_nodes(&self, options: Options, membership: Membership) -> Result<u8> {
+        let environment = options.environment(membership.console())?;
+        let job = Job::join(membership.seat, &membership.home, false, &environment.interrupt)?;
+        // Of the tasks that see the same GPUs one examines them, since each would find them in use by the others.
+        let examines = job.claim(&format!("{} {:?}", node_name(), visible_gpus(&environment)))?;
+        let own = examines.then(|| examine(&environment, options.device(), self.expect)).map(|report| {
+            let json = serde_json::to_string(&report)?;
+            anyhow::Ok(NodeReport {
+                node: node_name(),
+                status: report.status,
+                json,
+                text: describe(&report, self.least()),
+            })
+        });
+        let status = job.meet("doctor", own.transpose()?, |reports| {
+            let reports: Vec<NodeReport> = reports.into_iter().flatten().collect();
+            let status = reports.iter().map(|report| report.status).max().unwrap_or(Status::Pass);
+            let shown = reports.iter().filter(|report| !report.text.is_empty());
+            let text = match options.json {
+                true => format!(
+                    "{:#}",
+                    json!({"status": status, "nodes": Vec::from_iter(reports.iter().map(NodeReport::to_json))})
+                ),
+                false => {
+                    Vec::from_iter(shown.map(|report| format!("== {}\n{}", report.node, report.text))).join("\n\n")
+                }
+            };
+            Ok(self.print(status, &text))
+        });
+        let ending = status.map_or_else(|error| Ending::Failed(error.into()), |status| Ending::Exit(Some(status)));
+        Ok(conclude_together(&job, &ending))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct NodeReport {
+    node: String,
+    status: Status,
+    json: String,
+    text: String,
+}
+
+impl NodeReport {
+    fn to_json(&self) -> serde_json::Value {
+        let mut report: serde_json::Value = self.json.parse().unwrap_or_default();
+        report["node"] = self.node.as_str().into();
+        report
     }
 }
 

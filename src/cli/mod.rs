@@ -3,8 +3,10 @@
 mod arguments;
 mod devices;
 mod doctor;
+mod launcher;
 mod program;
 mod script;
+mod tasks;
 mod watch;
 
 use crate::base::{Console, Environment};
@@ -13,7 +15,7 @@ use crate::package::CudaPackage;
 use crate::script::{DeviceChoice, Workspace};
 use crate::session::{STACK_BYTES, Session, Style, terminal};
 use anyhow::{Context, Result};
-use arguments::{Command, CommandLine, DEVICE_VARIABLE, Options, Program, ScriptCall};
+use arguments::{Command, CommandLine, DEVICE_VARIABLE, Device, Options, Program, ScriptCall};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use std::io::IsTerminal;
@@ -44,6 +46,9 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
     if watch && !matches!(command, Some(Command::Script(_) | Command::Run(_))) {
         bad_usage("--watch needs a script or a program: rhai-cuda --watch FILE");
     }
+    if eval.is_none() && !matches!(command, Some(Command::Script(_))) {
+        options.refuse_job();
+    }
     if let Some(code) = eval {
         if command.is_some() {
             bad_usage("-e runs its CODE alone, without a script or a command");
@@ -60,11 +65,12 @@ fn run(CommandLine { eval, watch, options, command }: CommandLine) -> Result<u8>
                 return script::run(call);
             }
             let ScriptCall { file, watch, options, arguments } = call;
+            options.refuse_job();
             return Program { files: vec![file], watch, arguments, ..Program::default() }.run(options);
         }
         Command::Run(program) => return Program { watch: watch || program.watch, ..program }.run(options),
         Command::Devices => devices::list(options.device(), options.json)?,
-        Command::Doctor(doctor) => return doctor.run(options.device(), options.json),
+        Command::Doctor(doctor) => return doctor.run(options),
         Command::Setup { extras } => setup(options.device(), &extras)?,
         #[cfg(feature = "jupyter")]
         Command::Jupyter(command) => jupyter(command, options)?,
@@ -123,23 +129,46 @@ impl Options {
         }
     }
 
+    fn refuse_job(self) {
+        if self.jobs.is_some_and(|tasks| tasks > 1) || self.resume {
+            bad_usage("--jobs and --resume are for a script or for -e, without --watch");
+        }
+    }
+
     fn device(self) -> DeviceChoice {
+        self.named_device().map(|device| device.choice).unwrap_or_default()
+    }
+
+    fn leaves_gpu_open(self) -> bool {
+        self.named_device().is_none_or(|device| device.is_open)
+    }
+
+    fn named_device(self) -> Option<Device> {
         let from_environment = || {
             let name = std::env::var_os(DEVICE_VARIABLE).filter(|name| !name.is_empty())?;
             let parsed = name.to_string_lossy().parse();
             Some(parsed.unwrap_or_else(|error| bad_usage(format!("{DEVICE_VARIABLE}: {error}"))))
         };
-        self.device.or_else(from_environment).unwrap_or_default()
+        self.device.or_else(from_environment)
     }
 
-    /// A workspace that Ctrl-C interrupts, and whose device is starting behind it.
-    fn workspace(self, console: Console) -> Result<Arc<Workspace>> {
+    /// An environment that Ctrl-C interrupts.
+    fn environment(self, console: Console) -> Result<Environment> {
         let mut environment = environment(console);
         environment.shows_progress &= !self.json;
         signal_hook::flag::register(signal_hook::consts::SIGINT, environment.interrupt.flag())?;
-        let workspace = Arc::new(Workspace::new(environment, self.device(), !self.no_check));
+        Ok(environment)
+    }
+
+    fn workspace(self, console: Console) -> Result<Arc<Workspace>> {
+        Ok(self.workspace_on(self.environment(console)?, self.device()))
+    }
+
+    /// A workspace whose device is starting behind it.
+    fn workspace_on(self, environment: Environment, device: DeviceChoice) -> Arc<Workspace> {
+        let workspace = Arc::new(Workspace::new(environment, device, !self.no_check));
         workspace.start_device();
-        Ok(workspace)
+        workspace
     }
 
     /// It is never dropped: the worker ends with this process, and nothing waits for it to.

@@ -3,11 +3,10 @@
 use super::arguments::{Options, Program};
 use super::watch::{self, Seen};
 use super::{BAD_USAGE, FAILED, INTERRUPTED};
-use crate::base::ErrorKind;
+use crate::base::{ErrorKind, FileStamp};
 use crate::nvcc::Input;
 use crate::program::{Invocation, Streams};
 use crate::script::Workspace;
-use crate::script::file_log::Stamp;
 use crate::session::terminal;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
@@ -42,15 +41,16 @@ impl Program {
             arguments: self.arguments,
             timeout: options.timeout,
             is_unchecked: options.no_check,
+            is_confined: false,
             keeps_results: false,
         };
         let mut files = self.files;
         let status = match self.watch {
             false => run_once(&workspace, &invocation, &mut files),
             true => watch::repeat(workspace.environment(), || {
-                let mut seen: Seen = files.iter().map(|file| (file.clone(), Stamp::of(file))).collect();
+                let mut seen: Seen = files.iter().map(|file| (file.clone(), FileStamp::of(file))).collect();
                 run_once(&workspace, &invocation, &mut files);
-                files.iter().for_each(|file| _ = seen.entry(file.clone()).or_insert_with(|| Stamp::of(file)));
+                files.iter().for_each(|file| _ = seen.entry(file.clone()).or_insert_with(|| FileStamp::of(file)));
                 Some(seen)
             }),
         };

@@ -1,15 +1,48 @@
 //! Running a script, or code from the command line itself.
 
 use super::arguments::{CommandLine, Options, ScriptCall};
+use super::tasks::{Membership, conclude_together};
 use super::{BAD_USAGE, FAILED, INTERRUPTED};
-use crate::base::text::near_names;
+use crate::base::text::{count, near_names};
+use crate::job::Job;
 use crate::script::catalog::suggestion;
-use crate::session::{Ending, Style, read_script, terminal};
+use crate::session::{Ending, Session, Style, read_script, terminal};
 use anyhow::Result;
 use clap::CommandFactory;
+use rustix::process::Signal;
 
 pub fn evaluate(code: &str, options: Options) -> Result<u8> {
-    Ok(conclude(&options.session(terminal::console(), Style::Printed)?.enter(code)))
+    run_tasks(options, Style::Printed, &[code], |session| session.enter(code))
+}
+
+/// Runs `work` by itself, as one of a job's tasks, or by starting those. `identity` tells it from other work.
+fn run_tasks(
+    options: Options,
+    style: Style,
+    identity: &[&str],
+    work: impl FnOnce(&mut Session) -> Ending,
+) -> Result<u8> {
+    let Some(membership) = Membership::of(options, identity) else {
+        return Ok(conclude(&work(options.session(terminal::console(), style)?)));
+    };
+    match options.task {
+        None if options.jobs.is_some_and(|tasks| tasks > 1) => return super::launcher::launch(membership),
+        None => {}
+        Some(_) => rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?,
+    }
+    let mut environment = options.environment(membership.console())?;
+    environment.shows_progress &= membership.seat.tasks == 1;
+    let job = Job::join(membership.seat.clone(), &membership.home, options.resume, &environment.interrupt)?;
+    if options.resume {
+        let items = count(job.items_to_take_up() as u64, "finished item");
+        environment.console.notice(format!("note: earlier runs on the same script and files have left {items}"));
+    }
+    let device = membership.device(options, &environment);
+    let workspace = options.workspace_on(environment, device);
+    let job = workspace.join(job);
+    // As in `Options::session`, it is never dropped.
+    let session = Box::leak(Box::new(Session::new(workspace.clone(), style, options.timeout)));
+    Ok(conclude_together(job, &work(session)))
 }
 
 pub fn run(call: ScriptCall) -> Result<u8> {
@@ -22,16 +55,22 @@ pub fn run(call: ScriptCall) -> Result<u8> {
             return Ok(BAD_USAGE);
         }
     };
-    let session = call.options.session(terminal::console(), Style::Silent)?;
     if call.watch {
-        return Ok(super::watch::run(session, &call));
+        call.options.refuse_job();
+        return Ok(super::watch::run(call.options.session(terminal::console(), Style::Silent)?, &call));
     }
-    Ok(conclude(&session.run_script(&call.file.to_string_lossy(), &text, &call.arguments)))
+    let name = call.file.to_string_lossy();
+    let identity: Vec<&str> = [&*name, &text].into_iter().chain(call.arguments.iter().map(String::as_str)).collect();
+    run_tasks(call.options, Style::Silent, &identity, |session| session.run_script(&name, &text, &call.arguments))
 }
 
 /// Prints how a script ended, and returns its exit status.
 pub fn conclude(outcome: &Ending) -> u8 {
     terminal::print_ending(outcome);
+    status_of(outcome)
+}
+
+pub fn status_of(outcome: &Ending) -> u8 {
     match outcome {
         Ending::Done(_) => 0,
         Ending::Failed(failure) if failure.is_interrupt() => INTERRUPTED,

@@ -3,9 +3,9 @@
 use super::INTERRUPTED;
 use super::arguments::ScriptCall;
 use super::script::conclude;
-use crate::base::Environment;
 use crate::base::text::count;
-use crate::script::file_log::{FileLog, Stamp};
+use crate::base::{Environment, FileStamp};
+use crate::script::file_log::FileLog;
 use crate::session::{Ending, Session, read_script};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
 
 /// The files that a run depends on, each as the run found or left it.
-pub type Seen = BTreeMap<PathBuf, Option<Stamp>>;
+pub type Seen = BTreeMap<PathBuf, Option<FileStamp>>;
 
 pub fn run(session: &mut Session, call: &ScriptCall) -> u8 {
     let (environment, log) = (session.workspace().environment().clone(), session.log_files());
@@ -29,7 +29,7 @@ pub fn repeat(environment: &Environment, mut run: impl FnMut() -> Option<Seen>) 
             if environment.interrupt.check().is_err() {
                 return INTERRUPTED;
             }
-            let changed = seen.iter().find(|(path, old)| Stamp::of(path) != **old);
+            let changed = seen.iter().find(|(path, old)| FileStamp::of(path) != **old);
             // After a change, this pause lets an editor finish writing.
             std::thread::sleep(BETWEEN_LOOKS);
             if let Some((path, _)) = changed {
@@ -44,7 +44,7 @@ pub fn repeat(environment: &Environment, mut run: impl FnMut() -> Option<Seen>) 
 /// Each file that the run depends on, as it was used or as the run itself left it. `None` after Ctrl-C.
 fn run_once(session: &mut Session, call: &ScriptCall, log: &FileLog) -> Option<Seen> {
     let code = |session: &Session| session.loaded_paths().into_iter().chain([call.file.clone()]);
-    let before: Vec<_> = code(session).map(|path| (Stamp::of(&path), path)).collect();
+    let before: Vec<_> = code(session).map(|path| (FileStamp::of(&path), path)).collect();
     let start = SystemTime::now();
     let run = |text: String| session.run_script(&call.file.to_string_lossy(), &text, &call.arguments);
     let outcome = read_script(&call.file).map_or_else(|error| Ending::Failed(error.into()), run);
@@ -56,7 +56,7 @@ fn run_once(session: &mut Session, call: &ScriptCall, log: &FileLog) -> Option<S
         path.metadata().and_then(|file| file.modified()).is_ok_and(|time| time > start && time <= SystemTime::now())
     };
     let mut seen: BTreeMap<_, _> =
-        code(session).map(|path| (path.clone(), Stamp::of(&path).filter(|_| !is_newer(&path)))).collect();
+        code(session).map(|path| (path.clone(), FileStamp::of(&path).filter(|_| !is_newer(&path)))).collect();
     seen.extend(before.into_iter().map(|(stamp, path)| (path, stamp)));
     let used = log.take();
     seen.extend(used.read);

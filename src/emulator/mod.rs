@@ -15,6 +15,7 @@ mod module;
 mod run;
 
 pub use device::{Emulator, info};
+pub use run::CORES_VARIABLE;
 
 use crate::base::Result;
 

@@ -2,10 +2,12 @@
 
 use super::probes::{Probes, WORD};
 use super::samples::{Effort, Samples};
+use super::turn::await_turn;
 use crate::array::Backend;
 use crate::base::{Error, Result, Table};
 use crate::device::{Action, DeviceKind};
 use crate::runtime::{Effect, Journal, Recording};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -17,7 +19,7 @@ pub struct Workload {
     pub flops: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Timer {
     Gpu,
     /// The work involves the host, so all of it is timed, from call to result.
@@ -28,7 +30,7 @@ pub enum Timer {
 }
 
 /// Times are in seconds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measurement {
     pub name: String,
     pub timer: Timer,
@@ -123,6 +125,9 @@ impl<'a> Bench<'a> {
             _ if recording.involves_host() => Timer::Clock,
             _ => Timer::Gpu,
         };
+        let runtime = self.backend.runtime();
+        let gpu = runtime.info().uuid.as_ref().filter(|_| timer != Timer::HostOnly);
+        let _turn = gpu.map(|gpu| await_turn(gpu, &runtime.environment().interrupt)).transpose()?;
         let mut sample = |eviction: Option<&Recording>| {
             Samples::gather(self.effort, |count| match timer == Timer::HostOnly || recording.involves_host() {
                 true => (0..count).map(|_| self.clock(eviction, &mut again)).collect(),

@@ -4,6 +4,8 @@ use super::{Bench, Effort, Measurement, Workload};
 use crate::array::Backend;
 use crate::base::{Error, ErrorKind, Progress, Result};
 use crate::kernel::Loader;
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,6 @@ pub trait Candidates {
     /// What the work returns.
     type Output;
 
-    fn count(&self) -> usize;
     /// Puts back what a run has changed outside the device.
     fn restore(&self);
     fn run(&self, index: usize, checked: bool) -> Result<Self::Output, Setback>;
@@ -37,17 +38,18 @@ impl From<Error> for Setback {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Verdict {
     Timed(Measurement),
     Failed { kind: String, message: String },
 }
 
-/// A verdict for each configuration, but for those that Ctrl-C left untried. Arrays are put back as they were.
+/// A verdict for each of these configurations, but for those that Ctrl-C left untried. Arrays are put back as they were.
 pub fn tune(
     backend: &Arc<Backend>,
     loader: &Loader,
     candidates: &impl Candidates,
+    configurations: Range<usize>,
     workload: &Workload,
     time_limit: Duration,
 ) -> Result<Vec<Option<Verdict>>> {
@@ -55,11 +57,11 @@ pub fn tune(
     let restore_host = || candidates.restore();
     let bench = Bench::new(backend, Effort::QUICK)?.with_host(&restore_host);
     let search = Search { backend, bench, candidates, workload, time_limit };
-    let mut verdicts = vec![None; candidates.count()];
+    let mut verdicts = vec![None; configurations.len()];
     let progress = Progress::steps(environment, "tuning", verdicts.len() as u64);
     // The first round only starts the compiles that are needed, so that they all run at once.
     let searched = [true, false].into_iter().try_for_each(|defers| {
-        for (index, verdict) in verdicts.iter_mut().enumerate().filter(|(_, verdict)| verdict.is_none()) {
+        for (index, verdict) in configurations.clone().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none()) {
             let (judged, was_deferred) = loader.deferring(defers, || search.judge(index));
             *verdict = Some(judged?).filter(|_| !was_deferred);
             progress.advance(verdict.is_some().into());

@@ -9,6 +9,7 @@
 
 mod api;
 mod code;
+mod confinement;
 mod guest;
 mod process;
 mod protocol;

@@ -1,6 +1,7 @@
 //! A program's process as the session sees it: its messages, its memory and its output.
 #![allow(unsafe_code)]
 
+use super::confinement::Confinement;
 use super::protocol::{Message, Order, PROGRAM_ARGUMENT, Setup};
 use crate::base::{Environment, Error, ErrorKind, Result, Stream};
 use crate::child::{Channel, Process};
@@ -48,9 +49,17 @@ pub fn ended() -> Error {
 }
 
 impl Guest {
-    pub fn start(environment: &Environment, worker: &Path, setup: &Setup, input: OwnedFd, pipes: bool) -> Result<Self> {
+    pub fn start(
+        environment: &Environment,
+        worker: &Path,
+        setup: &Setup,
+        input: OwnedFd,
+        pipes: bool,
+        confinement: Option<&Confinement>,
+    ) -> Result<Self> {
         let spawn = || {
             let (mut command, mut readers) = (Command::new(worker), vec![]);
+            confinement.inspect(|confinement| confinement.apply_to(&mut command));
             if pipes {
                 let [(out, to_out), (err, to_err)] = [Pipe::open(Stream::Out)?, Pipe::open(Stream::Err)?];
                 command.stdout(to_out).stderr(to_err);

@@ -2,6 +2,7 @@
 
 use super::api;
 use super::code::ProgramCode;
+use super::confinement::Confinement;
 use super::process::Guest;
 use super::protocol::Setup;
 use super::server::{CopyTotal, LaunchRecord, Server};
@@ -13,10 +14,10 @@ use crate::device::DeviceKind;
 use crate::nvcc::{Built, Input, Nvcc, Request};
 use rustix::fs::MemfdFlags;
 use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 /// What to build, and how to run it.
@@ -32,6 +33,8 @@ pub struct Invocation {
     /// It leaves out the building.
     pub timeout: Option<Duration>,
     pub is_unchecked: bool,
+    /// Whether it runs in a folder of its own, and can write no other files and signal no other process.
+    pub is_confined: bool,
     /// Whether the launches are timed and listed, and the arrays kept.
     pub keeps_results: bool,
 }
@@ -83,8 +86,10 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
     let native = is_native.then(|| nvcc.build_native(&request)).transpose()?;
     drop(compiling);
 
+    let image = native.as_ref().map_or(&built.object, |native| &native.executable);
+    let confinement = invocation.is_confined.then(|| confine(image.as_fd(), environment)).transpose()?;
     let setup = Setup {
-        path: native.as_ref().map_or(&built.object, |native| &native.executable).path(),
+        path: confinement.as_ref().map_or_else(|| image.path(), Confinement::image_path),
         is_native,
         arguments: [program_name(&request.inputs)].into_iter().chain(invocation.arguments.iter().cloned()).collect(),
         asks_for_input: matches!(streams, Streams::Console(_)),
@@ -92,7 +97,8 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
     };
     let input = input_of(&streams)
         .map_err(|cause| Error::new(ErrorKind::File, format!("no input for the program: {cause}")))?;
-    let guest = Guest::start(environment, worker, &setup, input, !matches!(streams, Streams::Inherited))?;
+    let guest =
+        Guest::start(environment, worker, &setup, input, !matches!(streams, Streams::Inherited), confinement.as_ref())?;
     let code = Arc::new(ProgramCode { built: built.clone(), request, compiler: runtime.compiler().clone() });
     let mut server = Server::new(backend.clone(), built.clone(), code, guest, !invocation.is_unchecked);
     server.profile.is_wanted = invocation.keeps_results;
@@ -115,6 +121,17 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
         launches: server.profile.launches,
         copies: server.profile.copies,
     })
+}
+
+fn confine(image: BorrowedFd, environment: &Environment) -> Result<Confinement> {
+    static WARNING: Once = Once::new();
+    let confinement = Confinement::new(image)
+        .map_err(|cause| Error::new(ErrorKind::Device, format!("cannot confine the program: {cause}")))?;
+    if !confinement.is_enforced() {
+        let warning = "warning: programs keep all your rights, since confining them needs Linux 6.12 with Landlock";
+        WARNING.call_once(|| environment.console.notice(warning));
+    }
+    Ok(confinement)
 }
 
 fn allowed_worker(environment: &Environment) -> Result<&Path> {

@@ -526,6 +526,11 @@ impl Runtime {
 }
 
 impl Journal<'_> {
+    /// Whether any buffer that is older than the journal may have been written.
+    pub fn has_changes(&self) -> bool {
+        self.runtime.pipeline.lock().next.has_changes(self.depth)
+    }
+
     /// Puts back all that was written since the journal began. Pending readers of it must have been run.
     pub fn restore(&self) -> Result<()> {
         self.runtime.with(|pipeline| pipeline.next.restore(self.depth))

@@ -82,6 +82,10 @@ impl Journals {
         self.open.truncate(depth);
     }
 
+    pub fn has_changes(&self, depth: usize) -> bool {
+        !self.open[depth].by_serial.is_empty()
+    }
+
     /// Puts back all that was written since the journal began.
     pub fn restore(&mut self, depth: usize) -> Result<()> {
         let snapshots: Vec<Snapshot> = self.open[depth].by_serial.values().cloned().collect();

@@ -222,7 +222,7 @@ impl Queue {
         }
         let is_warning = |fault: &Fault| fault.severity == Severity::Warning;
         faults.retain(|fault| {
-            !warnings::is_intended(fault, log)
+            (self.environment.ignores_race_marks.load(Acquire) || !warnings::is_intended(fault, log))
                 && (!is_warning(fault) || self.collects || self.warned.is_new(fault, log))
         });
         if faults.is_empty() && !fatal {

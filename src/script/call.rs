@@ -4,7 +4,7 @@ use super::catalog::Catalog;
 use super::{Image, ScriptResult, Workspace, error};
 use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use parking_lot::Mutex;
-use rhai::{Dynamic, FnPtr, FuncArgs, NativeCallContext};
+use rhai::{Dynamic, EvalAltResult, FnPtr, FuncArgs, NativeCallContext};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -100,12 +100,31 @@ impl<'a> Call<'a> {
         closure.call_within_context(&self.rhai, arguments)
     }
 
+    /// The same for a closure that may leave out its second parameter, as those of `map` may.
+    pub fn invoke_flexibly(&self, closure: &FnPtr, mut first: Dynamic, second: Dynamic) -> ScriptResult<Dynamic> {
+        let result = closure.call_raw_with_extra_args(self.name, &self.rhai, Some(&mut first), [], [second], Some(0));
+        // Rhai wraps each error as this call's own, which would let a `catch` hold up an interrupt.
+        result.map_err(|failure| match *failure {
+            EvalAltResult::ErrorInFunctionCall(name, _, inner, _) if name == self.name => inner,
+            other => other.into(),
+        })
+    }
+
+    /// The call as a message names it: `spread at grade.rhai:7`.
+    pub fn spelt(&self) -> String {
+        format!("{} at {}", self.name, self.line())
+    }
+
     /// Runs `work` under a time limit. No `catch` inside it sees that limit's error, and any outside it does.
     pub fn within<T>(&self, allowed: Duration, work: impl FnOnce() -> ScriptResult<T>) -> ScriptResult<T> {
+        self.until(self.workspace.environment().interrupt.limit(allowed), work)
+    }
+
+    /// The same with limits that are in force already.
+    pub fn until<T>(&self, deadlines: impl Sized, work: impl FnOnce() -> ScriptResult<T>) -> ScriptResult<T> {
         let interrupt = &self.workspace.environment().interrupt;
-        let deadline = interrupt.limit(allowed);
         let result = work();
-        drop(deadline);
+        drop(deadlines);
         result.map_err(|stopped| match error::stop_reason(&stopped) {
             Some(reason) if reason.kind == ErrorKind::Timeout && interrupt.check().is_ok() => {
                 error::catchable(&reason.notes(self.workspace.recover()))
@@ -117,4 +136,10 @@ impl<'a> Call<'a> {
 
 pub fn folder_of(source: Option<&str>) -> PathBuf {
     source.and_then(|source| Path::new(source).parent()).map(Path::to_owned).unwrap_or_default()
+}
+
+/// A path from `glob` or from the command line starts from the working directory, so that is tried second.
+pub fn beside_or_here(script_folder: &Path, path: &Path) -> PathBuf {
+    let beside = script_folder.join(path);
+    if !beside.exists() && path.exists() { path.into() } else { beside }
 }

@@ -19,23 +19,11 @@ struct Variable {
 impl<'a> Captured<'a> {
     /// Those of `work`, and of every closure that it can reach through them.
     pub fn by(call: &'a Call, work: &FnPtr) -> Self {
-        let (mut variables, mut seen) = (Vec::new(), FxHashSet::default());
-        let mut unvisited = work.curry().to_vec();
-        while let Some(cell) = unvisited.pop() {
-            let Some(held) = cell.read_lock::<Dynamic>() else { continue };
-            // A closure may be held by a variable that it captures.
-            if cell.is_shared() && !seen.insert(std::ptr::from_ref::<Dynamic>(&held).addr()) {
-                continue;
-            }
-            let is_input = is_input(&held);
-            any_within(&held, &mut |item| {
-                unvisited.extend(item.read_lock::<FnPtr>().iter().flat_map(|closure| closure.curry()).cloned());
-                false
-            });
-            if cell.is_shared() && is_input && !held.is_read_only() {
-                variables.push(Variable { cell: cell.clone(), was: held.clone() });
-            }
-        }
+        let variable = |cell: Dynamic| {
+            let was = cell.read_lock::<Dynamic>().filter(|held| is_input(held))?.clone();
+            Some(Variable { cell, was })
+        };
+        let variables = assignable_cells(work).into_iter().filter_map(variable).collect();
         let generator = &call.workspace.random;
         Self { variables, random: (generator, generator.state()) }
     }
@@ -55,6 +43,51 @@ impl<'a> Captured<'a> {
     pub fn restore_arrays(&self) {
         self.variables.iter().filter(|variable| variable.has_other_arrays()).for_each(Variable::restore);
     }
+}
+
+/// Makes the variables that a closure can assign constants, until it is dropped.
+pub struct Frozen(Vec<Dynamic>);
+
+impl Frozen {
+    pub fn by(work: &FnPtr) -> Self {
+        let mut frozen = Self(assignable_cells(work));
+        frozen.replace_each(Dynamic::into_read_only);
+        frozen
+    }
+
+    fn replace_each(&mut self, change: impl Fn(Dynamic) -> Dynamic) {
+        for mut held in self.0.iter_mut().filter_map(Dynamic::write_lock::<Dynamic>) {
+            *held = change(held.take());
+        }
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        // Rhai's only way back is a copy, which is never a constant.
+        self.replace_each(|constant| Dynamic::clone(&constant));
+    }
+}
+
+/// The cells of the variables that `work` captures, and those of every closure that it can reach through them.
+fn assignable_cells(work: &FnPtr) -> Vec<Dynamic> {
+    let (mut cells, mut seen) = (Vec::new(), FxHashSet::default());
+    let mut unvisited = work.curry().to_vec();
+    while let Some(cell) = unvisited.pop() {
+        let Some(held) = cell.read_lock::<Dynamic>() else { continue };
+        // A closure may be held by a variable that it captures.
+        if cell.is_shared() && !seen.insert(std::ptr::from_ref::<Dynamic>(&held).addr()) {
+            continue;
+        }
+        any_within(&held, &mut |item| {
+            unvisited.extend(item.read_lock::<FnPtr>().iter().flat_map(|closure| closure.curry()).cloned());
+            false
+        });
+        if cell.is_shared() && !held.is_read_only() {
+            cells.push(cell.clone());
+        }
+    }
+    cells
 }
 
 impl Variable {

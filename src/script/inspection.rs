@@ -88,12 +88,22 @@ pub fn fields(line: &TrafficLine) -> Map {
 }
 
 fn on_emulator(call: &Call, work: &FnPtr, checks: Checks) -> ScriptResult<Findings> {
+    on_emulator_with(call, work, checks, || call.invoke(work, ()))
+}
+
+/// `invoke` calls `work`.
+pub fn on_emulator_with(
+    call: &Call,
+    work: &FnPtr,
+    checks: Checks,
+    invoke: impl FnOnce() -> ScriptResult<Dynamic>,
+) -> ScriptResult<Findings> {
     let backend = call.workspace.backend()?;
     backend.compute_pending()?;
     backend.wait()?;
     let _restore = scopeguard::guard(Captured::by(call, work), |before| before.restore_arrays());
     backend.runtime().sandboxed(checks, || {
-        let result = call.invoke(work, ());
+        let result = invoke();
         // Arrays that are still pending must read the copies, whether or not the work failed.
         let finished = backend.compute_pending().and(backend.wait());
         result.and(finished.map_err(Into::into))

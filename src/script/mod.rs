@@ -27,17 +27,20 @@ mod files;
 mod inspection;
 mod kernels;
 mod launching;
+mod parcel;
 #[cfg(feature = "plot")]
 mod pictures;
 pub mod programs;
 mod recordings;
 mod records;
 mod sources;
+mod spreading;
 mod tensor_maps;
 mod textures;
 #[cfg(feature = "plot")]
 mod timings;
 mod tuning;
+mod verification;
 mod waiting;
 
 pub use argument::FromScript;
@@ -73,6 +76,8 @@ pub const TOPICS: &[(&str, Register)] = &[
     ("Experiments", tuning::register),
     ("Experiments", recordings::register),
     ("Experiments", inspection::register),
+    ("Verdicts and jobs", verification::register),
+    ("Verdicts and jobs", spreading::register),
     #[cfg(feature = "plot")]
     ("Pictures", pictures::register),
     ("Printing", output::register),

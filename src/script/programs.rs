@@ -119,7 +119,8 @@ functions!(
     /// Builds a whole CUDA program and runs it, with checks. `source` is a path, a list of paths, or source text.
     ///
     /// It raises only if the program cannot be built or started. The options are `args`, `stdin` (a string), `timeout`
-    /// (seconds, without the building), `define`, `include`, `libraries`, `flags` (for nvcc) and `check`.
+    /// (seconds, without the building), `define`, `include`, `libraries`, `flags` (for nvcc) and `check`. With
+    /// `confine: true` it runs in an empty folder, and can write no other files and signal no other process.
     ///
     /// ```rhai
     /// let r = run(`__global__ void fill(int* x) { x[threadIdx.x] = 7; }
@@ -139,6 +140,7 @@ functions!(
             libraries: sources::strings(&mut options, "libraries")?,
             flags: sources::strings(&mut options, "flags")?,
             is_unchecked: !options.take("check")?.unwrap_or(call.workspace.checks_launches()),
+            is_confined: options.take("confine")?.unwrap_or(false),
             keeps_results: true,
         };
         options.finish()?;

@@ -47,10 +47,9 @@ pub fn include_folders(call: &Call, options: &mut Options) -> Result<Vec<PathBuf
 
 /// The file that `source` names, or `None` if it is source text.
 pub fn path_of(call: &Call, source: &str) -> Option<PathBuf> {
-    // No path has a line end or a brace, and text without `__global__` may still include or expand to a kernel.
+    // Hardly any path has a line end or a brace, and text without `__global__` may still include or expand to a kernel.
     let is_text = source.contains("__global__") || source.contains(['\n', '{']) || source.starts_with("#include");
-    // A path from `glob` or from the command line starts from the working directory, so that is tried second.
-    let beside_script = call.folder().join(source);
-    (!is_text)
-        .then(|| if !beside_script.exists() && Path::new(source).exists() { source.into() } else { beside_script })
+    let path = || super::call::beside_or_here(&call.folder(), Path::new(source));
+    // People give their files any name, and no code ends as a name does.
+    (!is_text || (source.ends_with(".cu") && path().exists())).then(path)
 }

@@ -3,12 +3,14 @@
 use super::argument::{Options, expected};
 use super::benchmarks::{figures, workload};
 use super::captured::Captured;
-use super::{Call, ScriptResult, Value, error};
+use super::{Call, ScriptResult, Value, error, spreading};
+use crate::array::Backend;
 use crate::base::{Error, ErrorKind, Result, Table};
 use crate::device::DeviceKind;
 use crate::fail;
 use crate::measure::{self, Candidates, Measurement, Setback, Verdict, comparison};
 use rhai::{Dynamic, EvalAltResult, FnPtr, Map, Variant};
+use serde::{Deserialize, Serialize};
 use std::cell::Cell;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
@@ -16,8 +18,16 @@ use std::time::Duration;
 
 const MOST_CONFIGURATIONS: usize = 100_000;
 
+/// A job's task takes up to so many configurations at once, so that their kernels compile side by side.
+const LARGEST_BATCH: usize = 8;
+
+/// For one configuration, or one trial of `verify`.
+pub fn usual_time_limit(backend: &Backend) -> Duration {
+    Duration::from_secs(if backend.runtime().info().kind == DeviceKind::Gpu { 10 } else { 60 })
+}
+
 /// A value of one parameter. A result cannot hold Rhai's own values, since it may cross threads.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 enum Setting {
     Bool(bool),
     Int(i64),
@@ -120,10 +130,6 @@ impl Closures<'_> {
 impl Candidates for Closures<'_> {
     type Output = Dynamic;
 
-    fn count(&self) -> usize {
-        self.configurations.len()
-    }
-
     fn restore(&self) {
         self.before.restore();
     }
@@ -146,7 +152,7 @@ impl Candidates for Closures<'_> {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Tuning(Arc<[(Configuration, Verdict)]>);
 
 impl Tuning {
@@ -229,7 +235,7 @@ functions!(
     /// Each configuration starts from the same arrays and variables, and runs once with its checks. One that does not
     /// compile, faults, hangs or fails `verify` is listed with the reason. Kernels compile in parallel: `work` is
     /// stopped at a `kernel` that is not compiled yet, and called again later. Ctrl-C ends the search and keeps the
-    /// rows so far.
+    /// rows so far. The tasks of a job share the configurations, and each gets all rows.
     ///
     /// The options are `filter(c)`, which returns whether to try `c`; `verify(c)`, which throws or returns `false` if
     /// the result is wrong; `timeout`, the seconds for each (10, or 60 on the emulator); and `bytes` and `flops`.
@@ -242,9 +248,8 @@ functions!(
     /// ```
     fn tune(call: &Call, space: Map, work: FnPtr, options: Options) -> ScriptResult<Tuning> {
         let (mut options, backend) = (options, call.workspace.backend()?);
-        let usual_limit = Duration::from_secs(if backend.runtime().info().kind == DeviceKind::Gpu { 10 } else { 60 });
         let (filter, verify) = (options.take::<FnPtr>("filter")?, options.take("verify")?);
-        let (time_limit, workload) = (options.take("timeout")?.unwrap_or(usual_limit), workload(&mut options)?);
+        let (time_limit, workload) = (options.take("timeout")?.unwrap_or(usual_time_limit(&backend)), workload(&mut options)?);
         options.finish()?;
         let mut configurations = vec![];
         for configuration in combinations(&space)? {
@@ -254,9 +259,29 @@ functions!(
             }
         }
         let closures = Closures { call, configurations, before: Captured::by(call, &work), work, verify, fatal: Cell::new(None) };
-        let verdicts = measure::tune(&backend, &call.workspace.loader, &closures, &workload, time_limit);
-        closures.fatal.take().map_or(Ok(()), Err)?;
-        let tried = closures.configurations.into_iter().zip(verdicts?);
+        let count = closures.configurations.len();
+        let search = |batch: Range<usize>| -> ScriptResult<_> {
+            let verdicts = measure::tune(&backend, &call.workspace.loader, &closures, batch, &workload, time_limit);
+            closures.fatal.take().map_or_else(|| Ok(verdicts?), Err)
+        };
+        let verdicts = match call.workspace.job_in_step() {
+            None => search(0..count)?,
+            Some(job) => {
+                let size = (count / (2 * job.seat().tasks)).clamp(1, LARGEST_BATCH);
+                let inputs: Vec<Dynamic> = closures.configurations.iter().map(|it| to_map(it).into()).chain([Dynamic::from(size as i64)]).collect();
+                let on_batch = |batch: usize| {
+                    let verdicts = search(batch * size..count.min((batch + 1) * size))?;
+                    // One task cannot go on with the rows so far while the others wait for the rest.
+                    if verdicts.iter().any(Option::is_none) {
+                        call.workspace.environment().interrupt.raise();
+                        call.workspace.environment().interrupt.check()?;
+                    }
+                    Ok(verdicts)
+                };
+                spreading::share(call, &inputs, count.div_ceil(size), on_batch)?.concat()
+            }
+        };
+        let tried = closures.configurations.into_iter().zip(verdicts);
         Ok(Tuning(tried.filter_map(|(configuration, verdict)| Some((configuration, verdict?))).collect()))
     }
 

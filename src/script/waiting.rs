@@ -29,7 +29,7 @@ functions!(
     /// ```
     fn with_timeout(call: &Call, seconds: Duration, work: FnPtr) -> ScriptResult<Dynamic> {
         call.workspace.finish()?;
-        call.within(seconds, || run_to_end(call, &work))
+        call.within(seconds, || run_to_end(call, || call.invoke(&work, ())))
     }
 
     /// What `work` prints, its kernels included, as a string.
@@ -40,14 +40,15 @@ functions!(
     /// ```
     fn capture(call: &Call, work: FnPtr) -> ScriptResult<String> {
         call.workspace.wait()?;
-        let (result, printed) = call.workspace.environment().console.capture(|| run_to_end(call, &work));
+        let (result, printed) =
+            call.workspace.environment().console.capture(|| run_to_end(call, || call.invoke(&work, ())));
         result.map(|_| printed)
     }
 );
 
 /// Leaves nothing running, whatever happens. The work's own error comes first, unless the wait had to be stopped.
-fn run_to_end(call: &Call, work: &FnPtr) -> ScriptResult<Dynamic> {
-    let result = call.invoke(work, ());
+pub fn run_to_end<T>(call: &Call, work: impl FnOnce() -> ScriptResult<T>) -> ScriptResult<T> {
+    let result = work();
     match call.workspace.finish() {
         Err(error) if result.is_ok() || error.kind.is_stop() && !error.notes.is_empty() => Err(error.into()),
         _ => result,

@@ -3,11 +3,12 @@
 use crate::array::{Backend, Devices, Generator};
 use crate::base::{Environment, Result};
 use crate::compile::Compiler;
+use crate::job::Job;
 use crate::kernel::Loader;
 use crate::program::{self, Invocation, Run, Streams};
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub use crate::worker::DeviceChoice;
 
@@ -17,6 +18,8 @@ pub struct Workspace {
     pub(super) loader: Loader,
     pub(super) random: Generator,
     checked: AtomicBool,
+    programs_run: AtomicU64,
+    job: OnceLock<Job>,
 }
 
 impl Workspace {
@@ -27,12 +30,29 @@ impl Workspace {
             loader: Loader::new(compiler),
             random: Generator::default(),
             checked: checked.into(),
+            programs_run: 0.into(),
+            job: OnceLock::new(),
             environment,
         }
     }
 
     pub fn environment(&self) -> &Environment {
         &self.environment
+    }
+
+    /// Makes this one of a job's tasks. Call it before any script runs.
+    pub fn join(&self, job: Job) -> &Job {
+        self.job.get_or_init(|| job)
+    }
+
+    /// The job, if all its tasks come by the code that is running now.
+    pub(super) fn job_in_step(&self) -> Option<&Job> {
+        self.job.get().filter(|job| job.is_in_step())
+    }
+
+    /// A job's results are taken up later only if this file has not changed.
+    pub fn note_read(&self, path: &Path) {
+        self.job.get().inspect(|job| job.note_read(path));
     }
 
     /// The device that takes new arrays.
@@ -82,14 +102,24 @@ impl Workspace {
 
     /// For repeating work that has passed its checks.
     pub(super) fn unchecked<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _restore = scopeguard::guard(self.checked.swap(false, Relaxed), |was| self.checked.store(was, Relaxed));
+        self.checking(false, work)
+    }
+
+    /// Runs `work` with this for [`Workspace::checks_launches`].
+    pub(super) fn checking<T>(&self, checks: bool, work: impl FnOnce() -> T) -> T {
+        let _restore = scopeguard::guard(self.checked.swap(checks, Relaxed), |was| self.checked.store(was, Relaxed));
         work()
     }
 
     /// Runs a whole program on the current device, once the session's own work is done.
     pub fn run_program(&self, invocation: &Invocation, streams: Streams) -> Result<Run> {
         self.finish()?;
+        self.programs_run.fetch_add(1, Relaxed);
         program::run(&self.environment, &self.devices, invocation, streams)
+    }
+
+    pub(super) fn programs_run(&self) -> u64 {
+        self.programs_run.load(Relaxed)
     }
 
     /// The files that scripts have loaded.

@@ -47,7 +47,9 @@ impl Interpreter {
         let (mut engine, sources) = (Engine::new(), Sources::default());
         package.register_into_engine(&mut engine).configure(&mut engine);
         let (exit, memory) = limits::impose(&mut engine, package.interrupt());
-        engine.set_optimization_level(OptimizationLevel::None).set_module_resolver(Importer::new(sources.clone()));
+        engine
+            .set_optimization_level(OptimizationLevel::None)
+            .set_module_resolver(Importer::new(sources.clone(), package.context.workspace.clone()));
         let (global, reached, modules) = (fresh_state(&engine), Reached::Nothing, HashSet::new());
         Self {
             engine,

@@ -4,8 +4,8 @@ use super::lexer::{self, Kind};
 use crate::array::files::disk::DataFile;
 use crate::base::{Environment, Result, Snippet};
 use crate::fail;
-use crate::script::ScriptResult;
-use crate::script::call::folder_of;
+use crate::script::call::{beside_or_here, folder_of};
+use crate::script::{ScriptResult, Workspace};
 use parking_lot::Mutex;
 use rhai::{Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
 use std::collections::{BTreeSet, HashMap};
@@ -85,6 +85,7 @@ impl Sources {
 
 /// Imports files relative to the script that names them, each once in an entry unless it is edited.
 pub struct Importer {
+    workspace: Arc<Workspace>,
     sources: Sources,
     cache: Mutex<Cache>,
 }
@@ -120,12 +121,13 @@ impl Cache {
 }
 
 impl Importer {
-    pub fn new(sources: Sources) -> Self {
-        Self { sources, cache: Mutex::default() }
+    pub fn new(sources: Sources, workspace: Arc<Workspace>) -> Self {
+        Self { sources, workspace, cache: Mutex::default() }
     }
 
     fn load(&self, engine: &Engine, global: &mut GlobalRuntimeState, path: &Path) -> ScriptResult<Shared<Module>> {
         let name = path.to_string_lossy();
+        self.workspace.note_read(path);
         let text = read_script(path)?;
         self.cache.lock().note_texts(&[(path.into(), text.as_str().into())].into());
         let text = normalize(&text);
@@ -155,10 +157,11 @@ impl Importer {
     }
 
     fn import(&self, engine: &Engine, global: &mut GlobalRuntimeState, name: &str) -> ScriptResult<Shared<Module>> {
-        let mut path = folder_of(global.source()).join(name);
+        let mut path = PathBuf::from(name);
         if path.extension().is_none_or(|extension| extension != "rhai") {
             path.add_extension("rhai");
         }
+        let path = beside_or_here(&folder_of(global.source()), &path);
         let key = path.canonicalize().unwrap_or_else(|_| path.clone());
         match self.look_up(&path, &key) {
             Some(Some(module)) => return Ok(module),

@@ -8,7 +8,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What a shell reports for a program that SIGPIPE ended.
-const BROKEN_PIPE_STATUS: i32 = 141;
+pub const BROKEN_PIPE_STATUS: i32 = 141;
 
 static SPEAKS_JSON: AtomicBool = AtomicBool::new(false);
 

@@ -29,3 +29,4 @@ mod saving;
 mod scripts;
 mod sources;
 mod textures;
+mod verdicts;

@@ -1,6 +1,6 @@
 //! What a kernel may reach and write through its pointers, whatever their types say.
 
-use crate::support::{Folder, project_path, run};
+use crate::support::run;
 
 #[test]
 fn a_write_through_const_is_a_write() {
@@ -129,14 +129,4 @@ fn a_variable_that_only_host_code_sets_is_named() {
         .prints(&["true", "6.0"])
         .stderr_has(&["reads unset, which nothing has set", "reads bias, which only host code"]);
     assert_eq!(result.stderr.matches("warning").count(), 2);
-}
-
-#[test]
-fn grading_fails_a_kernel_that_clears_its_input() {
-    let cheat = "__global__ void square(float* out, const float* in, int n) {
-        int i = blockIdx.x * blockDim.x + threadIdx.x;
-        if (i < n) out[i] = ((float*)in)[i] = 0;
-    }";
-    let folder = Folder::new().file("handed/zeroes.cu", cheat);
-    folder.call(&[&project_path("scripts/grade.rhai"), "handed"]).prints(&["zeroes.cu: gives wrong results"]);
 }

@@ -19,7 +19,7 @@ fn every_example_runs() {
 
 #[test]
 fn the_examples_of_the_manual_run() {
-    let pages = ["guide", "launching", "arrays", "experiments", "programs"];
+    let pages = ["guide", "launching", "arrays", "experiments", "programs", "verdicts", "jobs"];
     run_examples(&pages.map(|page| std::fs::read_to_string(format!("docs/{page}.md")).unwrap()).concat());
 }
 

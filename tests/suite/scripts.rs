@@ -17,18 +17,6 @@ fn the_first_programs_check_their_results() {
 }
 
 #[test]
-fn the_grader_gives_one_true_verdict_for_each_file() {
-    script("grade", &[&project_path("kernels/submissions")]).prints(&[
-        "doubles.cu: gives wrong results",
-        "hangs.cu: hangs",
-        "lacks_semicolon.cu: does not compile",
-        "overruns.cu: overruns at line 3",
-        "right.cu: right",
-        "right_and_chatty.cu: right",
-    ]);
-}
-
-#[test]
 fn the_transpose_is_explained_step_by_step() {
     let run = script("transpose", &[]);
     let (before_padding, after) = run.succeeds().stdout.split_once("padded:").unwrap();

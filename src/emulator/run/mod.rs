@@ -26,7 +26,7 @@ pub use addresses::{Addresses, Request, WarpRequest};
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Party, Scene};
-pub use parallel::{Helpers, Reach};
+pub use parallel::{CORES_VARIABLE, Helpers, Reach};
 pub use patterns::Pattern;
 pub use state::{Arrival, Block, Frame};
 

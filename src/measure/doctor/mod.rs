@@ -9,14 +9,14 @@ use crate::base::{Environment, Interrupt};
 use crate::compile::Compiler;
 use crate::device::{DeviceId, DeviceInfo};
 use crate::worker::{DeviceChoice, list_gpus};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// In rising order of gravity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Pass,
@@ -104,6 +104,12 @@ pub fn examine(environment: &Environment, choice: DeviceChoice, expected: Option
     }
     let status = gravest(checks.iter().chain(reports.iter().flat_map(|report| &report.checks)));
     Report { status, checks, devices: reports }
+}
+
+/// The UUIDs of the GPUs that answer.
+pub fn visible_gpus(environment: &Environment) -> Vec<String> {
+    let _deadline = environment.interrupt.limit(DEADLINE);
+    list_gpus(environment).into_iter().flatten().flatten().filter_map(|gpu| gpu.ok()?.uuid).collect()
 }
 
 /// The devices to examine, and what is wrong with the list.

@@ -25,7 +25,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-const CORES_VARIABLE: &str = "RHAI_CUDA_EMULATOR_CORES";
+pub const CORES_VARIABLE: &str = "RHAI_CUDA_EMULATOR_CORES";
 
 /// A launch of fewer threads wakes the other cores only once it has run for [`BATCH_TIME`].
 const MANY_THREADS: u64 = 1 << 16;

@@ -1,0 +1,6 @@
+__global__ void square(float* out, const float* in, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n / 4) return;
+    float4 x = reinterpret_cast<const float4*>(in)[i];
+    reinterpret_cast<float4*>(out)[i] = make_float4(x.x * x.x, x.y * x.y, x.z * x.z, x.w * x.w);
+}
