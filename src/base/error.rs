@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Race,
     Unwritten,
     Barrier,
+    /// C++'s undefined behaviour that has no kind of its own.
+    Undefined,
     Unsupported,
     /// A kernel used host memory.
     HostPointer,
@@ -84,6 +86,7 @@ impl ErrorKind {
             Self::Race => "race",
             Self::Unwritten => "unwritten",
             Self::Barrier => "barrier",
+            Self::Undefined => "undefined",
             Self::Unsupported => "unsupported",
             Self::HostPointer => "host_pointer",
             Self::DevicePointer => "device_pointer",

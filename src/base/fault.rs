@@ -2,6 +2,11 @@
 
 use super::{Dim3, ErrorKind, Severity};
 use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// The remedy for two `extern __shared__` arrays that are used as if they were separate.
+pub const ONE_DYNAMIC_ARRAY: &str =
+    "all extern __shared__ arrays start at one address: declare one, and point into it for the other, as in b = a + n";
 
 /// The detail of a fault in which the driver ended a kernel for taking too long.
 pub const WATCHDOG: &str = "it ran longer than the display's watchdog allows (CUDA_ERROR_LAUNCH_TIMEOUT)";
@@ -17,7 +22,8 @@ pub struct Fault {
     /// The earlier side of a race, or a thread that waits at another barrier.
     pub other: Option<Witness>,
     pub access: Option<Access>,
-    /// The assertion, the missing instruction, the driver's words, or what is wrong with a barrier.
+    /// The assertion, the missing instruction, the driver's words, what is wrong with a barrier, or how an unwritten
+    /// value steered its thread.
     pub detail: String,
 }
 
@@ -44,6 +50,15 @@ pub struct SourceLine {
     pub file: String,
     pub line: u32,
     pub column: u32,
+    /// The call of the function that it stands in, where that is known.
+    pub called_from: Option<Arc<SourceLine>>,
+}
+
+impl SourceLine {
+    /// Itself, and then the calls that led there, innermost first.
+    pub fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |line| line.called_from.as_deref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,12 +72,19 @@ pub struct Access {
     pub is_guess: bool,
 }
 
+impl Access {
+    /// At an address whose owner is not known.
+    pub fn at(space: Space, address: u64, bytes: u32) -> Self {
+        Self { space, owner: Owner::Unknown, offset: address as i64, bytes, is_guess: false }
+    }
+}
+
 /// The memory that an access was meant for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Owner {
     /// An index into the launch's regions.
     Region(u32),
-    /// A `__shared__`, `__device__` or `__constant__` variable, by its name in the PTX.
+    /// A `__shared__`, `__device__` or `__constant__` variable, or a local one of the unoptimised build, by its name in the PTX.
     Variable {
         name: String,
         bytes: u64,
@@ -70,6 +92,18 @@ pub enum Owner {
     DynamicShared {
         name: String,
         bytes: u64,
+    },
+    /// Dynamic shared memory of so many `bytes`, from where a named pointer points on.
+    Pointer {
+        name: String,
+        item_bytes: u32,
+        start: u64,
+        bytes: u64,
+    },
+    /// A row or a member of something larger, as the source spells it. The offset counts its elements.
+    Part {
+        name: String,
+        length: u64,
     },
     /// A function's local arrays.
     Frame {

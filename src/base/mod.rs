@@ -23,7 +23,7 @@ pub use dim3::Dim3;
 pub use dtype::DType;
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, FaultOrigin, Result, Severity, Snippet};
-pub use fault::{Access, AccessKind, Fault, Owner, SourceLine, Space, WATCHDOG, Witness};
+pub use fault::{Access, AccessKind, Fault, ONE_DYNAMIC_ARRAY, Owner, SourceLine, Space, WATCHDOG, Witness};
 pub use file_stamp::FileStamp;
 pub use interrupt::{Deadline, Interrupt, POLL_INTERVAL};
 pub use progress::Progress;

@@ -9,6 +9,7 @@ use super::repair::Repair;
 use super::retouch::{with_register_limit, without_unused_variables};
 use super::signature::{self, DebugInfo, mangling};
 use super::unit::Unit;
+use super::unoptimised::{DebugBuild, with_markers, without_repeats};
 use crate::base::{Error, Result};
 use crate::cpp::outline::{ItemKind, Selection};
 use crate::cpp::preprocess::MAX_WARNINGS;
@@ -59,15 +60,15 @@ impl Build<'_> {
     fn compile(&self, mut job: Job, selection: &Selection) -> Result<Result<Compiled, Vec<Diagnostic>>> {
         job.options.extend(self.toolkit.includes.iter().map(|folder| format!("-I{}", folder.display())));
         let library = &self.toolkit.library;
-        let debug_job = job.with_options(&["-G"]);
-        let (job, real, debug) = if self.unit.options().debug {
-            let output = self.pool.run(library, &debug_job)?;
-            (debug_job.clone(), output.clone(), output)
-        } else {
-            let job = job.with_options(&["-lineinfo"]);
-            let (real, debug) = self.pool.run_both(library, &job, &debug_job)?;
-            (job, real, debug)
-        };
+        let unmarked = job.with_options(&["-G"]);
+        let mut debug_job = unmarked.clone();
+        debug_job.headers.iter_mut().for_each(|(_, text)| *text = with_markers(text));
+        let job = if self.unit.options().debug { unmarked.clone() } else { job.with_options(&["-lineinfo"]) };
+        let (real, mut debug) = self.pool.run_both(library, &job, &debug_job)?;
+        // Markers are placed without knowing the types, so one may be wrong.
+        if real.succeeded && !debug.succeeded {
+            (debug, debug_job) = (self.pool.run(library, &unmarked)?, unmarked);
+        }
         if let Some(failed) = [&real, &debug].into_iter().find(|output| !output.succeeded) {
             return Ok(Err(self.errors(&failed.log)));
         }
@@ -124,6 +125,9 @@ impl Build<'_> {
         };
         let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
         warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
+        let (mut debug_build, seen) = DebugBuild::new(&compiled.debug_ptx, &debug, &files).ok().unzip();
+        debug_build.iter_mut().for_each(|build| build.adopt_names(&compiled.module));
+        warnings.extend(without_repeats(seen.unwrap_or_default(), &warnings));
         let symbols = debug.symbols(&compiled.module, is_variable);
         let ptx = without_unused_variables(&compiled.real.ptx, &symbols);
         let ptx = with_register_limit(ptx, self.unit.options().register_limit());
@@ -133,6 +137,7 @@ impl Build<'_> {
         })?;
         Ok(Program {
             ptx: ptx::mark_library_files(&ptx, |name| files.iter().any(|it| it.ptx_name == name)).into(),
+            debug_build,
             kernels,
             symbols,
             warnings,

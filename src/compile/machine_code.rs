@@ -24,6 +24,11 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// From the log of `ptxas -v`.
+    pub fn of(entry: &str, log: &str) -> Result<Self> {
+        Ok(Self::reported(report_of(log, entry)?.1))
+    }
+
     fn reported(report: &str) -> Self {
         let figure = |unit: &str| {
             let before = report.split_once(unit).and_then(|(before, _)| before.split_whitespace().next_back());
@@ -41,8 +46,7 @@ impl Resources {
 
 impl Compiler {
     pub fn resources(&self, program: &Program, entry: &str, target: Target) -> Result<Resources> {
-        let log = self.assemble(program, target)?.log;
-        Ok(Resources::reported(report_of(&log, entry)?.1))
+        Resources::of(entry, &self.assemble(program, target)?.log)
     }
 
     /// Installs the disassembler on first need.

@@ -1,12 +1,11 @@
 //! From CUDA C++ to PTX and signatures.
 //!
-//! NVRTC compiles what the kernels reach twice, in other processes (`nvrtc`): once for the code, and once for the
-//! types (`signature`). The result is kept on disk (`cache`).
+//! NVRTC compiles what the kernels reach twice, in other processes (`nvrtc`): once for the code, and once without
+//! optimisation, for the types (`signature`) and the emulator's checks (`unoptimised`). The result is kept on disk (`cache`).
 
 mod build;
 pub mod cache;
 mod compiler;
-mod declarations;
 mod defaults;
 pub mod diagnostic;
 mod includer;
@@ -20,14 +19,15 @@ mod signature;
 #[cfg(test)]
 mod tests;
 mod unit;
+pub mod unoptimised;
 
 pub use compiler::Compiler;
-pub use declarations::Declaration;
 pub use machine_code::Resources;
 pub use nvrtc::serve_if_requested;
 pub use program::{CType, Field, Program, Signature, SymbolInfo};
 pub use signature::mangling::{qualified_name, variable_name};
 pub use unit::Unit;
+pub use unoptimised::{DebugBuild, Declaration};
 
 // The types that a caller of the compiler must name.
 pub use crate::cpp::{ArgumentKind, Options, Source, SourceFile, Template};

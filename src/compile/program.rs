@@ -1,6 +1,7 @@
 //! What compiling a user's source yields.
 
 use super::nvrtc::Job;
+use super::unoptimised::DebugBuild;
 use crate::base::{DType, Error};
 use crate::cpp::SourceFile;
 use serde::{Deserialize, Serialize};
@@ -9,6 +10,8 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub ptx: Arc<str>,
+    /// `None` if our parser does not know its PTX.
+    pub debug_build: Option<DebugBuild>,
     pub kernels: Vec<Signature>,
     pub symbols: Vec<SymbolInfo>,
     pub warnings: Vec<Error>,

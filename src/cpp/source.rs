@@ -1,6 +1,6 @@
 //! What users hand in: a file or a text.
 
-use crate::base::{Error, ErrorKind, Result, text::byte_size};
+use crate::base::{Error, ErrorKind, Result, Snippet, SourceLine, text::byte_size};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read};
@@ -45,6 +45,20 @@ pub struct SourceFile {
     /// For messages. `None` for text that was typed in.
     pub display_name: Option<String>,
     pub text: Arc<str>,
+}
+
+impl SourceFile {
+    /// Its text at `line`, to show under a message.
+    pub fn snippet(&self, line: &SourceLine, label: &str) -> Option<Snippet> {
+        let text = self.text.lines().nth(line.line.checked_sub(1)? as usize)?.trim_end().into();
+        Some(Snippet {
+            file: self.display_name.clone(),
+            line: line.line,
+            column: line.column,
+            text,
+            label: label.into(),
+        })
+    }
 }
 
 impl Source {

@@ -117,6 +117,7 @@ impl Context {
     pub fn raise_limit(&self, limit: Limit, bytes: usize) -> Result<()> {
         let limit = match limit {
             Limit::Stack => sys::CUlimit::CU_LIMIT_STACK_SIZE,
+            Limit::Rehearsal => return Ok(()),
             Limit::Heap => sys::CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE,
         };
         // SAFETY: plain values, and a pointer to a live integer.

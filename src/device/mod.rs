@@ -1,5 +1,6 @@
 //! What a device is: a few calls that take plain data, so that any device can run in another process.
 
+mod bulletin;
 pub mod guarded;
 mod host_memory;
 mod info;
@@ -8,6 +9,7 @@ mod tensor_map;
 mod texture;
 mod trial;
 
+pub use bulletin::Bulletin;
 pub use host_memory::{Board, HostMemory};
 pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
 pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
@@ -16,6 +18,7 @@ pub use texture::{Edge, PITCH_ALIGNMENT, Sampling, TEXTURE_ALIGNMENT, Texture, T
 pub use trial::{Segment, Trial};
 
 use crate::base::{AccessKind, Fault, Result, SourceLine, Space};
+use crate::ptx::unoptimised::Unoptimised;
 use crate::ptx::{self, Facts};
 use serde::{Deserialize, Serialize};
 use std::os::fd::OwnedFd;
@@ -55,13 +58,15 @@ pub struct Image {
     /// Whether a device that does not check by itself adds guards.
     pub guarded: bool,
     pub max_registers: Option<u32>,
+    /// The same source compiled with `-G`. Only an emulator gets it.
+    pub unoptimised: Option<Arc<Unoptimised>>,
 }
 
 impl Image {
     /// Parses `ptx` for its facts.
     pub fn new(ptx: Arc<str>, guarded: bool) -> Self {
         let facts = ptx::parse(&ptx).map_or_else(|_| Facts::unknown(), |module| Facts::of(&module));
-        Self { ptx, facts, guarded, max_registers: None }
+        Self { ptx, facts, guarded, max_registers: None, unoptimised: None }
     }
 }
 
@@ -71,6 +76,8 @@ pub enum Limit {
     Stack,
     /// For kernels' `malloc`.
     Heap,
+    /// On how much of a launch an emulator also runs unoptimised. Raising it lifts it.
+    Rehearsal,
 }
 
 /// What happened since the last wait.
@@ -109,9 +116,17 @@ pub struct TrafficRow {
     pub kind: AccessKind,
     pub requests: u64,
     pub sectors: u64,
-    /// The fewest sectors that could have carried the same bytes.
-    pub ideal_sectors: u64,
+    /// The fewest sectors, or passes of shared memory, that could have carried the same bytes.
+    pub ideal: u64,
     pub bank_conflicts: u64,
+}
+
+impl TrafficRow {
+    /// Whether it is of this line through the same calls, in whatever columns.
+    pub fn is_at(&self, line: Option<&SourceLine>) -> bool {
+        let [own, other] = [self.line.as_ref(), line].map(|line| line.into_iter().flat_map(SourceLine::chain));
+        own.map(|it| (&it.file, it.line)).eq(other.map(|it| (&it.file, it.line)))
+    }
 }
 
 /// One device with one stream. Callers choose all addresses and ids, so a replacement can be given the same ones.

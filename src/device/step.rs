@@ -103,6 +103,8 @@ pub struct Region {
     pub span: Span,
     /// Where in `params` its pointer stands. `None` if the kernel gets it some other way, as from a table.
     pub param_offset: Option<u32>,
+    /// For a matrix that the kernel reaches through row pointers, the size of a row. Otherwise 0.
+    pub row_bytes: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

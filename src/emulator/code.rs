@@ -4,6 +4,7 @@ use super::arithmetic::{Operation, Routine, Update};
 use super::lanes::{Slot, WARP};
 use crate::base::{AccessKind, SourceLine, Space};
 use crate::ptx::TextureRead;
+use crate::ptx::unoptimised::Inspection;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -40,8 +41,19 @@ pub struct Function {
     pub address: u64,
     pub entry: Pc,
     pub local_bytes: u32,
+    pub locals: Vec<Local>,
     pub layout: Layout,
 }
+
+/// A variable in the frame of an unoptimised function.
+pub struct Local {
+    /// Indexes [`Kernel::variables`].
+    pub variable: usize,
+    pub has_members: bool,
+}
+
+/// The unused bytes on each side of a [`Local`], which catch an overrun through a pointer of unknown origin.
+pub const LOCAL_GAP: u32 = 8;
 
 /// How a function's values share its rows.
 #[derive(Default)]
@@ -128,6 +140,8 @@ pub enum Op {
     Memory(Box<MemoryOp>),
     /// No access, but the use of what an earlier load has read. Sources: the address. Only observers see it.
     Probe(Box<MemoryOp>),
+    /// Only observers see it. Sources: its inputs, two rows each.
+    Inspect(Box<Inspection>),
     Jump(Pc),
     JumpTable(Box<[Pc]>),
     /// Sources: the function's address in two rows.
@@ -297,6 +311,11 @@ impl Instruction {
             Op::JumpTable(targets) => targets,
             _ => &mut [],
         }
+    }
+
+    /// Whether it belongs to a library, or to the compiler's own functions, which have no lines.
+    pub fn is_foreign(&self) -> bool {
+        self.in_library || self.line.is_none()
     }
 
     pub fn memory(&self) -> Option<&MemoryOp> {

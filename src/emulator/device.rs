@@ -5,13 +5,15 @@ use super::code::Kernel;
 use super::decode;
 use super::memory::{Mapping, Memory, addresses};
 use super::module::Module;
-use super::run::{self, Findings, Helpers, Job};
+use super::run::{self, Allowance, Findings, Helpers, Job};
+use super::twin::Twin;
 use crate::base::text::byte_size;
-use crate::base::{Access, Dim3, Error, ErrorKind, Fault, Owner, Result, Space};
+use crate::base::{Access, Dim3, Error, ErrorKind, Fault, Result, Space};
 use crate::device::{
-    Action, Attachments, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Limit, Observations, PAGE,
-    Span, Step,
+    Action, Attachments, Bulletin, Checks, Device, DeviceInfo, DeviceKind, FunctionInfo, HostMemory, Image, Launch,
+    Limit, Observations, PAGE, Span, Step,
 };
+use crate::ptx::unoptimised::Unoptimised;
 use crate::{fail, ptx};
 use rustc_hash::FxHashMap;
 use std::os::fd::{AsFd, OwnedFd};
@@ -54,6 +56,16 @@ struct Bound {
     module: u32,
     kernel: Kernel,
     treatments: Vec<Treatment>,
+    entry: String,
+    /// Decoded on first need.
+    twin: Option<Option<Arc<Twin>>>,
+    allowance: Allowance,
+}
+
+/// A module's unoptimised build, which is parsed on first need.
+enum TwinModule {
+    Text(Arc<Unoptimised>),
+    Loaded(Arc<Module>),
 }
 
 pub struct Emulator {
@@ -65,6 +77,9 @@ pub struct Emulator {
     next_attached: u64,
     next_variables: u64,
     modules: FxHashMap<u32, Module>,
+    twins: FxHashMap<u32, TwinModule>,
+    /// Whether launches are rehearsed whole, whatever that costs.
+    is_thorough: bool,
     functions: FxHashMap<u32, Bound>,
     graphs: FxHashMap<u32, Arc<[Step]>>,
     findings: Findings,
@@ -85,6 +100,8 @@ impl Emulator {
             next_attached: addresses::ATTACHED,
             next_variables: addresses::VARIABLES,
             modules: FxHashMap::default(),
+            twins: FxHashMap::default(),
+            is_thorough: false,
             functions: FxHashMap::default(),
             graphs: FxHashMap::default(),
             helpers: Helpers::default(),
@@ -136,9 +153,11 @@ impl Emulator {
         self.findings.begin(step.id);
         let mapped = match step.action {
             Action::Launch(ref launch) => {
+                self.rehearse(launch);
                 let bound = self.functions.get(&launch.function).ok_or_else(|| missing("kernel", launch.function))?;
                 let (kernel, attachments, helpers) = (&bound.kernel, &self.attachments, &self.helpers);
-                let watcher = &Watch::new(kernel, &bound.treatments, launch, self.module(bound.module)?);
+                let module = self.modules.get(&bound.module).ok_or_else(|| missing("module", bound.module))?;
+                let watcher = &Watch::new(kernel, &bound.treatments, launch, module);
                 run::launch(
                     Job { kernel, launch, attachments, watcher, helpers },
                     &mut self.memory,
@@ -169,15 +188,59 @@ impl Emulator {
         Ok(())
     }
 
+    /// Maps a module's variables, with their first values.
+    fn place(&mut self, module: &Module) -> Result<()> {
+        self.make_room(module.span.bytes)?;
+        take(&mut self.next_variables, module.span.bytes);
+        self.map(Mapping::private(module.span))?;
+        self.used_memory += module.span.bytes;
+        for (address, bytes) in module.initial_values() {
+            if self.memory.write(address, &bytes).is_err() {
+                fail!(Compile, "a variable's initial value is larger than the variable");
+            }
+        }
+        Ok(())
+    }
+
+    fn twin_module(&mut self, id: u32) -> Option<Arc<Module>> {
+        let module = match self.twins.remove(&id)? {
+            TwinModule::Loaded(module) => module,
+            TwinModule::Text(source) => {
+                let module = self.modules.get(&id)?.twin(source, self.next_variables)?;
+                self.place(&module).ok().map(|()| Arc::new(module))?
+            }
+        };
+        self.twins.insert(id, TwinModule::Loaded(module.clone()));
+        Some(module)
+    }
+
+    /// The unoptimised build of a kernel, if it has one.
+    fn unoptimised(&mut self, function: u32) -> Option<Arc<Twin>> {
+        let Bound { module, twin, entry, .. } = self.functions.get(&function)?;
+        if let Some(known) = twin {
+            return known.clone();
+        }
+        let (module, entry) = (*module, entry.clone());
+        let is_users = self.modules.get(&module)?.ptx.kernel(&entry)?.instructions().any(|it| it.line.is_some());
+        let twin = is_users.then(|| Twin::new(self.twin_module(module)?, &entry)).flatten().map(Arc::new);
+        self.functions.get_mut(&function)?.twin.insert(twin).clone()
+    }
+
+    /// Looks for the faults that the optimiser may have erased.
+    fn rehearse(&mut self, launch: &Launch) -> Option<()> {
+        let is_checked = matches!(launch.checks, Checks::On | Checks::Traffic);
+        let is_due =
+            is_checked && (self.functions.get_mut(&launch.function)?.allowance.admits(launch) || self.is_thorough);
+        let twin = is_due.then(|| self.unoptimised(launch.function))??;
+        let (kernel, attachments, helpers) = (&twin.kernel, &self.attachments, &self.helpers);
+        let job = Job { kernel, launch, attachments, watcher: &Watch::new(kernel, &[], launch, &twin.module), helpers };
+        let cost = run::rehearse(job, &mut self.memory, &mut self.findings, self.is_thorough);
+        self.functions.get_mut(&launch.function).map(|bound| bound.allowance.spend(cost))
+    }
+
     fn download(&mut self, to: u64, from: Span) -> Result<(), u64> {
         if let Some(address) = self.memory.first_unwritten(from)? {
-            let access = Access {
-                space: Space::Global,
-                owner: Owner::Unknown,
-                offset: address as i64,
-                bytes: 1,
-                is_guess: false,
-            };
+            let access = Access::at(Space::Global, address, 1);
             self.findings.report(Fault { access: Some(access), ..self.findings.fault(ErrorKind::Unwritten) });
         }
         self.memory.copy(to, from)
@@ -256,16 +319,9 @@ impl Device for Emulator {
 
     fn load(&mut self, id: u32, image: Image) -> Result<()> {
         let module = Module::new(ptx::parse(&image.ptx)?, self.next_variables);
-        self.make_room(module.span.bytes)?;
-        take(&mut self.next_variables, module.span.bytes);
-        self.map(Mapping::private(module.span))?;
-        for (address, bytes) in module.initial_values() {
-            if self.memory.write(address, &bytes).is_err() {
-                fail!(Compile, "a variable's initial value is larger than the variable");
-            }
-        }
+        self.place(&module)?;
         self.unload(id)?;
-        self.used_memory += module.span.bytes;
+        self.twins.extend(image.unoptimised.map(|source| (id, TwinModule::Text(source))));
         self.modules.insert(id, module);
         Ok(())
     }
@@ -273,6 +329,9 @@ impl Device for Emulator {
     fn unload(&mut self, id: u32) -> Result<()> {
         let Some(module) = self.modules.remove(&id) else { return Ok(()) };
         self.functions.retain(|_, bound| bound.module != id);
+        if let Some(TwinModule::Loaded(twin)) = self.twins.remove(&id) {
+            self.release_memory(twin.span)?;
+        }
         self.release_memory(module.span)
     }
 
@@ -289,12 +348,6 @@ impl Device for Emulator {
                 [kernel.functions[0].local_bytes, run::STACK_BYTES].map(|bytes| byte_size(bytes.into()));
             fail!(Launch, "each thread of this kernel has {wanted} of local arrays, and the limit is {limit}");
         }
-        // Up to where dynamic shared memory starts, so that padding for its alignment counts.
-        let shared_bytes = kernel.dynamic_shared - addresses::SHARED_START;
-        if shared_bytes > self.info.max_smem {
-            let [wanted, limit] = [shared_bytes, self.info.max_smem].map(|bytes| byte_size(bytes.into()));
-            fail!(Launch, "each block of this kernel has {wanted} of shared memory, and the limit is {limit}");
-        }
         let most = self.info.max_threads_per_block;
         let bound = module.ptx.functions[index].max_threads;
         let info = FunctionInfo {
@@ -305,7 +358,8 @@ impl Device for Emulator {
             cooperative: module.ptx.syncs_grid(&module.ptx.functions[index]),
             cluster: module.ptx.functions[index].cluster,
         };
-        self.functions.insert(function, Bound { module: id, treatments: excuses.treatments(&kernel), kernel });
+        let (treatments, entry, allowance) = (excuses.treatments(&kernel), entry.into(), Allowance::default());
+        self.functions.insert(function, Bound { module: id, kernel, treatments, entry, twin: None, allowance });
         Ok(info)
     }
 
@@ -336,12 +390,17 @@ impl Device for Emulator {
 
     /// The stack is as large as it can be already.
     fn raise_limit(&mut self, limit: Limit, bytes: u64) {
+        self.is_thorough |= matches!(limit, Limit::Rehearsal);
         if matches!(limit, Limit::Heap) && self.make_room(bytes).is_ok() {
             self.memory.heap_limit = self.memory.heap_limit.max(bytes);
         }
     }
 
     fn wait(&mut self) -> Result<Observations> {
+        // A host that has given up reads no answer.
+        if !self.attachments.abandoned.load(Relaxed) {
+            Bulletin::Found.clear(&self.attachments.board);
+        }
         Ok(self.findings.take())
     }
 }

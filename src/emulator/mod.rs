@@ -13,6 +13,7 @@ mod lanes;
 mod memory;
 mod module;
 mod run;
+mod twin;
 
 pub use device::{Emulator, info};
 pub use run::CORES_VARIABLE;

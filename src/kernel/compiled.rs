@@ -5,7 +5,7 @@ use super::limits::Geometry;
 use super::presets::{Preset, presets};
 use super::{Occupancy, textures};
 use crate::base::{Error, Result};
-use crate::compile::{Compiler, Declaration, Program, Resources, Signature, SourceFile, Target};
+use crate::compile::{Compiler, DebugBuild, Program, Resources, Signature, SourceFile, Target};
 use crate::device::{FunctionInfo, TextureArgument};
 use crate::ptx::{Effects, TextureRead};
 use crate::runtime::{Code, KernelLabel, Module, Runtime};
@@ -25,7 +25,7 @@ pub struct Compiled {
     presets: OnceLock<Vec<Preset>>,
 }
 
-/// Code that NVRTC compiled, and can compile again for its variables' types.
+/// Code that NVRTC compiled, and can compile again for machine code.
 struct Recompilable {
     program: Arc<Program>,
     compiler: Arc<Compiler>,
@@ -37,8 +37,12 @@ impl Code for Recompilable {
         &self.program.files
     }
 
-    fn declaration(&self, symbol: &str) -> Declaration {
-        self.compiler.declaration(&self.program, symbol, self.target)
+    fn resources(&self, entry: &str) -> Result<Resources> {
+        self.compiler.resources(&self.program, entry, self.target)
+    }
+
+    fn debug_builds(&self) -> Vec<&DebugBuild> {
+        self.program.debug_build.iter().collect()
     }
 }
 
@@ -108,16 +112,11 @@ impl Compiled {
         self.launcher.runtime().compiler().sass(self.program(), &self.signature.entry, self.launcher.runtime().target())
     }
 
-    /// Of the kernel as compiled, without guards. The emulator has no registers, so the assembler's count stands in.
+    /// Of the kernel as compiled, without guards.
     pub fn resources(&self) -> Result<(FunctionInfo, Resources)> {
-        let resources = self.launcher.runtime().compiler().resources(
-            self.program(),
-            &self.signature.entry,
-            self.launcher.runtime().target(),
-        )?;
-        let mut info = self.launcher.info()?;
-        info.registers.get_or_insert(resources.registers);
-        Ok((info, resources))
+        let runtime = self.launcher.runtime();
+        let resources = runtime.compiler().resources(self.program(), &self.signature.entry, runtime.target())?;
+        Ok((self.launcher.assembled_info()?, resources))
     }
 
     pub fn occupancy(&self, block: [i64; 3], dynamic_smem: u64) -> Result<Occupancy> {

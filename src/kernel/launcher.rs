@@ -1,9 +1,11 @@
 //! A kernel in a module, with or without its guards: all that a launch needs beside its parameters.
 
 use super::limits::{Fitted, Geometry};
+use super::occupancy::most_threads;
 use crate::base::{Dim3, Error, ErrorKind, Result, ScriptLine};
+use crate::compile::Resources;
 use crate::device::{Checks, FunctionInfo, TextureArgument};
-use crate::ptx::MOST_PRINTF_ARGUMENTS;
+use crate::ptx::{Habits, MOST_PRINTF_ARGUMENTS};
 use crate::runtime::{Argument, Caller, Dispatch, Function, KernelLabel, Module, Runtime, Use, Variant, snippet_at};
 use smallvec::SmallVec;
 use std::sync::{Arc, OnceLock};
@@ -17,6 +19,10 @@ pub struct Launcher {
     squeezed: OnceLock<Function>,
     /// A mistake in its code that a GPU would pass over in silence.
     flaw: OnceLock<Result<()>>,
+    habits: Habits,
+    /// The values that its PTX names. 0 if its launch bounds limit its registers.
+    values: u32,
+    assembled: OnceLock<FunctionInfo>,
 }
 
 /// A launch's arguments as the device takes them.
@@ -46,8 +52,24 @@ impl Launcher {
     pub fn new(runtime: &Arc<Runtime>, module: &Arc<Module>, entry: &str, label: KernelLabel) -> Self {
         let plain = module.function(entry, Variant::PLAIN);
         let guarded = plain.in_variant(Variant::GUARDED);
-        let (squeezed, flaw) = Default::default();
-        Self { runtime: runtime.clone(), label: Arc::new(label), plain, guarded, squeezed, flaw }
+        let (squeezed, flaw, assembled) = Default::default();
+        let code = module.parsed().and_then(|ptx| Some((ptx, ptx.kernel(entry)?)));
+        let habits = code.map_or(Habits { reads_block_index: [true; 3], extends_chars: false }, |(ptx, kernel)| {
+            ptx.habits_of(kernel)
+        });
+        let values =
+            code.filter(|(_, kernel)| kernel.max_threads.is_none()).map_or(0, |(ptx, kernel)| ptx.values_of(kernel));
+        Self {
+            runtime: runtime.clone(),
+            label: Arc::new(label),
+            plain,
+            guarded,
+            squeezed,
+            flaw,
+            habits,
+            values,
+            assembled,
+        }
     }
 
     pub fn runtime(&self) -> &Arc<Runtime> {
@@ -61,6 +83,45 @@ impl Launcher {
     /// Of the kernel as compiled, without guards.
     pub fn info(&self) -> Result<FunctionInfo> {
         self.runtime.function_info(&self.plain)
+    }
+
+    /// As [`Self::info`]. The emulator has no registers and spills none, so the assembler's figures stand in.
+    pub fn assembled_info(&self) -> Result<FunctionInfo> {
+        let info = self.info()?;
+        if info.registers.is_some() {
+            return Ok(info);
+        }
+        if let Some(known) = self.assembled.get() {
+            return Ok(*known);
+        }
+        let Resources { registers, local_bytes, .. } = self.label.code.resources(self.plain.name())?;
+        let max_threads = info.max_threads.min(most_threads(self.runtime.info(), registers));
+        Ok(*self.assembled.get_or_init(|| FunctionInfo {
+            registers: Some(registers),
+            local_bytes,
+            max_threads,
+            ..info
+        }))
+    }
+
+    /// Asks the assembler only of a kernel that is large enough to run out of registers, since that takes a compile.
+    fn check_registers(&self, fitted: &Fitted) -> Result<()> {
+        const VALUES_PER_REGISTER: u32 = 2;
+        let device = self.runtime.info();
+        if most_threads(device, (self.values / VALUES_PER_REGISTER).min(255)) >= fitted.threads {
+            return Ok(());
+        }
+        match self.assembled_info() {
+            Ok(info) => fitted.check(self.name(), &info, device),
+            // The emulator takes some code that the assembler refuses.
+            Err(error) => {
+                if error.kind.is_stop() {
+                    Err(error)
+                } else {
+                    Ok(())
+                }
+            }
+        }
     }
 
     /// Checks the limits, before any argument is prepared.
@@ -90,6 +151,9 @@ impl Launcher {
         } else {
             (&self.plain, fits(&self.plain)?)
         };
+        if info.registers.is_none() {
+            self.check_registers(&fitted)?;
+        }
         let cluster = geometry.fit_cluster(self.name(), info.cluster, self.runtime.info())?;
         Ok(Plan {
             kernel: self,
@@ -134,7 +198,15 @@ impl Plan<'_> {
             textures,
             checks: self.checks,
             footprint,
-            caller: Some(Caller { kernel: self.kernel.label.clone(), line, arguments, threads }),
+            caller: Some(Caller {
+                kernel: self.kernel.label.clone(),
+                line,
+                arguments,
+                threads,
+                grid,
+                block,
+                habits: self.kernel.habits,
+            }),
         })
     }
 }

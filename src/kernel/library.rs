@@ -134,7 +134,7 @@ impl Library {
             }
         }
         let variables = program.symbols.iter().map(|symbol| symbol.ptx_name.clone()).collect();
-        let module = runtime.module(program.ptx.clone(), variables);
+        let module = runtime.module(program.ptx.clone(), variables).with_debug_build(program.debug_build.as_ref());
         let kernels = program.kernels.iter().map(|signature| Compiled::new(runtime, &program, &module, signature));
         let kernels = kernels.map(Arc::new).collect();
         Ok(Build { runtime: runtime.clone(), instances, module, program, kernels })

@@ -16,14 +16,18 @@ pub struct Occupancy {
     pub limited_by: &'static str,
 }
 
+/// How many threads of so many registers each a multiprocessor has room for.
+pub(super) fn most_threads(device: &DeviceInfo, registers: u32) -> u32 {
+    let per_warp = (registers.max(1) * device.warp_size).next_multiple_of(REGISTER_UNIT);
+    device.registers_per_sm / REGISTER_FILES / per_warp * REGISTER_FILES * device.warp_size
+}
+
 impl Occupancy {
     pub fn of(device: &DeviceInfo, function: &FunctionInfo, threads: u32, dynamic_smem: u32) -> Self {
         let warps = threads.div_ceil(device.warp_size).max(1);
         let most_warps = device.max_threads_per_sm / device.warp_size;
-        let by_registers = function.registers.filter(|&registers| registers > 0).map(|registers| {
-            let per_warp = (registers * device.warp_size).next_multiple_of(REGISTER_UNIT);
-            device.registers_per_sm / REGISTER_FILES / per_warp * REGISTER_FILES / warps
-        });
+        let by_registers =
+            function.registers.map(|registers| most_threads(device, registers) / device.warp_size / warps);
         let smem_unit = if device.compute_capability.0 >= 8 { 128 } else { 256 };
         let smem = (function.static_smem + dynamic_smem + device.reserved_smem).next_multiple_of(smem_unit);
         let limits = [

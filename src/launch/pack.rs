@@ -44,7 +44,8 @@ impl<'a> Packer<'a> {
     /// Gives the kernel what `pointer` points to, and returns its address.
     fn place(&mut self, pointer: Pointer<'a>, param_offset: Option<u32>, writes: Writes) -> Result<u64> {
         let Pointer { name, target, item_bytes, align, is_constant } = pointer;
-        let mut argument = Argument { name, item_bytes, row_length: None, passed: Passed::Whole };
+        let mut argument =
+            Argument { name, item_bytes, row_length: None, passed: Passed::Whole, shape: Default::default() };
         let mut skipped = 0;
         let usage = match target {
             Target::Null => Use::whole(&Buffer::null(), Effect::Read),
@@ -117,6 +118,9 @@ impl<'a> Packer<'a> {
     fn array(&mut self, array: &'a Array, argument: &mut Argument, is_constant: bool, is_written: bool) -> Result<Use> {
         if is_written {
             self.written.push(array);
+        }
+        if array.shape().len() > 1 && array.dtype().size() == argument.item_bytes as usize {
+            argument.shape = array.shape().iter().map(|length| *length as u64).collect();
         }
         let is_dense = array.is_dense();
         let dense = if is_dense { array } else { self.copies.pack(array, &argument.name, is_written)? };

@@ -4,20 +4,21 @@ use crate::base::Table;
 use crate::base::{AccessKind, Space};
 use crate::runtime::{TrafficLine, snippet_at};
 
-/// One row for each line and kind of access, however many launches and waits it was spread over.
+/// One row for each line, call site and kind of access, however many launches and waits it was spread over.
 pub fn rows_by_line(lines: Vec<TrafficLine>) -> Vec<TrafficLine> {
-    let key = |TrafficLine { kernel, row }: &TrafficLine| {
-        (kernel.name.clone(), row.line.as_ref().map(|line| (line.file.clone(), line.line)), row.space, row.kind)
+    let is_same = |a: &TrafficLine, b: &TrafficLine| {
+        (&a.kernel.name, a.row.space, a.row.kind) == (&b.kernel.name, b.row.space, b.row.kind)
+            && a.row.is_at(b.row.line.as_ref())
     };
     let mut merged: Vec<TrafficLine> = vec![];
     for line in lines {
-        let Some(TrafficLine { row: sum, .. }) = merged.iter_mut().find(|known| key(known) == key(&line)) else {
+        let Some(TrafficLine { row: sum, .. }) = merged.iter_mut().find(|known| is_same(known, &line)) else {
             merged.push(line);
             continue;
         };
         sum.requests += line.row.requests;
         sum.sectors += line.row.sectors;
-        sum.ideal_sectors += line.row.ideal_sectors;
+        sum.ideal += line.row.ideal;
         sum.bank_conflicts += line.row.bank_conflicts;
     }
     merged
@@ -36,6 +37,11 @@ impl TrafficLine {
         }
     }
 
+    /// Its line, and then those of the calls that led there.
+    pub fn lines(&self) -> impl Iterator<Item = u32> {
+        self.row.line.iter().flat_map(|line| line.chain()).map(|line| line.line)
+    }
+
     pub fn source(&self) -> String {
         let snippet = self.row.line.as_ref().and_then(|line| snippet_at(self.kernel.code.files(), line, ""));
         snippet.map(|snippet| snippet.text.trim().into()).unwrap_or_default()
@@ -45,9 +51,9 @@ impl TrafficLine {
     pub fn remark(&self) -> String {
         let row = &self.row;
         if row.bank_conflicts > 0 {
-            format!("bank conflicts: {:.0}-way", 1.0 + row.bank_conflicts as f64 / row.requests as f64)
-        } else if 2 * row.sectors > 3 * row.ideal_sectors {
-            format!("uncoalesced: {:.1}× the sectors needed", row.sectors as f64 / row.ideal_sectors as f64)
+            format!("bank conflicts: {:.0}-way", 1.0 + row.bank_conflicts as f64 / row.ideal as f64)
+        } else if 2 * row.sectors > 3 * row.ideal {
+            format!("uncoalesced: {:.1}× the sectors needed", row.sectors as f64 / row.ideal as f64)
         } else {
             String::new()
         }
@@ -61,7 +67,7 @@ pub fn listing(lines: &[TrafficLine]) -> Table {
         let shown = |applies: bool, number: u64| if applies { number.to_string() } else { String::new() };
         vec![
             it.kernel.name.clone(),
-            it.row.line.as_ref().map(|line| line.line.to_string()).unwrap_or_default(),
+            it.lines().map(|line| line.to_string()).collect::<Vec<_>>().join(" from "),
             format!("{} {}", it.space(), it.operation()),
             it.row.requests.to_string(),
             shown(!is_shared, it.row.sectors),

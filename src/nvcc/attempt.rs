@@ -2,7 +2,7 @@
 
 use super::driver::Job;
 use super::host::{Renumbering, without_markers};
-use super::markers::files_read;
+use super::markers::{files_read, only_files};
 use super::messages::ptxas_log;
 use super::plan::{CUDA, Plan, Product, Step};
 use super::sources::{Language, Main, Sources, header_file};
@@ -10,15 +10,23 @@ use super::unit::Unit;
 use super::workspace::{Run, Workspace};
 use super::{legacy, merge, parameters};
 use crate::base::Result;
+use crate::compile::DebugBuild;
 use crate::compile::cache::Key;
+use crate::compile::unoptimised::{marked, markers};
 use crate::cpp::preprocess::is_system_folder;
 use crate::ptx::mark_library_files;
 use parking_lot::Mutex;
-use std::thread;
+use std::thread::{self, Scope};
 
 /// Without `-rdc`, nvcc makes an `extern __device__` variable a second variable, and only warns.
 const EXTERN_VARIABLE: &str = "#20044-D";
 const DEVICE_LAUNCH: &str = "requires separate compilation mode";
+
+/// What the files of the `-G` compile are called.
+const UNOPTIMISED: &str = "__debug";
+
+/// It is taken out, since managed variables are kept in step by us, never by the driver.
+const MANAGED: &str = " .attribute(.managed)";
 
 const EXTENDED_LAMBDA: [&str; 2] = ["--extended-lambda", "-D__CUDACC_EXTENDED_LAMBDA__"];
 
@@ -49,6 +57,7 @@ pub fn run(job: &Job, main: &Main, sources: Sources, needs: &Needs) -> Result<(U
     }
     let mut unit = Unit {
         cuda_major: plan.cuda_major,
+        ptxas: plan.ptxas.first().cloned().unwrap_or_else(|| format!("{}ptxas", plan.nvcc[0].trim_end_matches("nvcc"))),
         files: [&[main.source_file()], &main.context[..]].concat(),
         stamps: sources.stamps,
         ..Unit::default()
@@ -73,7 +82,7 @@ struct Attempt<'a> {
 impl Attempt<'_> {
     fn run(&self) -> Result<bool> {
         let compile = match self.main.language {
-            Language::Cuda => return self.run_both_halves(),
+            Language::Cuda => return thread::scope(|scope| self.run_both_halves(scope)),
             Language::Cpp => &self.plan.compile_cpp,
             Language::C => &self.plan.compile_c,
         };
@@ -88,20 +97,19 @@ impl Attempt<'_> {
         self.make_object(&compile, &object, &[&self.workspace.read(&preprocessed)?])
     }
 
-    fn run_both_halves(&self) -> Result<bool> {
+    fn run_both_halves<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<bool> {
         let Self { plan, workspace, job, .. } = self;
         let file = |end: &str| format!("{CUDA}.{end}");
         // Part of the names of what is private to the unit.
         workspace.write(&file("module_id"), format!("_{:08x}_7_unit_cu", self.main.number))?;
-        let half = |preprocess: &Step, output: &str, compile: &Step| match self.preprocess(preprocess, &file(output))? {
-            Run { succeeded: true, log } => self.step(compile).map(|run| Run { log: log + run.log.as_str(), ..run }),
-            failed => Ok(failed),
+        let host = scope.spawn(move || self.half(&plan.preprocess_host, &file("cpp4.ii"), || self.step(&plan.cudafe)));
+        let compile = || {
+            // It has until the host code is compiled. A program runs without it if it fails.
+            scope.spawn(|| self.compile_unoptimised());
+            self.step(&plan.cicc)
         };
-        let (host, device) = thread::scope(|scope| {
-            let host = scope.spawn(|| half(&plan.preprocess_host, "cpp4.ii", &plan.cudafe));
-            let device = half(&plan.preprocess_device, "cpp1.ii", &plan.cicc).and_then(|run| self.assemble(run));
-            (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), device)
-        });
+        let device = self.half(&plan.preprocess_device, &file("cpp1.ii"), compile).and_then(|run| self.assemble(run));
+        let host = host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let (host, (device, crosses_files)) = (host?, device?);
         if crosses_files || (!job.flags.is_relocatable && host.log.contains(DEVICE_LAUNCH)) {
             return Ok(true);
@@ -126,6 +134,44 @@ impl Attempt<'_> {
         self.make_object(&compile, &file("o"), &inputs)
     }
 
+    fn half(&self, preprocess: &Step, output: &str, compile: impl FnOnce() -> Result<Run>) -> Result<Run> {
+        match self.preprocess(preprocess, output)? {
+            Run { succeeded: true, log } => compile().map(|run| Run { log: log + run.log.as_str(), ..run }),
+            failed => Ok(failed),
+        }
+    }
+
+    /// Compiles the device half once more, with `-G`.
+    fn compile_unoptimised(&self) -> Option<()> {
+        let files = self.unit.lock().files.clone();
+        if self.job.product != Product::SharedObject || !files.iter().any(|file| file.text.contains("__global__")) {
+            return None;
+        }
+        let is_kept = |word: &&String| {
+            !word.starts_with("-O") && !["-generate-line-info", "-g", "--debug_mode"].contains(&word.as_str())
+        };
+        let own = |word: &String| match word.strip_prefix(CUDA) {
+            Some(end) if end != ".module_id" => format!("{UNOPTIMISED}{end}"),
+            _ => word.clone(),
+        };
+        let mut step: Step = self.plan.cicc.iter().filter(is_kept).map(own).collect();
+        step.splice(1..1, ["--debug_mode", "-g", "-O0"].map(String::from));
+        let plain = self.workspace.read_text(&format!("{CUDA}.cpp1.ii")).ok()?;
+        let with_markers =
+            marked(&plain, &markers(&only_files(&plain, |name| files.iter().any(|it| it.ptx_name == name))));
+        let compiles = |text: &String| {
+            let run = self.workspace.write(&format!("{UNOPTIMISED}.cpp1.ii"), text).and_then(|()| self.step(&step));
+            run.is_ok_and(|run| run.succeeded)
+        };
+        // Markers are placed without knowing the types, so one may be wrong.
+        (compiles(&with_markers) || with_markers != plain && compiles(&plain)).then_some(())?;
+        let ptx = self.workspace.read_text(&format!("{UNOPTIMISED}.ptx")).ok()?.replace(MANAGED, "");
+        let (build, warnings) = DebugBuild::read(&ptx, &files).ok()?;
+        let mut unit = self.unit.lock();
+        (unit.debug_build, unit.warnings) = (Some(build), warnings);
+        Some(())
+    }
+
     /// What follows cicc. Also returns whether the code must be compiled again, as relocatable.
     fn assemble(&self, cicc: Run) -> Result<(Run, bool)> {
         if !cicc.succeeded {
@@ -147,8 +193,7 @@ impl Attempt<'_> {
         let kernels = parameters::read(&self.workspace.read_text(&format!("{CUDA}.cudafe1.gpu"))?);
         let mut unit = self.unit.lock();
         let ptx = mark_library_files(&ptx, |name| unit.files.iter().any(|file| file.ptx_name == name));
-        // Managed variables are kept in step by us, never by the driver.
-        (unit.ptx, unit.kernels) = (Some(ptx.replace(" .attribute(.managed)", "").into()), kernels);
+        (unit.ptx, unit.kernels) = (Some(ptx.replace(MANAGED, "").into()), kernels);
         Ok((Run { log: cicc.log + ptxas_log(&run.log, &ptx).as_str(), ..run }, false))
     }
 

@@ -7,7 +7,9 @@ use super::merge::{demangled, merge, unresolved};
 use super::messages::{line_snippet, source_line_before};
 use super::parameters::Parameter;
 use super::unit::Unit;
-use crate::base::{Error, ErrorKind, Result, SourceLine};
+use super::workspace::Workspace;
+use crate::base::{Error, ErrorKind, Interrupt, Result, SourceLine};
+use crate::compile::{DebugBuild, Resources};
 use crate::cpp::SourceFile;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -91,6 +93,27 @@ impl Built {
         Some(earlier.iter().filter(|unit| unit.ptx.is_some()).count().min(self.modules.len() - 1))
     }
 
+    /// What ptxas makes of a kernel, for the architecture that the PTX names.
+    pub fn resources(&self, entry: &str, interrupt: &Interrupt) -> Result<Resources> {
+        let workspace = Workspace::new(interrupt)?;
+        let ptx = self.modules.iter().find(|ptx| ptx.contains(&format!(".entry {entry}("))).map_or("", |ptx| ptx);
+        let target =
+            ptx.split_once(".target ").and_then(|(_, rest)| rest.split([',', '\n']).next()).unwrap_or_default();
+        workspace.write("module.ptx", ptx)?;
+        let words = [&self.units[0].ptxas, "-v", "-arch", target.trim(), "-e", entry, "module.ptx"];
+        Resources::of(entry, &workspace.run(&words.map(String::from), &[])?.log)
+    }
+
+    pub fn debug_builds(&self) -> impl Iterator<Item = &DebugBuild> {
+        self.units.iter().filter_map(|unit| unit.debug_build.as_ref())
+    }
+
+    /// `None` for a module that was linked from several units.
+    pub fn debug_build_of(&self, module: usize) -> Option<&DebugBuild> {
+        let units: Vec<_> = self.units.iter().filter(|unit| unit.ptx.is_some()).collect();
+        units.get(module).filter(|_| units.len() == self.modules.len())?.debug_build.as_ref()
+    }
+
     /// By the kernel's name in the PTX.
     pub fn parameters(&self, entry: &str) -> Option<&[Parameter]> {
         let mut kernels = self.units.iter().flat_map(|unit| &unit.kernels);
@@ -129,7 +152,7 @@ impl Built {
 
     fn users_line(&self, file: &str, line: u32) -> Option<SourceLine> {
         let (file, line) = self.units.iter().find_map(|unit| unit.renumbering.original(file, line, &unit.files))?;
-        Some(SourceLine { file: file.ptx_name.clone(), line, column: 0 })
+        Some(SourceLine { file: file.ptx_name.clone(), line, column: 0, called_from: None })
     }
 }
 

@@ -26,3 +26,13 @@ pub fn files_read(preprocessed: &str) -> Vec<(&str, bool)> {
     // Later markers have the flag wherever a system header's macro is expanded.
     files.filter(|(file, _)| file.starts_with('/') && !file.ends_with('/') && seen.insert(*file)).collect()
 }
+
+/// The text with spaces for the lines of all other files.
+pub fn only_files(preprocessed: &str, is_wanted: impl Fn(&str) -> bool) -> String {
+    let (mut text, mut is_kept) = (String::with_capacity(preprocessed.len()), false);
+    for line in preprocessed.split_inclusive('\n') {
+        is_kept = Marker::parse(line.trim_end()).and_then(|marker| marker.file).map_or(is_kept, &is_wanted);
+        if is_kept { text += line } else { text.extend(std::iter::repeat_n(' ', line.len() - 1).chain(['\n'])) }
+    }
+    text
+}

@@ -9,7 +9,9 @@ use super::prose::{self, Passage};
 use super::sources::{Main, Sources};
 use super::stamp::Stamps;
 use crate::base::{Error, Result};
+use crate::compile::DebugBuild;
 use crate::compile::cache::Key;
+use crate::compile::unoptimised::without_repeats;
 use crate::cpp::SourceFile;
 use crate::toolkit::Part;
 use serde::{Deserialize, Serialize};
@@ -22,9 +24,12 @@ const SPECIAL_FUNCTIONS: [&str; 9] =
 #[derive(Default, Serialize, Deserialize)]
 pub struct Unit {
     pub cuda_major: u32,
+    /// The path of the assembler.
+    pub ptxas: String,
     /// The user's own, the main one first.
     pub files: Vec<SourceFile>,
     pub ptx: Option<Arc<str>>,
+    pub debug_build: Option<DebugBuild>,
     pub kernels: Vec<(String, Vec<Parameter>)>,
     pub warnings: Vec<Error>,
     pub renumbering: Renumbering,
@@ -64,7 +69,9 @@ pub fn compile(job: &Job, main: &Main) -> Result<Unit> {
         let (unit, run) = attempt::run(job, main, sources, &needs)?;
         let messages = Messages::read(&run.log, &unit.files, &unit.renumbering);
         if run.succeeded {
-            return Ok(Unit { warnings: messages.warnings(), ..unit });
+            let mut warnings = messages.warnings();
+            warnings.extend(without_repeats(unit.warnings.clone(), &warnings));
+            return Ok(Unit { warnings, ..unit });
         }
         let is_refused = |passage: &mut Passage| messages.refused_lines().any(|line| passage.lines.contains(&line));
         let refused: Vec<_> = passages.extract_if(.., is_refused).collect();

@@ -99,7 +99,7 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
         .map_err(|cause| Error::new(ErrorKind::File, format!("no input for the program: {cause}")))?;
     let guest =
         Guest::start(environment, worker, &setup, input, !matches!(streams, Streams::Inherited), confinement.as_ref())?;
-    let code = Arc::new(ProgramCode { built: built.clone(), request, compiler: runtime.compiler().clone() });
+    let code = Arc::new(ProgramCode { built: built.clone(), interrupt: environment.interrupt.clone() });
     let mut server = Server::new(backend.clone(), built.clone(), code, guest, !invocation.is_unchecked);
     server.profile.is_wanted = invocation.keeps_results;
 

@@ -1,6 +1,6 @@
 //! What a module's code does that decides how it must be loaded and run.
 
-use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root};
+use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root, type_bytes};
 use crate::base::SourceLine;
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,38 @@ impl Facts {
     }
 }
 
+/// What a kernel's code shows of how it finds its work: the evidence for hints.
+#[derive(Clone, Copy, Default)]
+pub struct Habits {
+    pub reads_block_index: [bool; 3],
+    /// Whether it widens a signed byte.
+    pub extends_chars: bool,
+}
+
 impl Module {
+    pub fn habits_of(&self, kernel: &Function) -> Habits {
+        let functions = self.called_by(kernel);
+        let instructions = || functions.iter().chain([&kernel]).flat_map(|function| function.instructions());
+        let reads = |axis: &str| {
+            let is_it = |operand: &Operand| matches!(operand, Operand::Special(name) if name.ends_with(axis) && ["ctaid", "clusterid"].iter().any(|it| name.starts_with(it)));
+            instructions().any(|instruction| instruction.operands.iter().any(is_it))
+        };
+        Habits {
+            reads_block_index: [".x", ".y", ".z"].map(reads),
+            extends_chars: instructions().any(|it| it.has("s8")),
+        }
+    }
+
+    /// How many 32-bit values a kernel and its functions name, which is far more than the registers that they get.
+    pub fn values_of(&self, kernel: &Function) -> u32 {
+        let bodies = self.called_by(kernel).into_iter().chain([kernel]).flat_map(|function| &function.body);
+        bodies
+            .flat_map(|body| &body.registers)
+            .filter_map(|register| type_bytes(&register.ty))
+            .map(|bytes| bytes.div_ceil(4))
+            .sum()
+    }
+
     /// A `printf` of the kernel's, or of a function that it calls, whose format takes too many arguments: how many, and
     /// its line.
     pub fn overlong_printf(&self, kernel: &Function) -> Option<(usize, Option<SourceLine>)> {

@@ -7,9 +7,10 @@ mod module;
 mod parse;
 mod provenance;
 mod texture;
+pub mod unoptimised;
 
 pub use effects::{Effects, MayAccess};
-pub use facts::{Facts, MOST_PRINTF_ARGUMENTS};
+pub use facts::{Facts, Habits, MOST_PRINTF_ARGUMENTS};
 pub use module::*;
 pub use parse::{mark_library_files, parse};
 pub use provenance::{MAX_ROOTS, Provenance, Root};

@@ -1,16 +1,18 @@
 //! A faulty access, in terms of the array or the variable that it was meant for.
 
-use super::caller::Argument;
+use super::caller::{Argument, Caller};
 use super::work::Entry;
 use crate::base::text::count;
-use crate::base::{Access, Owner, Space};
-use crate::compile::{CType, Declaration};
+use crate::base::{Access, ErrorKind, Owner, Space};
+use crate::compile::{CType, Declaration, Field};
 use crate::device::Span;
 
 /// Memory as the kernel's source sees it.
 pub struct Named {
     name: String,
     form: Form,
+    /// Of a variable, where it is known.
+    ty: Option<CType>,
 }
 
 enum Form {
@@ -31,7 +33,12 @@ impl Named {
         Self {
             name: argument.name.to_string(),
             form: if item_bytes == 0 { Form::Bytes } else { Form::Elements { item_bytes, inner } },
+            ty: None,
         }
+    }
+
+    fn list(name: &str, item_bytes: u64) -> Self {
+        Self { name: name.into(), form: Form::Elements { item_bytes, inner: Vec::new() }, ty: None }
     }
 
     fn variable(symbol: &str, entry: Option<&Entry>) -> Self {
@@ -49,7 +56,7 @@ impl Named {
             None | Some(CType::Struct { .. } | CType::Opaque { .. }) => Form::Bytes,
             Some(_) => Form::Scalar,
         };
-        Self { name, form }
+        Self { name, form, ty }
     }
 
     /// The item at `index` from its start, as the kernel would write it.
@@ -99,6 +106,10 @@ impl Blame {
             Owner::Variable { name, bytes } | Owner::DynamicShared { name, bytes } => {
                 (Some(Named::variable(name, entry)), *bytes, false)
             }
+            Owner::Pointer { name, item_bytes, start, bytes } => {
+                (Some(Named::list(name, (*item_bytes).into())), bytes.saturating_sub(*start), false)
+            }
+            Owner::Part { name, length } => (Some(Named::list(name, 1)), *length, false),
             Owner::Frame { .. } | Owner::Unknown => (None, 0, false),
         };
         Self { owner, access, owner_bytes, is_null }
@@ -140,11 +151,57 @@ impl Blame {
         }
     }
 
+    /// As [`Self::spelt`], and on through a variable's structs.
+    pub fn spelt_to_the_member(&self) -> String {
+        let Some(Named { name, ty: Some(whole), .. }) = &self.owner else { return self.spelt(self.index()) };
+        let (mut text, mut ty, mut offset) = (name.clone(), whole, self.access.offset);
+        loop {
+            match ty {
+                CType::Array { of, .. } => {
+                    let size = i64::from(of.size().max(1));
+                    (text, ty, offset) = (format!("{text}[{}]", offset / size), of, offset % size);
+                }
+                CType::Struct { fields, .. } => {
+                    let holds =
+                        |field: &&Field| (0..field.ty.size().into()).contains(&(offset - i64::from(field.offset)));
+                    let Some(field) = fields.iter().find(holds) else { return format!("a part of {text}") };
+                    (text, ty, offset) =
+                        (format!("{text}.{}", field.name), &field.ty, offset - i64::from(field.offset));
+                }
+                _ => return text,
+            }
+        }
+    }
+
+    /// The name that its subscripts follow in the source.
+    pub fn last_name(&self) -> Option<&str> {
+        self.owner.as_ref()?.name.rsplit('.').next()?.split('[').next()
+    }
+
+    /// The first subscript of the item at `index`, and how many values that may take.
+    pub fn outer_subscript(&self, index: i64) -> (i64, u64) {
+        let row = match self.owner.as_ref().map(|owner| &owner.form) {
+            Some(Form::Elements { inner, .. }) => inner.iter().product(),
+            _ => 1,
+        };
+        (index.div_euclid(row as i64), self.length() / row)
+    }
+
+    /// Where a kernel's flat index lies in an array of several axes.
+    pub fn in_shape(&self, kind: ErrorKind, caller: &Caller) -> Option<String> {
+        let Owner::Region(region) = self.access.owner else { return None };
+        let argument = caller.arguments.get(region as usize).filter(|argument| argument.row_length.is_none())?;
+        let index = if kind == ErrorKind::OutOfBounds { self.first_index_outside() } else { self.index() };
+        let (element, lengths) =
+            (argument.in_shape(index.try_into().ok()?)?, argument.shape.iter().map(u64::to_string));
+        Some(format!("{} is {element} in its shape of {}", self.spelt(index), lengths.collect::<Vec<_>>().join(" × ")))
+    }
+
     pub fn overrun(&self) -> String {
         let element = self.spelt(self.first_index_outside());
         match (&self.owner, &self.access.owner) {
             (Some(Named { name, .. }), _) if self.is_null => format!("{element}, but {name} is a null pointer"),
-            (Some(Named { name, form }), _) => format!("{element}, but {name} has {}", self.extent(form)),
+            (Some(Named { name, form, .. }), _) => format!("{element}, but {name} has {}", self.extent(form)),
             (None, Owner::Frame { bytes }) => format!("{element}, which have {}", count(*bytes, "byte")),
             (None, _) => format!("{element}, which is outside all memory that it was given"),
         }

@@ -69,6 +69,19 @@ pub(super) struct Writer {
     pub caller: Caller,
     pub argument: Argument,
     pub span: Span,
+    /// The byte that the buffer was filled with.
+    pub filler: u8,
+    /// The buffer only holds elements of the one that was written, in places that are not known.
+    pub is_copied: bool,
+}
+
+impl Writer {
+    /// The filler and the size of an element, unless a value is too likely to be the same by chance.
+    pub fn telling_filler(&self) -> Option<(u8, usize)> {
+        let width = self.argument.item_bytes as usize;
+        let is_telling = self.filler == 0xFF && width >= 2 || self.filler != 0 && width >= 4;
+        (is_telling && width.is_power_of_two()).then_some((self.filler, width.min(8)))
+    }
 }
 
 static SERIAL: AtomicU64 = AtomicU64::new(0);

@@ -1,7 +1,8 @@
 //! A user's launch in the user's words, kept for the report of its faults.
 
-use crate::base::ScriptLine;
-use crate::compile::{Declaration, SourceFile};
+use crate::base::{Dim3, Result, ScriptLine};
+use crate::compile::{DebugBuild, Declaration, Resources, SourceFile};
+use crate::ptx::Habits;
 use smallvec::SmallVec;
 use std::{num::NonZeroU32, sync::Arc};
 
@@ -12,6 +13,9 @@ pub struct Caller {
     /// One for each of the launch's uses.
     pub arguments: SmallVec<[Argument; 4]>,
     pub threads: u64,
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub habits: Habits,
 }
 
 pub struct KernelLabel {
@@ -19,12 +23,20 @@ pub struct KernelLabel {
     pub code: Arc<dyn Code>,
 }
 
-/// The source that a kernel was compiled from. It is asked only after a fault, and never under the runtime's lock.
+/// The source that a kernel was compiled from.
 pub trait Code: Send + Sync {
     fn files(&self) -> &[SourceFile];
 
-    /// Of the variable that the PTX calls `symbol`. This may compile.
-    fn declaration(&self, symbol: &str) -> Declaration;
+    /// The `-G` build of each of its translation units that has one.
+    fn debug_builds(&self) -> Vec<&DebugBuild>;
+
+    /// Of the variable that the PTX calls `symbol`.
+    fn declaration(&self, symbol: &str) -> Declaration {
+        Declaration::of(symbol, self.debug_builds())
+    }
+
+    /// What the assembler says of the kernel that the PTX calls `entry`. This compiles.
+    fn resources(&self, entry: &str) -> Result<Resources>;
 
     /// Where memory that nothing wrote comes from, and how to have it written.
     fn advice_on_unwritten(&self) -> &'static str {
@@ -40,6 +52,20 @@ pub struct Argument {
     /// For a matrix that the kernel reaches through row pointers, the items in a row.
     pub row_length: Option<NonZeroU32>,
     pub passed: Passed,
+    /// Of an array of several axes whose elements are the kernel's items. Otherwise empty.
+    pub shape: SmallVec<[u64; 2]>,
+}
+
+impl Argument {
+    /// An item as a script would index it, if the array has several axes.
+    pub(super) fn in_shape(&self, mut index: u64) -> Option<String> {
+        let mut indices = Vec::new();
+        for &length in self.shape.get(1..)?.iter().rev() {
+            indices.insert(0, index.checked_rem(length)?.to_string());
+            index /= length;
+        }
+        Some(format!("{}[{index}, {}]", self.name, indices.join(", ")))
+    }
 }
 
 /// How the memory that a kernel may reach relates to the array that it comes from.

@@ -4,7 +4,7 @@ use super::buffer::{Buffer, WeakBuffer};
 use super::module::{Function, Module, Retired, Variant};
 use super::work::Work;
 use crate::base::{Error, ErrorKind, Result};
-use crate::device::{Board, FunctionInfo, HostMemory, Span};
+use crate::device::{Board, FunctionInfo, HostMemory, Image, Span};
 use crate::worker::Proxy;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -96,7 +96,11 @@ impl Link {
     }
 
     fn load(&mut self, module: &Module, (variant, id): (Variant, u32)) -> Result<()> {
-        if self.worker.has_module(id) { Ok(()) } else { self.worker.load(id, module.image(variant)) }
+        if self.worker.has_module(id) {
+            return Ok(());
+        }
+        let unoptimised = module.unoptimised().filter(|_| self.worker.is_emulator());
+        self.worker.load(id, Image { unoptimised, ..module.image(variant) })
     }
 
     pub fn bind(&mut self, function: &Function) -> Result<FunctionInfo> {

@@ -13,6 +13,7 @@ mod command;
 mod findings;
 mod handle;
 mod heap;
+mod hints;
 mod home;
 mod journal;
 mod link;

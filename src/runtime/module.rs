@@ -2,13 +2,14 @@
 
 use super::buffer::Buffer;
 use crate::base::{Error, ErrorKind, Result, Space};
-use crate::compile::variable_name;
+use crate::compile::{DebugBuild, variable_name};
 use crate::device::Image;
+use crate::ptx::unoptimised::Unoptimised;
 use crate::ptx::{self, Effects, Facts};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 /// One way to load the same PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,7 @@ pub struct Module {
     /// `None` for PTX that our parser does not know, which a GPU may still run unchecked.
     parsed: Option<ptx::Module>,
     facts: Facts,
+    unoptimised: OnceLock<Arc<Unoptimised>>,
     pub(super) variables: Vec<Variable>,
     /// The emulator checks by itself, so one variant serves for all.
     has_variants: bool,
@@ -97,12 +99,23 @@ impl Module {
                 .collect(),
             ptx,
             parsed,
+            unoptimised: OnceLock::new(),
             has_variants,
             variants: Mutex::default(),
             functions: Mutex::default(),
             saved: Mutex::default(),
             retired,
         })
+    }
+
+    /// Gives it the `-G` build of its source, for emulators to check. It is not loaded yet.
+    pub fn with_debug_build(self: Arc<Self>, build: Option<&DebugBuild>) -> Arc<Self> {
+        build.inspect(|build| _ = self.unoptimised.set(build.code.clone()));
+        self
+    }
+
+    pub(super) fn unoptimised(&self) -> Option<Arc<Unoptimised>> {
+        self.unoptimised.get().cloned()
     }
 
     pub fn parsed(&self) -> Option<&ptx::Module> {
@@ -147,7 +160,7 @@ impl Module {
     }
 
     pub(super) fn image(&self, Variant { guarded, max_registers }: Variant) -> Image {
-        Image { ptx: self.ptx.clone(), facts: self.facts.clone(), guarded, max_registers }
+        Image { ptx: self.ptx.clone(), facts: self.facts.clone(), guarded, max_registers, unoptimised: None }
     }
 
     pub(super) fn variable(&self, name: &str) -> Result<&Variable> {

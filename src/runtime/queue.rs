@@ -10,7 +10,7 @@ use super::warnings::{self, Warned};
 use super::work::{Entry, Use, Work};
 use crate::base::text::count;
 use crate::base::{Environment, Error, ErrorKind, Fault, Result, Severity};
-use crate::device::{Footprint, Observations, PRINTF_CALL_LIMIT, Span, TrafficRow};
+use crate::device::{Bulletin, Footprint, Observations, PRINTF_CALL_LIMIT, Span, TrafficRow};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -282,10 +282,13 @@ impl Queue {
     /// Nothing is run again. Returns what was lost, in words.
     pub fn replace_worker(&mut self) -> Result<Vec<String>> {
         let (finished, perished, restarted) = self.link.restart(self.last_id);
+        let board = self.link.worker.board_memory();
+        let [found, whereabouts] = [Bulletin::Found, Bulletin::Whereabouts].map(|bulletin| bulletin.take(&board));
+        let mut notes = report::last_words(&found, &whereabouts, self.log.make_contiguous(), finished);
         let unfinished: Vec<Entry> = self.log.drain(..).filter(|entry| entry.id > finished).collect();
         self.forget_work();
         let written = self.unsaved.drain(..).filter(|unsaved| unsaved.first_writer <= finished);
-        let mut notes = recovery::lose_variables(written);
+        notes.extend(recovery::lose_variables(written));
         notes.extend(recovery::lose_arrays(&unfinished, &perished));
         restarted.map(|()| notes)
     }

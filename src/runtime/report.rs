@@ -4,11 +4,12 @@ use super::blame::{Blame, Named};
 use super::buffer::{Condition, Writer};
 use super::caller::{Argument, Caller, Passed};
 use super::findings::Finding;
+use super::hints;
 use super::work::{Effect, Entry};
 use crate::base::Result;
-use crate::base::text::{count, listing};
+use crate::base::text::listing;
 use crate::base::{
-    AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, Severity, Snippet, SourceLine, Space, Witness,
+    AccessKind, Error, ErrorKind, Fault, FaultOrigin, Owner, ScriptLine, Severity, Snippet, SourceLine, Space, Witness,
 };
 use crate::compile::SourceFile;
 use std::sync::Arc;
@@ -62,6 +63,21 @@ pub fn raise(incidents: Vec<Incident>) -> Result<()> {
     errors.reduce(|first, then| first.note(format!("after that: {then}"))).map_or(Ok(()), Err)
 }
 
+/// What a device that had to be ended had posted: the fault that it had `found`, and where its threads stood.
+pub fn last_words(found: &[Fault], whereabouts: &[Fault], log: &[Entry], finished: u64) -> Vec<String> {
+    let mut notes: Vec<_> = found.iter().map(|fault| format!("before that: {}", describe(fault, log, false))).collect();
+    let running = log.iter().find(|entry| entry.id > finished).and_then(|entry| entry.caller.as_ref());
+    for Fault { witness, detail, .. } in whereabouts {
+        let shown = witness.as_ref().zip(running).and_then(|(witness, caller)| {
+            let Snippet { file, line, text, .. } = snippet_at(caller.kernel.code.files(), witness.line.as_ref()?, "")?;
+            let line = ScriptLine { source: file.as_deref().map(Into::into), line };
+            Some(format!("{} {detail} at {line}: {}", label(witness, false), text.trim()))
+        });
+        notes.extend(shown);
+    }
+    notes
+}
+
 /// The logged step with this id, among those of replays too.
 pub fn find_step(log: &[Entry], id: u64) -> Option<&Entry> {
     let replayed = log.iter().filter_map(|entry| entry.replayed.as_deref()).flatten();
@@ -93,6 +109,10 @@ fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
             Some(snippet) => error.snippet(snippet),
             None => error.note(label),
         };
+        let calls = witness.line.iter().flat_map(|line| line.chain().skip(1));
+        error = calls
+            .filter_map(|call| snippet_at(caller.kernel.code.files(), call, "called from here"))
+            .fold(error, Error::snippet);
     }
     if fault.severity == Severity::Warning {
         error = error.warning().note(format!("launched at {}", caller.line));
@@ -102,8 +122,21 @@ fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
         error = error.notes(later_launches(log, entry.id));
     }
     error = error.notes(blame.as_ref().and_then(|blame| note_on_view(fault.kind, blame, caller)));
+    error = error.notes(blame.as_ref().and_then(|blame| blame.in_shape(fault.kind, caller)));
+    error = error.notes(
+        (fault.kind == ErrorKind::Unwritten && !fault.detail.is_empty()).then(|| format!("the value {}", fault.detail)),
+    );
+    // Zeros would only hide the gaps that an earlier launch left.
+    let is_earlier = |(writer, _): &(Writer, _)| {
+        !Arc::ptr_eq(&writer.caller.kernel, &caller.kernel) || writer.caller.line != caller.line
+    };
+    let advice =
+        match blame.as_ref().filter(|_| fault.kind == ErrorKind::Unwritten).and_then(|blame| writer_of(blame, entry)) {
+            Some(gap) if is_earlier(&gap) => hints::gap(&gap.0, gap.1),
+            _ => hints::of(fault, caller, blame.as_ref()).into_iter().collect(),
+        };
     let witness = fault.witness.as_ref();
-    error.notes(hint(fault, caller, blame.as_ref())).origin(FaultOrigin {
+    error.notes(advice).origin(FaultOrigin {
         kernel: caller.kernel.name.clone(),
         line: witness.and_then(|witness| Some(witness.line.as_ref()?.line)),
         thread: witness.map(|witness| witness.thread),
@@ -113,9 +146,7 @@ fn describe(fault: &Fault, log: &[Entry], went_on: bool) -> Error {
 
 /// The user's source at `line`, if it lies in one of their files.
 pub fn snippet_at(files: &[SourceFile], line: &SourceLine, label: &str) -> Option<Snippet> {
-    let file = files.iter().find(|file| file.ptx_name == line.file)?;
-    let text = file.text.lines().nth(line.line.checked_sub(1)? as usize)?.trim_end().into();
-    Some(Snippet { file: file.display_name.clone(), line: line.line, column: line.column, text, label: label.into() })
+    files.iter().find(|file| file.ptx_name == line.file)?.snippet(line, label)
 }
 
 /// The arguments that a user's launch could write.
@@ -168,43 +199,17 @@ fn headline(fault: &Fault, kernel: &str, blame: Option<&Blame>) -> String {
             format!("{kernel} has a race on {}: nothing orders two threads' accesses", blame.spelt(blame.index()))
         }
         (ErrorKind::Unwritten, Some(blame)) => {
-            format!("{kernel} used {}, which nothing has written", blame.spelt(blame.index()))
+            format!("{kernel} used {}, which nothing has written", blame.spelt_to_the_member())
         }
+        (ErrorKind::DivisionByZero, _) => format!("{kernel} divided an integer by zero"),
+        (ErrorKind::Undefined, _) => format!("{kernel} {detail}"),
+        (ErrorKind::Barrier, _) if fault.severity == Severity::Warning => format!("{kernel} {detail}"),
         (ErrorKind::DeviceAssert, _) => format!("{kernel} failed an assertion: {detail}"),
         (ErrorKind::Unsupported, _) => format!("the emulator cannot run {kernel}: {detail}"),
         (ErrorKind::DeviceFault, _) if detail == crate::base::WATCHDOG => format!("{kernel} was stopped: {detail}"),
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => format!("{kernel} crashed the device: {detail}"),
         _ => format!("{kernel} failed: {detail}"),
     }
-}
-
-/// The usual cause, where the fault has one.
-fn hint(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<String> {
-    let same_block = fault.witness.as_ref().map(|one| one.block) == fault.other.as_ref().map(|other| other.block);
-    Some(match (fault.kind, blame) {
-        (ErrorKind::OutOfBounds, Some(blame)) => return overrun_hint(blame, caller.threads),
-        (ErrorKind::Misaligned, _) => "a float4 or another wide type must start at a multiple of its size".into(),
-        (ErrorKind::Race, _) if !fault.detail.is_empty() => fault.detail.clone(),
-        (ErrorKind::Race, Some(blame)) if same_block && blame.access.space == Space::Shared => {
-            "is a __syncthreads() missing between the two, or a __syncwarp() within one warp?".into()
-        }
-        (ErrorKind::Race, _) if same_block => {
-            "use an atomic such as atomicAdd, or put a __syncthreads() between".into()
-        }
-        (ErrorKind::Race, _) => "blocks run in any order: use an atomic such as atomicAdd, or a second launch".into(),
-        (ErrorKind::Unwritten, Some(blame)) if blame.access.space == Space::Shared => {
-            "shared memory starts out undefined: is a store missing, or a __syncthreads() after it?".into()
-        }
-        (ErrorKind::Unwritten, _) => caller.kernel.code.advice_on_unwritten().into(),
-        (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
-        (ErrorKind::DeviceFault, _) if fault.detail == crate::base::WATCHDOG => {
-            "unless it is endless, split its work into shorter launches, or use a GPU with no display".into()
-        }
-        (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
-            "a checked launch, or sanitize(|| …), can name the thread and the line".into()
-        }
-        _ => return None,
-    })
 }
 
 /// What the user must know of an argument that was not a whole array, to make sense of a fault in it.
@@ -227,53 +232,32 @@ fn note_on_view(kind: ErrorKind, blame: &Blame, caller: &Caller) -> Option<Strin
     })
 }
 
-fn overrun_hint(blame: &Blame, threads: u64) -> Option<String> {
-    let (index, length) = (blame.first_index_outside(), blame.length());
-    Some(match blame.access.owner {
-        Owner::DynamicShared { bytes, .. } => {
-            format!("the launch gave it {}: set that in k<<<grid, block, bytes>>>", count(bytes, "byte"))
-        }
-        _ if !blame.is_near_named_memory() => return None,
-        _ if index < 0 => "the index is negative: does a thread at the edge look before the start?".into(),
-        Owner::Region(_) if threads > length && (index as u64) < threads => {
-            format!("{} cover {}: is a bounds check missing?", count(threads, "thread"), count(length, "element"))
-        }
-        _ if index as u64 == length => "that is one past the end: should a <= be a <?".into(),
-        _ => return None,
-    })
-}
-
 /// A fault of a download or of one of our own kernels. All but a use of unwritten memory are our fault.
 fn outside_launch(fault: &Fault, entry: Option<&Entry>) -> Error {
     let (ErrorKind::Unwritten, Some(access)) = (fault.kind, &fault.access) else {
         let blame = fault.access.as_ref().map(|access| Blame::of(access, entry));
         return Error::new(fault.kind, headline(fault, "an array operation", blame.as_ref()));
     };
-    let blame = Blame::of(access, entry);
-    let touch = match blame.access.owner {
-        Owner::Region(index) => entry.and_then(|entry| entry.touches.get(index as usize)),
-        _ => None,
+    let Some((writer, index)) = entry.and_then(|entry| writer_of(&Blame::of(access, Some(entry)), entry)) else {
+        return Error::new(ErrorKind::Unwritten, "an array was read where nothing has written it")
+            .note("`empty` leaves an array unwritten, and `unwritten(a)` shows where");
     };
-    let condition = touch.and_then(|touch| Some(touch.buffer.upgrade()?.condition().clone()));
-    let address = touch.map_or(0, |touch| touch.span.address.wrapping_add_signed(blame.access.offset));
-    match condition {
-        Some(Condition::WrittenBy(writer)) if (writer.span.address..writer.span.end()).contains(&address) => {
-            left_unwritten(&writer, address)
-        }
-        _ => Error::new(ErrorKind::Unwritten, "an array was read where nothing has written it")
-            .note("`empty` leaves an array unwritten, and `zeros` does not"),
-    }
+    let Writer { argument, .. } = &writer;
+    let element = match index {
+        Some(index) => argument.in_shape(index).unwrap_or_else(|| Named::of(argument).spell(index as i64)),
+        None => format!("an element of {}", argument.name),
+    };
+    Error::new(ErrorKind::Unwritten, format!("{element} was read, but nothing has written it"))
+        .notes(hints::gap(&writer, index))
 }
 
-fn left_unwritten(Writer { caller, argument, span }: &Writer, address: u64) -> Error {
-    let item_bytes = u64::from(argument.item_bytes.max(1));
-    let (index, length) = ((address - span.address) / item_bytes, span.bytes / item_bytes);
-    let too_few = (caller.threads < length && index >= caller.threads).then(|| {
-        let (threads, elements) = (count(caller.threads, "thread"), count(length, "element"));
-        format!("{threads} ran for {elements}: does the grid round down? cdiv(n, block) rounds up")
-    });
-    let (name, element) = (&argument.name, Named::of(argument).spell(index as i64));
-    Error::new(ErrorKind::Unwritten, format!("{element} was read, but nothing has written it"))
-        .note(format!("{name} came from `empty`, and went to {} at {}", caller.kernel.name, caller.line))
-        .notes(too_few)
+/// The launch that left a gap where an access fell, and the index there unless the array has been copied since.
+fn writer_of(blame: &Blame, entry: &Entry) -> Option<(Writer, Option<u64>)> {
+    let Owner::Region(region) = blame.access.owner else { return None };
+    let touch = entry.touches.get(region as usize)?;
+    let address = touch.span.address.wrapping_add_signed(blame.access.offset);
+    let Condition::WrittenBy(writer) = touch.buffer.upgrade()?.condition().clone() else { return None };
+    let index = (!writer.is_copied && writer.span.contains(address))
+        .then(|| (address - writer.span.address) / u64::from(writer.argument.item_bytes.max(1)));
+    (index.is_some() || writer.is_copied).then_some((*writer, index))
 }

@@ -10,7 +10,7 @@ use super::queue::Queue;
 use super::transfer;
 use super::work::{Effect, Use, Work};
 use crate::base::Result;
-use crate::device::{Action, Checks, PAGE, Span};
+use crate::device::{Action, Checks, Limit, PAGE, Span};
 use crate::worker::{DeviceChoice, Proxy};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -42,6 +42,9 @@ impl Sandbox {
         let environment = self.home.queue.environment().clone();
         let mut worker = Proxy::start(&environment, DeviceChoice::Emulator)?;
         worker.identify()?;
+        if checks == Checks::On {
+            worker.raise_limit(Limit::Rehearsal, u64::MAX)?;
+        }
         let mut queue = Queue::new(Link::new(worker, Arc::default()), environment);
         (queue.collects, queue.link.restarts) = (true, self.home.queue.link.restarts);
         let (mirrored, pages) = Default::default();
@@ -109,16 +112,34 @@ impl Guest {
     }
 }
 
-/// Copies a buffer's contents to the same address behind another queue.
+/// Copies a buffer's contents to the same address behind another queue, with what is unwritten.
 fn carry(buffer: &Buffer, from: &mut Queue, to: &mut Queue) -> Result<()> {
     let condition = buffer.condition().clone();
     if let Condition::Blank(pattern, width) = condition {
         return to.run(&mut Work::new(Action::Fill { span: buffer.span(), pattern, width, unwritten: true }, &[]), &[]);
     }
+    // A GPU cannot tell, so there the gaps are the elements that still hold what `empty` filled in.
+    let filler = match &condition {
+        Condition::WrittenBy(writer) if !from.link.worker.is_emulator() => writer.telling_filler(),
+        _ => None,
+    };
+    let mut gaps = Vec::new();
     transfer::download(from, &Use::whole(buffer, Effect::Read), false, &mut |at, chunk| {
+        if let Some((filler, width)) = filler {
+            let elements = chunk.chunks_exact(width).map(|element| element.iter().all(|byte| *byte == filler));
+            transfer::add_gaps(&mut gaps, buffer.address() + at, width as u64, elements);
+        }
         transfer::upload(to, &Use::new(buffer, at, chunk.len() as u64, Effect::Update), &|within, piece| {
             piece.copy_from_slice(&chunk[within as usize..][..piece.len()]);
             Ok(())
         })
-    })
+    })?;
+    if !to.link.worker.is_emulator() {
+        return Ok(());
+    }
+    if from.link.worker.is_emulator() {
+        gaps = transfer::find_gaps(from, buffer)?;
+    }
+    let fill = |span| Work::new(Action::Fill { span, pattern: u32::MAX, width: 1, unwritten: true }, &[]);
+    gaps.into_iter().try_for_each(|span| to.run(&mut fill(span), &[]))
 }

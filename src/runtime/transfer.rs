@@ -145,3 +145,30 @@ pub(super) fn download(queue: &mut Queue, source: &Use, is_checked: bool, drain:
     }
     Ok(())
 }
+
+/// The runs of a buffer's bytes that an emulator knows to be unwritten.
+pub(super) fn find_gaps(queue: &mut Queue, buffer: &Buffer) -> Result<Vec<Span>> {
+    let (staging, mut gaps) = (queue.link.staging()?, Vec::new());
+    for at in (0..buffer.bytes()).step_by(HALF as usize) {
+        let part = Use::new(buffer, at, HALF.min(buffer.bytes() - at), Effect::Read);
+        let to = queue.retrying(|queue| queue.link.worker.address_of(&staging))?;
+        run(queue, Action::FindUnwritten { to, from: part.span, width: 1 }, &part)?;
+        queue.settle()?;
+        // SAFETY: all steps are over, and only this queue issues others.
+        let mask = unsafe { staging.slice(0, part.span.bytes as usize) };
+        if mask.contains(&1) {
+            add_gaps(&mut gaps, part.span.address, 1, mask.iter().map(|byte| *byte != 0));
+        }
+    }
+    Ok(gaps)
+}
+
+/// Adds the elements from `start` on that are unwritten, with neighbours joined.
+pub(super) fn add_gaps(gaps: &mut Vec<Span>, start: u64, width: u64, are_unwritten: impl Iterator<Item = bool>) {
+    for (_, address) in are_unwritten.zip((start..).step_by(width as usize)).filter(|(is_unwritten, _)| *is_unwritten) {
+        match gaps.last_mut() {
+            Some(last) if last.end() == address => last.bytes += width,
+            _ => gaps.push(Span { address, bytes: width }),
+        }
+    }
+}

@@ -112,7 +112,12 @@ impl Work {
     /// Takes all of `dispatch` but its uses.
     pub fn launch(dispatch: &mut Dispatch) -> Self {
         let Dispatch { ref function, grid, block, cluster, dynamic_smem, ref uses, checks, footprint, .. } = *dispatch;
-        let regions = uses.iter().map(|usage| Region { span: usage.span, param_offset: usage.param_offset }).collect();
+        let region = |(index, usage): (usize, &Use)| {
+            let argument = dispatch.caller.as_ref().and_then(|caller| caller.arguments.get(index));
+            let row_bytes = argument.and_then(|it| it.row_length?.get().checked_mul(it.item_bytes)).unwrap_or(0);
+            Region { span: usage.span, param_offset: usage.param_offset, row_bytes }
+        };
+        let regions = uses.iter().enumerate().map(region).collect();
         let (params, textures) = (std::mem::take(&mut dispatch.params), std::mem::take(&mut dispatch.textures));
         Self {
             action: Action::Launch(Launch {
@@ -135,6 +140,12 @@ impl Work {
 
     /// Brings the condition of what the step writes up to date.
     pub fn note_writes(&self, uses: &[Use]) {
+        let only_moves =
+            matches!(self.action, Action::Copy { .. } | Action::Launch(Launch { checks: Checks::BuiltinCopy, .. }));
+        let copied = uses.iter().filter(|usage| only_moves && usage.effect == Effect::Read).find_map(|usage| {
+            let Condition::WrittenBy(writer) = &*usage.buffer.condition() else { return None };
+            Some(Box::new(Writer { is_copied: true, ..(**writer).clone() }))
+        });
         for (index, usage) in uses.iter().enumerate().filter(|(_, usage)| usage.effect != Effect::Read) {
             let is_whole = usage.span == usage.buffer.span();
             let mut condition = usage.buffer.condition();
@@ -142,11 +153,16 @@ impl Work {
                 (&Action::Fill { pattern, width, unwritten: true, .. }, ..) if is_whole => {
                     Condition::Blank(pattern, width)
                 }
-                (_, Some(caller), Condition::Blank(..)) => Condition::WrittenBy(Box::new(Writer {
+                (_, Some(caller), Condition::Blank(pattern, _)) => Condition::WrittenBy(Box::new(Writer {
                     caller: caller.clone(),
                     argument: caller.arguments[index].clone(),
                     span: usage.span,
+                    filler: *pattern as u8,
+                    is_copied: false,
                 })),
+                _ if let Some(writer) = copied.as_ref().filter(|_| usage.effect == Effect::Fresh) => {
+                    Condition::WrittenBy(writer.clone())
+                }
                 (_, _, Condition::Blank(..)) => Condition::Sound,
                 _ if usage.effect == Effect::Fresh && is_whole => Condition::Sound,
                 _ => continue,

@@ -65,8 +65,9 @@ functions!(
     /// A row of `traffic`. `space` is `"global"` or `"shared"`, and `op` is `"load"`, `"store"` or `"atomic"`.
     ///
     /// A request is one instruction of one warp. `sectors` counts the 32-byte pieces of global memory that the requests
-    /// touched, and `bank_conflicts` the extra passes that shared memory needed.
-    #[script(".line", ".space", ".op", ".requests", ".sectors", ".bank_conflicts", ".kernel", ".source")]
+    /// touched, and `bank_conflicts` the extra passes that shared memory needed. A function's line has a row for each
+    /// place that calls it, and `called_from` lists the lines of those calls, innermost first.
+    #[script(".line", ".space", ".op", ".requests", ".sectors", ".bank_conflicts", ".kernel", ".source", ".called_from")]
     fn column(call: &Call, row: TrafficLine) -> Result<Dynamic> {
         Ok(fields(&row).remove(&call.name()[1..]).unwrap_or_default())
     }
@@ -83,6 +84,10 @@ pub fn fields(line: &TrafficLine) -> Map {
         ("bank_conflicts", (row.bank_conflicts as i64).into()),
         ("kernel", line.kernel.name.clone().into()),
         ("source", line.source().into()),
+        (
+            "called_from",
+            line.lines().skip(1).map(|line| Dynamic::from(i64::from(line))).collect::<rhai::Array>().into(),
+        ),
     ];
     fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

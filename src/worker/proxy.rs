@@ -113,6 +113,10 @@ impl Proxy {
         spin_until(limit, || done(self.board()))
     }
 
+    pub fn is_emulator(&self) -> bool {
+        self.choice == DeviceChoice::Emulator
+    }
+
     pub fn is_down(&self) -> bool {
         matches!(self.state, State::Down(_))
     }

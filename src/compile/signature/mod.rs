@@ -1,15 +1,15 @@
 //! Signatures and symbols: names and types from the debug compile, layout from the real one.
 
-mod dwarf;
+pub mod dwarf;
 pub mod mangling;
 mod sections;
-mod types;
+pub mod types;
 
 use super::program::{CType, Field, Signature, SymbolInfo};
 use crate::base::{Error, ErrorKind, Result, Space};
 use crate::cpp::Template;
 use crate::ptx::{Function, Module};
-use dwarf::{Dwarf, Entry};
+use dwarf::Dwarf;
 use gimli::constants as dw;
 use mangling::{qualified_name, stable_form};
 use types::Types;
@@ -25,7 +25,7 @@ impl DebugInfo {
 
     pub fn signature(&self, name: String, kernel: &Function) -> Signature {
         let wanted = stable_form(&kernel.name);
-        let function = self.0.globals(dw::DW_TAG_subprogram).find(|entry| stable_form(symbol(entry)) == wanted);
+        let function = self.0.globals(dw::DW_TAG_subprogram).find(|entry| stable_form(entry.symbol()) == wanted);
         let declared = function.into_iter().flat_map(|function| self.0.children(function, dw::DW_TAG_formal_parameter));
         let declared: Vec<_> = declared.collect();
         let mut end = 0u32;
@@ -49,7 +49,7 @@ impl DebugInfo {
     pub fn symbols(&self, module: &Module, is_users: impl Fn(&str) -> bool) -> Vec<SymbolInfo> {
         let describe = |variable: &crate::ptx::Variable| {
             let name = Some(qualified_name(&variable.name)).filter(|name| is_users(mangling::last_name(name)))?;
-            let entry = self.0.globals(dw::DW_TAG_variable).find(|entry| qualified_name(symbol(entry)) == name)?;
+            let entry = self.0.globals(dw::DW_TAG_variable).find(|entry| qualified_name(entry.symbol()) == name)?;
             let ty = Types::new(&self.0).field(entry, 0).ty;
             let is_empty = matches!(&ty, CType::Struct { fields, .. } if fields.is_empty());
             (!is_empty).then_some(SymbolInfo { name, ptx_name: variable.name.clone(), bytes: variable.bytes?, ty })
@@ -57,17 +57,8 @@ impl DebugInfo {
         module.variables.iter().filter(|variable| variable.space != Space::Shared).filter_map(describe).collect()
     }
 
-    /// Of the variable with this name in the PTX, and of this size, since several blocks may use one name.
-    /// An `extern` array has the size 0.
-    pub fn variable_type(&self, ptx_name: &str, bytes: Option<u64>) -> Option<CType> {
-        let (wanted, name) = (stable_form(ptx_name), mangling::variable_name(ptx_name));
-        let owners = self.0.globals(dw::DW_TAG_subprogram).filter(|it| mangling::is_local_to(&wanted, symbol(it)));
-        let locals = owners.flat_map(|function| self.0.variables(function)).filter(|entry| entry.name == name);
-        let globals = self.0.globals(dw::DW_TAG_variable).filter(|entry| stable_form(symbol(entry)) == wanted);
-        let fields = locals.chain(globals).map(|entry| Types::new(&self.0).field(entry, 0));
-        let mut fitting = fields.filter(|field| bytes.is_none_or(|bytes| bytes == u64::from(field.ty.size())));
-        let first = fitting.next()?;
-        fitting.all(|other| other.type_name == first.type_name).then_some(first.ty)
+    pub fn dwarf(&self) -> &Dwarf {
+        &self.0
     }
 }
 
@@ -83,10 +74,6 @@ pub fn probe(kernels: &[Signature]) -> Option<String> {
     let uses: String =
         wanting.map(|it| format!("__probe::use((decltype(&{}))0);", Template::split_suffix(&it.name).0)).collect();
     (!uses.is_empty()).then(|| format!("{}__global__ void __probe_all() {{ {uses} }}\n", include_str!("probe.h")))
-}
-
-fn symbol(entry: &Entry) -> &str {
-    entry.linkage_name.as_ref().unwrap_or(&entry.name)
 }
 
 fn undescribed(offset: u32, bytes: u32) -> Field {

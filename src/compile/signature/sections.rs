@@ -2,12 +2,17 @@
 
 use rustc_hash::FxHashMap;
 
-const WANTED: [&str; 3] = [".debug_abbrev", ".debug_info", ".debug_str"];
+const WANTED: [&str; 4] = [".debug_abbrev", ".debug_info", ".debug_loc", ".debug_str"];
 
-/// Addresses of code and of variables become zero.
+/// An address of code becomes its label's offset in the text, and that of a variable zero.
 pub fn assemble(ptx: &str) -> FxHashMap<&str, Vec<u8>> {
     let mut sections = FxHashMap::default();
     let mut labels = FxHashMap::default();
+    let code = ptx.split("\t.section\t").next().unwrap_or_default();
+    for (newline, _) in code.match_indices("\n$L__") {
+        let label = code[newline + 1..].lines().next().and_then(|line| line.trim_end().strip_suffix(':'));
+        labels.extend(label.map(|label| (label, newline as i64)));
+    }
     let bodies = ptx.split("\t.section\t").skip(1).filter_map(|section| section.split_once('{'));
     let bodies: Vec<_> = bodies.map(|(name, rest)| (name.trim(), rest)).filter(|it| WANTED.contains(&it.0)).collect();
     // The first round only finds the labels, which may be used before they are set.

@@ -31,6 +31,7 @@ impl<'a> Bounds<'a> {
             return self.places.meant(&op.origins, space).any(|place| accept(place.span_in(scene)));
         }
         match space {
+            Space::Local if let Some((_, span)) = scene.local_near(address) => accept(span),
             Space::Local | Space::Param => accept(scene.mapped(space, 0)),
             Space::Global if address >= HEAP => accept(scene.mapped(space, address)),
             _ => self.places.in_space(space).any(|place| accept(place.span)) || accept(GRID_WORKSPACE),
@@ -59,14 +60,16 @@ impl<'a> Bounds<'a> {
 
     pub fn screen(&self, scene: &mut Scene, request: &WarpRequest) -> Lanes {
         let mut outside = request.lanes;
-        for lane in each(if request.span.address >= HEAP { request.lanes } else { 1 << first(request.lanes) }) {
+        let may_differ = request.span.address >= HEAP || request.space == Space::Local;
+        for lane in each(if may_differ { request.lanes } else { 1 << first(request.lanes) }) {
             self.any_allowed(scene, request.op, (request.space, request.address(lane)), |span| {
                 outside &= !request.lanes_within(span);
                 outside == 0
             });
         }
         let refused = outside | request.misaligned();
-        if refused != 0 {
+        // A library may count on the optimiser to drop what it reads in vain.
+        if refused != 0 && !(scene.findings.is_rehearsing && scene.instruction().is_foreign()) {
             let lane = first(refused);
             let kind = if has(outside, lane) { ErrorKind::OutOfBounds } else { ErrorKind::Misaligned };
             scene.report(kind, request.thread(lane), |scene, fault| {

@@ -3,6 +3,7 @@
 //! Threads may exit before a barrier. But one that goes *past* it, and does work that the others do after it, has
 //! skipped it. That shows as a store which stands after the barrier in the source, and which both kinds of thread run.
 //! In doubt there is no report, since the compiler may have merged that store with one before an early `return`.
+//! The unoptimised build leaves no such doubt (`source::exits`).
 
 use super::seat;
 use crate::base::{AccessKind, ErrorKind, Fault};
@@ -12,9 +13,9 @@ use crate::emulator::run::{Actor, Arrival, Block, Meeting, Request, Scene};
 
 use rustc_hash::FxHashMap;
 
-const SKIPPED_BARRIER: &str = "only some threads of the block reach this __syncthreads(); the others go past it";
+pub const SKIPPED_BARRIER: &str = "only some threads of the block reach this __syncthreads(); the others go past it";
 const SKIPPED_EXCHANGE: &str = "the mask of a warp operation names lanes that go past it without taking part";
-const SPLIT_BARRIER: &str = "threads of one block wait at different __syncthreads() calls";
+pub const SPLIT_BARRIER: &str = "threads of one block wait at different __syncthreads() calls";
 
 /// A thread that exited after a store, while another waited at an instruction before that store.
 struct Suspicion {
@@ -80,7 +81,7 @@ fn is_in_loop_with_one_exit(kernel: &Kernel, pc: Pc) -> bool {
     })
 }
 
-fn report(scene: &mut Scene, actor: Actor, other: Option<Actor>, detail: String) {
+pub fn report(scene: &mut Scene, actor: Actor, other: Option<Actor>, detail: String) {
     if !scene.findings.threads_ended && scene.findings.is_new(ErrorKind::Barrier, [actor.pc, other.unwrap_or(actor).pc])
     {
         let (witness, other) = (Some(scene.witness(actor)), other.map(|other| scene.witness(other)));

@@ -6,6 +6,7 @@ mod bounds;
 mod divergence;
 mod places;
 mod races;
+mod source;
 mod traffic;
 mod undefined;
 
@@ -18,10 +19,12 @@ use super::module::Module;
 use super::run::{Arrival, Block, Meeting, Observer, Reach, Request, Scene, WarpRequest, Watcher};
 use crate::base::{AccessKind, Space};
 use crate::device::{Checks, Launch, Span};
+use crate::ptx::unoptimised::Inspection;
 use bounds::Bounds;
 use divergence::Divergence;
 use places::Places;
 use races::Races;
+use source::Source;
 use std::sync::LazyLock;
 use traffic::Traffic;
 use undefined::{Undefined, Written};
@@ -35,12 +38,13 @@ pub struct Watch<'a> {
     kernel: &'a Kernel,
     treatments: &'a [Treatment],
     launch: &'a Launch,
+    module: &'a Module,
     places: Places,
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(kernel: &'a Kernel, treatments: &'a [Treatment], launch: &'a Launch, module: &Module) -> Self {
-        Self { kernel, treatments, launch, places: Places::new(kernel, launch, module) }
+    pub fn new(kernel: &'a Kernel, treatments: &'a [Treatment], launch: &'a Launch, module: &'a Module) -> Self {
+        Self { kernel, treatments, launch, module, places: Places::new(kernel, launch, module) }
     }
 }
 
@@ -50,9 +54,12 @@ impl Watcher for Watch<'_> {
     }
 
     fn observer(&self, writable: Option<&[Span]>) -> Box<dyn Observer + '_> {
-        let Self { kernel, treatments, launch, ref places } = *self;
+        let Self { kernel, treatments, launch, module, ref places } = *self;
+        // Races and traffic are judged on the build that gives the values.
+        let is_twin = module.source.is_some();
         let is_checked = launch.checks != Checks::Off;
-        let is_suspect = matches!(launch.checks, Checks::On | Checks::Traffic) || is_checked && *CHECKS_BUILTINS;
+        let is_suspect =
+            !is_twin && (matches!(launch.checks, Checks::On | Checks::Traffic) || is_checked && *CHECKS_BUILTINS);
         let meets = kernel.code.iter().any(|instruction| matches!(instruction.op, Op::Barrier(_) | Op::Exchange(_)));
         Box::new(Observers {
             bounds: is_checked.then(|| Bounds::new(places, kernel)),
@@ -60,7 +67,8 @@ impl Watcher for Watch<'_> {
             divergence: (is_suspect && meets).then(Divergence::default),
             undefined: is_checked.then(|| Undefined::new(places, kernel, launch.checks == Checks::BuiltinCopy)),
             written: (!is_checked).then(|| Written::new(kernel)),
-            traffic: (launch.checks == Checks::Traffic).then(Traffic::default),
+            traffic: (launch.checks == Checks::Traffic && !is_twin).then(Traffic::default),
+            source: is_twin.then(|| Source::new(places, kernel, launch, module)),
         })
     }
 }
@@ -74,6 +82,7 @@ struct Observers<'a> {
     /// Keeps global memory's marks true in a launch without checks.
     written: Option<Written>,
     traffic: Option<Traffic>,
+    source: Option<Source<'a>>,
 }
 
 /// Calls a hook of each of these checks that is on.
@@ -87,7 +96,7 @@ macro_rules! tell {
 
 impl Observer for Observers<'_> {
     fn block_starts(&mut self, block: &Block) {
-        tell!(self: races, divergence, undefined => block_starts(block));
+        tell!(self: races, divergence, undefined, source => block_starts(block));
     }
 
     fn admits(&mut self, scene: &Scene, request: &Request) -> bool {
@@ -107,7 +116,7 @@ impl Observer for Observers<'_> {
         }
         vectorized(
             #[inline(always)]
-            || tell!(self: races, divergence, undefined, traffic => request(scene, request)),
+            || tell!(self: races, divergence, undefined, traffic, source => request(scene, request)),
         );
     }
 
@@ -117,6 +126,17 @@ impl Observer for Observers<'_> {
 
     fn probe(&mut self, scene: &mut Scene, request: &Request) {
         tell!(self: races => request(scene, request));
+    }
+
+    fn inspect(&mut self, scene: &mut Scene, inspection: &Inspection, threads: &Threads) {
+        vectorized(
+            #[inline(always)]
+            || match inspection {
+                Inspection::Division if self.bounds.is_some() => source::values::division(scene, threads),
+                Inspection::Entry => tell!(self: undefined => enter(scene, threads)),
+                _ => tell!(self: source => inspect(scene, inspection, threads)),
+            },
+        );
     }
 
     fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes) {
@@ -139,7 +159,7 @@ impl Observer for Observers<'_> {
     }
 
     fn barrier_opens(&mut self, scene: &mut Scene, arrivals: &[Arrival]) {
-        tell!(self: races, divergence => barrier_opens(scene, arrivals));
+        tell!(self: races, divergence, source => barrier_opens(scene, arrivals));
     }
 
     fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope) {

@@ -6,6 +6,7 @@ use crate::emulator::code::{Kernel, Op, Origin, Variable};
 use crate::emulator::memory::addresses::overlap;
 use crate::emulator::module::Module;
 use crate::emulator::run::{Reach, Scene};
+use crate::ptx::unoptimised::Local;
 use smallvec::SmallVec;
 
 /// A piece of memory with a name.
@@ -107,13 +108,14 @@ impl Places {
             true => self.meant(origins, space).min_by_key(distance),
             false => self.in_space(space).find(|place| space != Space::Local && distance(place) == 0),
         };
-        let unknown = Access {
-            space,
-            owner: Owner::Unknown,
-            offset: span.address as i64,
-            bytes: span.bytes as u32,
-            is_guess: false,
-        };
+        let unknown = Access::at(space, span.address, span.bytes as u32);
+        if space == Space::Local
+            && place.is_none()
+            && let Some((local, there)) = scene.local_near(span.address)
+        {
+            let owner = owner(&scene.kernel.variables[local.variable], there.bytes);
+            return Access { owner, offset: span.address.wrapping_sub(there.address) as i64, ..unknown };
+        }
         let Some(place) = place else { return unknown };
         let offset = span.address.wrapping_sub(place.span_in(scene).address);
         // Shared and local addresses have 32 bits, so one below the variable may have wrapped.
@@ -138,10 +140,10 @@ impl Extent {
     }
 }
 
-fn owner(variable: &Variable, bytes: u64) -> Owner {
+pub fn owner(variable: &Variable, bytes: u64) -> Owner {
     let name = variable.name.clone();
     match variable {
-        Variable { space: Space::Local, .. } => Owner::Frame { bytes },
+        Variable { space: Space::Local, .. } if !Local::is_symbol(&name) => Owner::Frame { bytes },
         Variable { bytes: None, .. } => Owner::DynamicShared { name, bytes },
         _ => Owner::Variable { name, bytes },
     }

@@ -113,6 +113,7 @@ impl<'module> Lowering<'_, 'module> {
         self.at = at;
         self.emit_probes();
         self.guard = guard;
+        self.emit_inspections();
         self.words = instruction.modifiers.iter().map(String::as_str).collect();
         let start = self.code.len();
         if self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty() {

@@ -10,6 +10,7 @@ mod compute;
 mod control;
 mod convert;
 mod float;
+mod inspections;
 mod integer;
 mod layout;
 mod lowering;
@@ -25,10 +26,10 @@ mod warp;
 
 pub use order::blocks;
 
-use super::code::{Constant, Function, Kernel, Op, Variable};
+use super::code::{Constant, Function, Kernel, LOCAL_GAP, Local, Op, Variable};
 use super::lanes::Slot;
 use super::memory::addresses::SHARED_START;
-use super::module::{Module, function_address};
+use super::module::Module;
 use crate::base::Space;
 use crate::ptx::{self, Operand, Provenance, Symbol};
 use rustc_hash::FxHashMap;
@@ -60,12 +61,13 @@ pub fn kernel(module: &Module, entry: u32, study: &mut Study) -> Kernel {
     let (constants, variables) = Default::default();
     let mut builder = Builder { module, kernel: Kernel::default(), constants, variables };
     let functions = reachable(&module.ptx, entry);
-    let frames: Vec<u32> = functions.iter().map(|&(index, body)| builder.place_variables(index, body)).collect();
+    let frames: Vec<_> = functions.iter().map(|&(index, body)| builder.place_variables(index, body)).collect();
     builder.place_dynamic_shared();
-    for ((index, body), local_bytes) in functions.into_iter().zip(frames) {
+    for ((index, body), (local_bytes, locals)) in functions.into_iter().zip(frames) {
         let entry = builder.kernel.code.len() as u32;
         let layout = lowering::lower(&mut builder, index, body, study);
-        builder.kernel.functions.push(Function { address: function_address(index), entry, local_bytes, layout });
+        let address = module.function_addresses[index as usize];
+        builder.kernel.functions.push(Function { address, entry, local_bytes, locals, layout });
     }
     let most_results = builder.kernel.code.iter().map(|instruction| instruction.results.len()).max().unwrap_or(0);
     let mut accesses = 0;
@@ -115,9 +117,10 @@ fn variable_key(function: u32, symbol: Symbol) -> (Option<u32>, Symbol) {
 }
 
 impl Builder<'_> {
-    /// Gives an address to each variable that a function names, and returns the size of its frame.
-    fn place_variables(&mut self, function: u32, body: &ptx::Body) -> u32 {
-        let mut frame = 0;
+    /// Gives an address to each variable that a function names, and returns the size of its frame and its named locals.
+    fn place_variables(&mut self, function: u32, body: &ptx::Body) -> (u32, Vec<Local>) {
+        let (mut frame, mut locals) = (0, vec![]);
+        let source = self.module.source.as_ref().and_then(|source| source.functions.get(&function));
         for symbol in symbols(body) {
             let (variable, in_module) = match symbol {
                 _ if self.variables.contains_key(&variable_key(function, symbol)) => continue,
@@ -135,6 +138,16 @@ impl Builder<'_> {
             let address = match variable.space {
                 Space::Shared if variable.bytes.is_none() => 0,
                 Space::Shared => append(&mut self.kernel.static_smem) + u64::from(SHARED_START),
+                Space::Local
+                    if let Some(named) =
+                        source.and_then(|it| it.locals.iter().find(|it| it.symbol == variable.name)) =>
+                {
+                    locals.push(Local { variable: self.kernel.variables.len(), has_members: named.has_members });
+                    frame += LOCAL_GAP;
+                    let address = append(&mut frame);
+                    frame += LOCAL_GAP;
+                    address
+                }
                 Space::Local | Space::Param => append(&mut frame),
                 _ => in_module,
             };
@@ -145,7 +158,7 @@ impl Builder<'_> {
             let ptx::Variable { name, space, bytes, .. } = variable;
             self.kernel.variables.push(Variable { name: name.clone(), space: *space, address, bytes: *bytes });
         }
-        frame.next_multiple_of(16)
+        (frame.next_multiple_of(16), locals)
     }
 
     fn place_dynamic_shared(&mut self) {

@@ -8,7 +8,6 @@ use crate::emulator::arithmetic::{Integer, Kind, Operation, Type};
 use crate::emulator::code::{Constant, Op, Special, Variable};
 use crate::emulator::lanes::{Slot, halves, truth};
 use crate::emulator::memory::addresses::{GRID_WORKSPACE, SHARED_SCRATCH};
-use crate::emulator::module::function_address;
 use crate::emulator::run::MULTIPROCESSORS;
 use crate::ptx::{Operand, Symbol};
 
@@ -96,7 +95,7 @@ impl<'module> Lowering<'_, 'module> {
     /// In the symbol's own space. What a call passes lies in local memory.
     fn symbol_address(&mut self, symbol: Symbol, offset: i64) -> Option<Value> {
         let address = match symbol {
-            Symbol::Function(index) => function_address(index),
+            Symbol::Function(index) => self.builder.module.function_addresses[index as usize],
             Symbol::Param(index) if self.function.is_kernel => self.function.param_offsets()[index as usize].into(),
             Symbol::Param(index) => {
                 return self.argument_address(self.function.returns.len() + index as usize, offset);

@@ -4,8 +4,11 @@ use super::Actor;
 use super::interpreter::{Active, Interpreter, Next};
 use super::registers::Shape;
 use super::state::{Arrival, BARRIERS, Group, State};
+use crate::base::{ErrorKind, Fault};
+use crate::device::Bulletin;
 use crate::emulator::code::{Barrier, Instruction, Op, Tally};
 use crate::emulator::lanes::{Row, Threads, WARP, first, truth};
+use std::time::{Duration, Instant};
 
 impl Interpreter<'_, '_> {
     #[inline(always)]
@@ -91,6 +94,27 @@ impl Interpreter<'_, '_> {
         };
         self.scene.block.registers.set_summary(self.scratch, Shape::Uniform, Row::splat(result));
         self.merge(instruction.results[0].register(group.frame.rows.start), self.scratch, &group.threads);
+    }
+
+    /// Says where the block's threads stand, in case the launch never ends.
+    #[cold]
+    pub fn post_whereabouts(&mut self) {
+        const INTERVAL: Duration = Duration::from_millis(20);
+        const MOST_LINES: usize = 3;
+        if self.core.last_post.is_some_and(|last| last.elapsed() < INTERVAL) {
+            return;
+        }
+        self.core.last_post = Some(Instant::now());
+        let (scene, mut groups) = (&self.scene, self.scene.block.groups.iter().collect::<Vec<_>>());
+        let waits = |group: &Group| matches!(group.state, State::AtBarrier(_) | State::AtExchange);
+        groups.sort_by_key(|group| (waits(group), group.threads.first()));
+        let describe = |group: &&Group| {
+            let witness = Some(scene.witness(Actor { pc: group.pc, ..scene.actor(group.threads.first()) }));
+            let detail = if waits(group) { "was waiting" } else { "was in a loop" }.into();
+            Fault { witness, detail, ..scene.findings.fault(ErrorKind::Timeout) }
+        };
+        let faults: Vec<Fault> = groups.iter().take(MOST_LINES).map(describe).collect();
+        Bulletin::Whereabouts.post(&self.core.attachments.board, &faults);
     }
 
     /// Reports a block in which every thread waits for another. A GPU would hang.

@@ -1,7 +1,8 @@
 //! What has gone wrong since the last wait.
 
+use super::causes::Rehearsed;
 use crate::base::{ErrorKind, Fault, Severity};
-use crate::device::{HostMemory, Observations};
+use crate::device::{Bulletin, HostMemory, Observations};
 use crate::emulator::code::Pc;
 use rustc_hash::FxHashSet;
 use std::sync::Arc;
@@ -17,6 +18,9 @@ pub struct Findings {
     /// Whether a fault has ended a thread of this step. What that thread left undone is then no fault of its own.
     pub threads_ended: bool,
     pub step: u64,
+    /// Whether it is the unoptimised build that runs.
+    pub is_rehearsing: bool,
+    pub rehearsed: Rehearsed,
     /// For each row of the outcome's traffic, the `function` of its launches.
     pub traffic_kernels: Vec<u32>,
     /// `None` for findings that the host is not to hear of.
@@ -39,6 +43,16 @@ impl Findings {
         self.step = step;
         self.threads_ended = false;
         self.seen.clear();
+        self.board.iter().for_each(|board| Bulletin::Whereabouts.clear(board));
+    }
+
+    pub fn begin_rehearsal(&mut self) {
+        self.is_rehearsing = true;
+    }
+
+    pub fn end_rehearsal(&mut self) {
+        (self.is_rehearsing, self.rehearsed.faults) = (false, self.take_step());
+        self.begin(self.step);
     }
 
     /// A fault of this step, with nothing known about it yet.
@@ -67,6 +81,12 @@ impl Findings {
     }
 
     pub fn report(&mut self, fault: Fault) {
+        // The optimised build has these too, or else they are no fault of the kernel's.
+        let is_its_own =
+            [ErrorKind::DeviceFault, ErrorKind::DeviceAssert, ErrorKind::Misaligned, ErrorKind::Unsupported];
+        if self.is_rehearsing && is_its_own.contains(&fault.kind) {
+            return;
+        }
         // Raised at once, since the host may take a kernel's result from the mailbox before the step has ended.
         self.board.iter().for_each(|board| board.board().faulted.store(1, SeqCst));
         let alike =
@@ -75,14 +95,19 @@ impl Findings {
         match self.of_step.iter_mut().find(|known| known.severity == fault.severity && same_cause(known, &fault)) {
             Some(known) if fault.kind == ErrorKind::Unwritten && offset(&fault) < offset(known) => *known = fault,
             None if alike < FAULTS_PER_STEP => self.of_step.push(fault),
-            _ => {}
+            _ => return,
+        }
+        if let Some(board) = &self.board {
+            let own = self.rehearsed.causes_first(self.of_step.clone());
+            let first = self.outcome.faults.iter().chain(&own).find(|fault| fault.severity == Severity::Error);
+            Bulletin::Found.post(board, first.cloned().as_slice());
         }
     }
 
     pub fn end(&mut self) {
+        let of_step = std::mem::take(&mut self.rehearsed).causes_first(self.take_step());
         let faults = &mut self.outcome.faults;
-        self.of_step.sort_by_key(|fault| (fault.severity == Severity::Warning, remoteness(fault.kind)));
-        for fault in self.of_step.drain(..).take(FAULTS_PER_STEP) {
+        for fault in of_step.into_iter().take(FAULTS_PER_STEP) {
             let repeated = faults.iter().any(|known| known.step == fault.step && same_cause(known, &fault))
                 || fault.severity == Severity::Warning && faults.iter().any(|known| is_told_by(known, &fault));
             // Warnings must not crowd out an error.
@@ -115,14 +140,4 @@ fn same_cause(a: &Fault, b: &Fault) -> bool {
 /// Whether a launch only repeats the warning of an earlier one.
 fn is_told_by(known: &Fault, warning: &Fault) -> bool {
     Fault { step: warning.step, ..known.clone() } == *warning
-}
-
-/// Orders a step's faults: first those that a GPU reports too, last those that are often the result of others.
-fn remoteness(kind: ErrorKind) -> u8 {
-    match kind {
-        ErrorKind::Barrier => 1,
-        ErrorKind::Race => 2,
-        ErrorKind::Unwritten => 3,
-        _ => 0,
-    }
 }

@@ -10,7 +10,6 @@ use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Cube, Row, Threads, WARP, each, halves, join, lanes_where};
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Backward jumps and calls that a group may make before the others get a turn.
 const JUMPS_PER_TURN: u32 = 1 << 15;
@@ -123,6 +122,9 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
             },
         );
         self.core.kept = std::mem::take(&mut self.kept);
+        if matches!(self.round, Round::Spinning | Round::Busy) {
+            self.post_whereabouts();
+        }
         self.round
     }
 
@@ -186,6 +188,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
             Op::Memory(op) => return self.request(op, instruction, active),
             Op::Probe(op) if self.core.observer.wants_probes() => return self.request(op, instruction, active),
             Op::Probe(_) => {}
+            Op::Inspect(inspection) => self.core.observer.inspect(&mut self.scene, inspection, &active.threads),
             Op::Jump(target) => return self.jump(*target, active),
             Op::Special(special) => return self.special(*special, instruction, active),
             Op::Barrier(barrier) => return self.arrive(*barrier, instruction, active),
@@ -232,6 +235,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
         for warp in each(self.scene.block.traced & self.scene.group.threads.warps()) {
             let lanes = active.map_or(0, |active| active.threads.lanes(warp));
             self.core.observer.instruction(&mut self.scene, warp, lanes);
+            self.core.charge(1);
         }
     }
 
@@ -329,7 +333,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
         self.jumps_left = self.jumps_left.saturating_sub(1);
         let (state, round) = match self.spin.repeats() {
             true => (State::Yielded, Round::Spinning),
-            false if self.core.attachments.abandoned.load(Relaxed) => (State::Preempted, Round::Aborted),
+            false if self.core.is_given_up() => (State::Preempted, Round::Aborted),
             false if self.jumps_left == 0 => (State::Preempted, Round::Busy),
             false => return false,
         };

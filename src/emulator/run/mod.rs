@@ -5,17 +5,20 @@
 
 mod addresses;
 mod barriers;
+mod causes;
 mod compute;
 mod exchange;
 mod findings;
 mod footprint;
 mod interpreter;
+mod locals;
 mod observer;
 mod ordered;
 mod parallel;
 mod patterns;
 mod printf;
 mod registers;
+mod rehearsal;
 mod requests;
 mod services;
 mod state;
@@ -23,11 +26,13 @@ mod textures;
 mod transfer;
 
 pub use addresses::{Addresses, Request, WarpRequest};
+pub use causes::SharedPointer;
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Party, Scene};
 pub use parallel::{CORES_VARIABLE, Helpers, Reach};
 pub use patterns::Pattern;
+pub use rehearsal::{Allowance, rehearse};
 pub use state::{Arrival, Block, Frame};
 
 use super::code::Kernel;
@@ -40,8 +45,11 @@ use interpreter::Interpreter;
 use observer::MemoryHandle;
 use parallel::Speculation;
 use patterns::{Habit, Patterns};
+use rehearsal::Rehearsal;
 use state::{Group, State};
 use std::rc::Rc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 pub const MULTIPROCESSORS: u32 = 132;
 pub const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
@@ -67,12 +75,19 @@ pub struct Job<'a> {
 }
 
 pub fn launch(job: Job, memory: &mut Memory, findings: &mut Findings) {
-    let has_workspace = job.kernel.uses_grid_workspace && memory.map(Mapping::private(GRID_WORKSPACE));
-    let touched = parallel::run(job, memory, findings).unwrap_or_else(|| ordered::run(job, memory, findings));
+    let touched = with_workspace(job.kernel, memory, |memory| {
+        parallel::run(job, memory, findings).unwrap_or_else(|| ordered::run(job, memory, findings))
+    });
     findings.outcome.footprints.extend(touched.map(|touched| touched.footprint(findings.step)));
+}
+
+fn with_workspace<T>(kernel: &Kernel, memory: &mut Memory, run: impl FnOnce(&mut Memory) -> T) -> T {
+    let has_workspace = kernel.uses_grid_workspace && memory.map(Mapping::private(GRID_WORKSPACE));
+    let result = run(memory);
     if has_workspace {
         memory.unmap(GRID_WORKSPACE.address);
     }
+    result
 }
 
 /// How a block's round ended.
@@ -97,6 +112,7 @@ pub struct Core<'a> {
     is_checked: bool,
     /// While other cores may be running blocks too.
     speculation: Option<Speculation<'a>>,
+    rehearsal: Option<Box<Rehearsal>>,
     footprint: Option<Touched>,
     frame: Rc<Frame>,
     /// The launch's parameters, as memory that a kernel can address.
@@ -110,6 +126,10 @@ pub struct Core<'a> {
     addresses: Vec<Row>,
     /// Backward jumps and calls so far, counted for each warp: the measure of time.
     jumps: u64,
+    /// The count at which a rehearsal is given up.
+    last_jump: u64,
+    /// When it last said where its threads stand.
+    last_post: Option<Instant>,
     /// What reading the clock has added to that.
     clock: u64,
     prints: u64,
@@ -134,6 +154,9 @@ impl<'a> Core<'a> {
             kept: vec![],
             addresses: vec![],
             jumps: 0,
+            last_jump: u64::MAX,
+            last_post: None,
+            rehearsal: None,
             clock: 0,
             prints: 0,
             changes: 0,
@@ -144,7 +167,13 @@ impl<'a> Core<'a> {
         Box::new(Block::new(seat, self.kernel, self.launch, &self.frame))
     }
 
-    fn start(&mut self, block: &mut Block, number: u64) {
+    #[inline(always)]
+    fn is_given_up(&self) -> bool {
+        self.jumps >= self.last_jump || self.attachments.abandoned.load(Relaxed)
+    }
+
+    fn start(&mut self, block: &mut Block, place: u64) {
+        let number = self.rehearsed_block(place);
         super::host::vectorized(
             #[inline(always)]
             || block.start(number, self.kernel, self.launch, &self.frame),

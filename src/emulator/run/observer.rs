@@ -2,12 +2,17 @@
 
 use super::state::{Arrival, Block, Frame, Group, position};
 use super::{Findings, Request, WarpRequest};
-use crate::base::{ErrorKind, Fault, Severity, Space, Witness};
+use crate::base::{ErrorKind, Fault, Severity, SourceLine, Space, Witness};
 use crate::device::{Checks, Launch, Span};
 use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Queue, Scope};
-use crate::emulator::lanes::{Lanes, Row, Slot, Threads};
+use crate::emulator::lanes::{Lanes, Row, Slot, Threads, WARP, has};
 use crate::emulator::memory::Memory;
+use crate::ptx::unoptimised::Inspection;
 use std::rc::Rc;
+use std::sync::Arc;
+
+/// A report shows no more of the calls that led to its line.
+const MOST_CALLS: usize = 8;
 
 /// Each hook runs before what it announces takes effect. Without checks, the only requests shown write global memory.
 pub trait Observer {
@@ -26,6 +31,8 @@ pub trait Observer {
 
     /// Threads use what they have loaded with such a request, and have not synchronised since.
     fn probe(&mut self, scene: &mut Scene, request: &Request);
+
+    fn inspect(&mut self, _scene: &mut Scene, _inspection: &Inspection, _threads: &Threads) {}
 
     /// Any instruction of a warp that is [traced](Block::traced), with the lanes that its guard lets through.
     fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes);
@@ -140,12 +147,25 @@ impl<'a> Scene<'a> {
 
     pub fn witness(&self, actor: Actor) -> Witness {
         let line_at = |pc: Pc| self.kernel.code[pc as usize].line.clone();
-        // A library's function has no line of the user's, but the call that led there has.
-        let calls = std::iter::successors(self.group.frame.caller.as_ref(), |(frame, _)| frame.caller.as_ref());
+        let has_it = |group: &&Group| {
+            (actor.block, actor.pc) == (self.block.number, group.pc)
+                && has(group.threads.lanes(actor.thread / WARP), actor.thread % WARP)
+        };
+        let group = self.block.groups.iter().chain([&self.group]).find(has_it);
+        let frame = &group.unwrap_or(&self.group).frame;
+        let calls = std::iter::successors(frame.caller.as_ref(), |(frame, _)| frame.caller.as_ref());
+        // A library's function has no line of the user's, but the call that led there has. The calls of a thread that
+        // has moved on are known no further.
+        let lines = line_at(actor.pc).into_iter().chain(calls.filter_map(|(_, resume)| line_at(resume - 1)));
+        let lines: Vec<_> = lines.take(if group.is_some() { MOST_CALLS } else { 1 }).collect();
+        let places: Vec<_> = lines.iter().flat_map(SourceLine::chain).take(MOST_CALLS).collect();
+        let link = |caller: Option<SourceLine>, line: &&SourceLine| {
+            Some(SourceLine { called_from: caller.map(Arc::new), ..(*line).clone() })
+        };
         Witness {
             thread: position(actor.thread as u64, self.launch.block),
             block: position(actor.block, self.launch.grid),
-            line: line_at(actor.pc).or_else(|| calls.into_iter().find_map(|(_, resume)| line_at(resume - 1))),
+            line: places.iter().rev().fold(None, link),
             action: self.kernel.code[actor.pc as usize].memory().map(|op| op.kind),
         }
     }
@@ -177,7 +197,7 @@ impl<'a> Scene<'a> {
 
     /// Reports threads that wait for ever, unless that follows from a fault which has ended others.
     pub fn report_deadlock(&mut self, stuck: Actor, other: Option<Actor>, detail: String) {
-        if !std::mem::replace(&mut self.findings.threads_ended, true) {
+        if !std::mem::replace(&mut self.findings.threads_ended, true) && !self.findings.is_rehearsing {
             let (witness, other) = (Some(self.witness(stuck)), other.map(|other| self.witness(other)));
             self.findings.report(Fault { witness, other, detail, ..self.findings.fault(ErrorKind::Barrier) });
             self.findings.outcome.fatal |= self.launch.checks == Checks::Off;

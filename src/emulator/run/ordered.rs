@@ -11,7 +11,6 @@ use crate::emulator::lanes::WARP;
 use crate::emulator::memory::Memory;
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::Hasher;
-use std::sync::atomic::Ordering::Relaxed;
 
 /// Jumps and calls that a block may make before the other blocks get a turn.
 const JUMPS_PER_BLOCK_TURN: u64 = 1 << 20;
@@ -29,9 +28,13 @@ struct Grid<'a, 'launch> {
 }
 
 pub fn run(job: Job, memory: &mut Memory, findings: &mut Findings) -> Option<Touched> {
-    let mut grid = Grid { core: Core::new(job, None), memory: MemoryHandle::Exclusive(memory), findings };
+    run_on(Core::new(job, None), memory, findings).footprint
+}
+
+pub fn run_on<'a>(core: Core<'a>, memory: &mut Memory, findings: &mut Findings) -> Core<'a> {
+    let mut grid = Grid { core, memory: MemoryHandle::Exclusive(memory), findings };
     grid.run();
-    grid.core.footprint
+    grid.core
 }
 
 impl Grid<'_, '_> {
@@ -90,7 +93,7 @@ impl Grid<'_, '_> {
                 interpreter.report_deadlock();
             }
             drop(interpreter);
-            if round == Round::Aborted || self.findings.outcome.fatal || self.core.attachments.abandoned.load(Relaxed) {
+            if round == Round::Aborted || self.findings.outcome.fatal || self.core.is_given_up() {
                 return Round::Aborted;
             }
             if round == Round::Over || block.alive.is_empty() {

@@ -4,7 +4,7 @@ use super::addresses::{Addresses, Request, WarpRequest};
 use super::interpreter::{Active, Interpreter, Next};
 use super::registers::Shape;
 use super::{Core, Scene};
-use crate::base::{Access, AccessKind, ErrorKind, Fault, Owner, Space};
+use crate::base::{Access, AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
 use crate::emulator::code::{Instruction, MemoryOp, Op, Strength};
 use crate::emulator::host::vectorized;
@@ -228,8 +228,7 @@ impl Interpreter<'_, '_> {
                 lanes &= !part;
             } else if !is_probe {
                 let detail = if has(misaligned, lane) { "a misaligned address" } else { "an illegal address" }.into();
-                let (offset, thread) = (request.address(lane) as i64, request.thread(lane));
-                let access = Some(Access { space, owner: Owner::Unknown, offset, bytes: op.bytes, is_guess: false });
+                let (access, thread) = (Some(Access::at(space, request.address(lane), op.bytes)), request.thread(lane));
                 self.scene.report(ErrorKind::DeviceFault, thread, |_, fault| Fault { access, detail, ..fault });
                 self.stop(&Threads::only(thread));
             }
@@ -242,6 +241,12 @@ impl Interpreter<'_, '_> {
         if is_global {
             if let Some(speculation) = &mut self.core.speculation
                 && !speculation.admits(request, instruction)
+            {
+                return self.abort();
+            }
+            if op.kind != AccessKind::Load
+                && let Some(rehearsal) = &mut self.core.rehearsal
+                && !rehearsal.admits(&self.scene.memory, request)
             {
                 return self.abort();
             }

@@ -4,7 +4,7 @@
 
 use super::interpreter::Interpreter;
 use super::{MemoryHandle, printf};
-use crate::base::{Access, ErrorKind, Fault, Owner, Space};
+use crate::base::{Access, ErrorKind, Fault, Space};
 use crate::device::{Checks, PRINTF_CALL_LIMIT, Span};
 use crate::emulator::code::{Instruction, Service};
 use crate::emulator::lanes::{Row, Threads, WARP, each, halves, join};
@@ -54,9 +54,11 @@ impl Interpreter<'_, '_> {
     }
 
     pub fn serve(&mut self, service: Service, instruction: &Instruction, threads: &Threads) {
-        if self.core.speculation.is_some() {
+        let is_rehearsal = self.core.rehearsal.is_some();
+        if self.core.speculation.is_some() || is_rehearsal && matches!(service, Service::Malloc | Service::Free) {
             return self.abort();
         }
+        self.core.charge(threads.count().into());
         self.core.changes += 1;
         let mut text = vec![];
         for (warp, lanes) in threads.parts() {
@@ -80,15 +82,17 @@ impl Interpreter<'_, '_> {
                 self.scene.block.registers.set_lanes(slot.register(self.base), warp, lanes, row);
             }
         }
-        // Nobody may be listening any more, which is no fault of the kernel's.
-        let _ = (&self.core.attachments.output).write_all(&text);
+        if !is_rehearsal {
+            // Nobody may be listening any more, which is no fault of the kernel's.
+            let _ = (&self.core.attachments.output).write_all(&text);
+        }
     }
 
     /// Returns the number of arguments, as a GPU does.
     fn print(&mut self, thread: usize, format: u64, arguments: u64, text: &mut Vec<u8>) -> Result<u64, u64> {
         self.core.prints += 1;
         if self.core.prints > PRINTF_CALL_LIMIT {
-            self.scene.findings.outcome.dropped_prints += 1;
+            self.scene.findings.outcome.dropped_prints += u64::from(self.core.rehearsal.is_none());
             return Ok(0);
         }
         if format == 0 {
@@ -115,13 +119,7 @@ impl Interpreter<'_, '_> {
     fn refuse(&mut self, thread: usize, address: u64) -> u64 {
         let kind =
             if self.scene.launch.checks == Checks::Off { ErrorKind::DeviceFault } else { ErrorKind::OutOfBounds };
-        let access = Some(Access {
-            space: Space::Generic,
-            owner: Owner::Unknown,
-            offset: address as i64,
-            bytes: 1,
-            is_guess: false,
-        });
+        let access = Some(Access::at(Space::Generic, address, 1));
         self.scene.report(kind, thread, |_, fault| Fault {
             access,
             detail: "an illegal address in printf".into(),

@@ -16,9 +16,6 @@ use std::sync::Arc;
 /// A kernel gets no more shared memory than this unless the program asks.
 pub const USUAL_SMEM: u32 = 48 << 10;
 
-/// The emulator allocates no registers.
-const TYPICAL_REGISTERS: u32 = 32;
-
 const MAX_DYNAMIC_SMEM_ATTRIBUTE: i32 = 8;
 const CLUSTER_SIDE_ATTRIBUTES: [i32; 3] = [11, 12, 13];
 const LARGE_CLUSTERS_ATTRIBUTE: i32 = 14;
@@ -65,8 +62,9 @@ pub fn sync_managed(server: &mut Server, symbol: &Symbol, start: u64, is_inward:
 }
 
 pub fn module(server: &mut Server, index: usize) -> Arc<Module> {
-    let (runtime, ptx) = (server.backend.runtime(), &server.built.modules[index]);
-    server.modules[index].get_or_insert_with(|| runtime.whole_module(ptx.clone())).clone()
+    let (runtime, built) = (server.backend.runtime(), &server.built);
+    let load = || runtime.whole_module(built.modules[index].clone()).with_debug_build(built.debug_build_of(index));
+    server.modules[index].get_or_insert_with(load).clone()
 }
 
 /// Has the device load every module that has a kernel.
@@ -153,10 +151,10 @@ pub fn kernel(server: &mut Server, stub: u64) -> Answer<Rc<Kernel>> {
 /// `out` is a `cudaFuncAttributes`.
 pub fn attributes(server: &mut Server, out: u64, stub: u64) -> Answer {
     let kernel = kernel(server, stub)?;
-    let (info, (major, minor)) = (kernel.launcher.info()?, server.runtime().info().compute_capability);
+    let (info, (major, minor)) = (kernel.launcher.assembled_info()?, server.runtime().info().compute_capability);
     let ptx_version = module(server, kernel.symbol.module).parsed().map_or(0, |ptx| ptx.target);
     let dynamic = kernel.most_dynamic_smem.get().unwrap_or(USUAL_SMEM.saturating_sub(info.static_smem));
-    let registers = info.registers.unwrap_or(TYPICAL_REGISTERS);
+    let registers = info.registers.unwrap_or(0);
     let mut words = [0u32; 13];
     words[..7].copy_from_slice(&[info.max_threads, registers, ptx_version, 10 * major + minor, 0, dynamic, u32::MAX]);
     words[7] = info.cluster.is_explicit.into();
@@ -193,7 +191,7 @@ pub fn largest_cluster(server: &mut Server, out: u64, stub: u64) -> Answer {
 }
 
 pub fn occupancy(server: &mut Server, out: u64, stub: u64, threads: u32, smem: u64) -> Answer {
-    let (info, device) = (kernel(server, stub)?.launcher.info()?, server.runtime().info());
+    let (info, device) = (kernel(server, stub)?.launcher.assembled_info()?, server.runtime().info());
     let fits = threads <= info.max_threads && smem <= device.max_smem.into();
     let blocks = if fits { Occupancy::of(device, &info, threads, smem as u32).blocks_per_sm } else { 0 };
     server.put(out, blocks)

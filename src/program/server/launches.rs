@@ -256,7 +256,13 @@ struct Reach {
 impl Reach {
     fn add(&mut self, usage: Use, name: Arc<str>, item_bytes: u32) {
         self.packed.uses.push(usage);
-        self.packed.arguments.push(Argument { name, item_bytes, row_length: None, passed: Passed::Whole });
+        self.packed.arguments.push(Argument {
+            name,
+            item_bytes,
+            row_length: None,
+            passed: Passed::Whole,
+            shape: SmallVec::new(),
+        });
     }
 
     fn add_allocation(&mut self, server: &mut Server, start: u64, is_written: bool, param_offset: Option<u32>) {

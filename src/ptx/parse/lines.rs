@@ -4,6 +4,7 @@ use super::tokens::Tokens;
 use crate::base::{Result, SourceLine};
 use rustc_hash::FxHashMap;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 const LIBRARY_MARK: &str = " // library";
 
@@ -46,9 +47,9 @@ type Position = [u32; 3];
 pub struct Lines {
     pub files: BTreeMap<u32, String>,
     libraries: BTreeSet<u32>,
-    /// For each place in a library, the user's place that it was last inlined into.
-    inlined_into: FxHashMap<Position, Position>,
-    current: Option<Position>,
+    /// The user's line that each place last stood for. In a library, that is the line that it was inlined into.
+    known: FxHashMap<Position, Arc<SourceLine>>,
+    current: Option<Arc<SourceLine>>,
     pub in_library: bool,
 }
 
@@ -63,11 +64,11 @@ impl Lines {
                 libraries.extend(line.ends_with(LIBRARY_MARK).then_some(number));
             }
         }
-        Self { files, libraries, inlined_into: FxHashMap::default(), current: None, in_library: false }
+        Self { files, libraries, known: FxHashMap::default(), current: None, in_library: false }
     }
 
     pub fn start_function(&mut self) {
-        self.inlined_into.clear();
+        self.known.clear();
         (self.current, self.in_library) = (None, false);
     }
 
@@ -79,27 +80,31 @@ impl Lines {
         let mut caller = None;
         while tokens.accept(",") {
             if tokens.take() == "inlined_at" {
-                caller = self.users_position(place(tokens)?);
+                let call = place(tokens)?;
+                caller = self.known.get(&call).cloned().or_else(|| self.users_line(call, None));
             } else {
                 tokens.name()?;
                 tokens.offset()?;
             }
         }
-        if let Some(caller) = caller {
-            self.inlined_into.insert(here, caller);
-        }
         self.in_library = self.libraries.contains(&here[0]);
+        let line = match self.in_library {
+            true => caller.or_else(|| self.known.get(&here).cloned()),
+            false => self.users_line(here, caller),
+        };
+        self.known.extend(line.clone().map(|line| (here, line)));
         // Line 0 is code that the optimiser merged or moved. The line before is the best guess.
-        self.current = self.users_position(here).filter(|[_, line, _]| *line != 0).or(self.current);
+        self.current = line.filter(|line| line.line != 0).or(self.current.take());
         Ok(())
     }
 
     pub fn current(&self) -> Option<SourceLine> {
-        let [file, line, column] = self.current?;
-        Some(SourceLine { file: self.files.get(&file)?.clone(), line, column })
+        self.current.as_deref().cloned()
     }
 
-    fn users_position(&self, place: Position) -> Option<Position> {
-        if self.libraries.contains(&place[0]) { self.inlined_into.get(&place).copied() } else { Some(place) }
+    fn users_line(&self, [file, line, column]: Position, caller: Option<Arc<SourceLine>>) -> Option<Arc<SourceLine>> {
+        let name = self.files.get(&file).filter(|_| !self.libraries.contains(&file))?;
+        let called_from = caller.filter(|caller| caller.line != 0);
+        Some(Arc::new(SourceLine { file: name.clone(), line, column, called_from }))
     }
 }

@@ -27,7 +27,7 @@ pub fn run(ptx: &str, blocks: u32, block: Dim3, words: &[u32]) -> Result<Ran> {
     let address = device.attach(array.clone())?;
     device.load(0, Image::new(ptx.into(), false))?;
     device.bind(0, "k", 0)?;
-    let region = Region { span: Span { address, bytes: 4 * words.len() as u64 }, param_offset: Some(0) };
+    let region = Region { span: Span { address, bytes: 4 * words.len() as u64 }, param_offset: Some(0), row_bytes: 0 };
     let launch = Launch {
         function: 0,
         grid: Dim3::linear(blocks),

@@ -1,6 +1,7 @@
 //! The emulator: its checks, its limits, and its agreement with a GPU.
 
 mod bare;
+mod beginners;
 mod checks;
 mod cores;
 mod coverage;

@@ -21,7 +21,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("half2_axpy", "out_of_bounds", "read x[999], but x has 999 elements"),
     ("half2_with_an_odd_tail", "unwritten", "used s[49]"),
     ("histogram_by_matching_lanes", "barrier", "names lanes that never reach it"),
-    ("interpreted_formula", "out_of_bounds", "wrote byte 16 of its local arrays"),
+    ("interpreted_formula", "out_of_bounds", "wrote stack[4]"),
     ("kogge_stone_scan", "race", "on s[1]"),
     ("last_block_reduction", "race", "is a __threadfence() missing"),
     ("layer_norm", "race", "on warp_sums[0]"),

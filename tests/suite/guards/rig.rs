@@ -127,8 +127,8 @@ impl Rig {
                 (self.place(&rows.iter().flat_map(|row| row.address.to_le_bytes()).collect::<Vec<u8>>()), rows)
             }
         };
-        self.launch.regions.push(Region { span, param_offset: Some(self.launch.params.len() as u32) });
-        self.launch.regions.extend(rows.into_iter().map(|span| Region { span, param_offset: None }));
+        self.launch.regions.push(Region { span, param_offset: Some(self.launch.params.len() as u32), row_bytes: 0 });
+        self.launch.regions.extend(rows.into_iter().map(|span| Region { span, param_offset: None, row_bytes: 0 }));
         self.launch.params.extend(span.address.to_le_bytes());
     }
 
@@ -223,6 +223,7 @@ fn summary(fault: &Fault) -> String {
         let owner = match &access.owner {
             Owner::Region(index) => format!("#{index}"),
             Owner::Variable { bytes, .. } => format!("{:?}[{bytes}]", access.space),
+            Owner::Pointer { name, .. } | Owner::Part { name, .. } => name.clone(),
             Owner::DynamicShared { bytes, .. } => format!("dynamic[{bytes}]"),
             Owner::Frame { .. } => "frame".to_owned(),
             Owner::Unknown => format!("unknown {:?}", access.space),

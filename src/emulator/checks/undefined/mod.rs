@@ -2,23 +2,27 @@
 //!
 //! Loading such a value is no fault, since compilers hoist loads. It is traced through registers, shared and local
 //! memory until it decides a branch, forms an address, or leaves the block.
+//!
+//! The unoptimised build has named locals, which start unwritten. It leaves global memory and shuffles to the other.
 
+mod bits;
 mod taint;
 mod written;
 
 pub use written::Written;
 
-use super::places::Places;
+use super::places::{self, Places};
 use super::seat;
-use crate::base::{AccessKind, ErrorKind, Fault, Space};
+use crate::base::{Access, AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
 use crate::emulator::arithmetic::{Flow, Gathering, Update, gathering};
 use crate::emulator::code::{Exchange, Instruction, Kernel, Op, Pc};
 use crate::emulator::host::vectorized;
-use crate::emulator::lanes::{Lanes, Row, Slot, WARP, each, has, lanes_where};
+use crate::emulator::lanes::{Lanes, Row, Slot, Threads, WARP, each, has, lanes_where};
 use crate::emulator::memory::addresses::SHARED_START;
 use crate::emulator::memory::{Marks, low_bits};
 use crate::emulator::run::{Actor, Block, Meeting, Party, Request, Scene, WarpRequest};
+use crate::ptx::unoptimised::Inspection;
 use rustc_hash::FxHashMap;
 use taint::{Cause, Flaw, Flaws, Source, Taint};
 
@@ -27,10 +31,19 @@ struct BlockState {
     /// By warp.
     taints: Vec<Taint>,
     shared_marks: Vec<u8>,
-    /// Local memory counts as written until an undefined value is stored in it. Empty before that.
+    /// Local memory counts as written but for named locals and undefined values. Empty before there are any.
     local_marks: Vec<u8>,
-    /// Where the undefined values that were stored in shared and local memory came from, by their place in the marks.
-    stored: FxHashMap<(Space, usize), Source>,
+    /// The undefined bytes that were stored in shared and local memory, by their place in the marks.
+    stored: FxHashMap<(Space, usize), Stored>,
+}
+
+/// One byte of an undefined value.
+#[derive(Clone, Copy)]
+struct Stored {
+    flaw: Flaw,
+    bits: u8,
+    /// Some of that value was defined, as after the store to a bit field.
+    is_partial: bool,
 }
 
 impl BlockState {
@@ -49,6 +62,15 @@ impl BlockState {
         }
     }
 
+    /// Whether a thread has written any of a local's first bytes.
+    fn is_partly_written(&mut self, scene: &Scene, local: Span, thread: usize) -> bool {
+        const FURTHEST: usize = 1024;
+        (local.address..local.end()).take(FURTHEST).any(|address| {
+            let (marks, at) = self.marks(scene, Space::Local, address, thread);
+            marks.get(at, 1) == 0 || self.stored.get(&(Space::Local, at)).is_some_and(|stored| stored.is_partial)
+        })
+    }
+
     /// The marks of one lane's access.
     fn marks_of<'a>(&'a mut self, scene: &'a Scene, request: &WarpRequest, lane: usize) -> (Marks<'a>, usize) {
         self.marks(scene, request.space, request.address(lane), request.thread(lane))
@@ -57,15 +79,18 @@ impl BlockState {
 
 /// Whether the running store is a vector's, or one of several that a single expression makes at one address.
 fn stores_a_struct(scene: &Scene) -> bool {
-    const NEARBY: usize = 16;
-    let (store, pc) = (scene.instruction(), scene.group.pc as usize);
+    // Unoptimised code copies a struct by stores that follow each other, or by a loop that tests at its end.
+    let (store, pc, is_exact) = (scene.instruction(), scene.group.pc as usize, scene.findings.is_rehearsing);
+    let nearby = |distance: usize| scene.kernel.code[pc.saturating_sub(distance)..].iter().take(2 * distance + 1);
     let is_sibling = |other: &&Instruction| {
         other.memory().is_some_and(|op| op.kind == AccessKind::Store)
             && other.names[0] == store.names[0]
             && other.line == store.line
     };
-    let siblings = scene.kernel.code[pc.saturating_sub(NEARBY)..].iter().take(2 * NEARBY).filter(is_sibling);
-    store.memory().is_some_and(|op| op.bytes > op.element) || siblings.count() > 1
+    let ends_loop = |it: &Instruction| it.guard.is_some() && matches!(it.op, Op::Jump(target) if target as usize <= pc);
+    store.memory().is_some_and(|op| op.bytes > op.element)
+        || nearby(if is_exact { 1 } else { 16 }).filter(is_sibling).count() > 1
+        || is_exact && (store.is_foreign() || nearby(6).any(ends_loop))
 }
 
 pub struct Undefined<'a> {
@@ -95,7 +120,8 @@ impl<'a> Undefined<'a> {
         scene.block.traced = scene.block.traced & !(1 << warp) | u32::from(is_tainted) << warp;
     }
 
-    fn report(&mut self, scene: &mut Scene, flaw: Flaw) {
+    /// `steering` says how the value steered its thread, if it did.
+    fn report(&mut self, scene: &mut Scene, flaw: Flaw, steering: &str) {
         let Source { reader, cause } = flaw.source;
         if scene.findings.threads_ended || self.reported.get(&reader.pc).is_some_and(|rank| *rank <= flaw.rank()) {
             return;
@@ -105,8 +131,15 @@ impl<'a> Undefined<'a> {
             Cause::Unwritten { space, address, bytes } => {
                 let origins = scene.kernel.code[reader.pc as usize].memory().map_or(&[][..], |op| &op.origins);
                 let access = self.places.describe(scene, origins, space, Span { address, bytes: bytes.into() });
-                Fault { access: Some(access), ..scene.findings.fault(ErrorKind::Unwritten) }
+                Fault { access: Some(access), detail: steering.into(), ..scene.findings.fault(ErrorKind::Unwritten) }
             }
+            Cause::Unset { variable, offset, bytes } => {
+                let variable = &scene.kernel.variables[variable];
+                let owner = places::owner(variable, variable.bytes.unwrap_or(0));
+                let access = Access { owner, ..Access::at(Space::Local, offset.into(), bytes) };
+                Fault { access: Some(access), detail: steering.into(), ..scene.findings.fault(ErrorKind::Unwritten) }
+            }
+            Cause::AbsentLane(_) if scene.findings.is_rehearsing => return,
             Cause::AbsentLane(lane) => {
                 let detail =
                     format!("it used what a shuffle read from lane {lane}, which has exited or is not in the mask");
@@ -116,9 +149,9 @@ impl<'a> Undefined<'a> {
         scene.findings.report(Fault { witness: Some(scene.witness(reader)), ..fault });
     }
 
-    fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], warp: usize, lanes: Lanes) {
+    fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], warp: usize, lanes: Lanes, steering: &str) {
         if let Some(flaw) = self.taint(scene, warp).first(&scene.group.frame, slots, lanes) {
-            self.report(scene, flaw);
+            self.report(scene, flaw, steering);
         }
     }
 
@@ -129,18 +162,44 @@ impl<'a> Undefined<'a> {
         let mut rows = vec![[None; WARP]; (op.bytes / width) as usize];
         for lane in each(request.lanes) {
             let (marks, at) = block.marks_of(scene, request, lane);
-            let may_be_padding = marks.get(at & !(around as usize - 1), around) != low_bits(around);
-            let marks = marks.get(at, op.bytes);
-            for (flaws, byte) in rows.iter_mut().zip((0..).step_by(width as usize)) {
-                let (bytes, element) = ((marks >> byte & low_bits(width)) as u8, byte / op.element * op.element);
-                let address = request.address(lane) + u64::from(element);
-                let (reader, cause) =
-                    (scene.actor(request.thread(lane)), Cause::Unwritten { space, address, bytes: op.element });
-                flaws[lane] = (bytes != 0).then(|| Flaw {
-                    source: block.stored.get(&(space, at + byte as usize)).copied().unwrap_or(Source { reader, cause }),
-                    bytes,
-                    may_be_padding,
-                    whole: !(marks >> element) & low_bits(op.element) == 0,
+            let (is_beside_written, marks) =
+                (marks.get(at & !(around as usize - 1), around) != low_bits(around), marks.get(at, op.bytes));
+            if marks == 0 {
+                continue;
+            }
+            let (start, thread) = (request.address(lane), request.thread(lane));
+            let named = scene.local_near(start).filter(|(_, span)| space == Space::Local && span.contains(start));
+            let may_be_padding = match named {
+                Some((local, span)) => local.has_members && block.is_partly_written(scene, span, thread),
+                None if scene.findings.is_rehearsing => space == Space::Shared,
+                None => is_beside_written,
+            };
+            for (flaws, first) in rows.iter_mut().zip((0..).step_by(width as usize)) {
+                let element = first / op.element * op.element;
+                let (address, bytes) = (start + u64::from(element), op.element);
+                let cause = match named {
+                    Some((local, span)) => {
+                        Cause::Unset { variable: local.variable, offset: (address - span.address) as u32, bytes }
+                    }
+                    None => Cause::Unwritten { space, address, bytes },
+                };
+                let whole = !(marks >> element) & low_bits(op.element) == 0;
+                let own =
+                    Flaw { source: Source { reader: scene.actor(thread), cause }, bits: 0, whole, may_be_padding };
+                let marked = (0..width).filter(|byte| marks >> (first + byte) & 1 != 0);
+                let marked = marked.map(|byte| (byte, block.stored.get(&(space, at + (first + byte) as usize))));
+                let bits = marked
+                    .clone()
+                    .fold(0, |bits, (byte, it)| bits | u32::from(it.map_or(0xFF, |it| it.bits)) << (8 * byte));
+                flaws[lane] = marked.clone().next().map(|(_, stored)| match stored {
+                    None => Flaw { bits, ..own },
+                    Some(&Stored { flaw, is_partial, .. }) => Flaw {
+                        bits,
+                        whole: if bits.count_ones() == 8 * width { whole } else { flaw.whole && is_partial },
+                        may_be_padding: flaw.may_be_padding
+                            || may_be_padding && (is_partial || !scene.findings.is_rehearsing),
+                        ..flaw
+                    },
                 });
             }
         }
@@ -151,15 +210,23 @@ impl<'a> Undefined<'a> {
     #[inline(never)]
     fn read_by_warp(&mut self, scene: &mut Scene, request: &Request) {
         for (warp, lanes) in request.threads.parts() {
-            let (marks, start) = self.seats[scene.block.seat].marks(scene, request.space, request.span.address, 0);
-            let is_marked = request.space == Space::Local
-                || vectorized(
+            let state = &mut self.seats[scene.block.seat];
+            let is_marked = if request.space == Space::Local {
+                let part = request.part(warp, lanes);
+                each(lanes).any(|lane| {
+                    let (marks, at) = state.marks_of(scene, &part, lane);
+                    marks.get(at, request.op.bytes) != 0
+                })
+            } else {
+                let (marks, start) = state.marks(scene, request.space, request.span.address, 0);
+                vectorized(
                     #[inline(always)]
                     || {
                         let offsets = request.low(warp).plus((request.span.address as u32).wrapping_neg());
                         marks.any_at(start, &offsets, request.op.bytes) & lanes != 0
                     },
-                );
+                )
+            };
             if is_marked {
                 self.read_unwritten(scene, &request.part(warp, lanes));
             }
@@ -171,7 +238,7 @@ impl<'a> Undefined<'a> {
         let flaws = self.flaws_in_memory(scene, request);
         if request.op.update.is_some_and(|update| update != Update::Exchange) {
             let whole = flaws.iter().flatten().flatten().filter(|flaw| flaw.whole);
-            return whole.copied().min_by_key(Flaw::rank).into_iter().for_each(|flaw| self.report(scene, flaw));
+            return whole.copied().min_by_key(Flaw::rank).into_iter().for_each(|flaw| self.report(scene, flaw, ""));
         }
         let taint = self.taint(scene, request.warp);
         for (&slot, flaws) in scene.instruction().results.iter().zip(&flaws) {
@@ -185,12 +252,15 @@ impl<'a> Undefined<'a> {
     fn store_traced(&mut self, scene: &mut Scene, request: &WarpRequest) {
         let (&WarpRequest { op, space, warp, lanes, .. }, data) = (request, &scene.instruction().sources[2..]);
         if op.kind == AccessKind::Atomic {
-            return self.check_use(scene, data, warp, lanes);
+            return self.check_use(scene, data, warp, lanes, "");
         }
         if space == Space::Global && !self.only_moves {
-            let padded =
-                if stores_a_struct(scene) { self.taint(scene, warp).only_padding(&scene.group.frame, data) } else { 0 };
-            return self.check_use(scene, data, warp, lanes & !padded);
+            let (is_struct, is_exact) = (stores_a_struct(scene), scene.findings.is_rehearsing);
+            let is_padding = |flaw: Flaw| {
+                flaw.may_be_padding && (is_struct || is_exact && flaw.bits.count_ones() < 8 * op.element.min(4))
+            };
+            let padded = self.taint(scene, warp).only(&scene.group.frame, data, is_padding);
+            return self.check_use(scene, data, warp, lanes & !padded, "");
         }
         let (block, width) = (&mut self.seats[scene.block.seat], op.element.min(4));
         for (&slot, byte) in data.iter().zip((0..).step_by(width as usize)) {
@@ -202,8 +272,12 @@ impl<'a> Undefined<'a> {
             }
             for (lane, flaw) in each(lanes).filter_map(|lane| Some((lane, flaws[lane]?))) {
                 let (marks, at) = block.marks_of(scene, request, lane);
-                marks.put(at + byte, width, flaw.bytes.into());
-                block.stored.extend((space != Space::Global).then_some(((space, at + byte), flaw.source)));
+                let pieces = &flaw.bits.to_le_bytes()[..width as usize];
+                marks.put(at + byte, width, pieces.iter().rfold(0, |marks, bits| marks << 1 | u16::from(*bits != 0)));
+                let is_partial = pieces.iter().any(|bits| *bits != 0xFF);
+                let stored =
+                    (at + byte..).zip(pieces).map(|(at, &bits)| ((space, at), Stored { flaw, bits, is_partial }));
+                block.stored.extend(stored.filter(|_| space != Space::Global));
             }
         }
     }
@@ -252,6 +326,32 @@ impl<'a> Undefined<'a> {
         state.stored.clear();
     }
 
+    /// Marks the named locals of a function that starts as unwritten.
+    pub fn enter(&mut self, scene: &mut Scene, threads: &Threads) {
+        let (state, frame) = (&mut self.seats[scene.block.seat], &scene.group.frame);
+        state.local_marks.resize(Marks::size(size_of_val(&scene.block.local[..])), 0);
+        let columns = scene.block.warps() * WARP;
+        let is_within = |at: usize| {
+            let (thread, address) = (at / 16 % columns, at / 16 / columns * 16 + at % 16);
+            frame.local.contains(&(address as u32)) && has(threads.lanes(thread / WARP), thread % WARP)
+        };
+        state.stored.retain(|&(space, at), _| space != Space::Local || !is_within(at));
+        for local in &scene.kernel.functions[frame.function].locals {
+            let variable = &scene.kernel.variables[local.variable];
+            let mut address = variable.address + u64::from(frame.local.start);
+            let end = address + variable.bytes.unwrap_or(0);
+            while address < end {
+                let bytes = (end - address).min(16 - address % 16);
+                for thread in threads.parts().flat_map(|(warp, lanes)| each(lanes).map(move |lane| warp * WARP + lane))
+                {
+                    let (marks, at) = state.marks(scene, Space::Local, address, thread);
+                    marks.fill(at..at + bytes as usize, true);
+                }
+                address += bytes;
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn request(&mut self, scene: &mut Scene, request: &Request) {
         let (&Request { op, space, span, threads, .. }, seat) = (request, scene.block.seat);
@@ -266,7 +366,7 @@ impl<'a> Undefined<'a> {
             }
             let state = &mut self.seats[seat];
             let is_written = match space {
-                Space::Global => self.written.holds(scene, request),
+                Space::Global => self.written.holds(scene, request) || scene.findings.is_rehearsing,
                 Space::Shared => {
                     written::is_clear(Marks::private(&mut state.shared_marks), span.address as usize, request)
                 }
@@ -295,11 +395,15 @@ impl<'a> Undefined<'a> {
 
     pub fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes) {
         let (instruction, pc, group) = (scene.instruction(), scene.group.pc, scene.group.threads.lanes(warp));
-        if let Op::Probe(_) = instruction.op {
-            return;
+        match &instruction.op {
+            Op::Inspect(inspection) if matches!(**inspection, Inspection::Subscripts { .. }) => {}
+            Op::Probe(_) | Op::Inspect(_) => return,
+            _ => {}
         }
-        if let Some((predicate, _)) = instruction.guard {
-            self.check_use(scene, &[predicate], warp, group);
+        // Unoptimised, a library branches where it means to select, and then drops what is undefined.
+        let may_select = scene.findings.is_rehearsing && instruction.is_foreign();
+        if let Some((predicate, _)) = instruction.guard.filter(|_| !may_select) {
+            self.check_use(scene, &[predicate], warp, group, "decided a branch");
         }
         let taint = &mut self.seats[scene.block.seat].taints[warp];
         if group == scene.block.alive.lanes(warp) {
@@ -313,10 +417,11 @@ impl<'a> Undefined<'a> {
             }
             Op::Compute(computation) => taint.compute(scene, warp, lanes, computation.operation.flow(), &vec![]),
             Op::Copy => taint.compute(scene, warp, lanes, Flow::Copy, &vec![]),
-            Op::Memory(_) => self.check_use(scene, &instruction.sources[..2], warp, lanes),
+            Op::Memory(_) => self.check_use(scene, &instruction.sources[..2], warp, lanes, "formed an address"),
+            Op::Inspect(_) => self.check_use(scene, &instruction.sources, warp, lanes, "formed an address"),
             Op::Exchange(_) => {}
             _ => {
-                self.check_use(scene, &instruction.sources, warp, lanes);
+                self.check_use(scene, &instruction.sources, warp, lanes, "");
                 self.taint(scene, warp).clean(&scene.group.frame, &instruction.results, lanes);
             }
         }
@@ -326,11 +431,20 @@ impl<'a> Undefined<'a> {
     pub fn prints(&mut self, scene: &mut Scene, thread: usize, space: Space, span: Span) {
         let (block, bytes) = (&mut self.seats[scene.block.seat], span.bytes as u32);
         let (marks, at) = block.marks(scene, space, span.address, thread);
-        if marks.get(at, bytes) == low_bits(bytes) {
-            let own =
-                Source { reader: scene.actor(thread), cause: Cause::Unwritten { space, address: span.address, bytes } };
-            let source = block.stored.get(&(space, at)).copied().unwrap_or(own);
-            self.report(scene, Flaw::whole(source));
+        if marks.get(at, bytes) == low_bits(bytes) && !(space == Space::Global && scene.findings.is_rehearsing) {
+            let cause = match scene.local_near(span.address).filter(|_| space == Space::Local) {
+                Some((local, there)) => Cause::Unset {
+                    variable: local.variable,
+                    offset: span.address.wrapping_sub(there.address) as u32,
+                    bytes,
+                },
+                None => Cause::Unwritten { space, address: span.address, bytes },
+            };
+            let source = block
+                .stored
+                .get(&(space, at))
+                .map_or(Source { reader: scene.actor(thread), cause }, |it| it.flaw.source);
+            self.report(scene, Flaw::whole(source), "");
         }
     }
 

@@ -1,11 +1,13 @@
 //! Which of a warp's registers hold undefined values, and how those spread.
 
+use super::bits;
 use crate::base::Space;
 use crate::emulator::arithmetic::{Flow, Gathering, Sources};
-use crate::emulator::code::Instruction;
+use crate::emulator::code::{Instruction, Op};
 use crate::emulator::lanes::{Lanes, Slot, WARP, each, has, lanes_where};
 use crate::emulator::run::{Actor, Frame, Scene};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use std::ops::Range;
 
 /// Where an undefined value came from.
@@ -22,6 +24,12 @@ pub enum Cause {
         address: u64,
         bytes: u32,
     },
+    /// So far into a named local, which indexes the kernel's variables.
+    Unset {
+        variable: usize,
+        offset: u32,
+        bytes: u32,
+    },
     /// A shuffle read this lane, which took no part in it.
     AbsentLane(usize),
 }
@@ -30,8 +38,8 @@ pub enum Cause {
 #[derive(Clone, Copy)]
 pub struct Flaw {
     pub source: Source,
-    /// One bit for each undefined byte.
-    pub bytes: u8,
+    /// The undefined ones.
+    pub bits: u32,
     /// False if part of the element was written, as with a struct's padding. Such a value may be moved and used.
     pub whole: bool,
     /// It lay beside written bytes, and has only been moved since.
@@ -40,13 +48,14 @@ pub struct Flaw {
 
 impl Flaw {
     pub fn whole(source: Source) -> Self {
-        Self { source, bytes: 0xF, whole: true, may_be_padding: false }
+        Self { source, bits: !0, whole: true, may_be_padding: false }
     }
 
     /// Of several causes, a report names the first unwritten element.
     pub fn rank(&self) -> u64 {
         match self.source.cause {
             Cause::Unwritten { address, .. } => address,
+            Cause::Unset { offset, .. } => offset.into(),
             Cause::AbsentLane(lane) => u64::MAX - (WARP - lane) as u64,
         }
     }
@@ -88,11 +97,9 @@ impl Taint {
         rows.flat_map(|row| each(lanes).filter_map(|lane| row[lane])).filter(|flaw| flaw.whole).min_by_key(Flaw::rank)
     }
 
-    /// The lanes in which these rows hold nothing undefined but what may be a struct's padding.
-    pub fn only_padding(&self, frame: &Frame, slots: &[Slot]) -> Lanes {
-        lanes_where(|lane| {
-            slots.iter().filter_map(|&slot| self.flaw(frame, slot, lane)).all(|flaw| flaw.may_be_padding)
-        })
+    /// The lanes in which these rows have no other flaws than those that `is_such` accepts.
+    pub fn only(&self, frame: &Frame, slots: &[Slot], is_such: impl Fn(Flaw) -> bool) -> Lanes {
+        lanes_where(|lane| slots.iter().filter_map(|&slot| self.flaw(frame, slot, lane)).all(&is_such))
     }
 
     pub fn set(&mut self, frame: &Frame, slot: Slot, lanes: Lanes, flaws: Option<&Flaws>) {
@@ -138,8 +145,16 @@ impl Taint {
                 |sources: &Sources| sources.iter().filter_map(|&(row, lane)| used(row, lane)).min_by_key(Flaw::rank);
             elements.iter().map(flaw).reduce(Option::and).flatten()
         };
+        let values: Vec<_> = sources.iter().take(4).map(|&slot| scene.row(slot, warp)).collect();
+        let by_bits = |result: usize, lane: usize| {
+            let Op::Compute(computation) = &scene.instruction().op else { return None };
+            let words: SmallVec<[_; 4]> =
+                values.iter().enumerate().map(|(at, row)| (row[lane], moved(at, lane))).collect();
+            bits::flaw_of(&computation.operation, &words, result, scene.findings.is_rehearsing)
+        };
         let flaw = |result: usize, lane: usize| match flow {
             _ if !has(lanes, lane) => None,
+            _ if let Some(flaw) = by_bits(result, lane) => flaw,
             Flow::Mix => mixed(lane),
             Flow::Copy => moved(result, lane),
             Flow::Absorb(word) => mixed(lane).filter(|_| !(0..rows.len()).any(|source| holds(source, lane, word))),

@@ -8,6 +8,7 @@ mod journal;
 mod ledger;
 mod speculation;
 
+pub use journal::{Journal, Saved};
 pub use speculation::Speculation;
 
 use super::footprint::Touched;
@@ -17,7 +18,6 @@ use crate::base::Fault;
 use crate::device::Span;
 use crate::emulator::memory::Memory;
 use crate::emulator::memory::addresses::{HEAP, contains, overlap};
-use journal::Journal;
 use ledger::Ledger;
 use parking_lot::Mutex;
 use std::sync::LazyLock;
