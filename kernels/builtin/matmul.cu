@@ -1,4 +1,4 @@
-// c[i] = a[i] x b[i], for integers and for devices without cuBLAS. Elements are of type T, and sums of type Total.
+// c[i] = a[i] x b[i], for integers and for devices without cuBLAS. The types are T, Total for sums, and Product.
 // A block makes a SIDE x SIDE tile of c from slabs of a and b in shared memory, and a thread PATCH x PATCH of that.
 
 enum : int { THREADS = 256, PATCH = 4, SIDE = 16 * PATCH, DEPTH = 16 };
@@ -28,7 +28,8 @@ DEVICE f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
 DEVICE f64 multiply_add(f64 a, f64 b, f64 c) { return fma(a, b, c); }
 template <class Integer> DEVICE Integer multiply_add(Integer a, Integer b, Integer c) { return a * b + c; }
 
-extern "C" __global__ void __launch_bounds__(THREADS) array_matmul(Factor a, Factor b, T* c, u64 m, u64 n, u64 k) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+array_matmul(Factor a, Factor b, Product* c, u64 m, u64 n, u64 k) {
     __shared__ __align__(16) Slab of_a, of_b;
     const u32 across = (n + SIDE - 1) / SIDE, down = (m + SIDE - 1) / SIDE;
     const u64 batch = blockIdx.x / across / down;
@@ -57,6 +58,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) array_matmul(Factor a, Fac
 #pragma unroll
         for (int x = 0; x < PATCH; x++)
             if (top + row + y < m && left + column + x < n)
-                c[(batch * m + top + row + y) * n + left + column + x] = T(sums[y][x]);
+                c[(batch * m + top + row + y) * n + left + column + x] = Product(sums[y][x]);
     }
 }

@@ -101,8 +101,12 @@ impl Backend {
         if let Rule::Logical(op) = rule {
             return self.apply(op.clone(), DType::Bool, terms.into_iter().map(Term::into_truth).collect());
         }
-        let promoted = promote::common_type(&terms.each_ref())?;
-        let rounded = promote::result_type(&terms.each_ref(), promoted);
+        let common = promote::common_type(&terms.each_ref())?;
+        let (mut promoted, mut rounded) = (common, promote::result_type(&terms.each_ref(), common));
+        // A number is compared as the array would store it.
+        if !matches!(rule, Rule::Test(_)) && name != "nextafter" {
+            (promoted, rounded) = (promote::for_arithmetic(promoted), promote::for_arithmetic(rounded));
+        }
         let typed = rule.typed(promoted).filter(|_| name != "nextafter" || widened(rounded) == rounded);
         let Some(Typed { op, operands: dtype, result }) = typed else { return Err(refusal(name, promoted)) };
         if let Rule::Test(_) = rule {

@@ -100,6 +100,8 @@ impl Comparand {
             Self::Values { values, .. } => super::list_type(values),
         };
         match dtype {
+            DType::F8E5M2 => 0.25,
+            DType::F8E4M3 => 0.125,
             DType::BF16 => 1.6e-2,
             DType::F16 => 2e-3,
             DType::F32 => 1e-5,

@@ -17,10 +17,7 @@ pub fn stored(dtype: DType) -> &'static str {
 
 /// The type that an element is computed in.
 pub fn computed(dtype: DType) -> &'static str {
-    match dtype {
-        DType::F16 | DType::BF16 => "f32",
-        _ => dtype.name(),
-    }
+    super::promote::widened(dtype).name()
 }
 
 /// As [`computed`], but integers are unsigned and no narrower than `int`, so that their overflow is defined.
@@ -40,9 +37,11 @@ pub fn expression(code: &str, dtype: DType, operands: impl Iterator<Item = Strin
 
 /// `code`, after the headers that it needs. Each of the others would add about a millisecond to its compile time.
 pub fn with_headers(code: &str) -> String {
-    const NEEDED_FOR: [(&str, &str); 5] = [
+    const NEEDED_FOR: [(&str, &str); 7] = [
         ("b8", builtin_file!("bools.cuh")),
         ("f16", builtin_file!("halves.cuh")),
+        ("f8e", builtin_file!("small_floats.cuh")),
+        ("f8e", builtin_file!("quarters.cuh")),
         ("op::", builtin_file!("operations.cuh")),
         ("random_bits", builtin_file!("random.cuh")),
         ("auto custom", builtin_file!("constants.cuh")),

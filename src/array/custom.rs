@@ -64,7 +64,7 @@ impl Backend {
         let inferred = match own {
             DType::F64 if keeps_own => DType::F32,
             _ if keeps_own => own,
-            _ => promoted,
+            _ => promote::for_arithmetic(promoted),
         };
         let dtype = dtype.unwrap_or(inferred);
         let Some(checked) = checked else { return self.apply(Op::Custom(plain), dtype, operands.into()) };

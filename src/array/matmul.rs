@@ -2,7 +2,7 @@
 
 use super::invocation::{Geometry, address_of};
 use super::layout::Shape;
-use super::promote::promote;
+use super::promote::{for_arithmetic, promote, widened};
 use super::standalone::Variant;
 use super::{Array, Reduction, shape};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -17,8 +17,15 @@ const THREADS: usize = 256;
 impl Array {
     /// As NumPy's: a vector counts as one row on the left and one column on the right, and leading axes broadcast.
     pub fn matmul(self, other: Self) -> Result<Self> {
+        self.matmul_as(other, None)
+    }
+
+    /// The sums are rounded once, to `output`.
+    pub fn matmul_as(self, other: Self, output: Option<DType>) -> Result<Self> {
         self.backend().check_owns(&other)?;
-        let dtype = promote(self.dtype, other.dtype)?;
+        let promoted = promote(self.dtype, other.dtype)?;
+        let dtype = output.unwrap_or(for_arithmetic(promoted));
+        let (factors, product) = working_types(promoted, dtype)?;
         if dtype == DType::Bool {
             fail!(DType, "matmul does not work on bool elements: convert them with .astype(\"i32\")");
         }
@@ -41,7 +48,7 @@ impl Array {
         }
         let stacked = |matrices: Self, rows: usize, columns: usize| {
             let full: Shape = batch.iter().copied().chain([rows, columns]).collect();
-            let matrices = matrices.into_type(dtype)?;
+            let matrices = matrices.into_type(factors)?;
             Self { layout: matrices.layout.broadcast_to(&full), ..matrices }.with_shape(&[
                 batch.iter().product(),
                 rows,
@@ -49,7 +56,7 @@ impl Array {
             ])
         };
         let right = if other.rank() == 1 { other.expand_dims(1)? } else { other };
-        multiply(stacked(self, m, k)?, stacked(right, k, n)?)?.with_shape(&shape)
+        multiply(stacked(self, m, k)?, stacked(right, k, n)?, product)?.into_type(dtype)?.with_shape(&shape)
     }
 
     /// How cuBLAS can read a stack of matrices as it lies.
@@ -79,8 +86,25 @@ impl Array {
     }
 }
 
+/// The types of the factors and of the product in a multiplication that loses nothing before it is rounded to `output`.
+fn working_types(given: DType, output: DType) -> Result<(DType, DType)> {
+    let product = match promote(given, output)? {
+        _ if given == output => for_arithmetic(given),
+        // Sums of wide integers have more digits than f32.
+        _ if given.is_integer() && given.size() > 2 && output.is_float() => DType::F64,
+        holding => widened(holding),
+    };
+    let factors = match given {
+        DType::F16 | DType::BF16 if product == DType::F32 => given,
+        // f16 holds every 8-bit float, and cuBLAS takes it on every GPU.
+        DType::F8E4M3 | DType::F8E5M2 if product == DType::F32 => DType::F16,
+        _ => product,
+    };
+    Ok((factors, product))
+}
+
 /// `[batches, m, k]` times `[batches, k, n]`.
-fn multiply(left: Array, right: Array) -> Result<Array> {
+fn multiply(left: Array, right: Array, product: DType) -> Result<Array> {
     let (backend, dtype) = (left.backend().clone(), left.dtype);
     let [batches, m, k, n] = [left.shape()[0], left.shape()[1], left.shape()[2], right.shape()[2]];
     let has_library = dtype.is_float()
@@ -89,17 +113,17 @@ fn multiply(left: Array, right: Array) -> Result<Array> {
     if !has_library && (m == 1 || n == 1) {
         // With a vector, nearly all of a tile would be wasted.
         let products = left.expand_dims(3)?.products(right.expand_dims(1)?, true)?;
-        return products.reduce(Reduction::Sum, Some(&[2]), false)?.into_type(dtype);
+        return products.reduce(Reduction::Sum, Some(&[2]), false)?.into_type(product);
     }
-    let result = backend.uninitialized(dtype, &[batches, m, n])?;
+    let result = backend.uninitialized(product, &[batches, m, n])?;
     let output = result.storage.compute()?;
     if has_library {
         let ((a, reads_a), (b, reads_b)) = (left.for_library()?, right.for_library()?);
         let [batches, m, k, n] = [batches, m, k, n].map(|side| side as u64);
-        let gemm = Gemm { dtype, m, n, k, batches, a, b, c: output.address() };
+        let gemm = Gemm { dtype, product, m, n, k, batches, a, b, c: output.address() };
         backend.runtime().matmul(gemm, &[reads_a, reads_b, Use::whole(output, Effect::Fresh)])?;
     } else {
-        let mut call = Variant::Matmul(dtype).invocation(&backend)?;
+        let mut call = Variant::Matmul { factors: dtype, product }.invocation(&backend)?;
         for (factor, axes) in [(&left, [0, 1, 2]), (&right, [0, 2, 1])] {
             call.view(factor.storage.compute()?, dtype, &factor.layout, Effect::Read);
             axes.iter().for_each(|axis| call.u64(factor.layout.strides[*axis] as u64));

@@ -156,7 +156,7 @@ fn nest(cells: &[String], axes: &[Shown], depth: usize) -> String {
     format!("[{text}]")
 }
 
-/// A float has the fewest digits that tell it from the other values of its type.
+/// A float has the fewest digits that tell it from the other values of its type. An 8-bit one is short as it is.
 pub fn element_text(value: Scalar, dtype: DType) -> String {
     match (value, dtype) {
         (Scalar::Float(exact), DType::F32) => format!("{:?}", exact as f32),

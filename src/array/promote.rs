@@ -81,19 +81,24 @@ pub fn result_type(terms: &[&Term], common: DType) -> DType {
     floats.reduce(|left, right| promote(left, right).unwrap_or(common)).unwrap_or(common)
 }
 
+/// The type that arithmetic on `dtype` gives. 8-bit floats are only stored, since hardly any result would fit one.
+pub fn for_arithmetic(dtype: DType) -> DType {
+    if matches!(dtype, DType::F8E4M3 | DType::F8E5M2) { DType::F32 } else { dtype }
+}
+
 /// The type that math functions give for `dtype`.
 pub fn floating(dtype: DType) -> DType {
-    if dtype.is_float() { dtype } else { DType::F32 }
+    if dtype.is_float() { for_arithmetic(dtype) } else { DType::F32 }
 }
 
 /// The type that `dtype` is computed in.
 pub fn widened(dtype: DType) -> DType {
-    if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
+    if dtype.is_narrow_float() { DType::F32 } else { dtype }
 }
 
 /// The type of a sum or a product.
 pub fn accumulated(dtype: DType) -> DType {
-    if dtype.is_float() || dtype == DType::U64 { dtype } else { DType::I64 }
+    if dtype.is_float() || dtype == DType::U64 { for_arithmetic(dtype) } else { DType::I64 }
 }
 
 /// The bits of `value` as an element, if it fits.

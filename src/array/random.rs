@@ -95,11 +95,13 @@ impl Distribution {
         let float = dtype.unwrap_or(DType::F32);
         let code = match (self, float) {
             (Self::Integers { low, high }, _) => return integers(low, high, dtype),
+            (Self::Uniform, DType::F8E5M2) => "uniform_f32<3>(random_bits($0, $1))",
+            (Self::Uniform, DType::F8E4M3) => "uniform_f32<4>(random_bits($0, $1))",
             (Self::Uniform, DType::BF16) => "uniform_f32<8>(random_bits($0, $1))",
             (Self::Uniform, DType::F16) => "uniform_f32<11>(random_bits($0, $1))",
             (Self::Uniform, DType::F32) => "uniform_f32<24>(random_bits($0, $1))",
             (Self::Uniform, DType::F64) => "uniform_f64(random_bits($0, $1))",
-            (Self::Normal, DType::BF16 | DType::F16 | DType::F32) => "normal_f32(random_bits($0, $1))",
+            (Self::Normal, _) if float.is_narrow_float() || float == DType::F32 => "normal_f32(random_bits($0, $1))",
             (Self::Normal, DType::F64) => "normal_f64(random_bits($0, $1))",
             _ => fail!(DType, "rand and randn make floats, not {float}: use randint(low, high, shape, \"{float}\")"),
         };

@@ -106,7 +106,7 @@ impl Array {
         }
         let dtype = match promote::promote(self.dtype, mask.dtype)? {
             narrow if !narrow.is_float() && narrow.size() < 4 => DType::I32,
-            dtype => dtype,
+            dtype => promote::for_arithmetic(dtype),
         };
         let widths: Vec<[usize; 2]> = mask.shape().iter().map(|length| [length / 2, (length - 1) / 2]).collect();
         let shape = self.layout.shape.clone();

@@ -11,7 +11,7 @@ pub enum Variant {
     SortShort(DType),
     SortCount(Radix),
     SortScatter { radix: Radix, position: DType, carries_places: bool },
-    Matmul(DType),
+    Matmul { factors: DType, product: DType },
 }
 
 /// The elements of a radix sort, and how many a block takes.
@@ -34,7 +34,9 @@ impl Radix {
 }
 
 fn sort_order(dtype: DType) -> String {
-    let meaning = match Scalar::Float(f64::INFINITY).to_bits(dtype).filter(|_| dtype.is_float()) {
+    // Only NaN's bits lie above those of the highest value.
+    let highest = if dtype == DType::F8E4M3 { 448.0 } else { f64::INFINITY };
+    let meaning = match Scalar::Float(highest).to_bits(dtype).filter(|_| dtype.is_float()) {
         Some(bits) => format!("INFINITY_BITS {bits:#x}u"),
         None => format!("IS_SIGNED {}", dtype.is_signed_integer()),
     };
@@ -53,8 +55,9 @@ impl Variant {
                     format!("{}\ntypedef {position} Position;\n#define CARRY_PLACES {carries}", radix.source());
                 ("array_sort_scatter", settings, builtin_file!("sort_scatter.cu"))
             }
-            Self::Matmul(dtype) => {
-                let settings = format!("typedef {dtype} T;\ntypedef {} Total;", cpp::wrapping(dtype));
+            Self::Matmul { factors, product } => {
+                let total = cpp::wrapping(product);
+                let settings = format!("typedef {factors} T;\ntypedef {total} Total;\ntypedef {product} Product;");
                 ("array_matmul", settings, builtin_file!("matmul.cu"))
             }
         }

@@ -61,7 +61,7 @@ fn extent(array: &Array, channels: Option<usize>) -> Result<(Option<usize>, usiz
 /// A GPU ignores what it cannot do, so each such wish is refused.
 fn check_sampling(dtype: DType, is_2d: bool, sampling: Sampling) -> Result<()> {
     let Sampling { is_linear, edge, is_normalized, as_float } = sampling;
-    if dtype.size() == 8 || matches!(dtype, DType::Bool | DType::BF16) {
+    if dtype.size() == 8 || matches!(dtype, DType::Bool | DType::BF16 | DType::F8E4M3 | DType::F8E5M2) {
         fail!(DType, "a texture holds f32, f16 or integers of up to 32 bits, not {dtype}: convert it with .astype");
     }
     if as_float && (dtype.is_float() || dtype.size() == 4) {

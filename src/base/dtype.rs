@@ -18,21 +18,28 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    /// As CUDA's `__nv_fp8_e4m3`: up to 448, with no infinity.
+    F8E4M3,
+    F8E5M2,
 }
 
 use DType::*;
 
 impl DType {
-    pub const ALL: [DType; 13] = [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64];
+    pub const ALL: [DType; 15] = [Bool, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2];
 
     pub fn name(self) -> &'static str {
-        ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"][self as usize]
+        const NAMES: [&str; 15] = [
+            "bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64", "f8e4m3",
+            "f8e5m2",
+        ];
+        NAMES[self as usize]
     }
 
     /// Bytes per element.
     pub fn size(self) -> usize {
         match self {
-            Bool | I8 | U8 => 1,
+            Bool | I8 | U8 | F8E4M3 | F8E5M2 => 1,
             I16 | U16 | F16 | BF16 => 2,
             I32 | U32 | F32 => 4,
             I64 | U64 | F64 => 8,
@@ -45,7 +52,12 @@ impl DType {
     }
 
     pub fn is_float(self) -> bool {
-        matches!(self, F16 | BF16 | F32 | F64)
+        matches!(self, F16 | BF16 | F32 | F64 | F8E4M3 | F8E5M2)
+    }
+
+    /// Whether it is a float of 8 or 16 bits.
+    pub fn is_narrow_float(self) -> bool {
+        matches!(self, F16 | BF16 | F8E4M3 | F8E5M2)
     }
 
     pub fn is_signed_integer(self) -> bool {
@@ -77,13 +89,15 @@ impl fmt::Display for DType {
 impl FromStr for DType {
     type Err = Error;
 
-    /// Takes our names, and those that C and NumPy users type out of habit.
+    /// Takes our names, and those that C, NumPy and PyTorch users type out of habit.
     fn from_str(name: &str) -> Result<Self, Error> {
         let short = match name {
             "float" => "f32".into(),
             "double" => "f64".into(),
             "half" => "f16".into(),
             "int" => "i32".into(),
+            "float8_e4m3fn" | "float8_e4m3" | "fp8_e4m3" | "e4m3" => "f8e4m3".into(),
+            "float8_e5m2" | "fp8_e5m2" | "e5m2" => "f8e5m2".into(),
             _ => name.trim_end_matches("_t").replace("uint", "u").replace("int", "i").replace("float", "f"),
         };
         Self::ALL.into_iter().find(|dtype| dtype.name() == short).ok_or_else(|| {

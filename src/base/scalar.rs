@@ -1,6 +1,8 @@
 use super::DType;
 use bytemuck::pod_read_unaligned;
 use half::{bf16, f16};
+use rustc_apfloat::ieee::{Double, Float8E4M3FN, Float8E5M2};
+use rustc_apfloat::{Float, FloatConvert};
 use std::fmt;
 
 /// One number on the host, wide enough for any element.
@@ -41,6 +43,9 @@ impl Scalar {
             DType::F16 => f16::from_f64(value).to_bits().into(),
             DType::BF16 => bf16::from_f64(value).to_bits().into(),
             DType::F32 => (value as f32).to_bits().into(),
+            DType::F8E4M3 if value.is_infinite() => return None,
+            DType::F8E4M3 => converted::<Double, Float8E4M3FN>(value.to_bits()),
+            DType::F8E5M2 => converted::<Double, Float8E5M2>(value.to_bits()),
             _ => value.to_bits(),
         };
         (Self::from_bits(bits, dtype).to_f64().is_finite() == value.is_finite()).then_some(bits)
@@ -55,6 +60,8 @@ impl Scalar {
             DType::BF16 => Self::Float(bf16::from_bits(bits as u16).into()),
             DType::F32 => Self::Float(f32::from_bits(bits as u32).into()),
             DType::F64 => Self::Float(f64::from_bits(bits)),
+            DType::F8E4M3 => Self::Float(f64::from_bits(converted::<Float8E4M3FN, Double>(bits & 0xFF))),
+            DType::F8E5M2 => Self::Float(f64::from_bits(converted::<Float8E5M2, Double>(bits & 0xFF))),
             _ if dtype.is_signed_integer() => Self::Int(((bits << unused) as i64 >> unused).into()),
             _ => Self::Int((bits << unused >> unused).into()),
         }
@@ -71,6 +78,12 @@ impl Scalar {
         };
         Self::from_bits(bits, dtype)
     }
+}
+
+/// The bits of the nearest value in another format.
+#[inline(never)]
+fn converted<From: FloatConvert<To>, To: Float>(bits: u64) -> u64 {
+    From::from_bits(bits.into()).convert(&mut false).value.to_bits() as u64
 }
 
 impl fmt::Display for Scalar {

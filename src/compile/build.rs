@@ -37,6 +37,8 @@ struct Compiled {
     real: Output,
     debug_job: Job,
     debug_ptx: String,
+    /// Whether the debug compile had the kernels' bodies. Without them it gives only signatures and symbols.
+    has_bodies: bool,
     module: Module,
 }
 
@@ -48,7 +50,8 @@ impl Build<'_> {
         for _ in 0..MAX_TRIES {
             let selection = outline.select(&repair.choices);
             let job = self.unit.job(&selection, &repair.choices, self.instances, self.target);
-            errors = match self.compile(job, &selection)? {
+            let emptied = self.unit.job_for_signatures(&selection, &repair.choices, self.instances, self.target);
+            errors = match self.compile(job, emptied, &selection)? {
                 Ok(compiled) => return self.finish(compiled, &selection, repair),
                 Err(errors) => errors,
             };
@@ -57,17 +60,29 @@ impl Build<'_> {
         Err(repair.explain(&errors))
     }
 
-    fn compile(&self, mut job: Job, selection: &Selection) -> Result<Result<Compiled, Vec<Diagnostic>>> {
-        job.options.extend(self.toolkit.includes.iter().map(|folder| format!("-I{}", folder.display())));
+    /// `emptied` stands in for the job in the debug compile.
+    fn compile(
+        &self,
+        mut job: Job,
+        mut emptied: Option<Job>,
+        selection: &Selection,
+    ) -> Result<Result<Compiled, Vec<Diagnostic>>> {
+        for job in emptied.iter_mut().chain([&mut job]) {
+            job.options.extend(self.toolkit.includes.iter().map(|folder| format!("-I{}", folder.display())));
+        }
         let library = &self.toolkit.library;
-        let unmarked = job.with_options(&["-G"]);
-        let mut debug_job = unmarked.clone();
-        debug_job.headers.iter_mut().for_each(|(_, text)| *text = with_markers(text));
+        let (unmarked, mut has_bodies) = (job.with_options(&["-G"]), emptied.is_none());
+        let mut debug_job = emptied.unwrap_or_else(|| {
+            let mut marked = unmarked.clone();
+            let users = marked.headers.iter_mut().take(self.unit.outline().source.files.len());
+            users.for_each(|(_, text)| *text = with_markers(text));
+            marked
+        });
         let job = if self.unit.options().debug { unmarked.clone() } else { job.with_options(&["-lineinfo"]) };
         let (real, mut debug) = self.pool.run_both(library, &job, &debug_job)?;
-        // Markers are placed without knowing the types, so one may be wrong.
+        // Markers are placed, and kernels emptied, without knowing the types, so either may be wrong.
         if real.succeeded && !debug.succeeded {
-            (debug, debug_job) = (self.pool.run(library, &unmarked)?, unmarked);
+            (debug, debug_job, has_bodies) = (self.pool.run(library, &unmarked)?, unmarked, true);
         }
         if let Some(failed) = [&real, &debug].into_iter().find(|output| !output.succeeded) {
             return Ok(Err(self.errors(&failed.log)));
@@ -75,7 +90,7 @@ impl Build<'_> {
         let module = ptx::parse(&real.ptx)?;
         let undefined = self.undefined_functions(&module, selection);
         Ok(if undefined.is_empty() {
-            Ok(Compiled { job, real, debug_job, debug_ptx: debug.ptx, module })
+            Ok(Compiled { job, real, debug_job, debug_ptx: debug.ptx, has_bodies, module })
         } else {
             Err(undefined)
         })
@@ -125,7 +140,8 @@ impl Build<'_> {
         };
         let mut warnings = [outline.source.warnings.clone(), repair.warnings(selection)].concat();
         warnings.extend(self.warnings(&compiled.real.log, selection).take(MAX_WARNINGS));
-        let (mut debug_build, seen) = DebugBuild::new(&compiled.debug_ptx, &debug, &files).ok().unzip();
+        let (mut debug_build, seen) =
+            compiled.has_bodies.then(|| DebugBuild::new(&compiled.debug_ptx, &debug, &files).ok()).flatten().unzip();
         debug_build.iter_mut().for_each(|build| build.adopt_names(&compiled.module));
         warnings.extend(without_repeats(seen.unwrap_or_default(), &warnings));
         let symbols = debug.symbols(&compiled.module, is_variable);
@@ -149,7 +165,7 @@ impl Build<'_> {
 
     /// Compiles once more if the signatures lack some types. Where that fails, they stay as they are.
     fn complete(&self, kernels: Vec<Signature>, compiled: &Compiled) -> Result<Vec<Signature>> {
-        let Some(probe) = signature::probe(&kernels) else { return Ok(kernels) };
+        let Some(probe) = signature::probe(&kernels).filter(|_| compiled.has_bodies) else { return Ok(kernels) };
         let Some(ptx) = self.compile_with(&compiled.debug_job, &probe)? else { return Ok(kernels) };
         Ok(self.signatures(compiled, &DebugInfo::read(&ptx)?))
     }

@@ -4,6 +4,7 @@ use super::signature::mangling::last_name;
 use super::unit::MAIN_NAME;
 use crate::base::{Error, ErrorKind, text};
 use crate::cpp::Location;
+use crate::cpp::library::cutlass::READING;
 use crate::cpp::preprocess::File;
 
 const MAX_SHOWN: usize = 4;
@@ -23,12 +24,22 @@ pub struct Diagnostic {
     pub notes: Vec<String>,
     /// Whether it is about the name of an instance.
     pub is_about_instance: bool,
+    /// The header of CUTLASS that the compiler was reading.
+    pub while_reading: Option<String>,
 }
 
 impl Diagnostic {
     pub fn error(message: String, location: Option<Location>) -> Self {
         let locations = location.into_iter().collect();
-        Self { is_error: true, code: None, message, locations, notes: Vec::new(), is_about_instance: false }
+        Self {
+            is_error: true,
+            code: None,
+            message,
+            locations,
+            notes: Vec::new(),
+            is_about_instance: false,
+            while_reading: None,
+        }
     }
 
     /// The names in the message. Most are in quotes, but that of a missing template is not.
@@ -112,8 +123,13 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = Vec::new();
     let mut lines = log.lines().peekable();
     let is_caret = |line: &&str| line.trim() == "^";
+    let mut while_reading = None;
     while let Some(line) = lines.next() {
         let caret = lines.next_if(is_caret);
+        if let Some((_, rest)) = line.split_once(READING).filter(|_| line.contains("#pragma message")) {
+            while_reading = rest.split('"').next().filter(|header| !header.is_empty());
+            continue;
+        }
         match (found.last_mut(), caret) {
             // The source line is echoed above its caret, indented by two.
             (Some(last), Some(caret)) => {
@@ -124,7 +140,10 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),
             (Some(last), None) if line.contains("): note") => last.read_note(line, files),
-            _ => found.extend(Diagnostic::read_heading(line, files)),
+            _ => found.extend(
+                Diagnostic::read_heading(line, files)
+                    .map(|it| Diagnostic { while_reading: while_reading.map(String::from), ..it }),
+            ),
         }
     }
     found.retain(|diagnostic| !diagnostic.message.starts_with("Error in parsing name expression"));

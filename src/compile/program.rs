@@ -10,7 +10,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub ptx: Arc<str>,
-    /// `None` if our parser does not know its PTX.
+    /// `None` for a source with CUTLASS, or if our parser does not know its PTX.
     pub debug_build: Option<DebugBuild>,
     pub kernels: Vec<Signature>,
     pub symbols: Vec<SymbolInfo>,

@@ -19,6 +19,8 @@ pub struct Repair<'a> {
     tried: FxHashSet<usize>,
     /// For each declaration that was left out, the errors in it.
     causes: FxHashMap<usize, Vec<Diagnostic>>,
+    /// For each header that was left out, its first error.
+    refusals: Vec<Diagnostic>,
 }
 
 /// An error, and the items that it and the templates' uses on the way to it are in.
@@ -29,7 +31,7 @@ struct Located {
 
 impl<'a> Repair<'a> {
     pub fn new(outline: &'a Outline, instances: &'a [String]) -> Self {
-        let (mut choices, (broken, tried, causes)) = (Choices::for_instances(instances), Default::default());
+        let (mut choices, (broken, tried, causes, refusals)) = (Choices::for_instances(instances), Default::default());
         // Of overloaded templates, the compiler gets only the one that is asked for.
         for instance in instances {
             let (name, suffix) = (Template::split_name(instance).0, Template::split_suffix(instance).1);
@@ -37,7 +39,7 @@ impl<'a> Repair<'a> {
                 outline.templates.iter().filter(|it| it.name == name && !suffix.is_empty() && it.suffix != suffix);
             choices.left_out.extend(rivals.map(|rival| rival.item));
         }
-        Self { outline, instances, choices, broken, tried, causes }
+        Self { outline, instances, choices, broken, tried, causes, refusals }
     }
 
     /// Changes the choices for another try, or returns what to tell the user.
@@ -48,11 +50,24 @@ impl<'a> Repair<'a> {
             Located { error: error.clone(), items }
         };
         let located: Vec<_> = errors.iter().map(locate).collect();
-        let has_changed = self.admit_called_functions(errors)
+        let has_changed = self.leave_out_headers(errors)
+            || self.admit_called_functions(errors)
             || self.dismiss_failed_functions(&located)
             || self.leave_out_declarations(&located)
             || self.give_up_kernels(&located);
         if has_changed { Ok(()) } else { Err(self.explain(errors)) }
+    }
+
+    /// Some of CUTLASS's headers are for the host, and a program includes them beside those that its kernels use.
+    fn leave_out_headers(&mut self, errors: &[Diagnostic]) -> bool {
+        let before = self.refusals.len();
+        for (error, header) in errors.iter().filter_map(|error| Some((error, error.while_reading.as_ref()?))) {
+            if !self.choices.left_out_headers.contains(header) {
+                self.choices.left_out_headers.push(header.clone());
+                self.refusals.push(error.clone());
+            }
+        }
+        self.refusals.len() > before
     }
 
     /// A helper that lacks its `__device__` is worth a try.
@@ -72,15 +87,25 @@ impl<'a> Repair<'a> {
     }
 
     fn leave_out_declarations(&mut self, located: &[Located]) -> bool {
-        let before = self.choices.left_out.len();
+        let (outline, before) = (self.outline, self.choices.left_out.clone());
         // An error within a template's instance shows that the template is really used.
         for Located { error, items } in located.iter().filter(|located| located.items.len() == 1) {
+            // To the compiler all broken types are the same, so it finds fault with valid code that names one.
+            // The next try shows what is wrong there without them.
+            let own = &outline.items[items[0]];
+            let others = outline.head(own).filter(|token| outline.names(own).all(|name| !name.is(token)));
+            let has_just_failed = |item: usize| {
+                outline.items[item].parent.is_none() && self.choices.left_out.contains(&item) && !before.contains(&item)
+            };
+            if others.flat_map(|name| outline.items_named(name)).any(has_just_failed) {
+                continue;
+            }
             for item in self.dispensable(items[0], error) {
                 self.causes.entry(item).or_default().push(error.clone());
                 self.choices.left_out.insert(item);
             }
         }
-        self.choices.left_out.len() > before
+        self.choices.left_out.len() > before.len()
     }
 
     /// What can go for an error in an item. All that shares its name goes together, so that a kernel which does
@@ -182,7 +207,15 @@ impl<'a> Repair<'a> {
             return Some("check the header's name; `rhai-cuda setup` installs CUDA's own headers".into());
         }
         if error.message.starts_with("namespace \"thrust\"") {
-            return Some("of Thrust, kernels get only tuple, pair, complex, min, max, swap and the functors".into());
+            let known = "its common algorithms with thrust::seq or thrust::device, its iterators, tuples and functors";
+            return Some(format!("of Thrust, kernels get {known}"));
+        }
+        let is_pytorchs = ["at", "c10", "torch"].iter().any(|space| {
+            ["\"", "::"].iter().any(|end| error.message.starts_with(&format!("namespace \"{space}{end}")))
+        });
+        if is_pytorchs && !source.pytorch_headers.is_empty() {
+            let known = "its element types, accessors, atomics, shuffles and macros";
+            return Some(format!("PyTorch's own headers are not read, and of them kernels get only {known}"));
         }
         let is_nameless = error.misses_scope() || error.message.starts_with("no operator");
         let name = error.missing_name().or(is_nameless.then_some("that"))?;
@@ -199,6 +232,10 @@ impl<'a> Repair<'a> {
         if let Some((item, advice)) = host_item {
             let origin = self.line_for(error, self.outline.location_of(item));
             return Some(format!("{name}, from {origin}, is {advice}"));
+        }
+        if let Some(Diagnostic { while_reading: Some(header), message, notes, .. }) = self.refusals.first() {
+            let place = notes.first().map(|note| format!(", {note}")).unwrap_or_default();
+            return Some(format!("{name} may come from {header}, which was left out for this error: {message}{place}"));
         }
         let missing = &source.missing[..source.missing.len().min(5)];
         (!missing.is_empty()).then(|| {
@@ -237,7 +274,7 @@ impl<'a> Repair<'a> {
         let outline = self.outline;
         let describe = |(index, item): (usize, &Item)| {
             let name = outline.names(item).next()?;
-            let clashes = self.causes.get(&index).is_some_and(|errors| errors.iter().any(Diagnostic::is_redefinition));
+            let clashes = self.causes.get(&index).is_some_and(|errors| errors[0].is_redefinition());
             let has_body = outline.head(item).count() < item.tokens.len();
             let news = if self.choices.admitted.contains(&index) && selection.kept[index] && has_body {
                 "is not marked __device__, but was compiled for the device, where it is called"

@@ -2,11 +2,12 @@
 
 use super::cache::Key;
 use super::nvrtc::{HEADER_END, Job};
+use super::signature;
 use crate::base::{Environment, Result};
 use crate::cpp::Options;
 use crate::cpp::Template;
 use crate::cpp::lexer::{Kind, Token};
-use crate::cpp::library;
+use crate::cpp::library::{self, cutlass};
 use crate::cpp::preprocess::Preprocessed;
 use crate::cpp::source::{self, Source};
 use crate::cpp::{
@@ -55,6 +56,7 @@ impl Unit {
         let files: Vec<_> = outline.source.files.iter().map(|file| &file.original).collect();
         let key = Key::of(&(
             files,
+            outline.source.cutlass.as_ref().map(|checkout| checkout.stamp),
             &outline.source.warnings,
             &options.define,
             options.fast_math,
@@ -82,6 +84,7 @@ impl Unit {
         let mut files = read.files.iter().filter_map(|file| Some((file.path.as_ref()?, &file.original.text)));
         files.any(|(path, text)| source::read(path).ok().as_ref() != Some(text))
             || read.absent.iter().any(|it| it.is_file())
+            || read.cutlass.as_ref().is_some_and(cutlass::Checkout::is_stale)
     }
 
     pub(super) fn outline(&self) -> &Outline {
@@ -101,9 +104,16 @@ impl Unit {
         ))
     }
 
-    /// The CUDA headers that the toolkit must have.
+    /// The headers that the toolkit must have.
     pub(super) fn headers(&self, instances: &[String]) -> Vec<String> {
-        Prelude::new(&self.0.outline, &self.first_selection(instances), &self.0.options).headers
+        let headers = self.prelude(&self.first_selection(instances), &Choices::default()).headers;
+        // The user's own CUTLASS needs only what this one does.
+        let is_users = |header: &str| self.0.outline.source.cutlass.is_some() && cutlass::is_cutlass(header);
+        headers.into_iter().map(|header| if is_users(&header) { "mma.h".into() } else { header }).collect()
+    }
+
+    pub(super) fn prelude(&self, selection: &Selection, choices: &Choices) -> Prelude {
+        Prelude::new(&self.0.outline, selection, choices, &self.0.options)
     }
 
     fn first_selection(&self, instances: &[String]) -> Cow<'_, Selection> {
@@ -115,7 +125,7 @@ impl Unit {
 
     pub(super) fn job(&self, selection: &Selection, choices: &Choices, instances: &[String], target: Target) -> Job {
         let Contents { outline, options, .. } = &*self.0;
-        let prelude = Prelude::new(outline, selection, options);
+        let prelude = self.prelude(selection, choices);
         let include = |&file: &usize| format!("#include \"{}\"\n", outline.source.files[file].original.ptx_name);
         let includes: String = outline.source.pre_included.iter().chain(&[0]).map(include).collect();
         let wanted = [
@@ -125,21 +135,52 @@ impl Unit {
             ("-use_fast_math", options.fast_math),
         ];
         let flags = wanted.into_iter().filter(|(_, is_wanted)| *is_wanted).map(|(flag, _)| flag.to_string());
-        let flags: Vec<_> = flags.chain(options.flags_for_nvrtc().cloned()).collect();
+        let checkout = outline.source.cutlass.iter().map(|checkout| format!("-I{}", checkout.folder.display()));
+        let flags: Vec<_> = flags.chain(options.flags_for_nvrtc().cloned()).chain(checkout).collect();
+        let bundled = prelude.bundled.iter().map(|header| (header.path(), header.text.into()));
         let specific = self.first_specific_architecture(selection);
         // The emulator takes any PTX, and names the instructions that it lacks when it meets them.
         let at_least = specific.filter(|_| target.driver_version.is_none()).unwrap_or(0);
         Job {
             name: MAIN_NAME.into(),
             source: format!("{}\n{HEADER_END}\n{}\n{includes}", prelude.stable, prelude.rest),
-            headers: outline.render(selection, choices),
-            precompiled: Some(Key::of(&(&prelude.stable, &flags)).short()),
+            headers: outline.render(selection, choices).into_iter().chain(bundled).collect(),
+            // CuTe's would take 300 MB, to save half a second.
+            precompiled: (!prelude.uses_cutlass()).then(|| Key::of(&(&prelude.stable, &flags)).short()),
             options: flags,
-            instances: instances.iter().map(|instance| Template::split_suffix(instance).0.into()).collect(),
+            // After `using namespace cute`, a plain `gemm` would be ambiguous.
+            instances: instances.iter().map(|instance| format!("::{}", Template::split_suffix(instance).0)).collect(),
             architecture: target.architecture().max(at_least),
-            specific: specific.is_some(),
+            // CUTLASS turns its newest instructions into traps for the plain variant.
+            specific: specific.is_some() || prelude.uses_cutlass() || options.asks_for_specific(target.architecture()),
             assemble: false,
         }
+    }
+
+    /// A debug compile whose kernels are empty, for a source with CUTLASS. With their bodies, it would take six times as
+    /// long as the real compile.
+    pub(super) fn job_for_signatures(
+        &self,
+        selection: &Selection,
+        choices: &Choices,
+        instances: &[String],
+        target: Target,
+    ) -> Option<Job> {
+        let outline = &self.0.outline;
+        if self.0.options.debug || !self.prelude(selection, choices).uses_cutlass() {
+            return None;
+        }
+        let kept: Vec<_> = outline.kernels().filter(|&kernel| selection.kept[kernel]).collect();
+        let name = |&kernel: &usize| outline.items[kernel].qualified_name.as_str();
+        let is_plain = |kernel: &&usize| {
+            outline.templates.iter().all(|template| template.item != **kernel)
+                && kept.iter().filter(|other| name(other) == name(kernel)).count() == 1
+        };
+        let probe =
+            signature::probe_of(kept.iter().filter(is_plain).map(name).chain(instances.iter().map(String::as_str)));
+        let mut job = self.job(selection, &Choices { empties_kernels: true, ..choices.clone() }, instances, target);
+        job.source.extend(probe);
+        Some(job.with_options(&["-G"]))
     }
 
     fn first_specific_architecture(&self, selection: &Selection) -> Option<u32> {

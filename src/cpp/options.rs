@@ -30,11 +30,21 @@ const IDLE_FLAGS: [&str; 12] = [
     "-extended-lambda",
 ];
 
+const IDLE_WITH_VALUE: [[&str; 2]; 4] = [
+    ["-Xcompiler", "--compiler-options"],
+    ["-Xfatbin", "--fatbin-options"],
+    ["-code", "--gpu-code"],
+    ["-threads", "--threads"],
+];
+
 /// Flags that make NVRTC open a file, without their dashes.
 const FILE_FLAGS: [&str; 5] = ["time", "fdevice-time-trace", "create-pch", "use-pch", "pch"];
 
 /// Our preprocessor reads these files, so that the cache and the blanking know them.
 const PRE_INCLUDE: &str = "-include=";
+
+/// Kept until the target is known.
+const GENERATE: &str = "-gencode=";
 
 impl Options {
     pub fn pre_included(&self) -> impl Iterator<Item = &str> {
@@ -42,7 +52,13 @@ impl Options {
     }
 
     pub fn flags_for_nvrtc(&self) -> impl Iterator<Item = &String> {
-        self.flags.iter().filter(|flag| !flag.starts_with(PRE_INCLUDE))
+        self.flags.iter().filter(|flag| !flag.starts_with(PRE_INCLUDE) && !flag.starts_with(GENERATE))
+    }
+
+    /// Whether a `-gencode` asks for the `a` variant of this architecture. Those for other GPUs have no effect.
+    pub fn asks_for_specific(&self, architecture: u32) -> bool {
+        let mut lists = self.flags.iter().filter_map(|flag| flag.strip_prefix(GENERATE));
+        lists.any(|list| list.contains(&format!("_{architecture}a")))
     }
 
     /// What the flags choose, such as `c++17`.
@@ -71,14 +87,20 @@ impl Options {
             if let Some(definition) = operand(["-D", "--define-macro"]) {
                 let (name, value) = definition.split_once('=').unwrap_or((definition, "1"));
                 self.define.push((name.into(), value.into()));
-            } else if let Some(folder) = operand(["-I", "--include-path"]) {
+            } else if let Some(folder) =
+                operand(["-I", "--include-path"]).or_else(|| operand(["-isystem", "--system-include"]))
+            {
                 self.include.push(folder.into());
             } else if let Some(name) = operand(["-include", "--pre-include"]) {
                 self.flags.push(format!("{PRE_INCLUDE}{name}"));
             } else if let Some(limit) = operand(["-maxrregcount", "--maxrregcount"]) {
                 self.flags.push(format!("-maxrregcount={limit}"));
-            } else if operand(["-Xcompiler", "--compiler-options"]).is_some() {
+            } else if IDLE_WITH_VALUE.into_iter().any(|prefixes| operand(prefixes).is_some()) {
                 continue;
+            } else if let Some(list) = operand(["-gencode", "--generate-code"]) {
+                self.flags.push(format!("{GENERATE}{list}"));
+            } else if let Some(list) = operand(["-Xptxas", "--ptxas-options"]) {
+                self.flags.push(format!("--ptxas-options={list}"));
             } else if let Some(standard) = operand(["-std", "--std"]) {
                 self.flags.push(format!("-std={standard}"));
             } else if let Some(architecture) = operand(["-arch", "--gpu-architecture"]) {

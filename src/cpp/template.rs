@@ -8,6 +8,9 @@ use std::fmt;
 
 const OVERLOAD: &str = " (overload ";
 
+/// The floats that CUDA and PyTorch have different types for.
+const NARROW_FLOATS: [DType; 4] = [DType::F16, DType::BF16, DType::F8E4M3, DType::F8E5M2];
+
 /// What a launch passes for one parameter.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ArgumentKind {
@@ -39,6 +42,8 @@ pub struct Template {
     pub item: usize,
     /// What follows the names of its instances, where C++'s own would fit another template too.
     pub suffix: String,
+    /// Whether its source includes PyTorch's headers, so that element types stand for PyTorch's floats.
+    pub is_pytorchs: bool,
 }
 
 /// A template parameter.
@@ -50,7 +55,8 @@ struct Slot {
     is_pack: bool,
 }
 
-/// A kernel parameter of a form that C++ deduces from: `T`, `const T*`, `T**` and so on.
+/// A kernel parameter of a form that C++ deduces from: `T`, `const T*`, `T**` and so on. An accessor,
+/// `A<T, 2>`, counts as `T*`.
 #[derive(Clone, Copy, Debug)]
 struct Pattern {
     slot: usize,
@@ -72,6 +78,7 @@ impl Template {
             given: Vec::new(),
             item,
             suffix: String::new(),
+            is_pytorchs: false,
         }
     }
 
@@ -87,7 +94,7 @@ impl Template {
         let mut template = self.clone();
         for argument in arguments.iter().map(|argument| argument.trim()) {
             let dtype = DType::ALL.into_iter().find(|dtype| dtype.name() == argument);
-            template.given.push(dtype.map_or(argument, |dtype| cpp_name(dtype)).into());
+            template.given.push(dtype.map_or(argument, |dtype| cpp_name(dtype, self.is_pytorchs)).into());
         }
         template
     }
@@ -112,10 +119,12 @@ impl Template {
             if slot.is_pack {
                 let Some((first, pattern)) = uses.next() else { continue };
                 for &argument in arguments.iter().skip(first) {
-                    chosen.push(Some(pattern.deduce(argument).ok_or_else(|| self.undecided(slot, arguments))?.1));
+                    chosen.push(Some(
+                        pattern.deduce(argument, self.is_pytorchs).ok_or_else(|| self.undecided(slot, arguments))?.1,
+                    ));
                 }
             } else {
-                let candidates = uses.filter_map(|(at, pattern)| pattern.deduce(*arguments.get(at)?));
+                let candidates = uses.filter_map(|(at, pattern)| pattern.deduce(*arguments.get(at)?, self.is_pytorchs));
                 let deduced = self.agree(slot, candidates.collect())?;
                 if deduced.is_none() && slot.default.is_none() {
                     return Err(self.undecided(slot, arguments));
@@ -124,6 +133,16 @@ impl Template {
             }
         }
         Ok(self.instance_name(&self.spell_out_defaults(chosen)))
+    }
+
+    /// The same instance with CUDA's floats in place of PyTorch's, if it has any.
+    pub fn with_cuda_floats(instance: &str) -> Option<String> {
+        // `c10::Float8_e5m2fnuz` begins like one of them, so what follows is matched too.
+        let replace = |text: String, dtype| {
+            let [from, to] = [true, false].map(|is_pytorchs| cpp_name(dtype, is_pytorchs));
+            [',', '>', '*'].iter().fold(text, |text, end| text.replace(&format!("{from}{end}"), &format!("{to}{end}")))
+        };
+        Some(NARROW_FLOATS.into_iter().fold(instance.into(), replace)).filter(|replaced| replaced != instance)
     }
 
     fn instance_name(&self, arguments: &[String]) -> String {
@@ -224,6 +243,9 @@ enum Evidence {
 impl Pattern {
     fn parse(tokens: &[Token], slots: &[Slot]) -> Option<Self> {
         let declaration = tokens.split(|token| token.is("=")).next()?;
+        if let Some(slot) = Self::accessor_slot(declaration, slots) {
+            return Some(Self { slot, pointers: 1 });
+        }
         let mut words = declaration.iter().filter(|token| !words::is_qualifier(token) && !token.is("..."));
         let first = words.next()?;
         let slot = slots.iter().position(|slot| first.is(&slot.name))?;
@@ -241,7 +263,17 @@ impl Pattern {
         Some(Self { slot, pointers })
     }
 
-    fn deduce(self, argument: ArgumentKind) -> Option<(Evidence, String)> {
+    /// Any class template that is taken by value may be an alias of an accessor, since no other takes an array.
+    fn accessor_slot(declaration: &[Token], slots: &[Slot]) -> Option<usize> {
+        let open = declaration.iter().position(|token| token.is("<"))?;
+        let after = declaration.get(Brackets::new(declaration).after(open)..)?;
+        let element = declaration[open + 1..].iter().find(|token| !words::is_qualifier(token))?;
+        let slot = slots.iter().position(|slot| slot.is_type && element.is(&slot.name));
+        slot.filter(|_| after.iter().all(Token::is_name))
+    }
+
+    fn deduce(self, argument: ArgumentKind, is_pytorchs: bool) -> Option<(Evidence, String)> {
+        let cpp_name = |dtype| cpp_name(dtype, is_pytorchs);
         let (evidence, name, pointers) = match (argument, self.pointers) {
             (ArgumentKind::Array(dtype), 0) => (Evidence::Array, cpp_name(dtype), "*"),
             (ArgumentKind::Rows(dtype), 0) => (Evidence::Array, cpp_name(dtype), "**"),
@@ -256,7 +288,7 @@ impl Pattern {
     }
 }
 
-fn cpp_name(dtype: DType) -> &'static str {
+fn cpp_name(dtype: DType, is_pytorchs: bool) -> &'static str {
     match dtype {
         DType::Bool => "bool",
         DType::I8 => "signed char",
@@ -267,6 +299,12 @@ fn cpp_name(dtype: DType) -> &'static str {
         DType::U32 => "unsigned int",
         DType::I64 => "long long",
         DType::U64 => "unsigned long long",
+        DType::F16 if is_pytorchs => "c10::Half",
+        DType::BF16 if is_pytorchs => "c10::BFloat16",
+        DType::F8E4M3 if is_pytorchs => "c10::Float8_e4m3fn",
+        DType::F8E5M2 if is_pytorchs => "c10::Float8_e5m2",
+        DType::F8E4M3 => "__nv_fp8_e4m3",
+        DType::F8E5M2 => "__nv_fp8_e5m2",
         DType::F16 => "__half",
         DType::BF16 => "__nv_bfloat16",
         DType::F32 => "float",

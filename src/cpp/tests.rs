@@ -84,7 +84,7 @@ proptest! {
     fn any_text_keeps_its_lines(text in soup()) {
         let Some(outline) = outline(&text) else { return Ok(()) };
         let selection = outline.select(&Choices::default());
-        Prelude::new(&outline, &selection, &Options::default());
+        Prelude::new(&outline, &selection, &Choices::default(), &Options::default());
         let lines = |text: &str| text.matches('\n').count();
         prop_assert_eq!(lines(&blanked(&outline)), lines(&outline.source.files[0].text) + 1);
         for template in &outline.templates {

@@ -66,6 +66,7 @@ impl Blas {
             DType::F64 => (CUDA_R_64F, CUBLAS_COMPUTE_64F, double),
             other => fail!(DType, "cuBLAS does not multiply {other} matrices"),
         };
+        let product = if gemm.product == DType::F32 { CUDA_R_32F } else { element };
         let int = |size: u64| {
             i32::try_from(size).map_err(|_| Error::new(ErrorKind::Shape, format!("{size} is too long for cuBLAS")))
         };
@@ -86,14 +87,14 @@ impl Blas {
                     handle, operation(b), operation(a), columns, rows, depth, alpha,
                     b_start, element, b_stride,
                     a_start, element, a_stride,
-                    beta, c_start, element, columns,
+                    beta, c_start, product, columns,
                     compute, algorithm,
                 )),
                 batches => cublas!(self.library, cublasGemmStridedBatchedEx(
                     handle, operation(b), operation(a), columns, rows, depth, alpha,
                     b_start, element, b_stride, b.batch_stride as i64,
                     a_start, element, a_stride, a.batch_stride as i64,
-                    beta, c_start, element, columns, (m * n) as i64,
+                    beta, c_start, product, columns, (m * n) as i64,
                     batches, compute, algorithm,
                 )),
             }

@@ -125,6 +125,8 @@ pub enum Checks {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gemm {
     pub dtype: DType,
+    /// The type of `c`: `dtype`, or `f32` for 16-bit floats.
+    pub product: DType,
     pub m: u64,
     pub n: u64,
     pub k: u64,

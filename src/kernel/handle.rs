@@ -113,7 +113,19 @@ impl Kernel {
         Ok(instance)
     }
 
+    /// An extension's host code often casts to CUDA's own floats, for a template that takes only those.
     fn compiled_as(&self, runtime: &Arc<Runtime>, instance: &str) -> Result<Arc<Compiled>> {
+        self.compiled_exactly(runtime, instance).or_else(|error| {
+            let is_chosen = self.0.given.iter().flatten().any(|argument| argument.contains("c10::"));
+            let other = Template::with_cuda_floats(instance).filter(|_| !is_chosen && !error.snippets.is_empty());
+            match other.map(|other| self.compiled_exactly(runtime, &other)) {
+                Some(Err(other)) if !other.snippets.is_empty() => Err(error),
+                result => result.unwrap_or(Err(error)),
+            }
+        })
+    }
+
+    fn compiled_exactly(&self, runtime: &Arc<Runtime>, instance: &str) -> Result<Arc<Compiled>> {
         let build = self.0.library.build(runtime, Some(instance))?;
         let compiled = build.kernels.iter().find(|kernel| kernel.signature.name == instance);
         compiled.cloned().ok_or_else(|| Error::new(ErrorKind::Compile, format!("{instance} is not a kernel")))

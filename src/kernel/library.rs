@@ -4,7 +4,7 @@ use super::Compiled;
 use super::loader::Context;
 use crate::base::text::{listing, near_names};
 use crate::base::{Error, ErrorKind, Result};
-use crate::compile::{Options, Program, Source, SymbolInfo, Unit};
+use crate::compile::{Options, Program, Source, SymbolInfo, Target, Unit};
 use crate::cpp::lexer::tokenize;
 use crate::runtime::{Buffer, Module, Runtime};
 use parking_lot::{Mutex, MutexGuard};
@@ -27,6 +27,8 @@ struct State {
     /// The entry in which `unit` was last compared with its files.
     entry: u64,
     builds: Vec<Arc<Build>>,
+    /// The instances that do not compile, so that a launch which falls back on another stays quick.
+    refused: Vec<(String, Target, Error)>,
     warned: Vec<Error>,
     /// The builds that are compiling in the background, each by the instance that it is for.
     deferred: Vec<Option<String>>,
@@ -51,8 +53,8 @@ pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
 impl Library {
     pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Arc<Self>> {
         let (unit, entry) = (context.prepare(&source, &options)?, context.entry.load(Relaxed));
-        let (is_outdated, builds, warned, deferred, assigned) = Default::default();
-        let state = State { source, is_outdated, unit, entry, builds, warned, deferred, assigned };
+        let (is_outdated, builds, refused, warned, deferred, assigned) = Default::default();
+        let state = State { source, is_outdated, unit, entry, builds, refused, warned, deferred, assigned };
         Ok(Arc::new_cyclic(|this| Self { this: this.clone(), context, options, state: Mutex::new(state) }))
     }
 
@@ -84,6 +86,7 @@ impl Library {
             state.unit = self.context.prepare(&state.source, &self.options)?;
             state.is_outdated = false;
             state.builds.clear();
+            state.refused.clear();
             state.warned.clear();
         }
         state.entry = entry;
@@ -103,10 +106,22 @@ impl Library {
         if let Some(build) = for_device.clone().find(has_instance) {
             return Ok(build.clone());
         }
+        let mut refusals = state.refused.iter();
+        if let Some((.., why)) =
+            refusals.find(|(name, target, _)| instance == Some(name) && *target == runtime.target())
+        {
+            return Err(why.clone());
+        }
         // Kernels share symbols only within one module, so a build with any makes way for one with more instances.
         let outgrown = for_device.find(|build| !build.program.symbols.is_empty()).cloned();
         let earlier = outgrown.iter().flat_map(|build| build.instances.iter().cloned());
-        let build = Arc::new(self.compile(&mut state, runtime, earlier.chain(instance.map(String::from)).collect())?);
+        let build = self.compile(&mut state, runtime, earlier.chain(instance.map(String::from)).collect());
+        if let (Some(name), Err(why)) = (instance, &build)
+            && !why.snippets.is_empty()
+        {
+            state.refused.push((name.into(), runtime.target(), why.clone()));
+        }
+        let build = Arc::new(build?);
         for symbol in &build.program.symbols {
             let name = &symbol.ptx_name;
             let holder = outgrown.as_ref().filter(|old| old.program.symbols.iter().any(|it| it.ptx_name == *name));

@@ -1,8 +1,9 @@
 //! Values as the C++ types that they are given for. Nothing here touches the device, so a refusal costs nothing.
 
 use super::Value;
-use super::pointee::{accepts, dtype_of, has_padding, holds_tensor_maps, wanted_dtype};
-use super::small_floats::{Format, format_of, holds_small_floats};
+use super::accessor::Accessor;
+use super::pointee::{BITS_OF_FLOATS, accepts, cure, dtype_of, has_padding, holds_tensor_maps, wanted_dtype};
+use super::small_floats::{Format, format_of, holds_other_floats};
 use crate::array::{Array, list_type};
 use crate::base::text::{count, listing};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -11,8 +12,6 @@ use crate::device::TextureArgument;
 use crate::kernel::{Compiled, describe};
 use smallvec::SmallVec;
 use std::{fmt, sync::Arc};
-
-const BITS_OF_FLOATS: &str = "the array must hold the floats' bits, as .view gives them and .astype does not";
 
 /// Bytes in C++'s layout, with the pointers among them still to be filled in.
 #[derive(Default)]
@@ -36,6 +35,8 @@ pub enum Target<'a> {
     Null,
     Array(&'a Array),
     Within(&'a crate::array::Pointer),
+    /// A view where it lies, for an accessor, which has its strides.
+    Strided(&'a Array),
     /// From a list or a string, to be uploaded.
     Bytes(Vec<u8>),
     /// A table of pointers to the rows of a matrix.
@@ -151,15 +152,17 @@ impl<'a> Converted<'a> {
                 Err(path.refuse(format!("a list of {}", count(*length, "item")), value))
             }
             (CType::Struct { name, .. }, &Value::Number(number)) if let Some(format) = format_of(ty) => {
-                let bits = format.encode(number).ok_or_else(|| match format {
-                    Format::Other => {
-                        path.complain(format!("is a {name}, which numbers are not converted to")).note(BITS_OF_FLOATS)
-                    }
-                    _ => path.complain(format!("is a {name}, and {number} does not fit that")),
-                })?;
-                let size = ty.size() as usize;
-                self.bytes[at as usize..][..size].copy_from_slice(&u64::from(bits).to_le_bytes()[..size]);
-                Ok(())
+                let Format::One(dtype) = format else {
+                    return Err(path
+                        .complain(format!("is a {name}, which numbers are not converted to"))
+                        .note(BITS_OF_FLOATS));
+                };
+                self.put_number(dtype, number, at, path)
+            }
+            (CType::Struct { .. }, _)
+                if let Some(accessor) = Accessor::of(ty).filter(|_| !matches!(value, Value::Map(_))) =>
+            {
+                self.put_accessor(&accessor, value, at, path)
             }
             (CType::Struct { name, .. }, Value::List(_)) if format_of(ty).is_some() => {
                 Err(path.refuse(format!("a number for its {name}"), value))
@@ -210,6 +213,45 @@ impl<'a> Converted<'a> {
         Ok(())
     }
 
+    fn put_accessor(&mut self, accessor: &Accessor, value: &'a Value, at: u32, path: Path) -> Result<()> {
+        let Accessor { data, sizes, strides, rank, most_axes } = *accessor;
+        let axes = if most_axes == 1 { "1 axis".into() } else { format!("{most_axes} axes") };
+        let wanted = if rank.is_some() { format!("an array of up to {axes}") } else { format!("an array of {axes}") };
+        let Value::Array(array) = value else { return Err(path.refuse(wanted, value)) };
+        let shape = array.shape();
+        if shape.len() > most_axes || (shape.len() < most_axes && rank.is_none()) {
+            return Err(path.complain(format!("takes {wanted}, but got the shape {shape:?}")));
+        }
+        let (CType::Pointer { to, constant }, Some(index)) = (&data.ty, dtype_of(&sizes.ty)) else {
+            return Err(path.complain("has no type that a script can supply"));
+        };
+        if to.size() as usize != array.dtype().size() && accepts(to, array.dtype()) {
+            return Err(path.complain(format!(
+                "is an accessor of {}, which is not one element of an array",
+                data.type_name.trim_end_matches('*')
+            )));
+        }
+        let pointer = pointer(to, *constant, value, path)?;
+        let target = if array.is_dense() { Target::Array(array) } else { Target::Strided(array) };
+        self.pointers.push((at + data.offset, Pointer { target, ..pointer }));
+        for (axis, (&length, &stride)) in shape.iter().zip(array.strides()).enumerate() {
+            // A subscript is multiplied by its stride in the index's type. Size_t wraps as it should.
+            let farthest = Scalar::Int((length.max(1) as i128 - 1) * stride as i128);
+            let signed = if index == DType::U64 { DType::I64 } else { index };
+            if farthest.to_bits(signed).is_none() {
+                let complaint =
+                    format!("counts in {index}, and axis {axis} of this array reaches the offset {farthest}");
+                return Err(path.complain(complaint).note("use a PackedTensorAccessor64"));
+            }
+            let place = at + (axis * index.size()) as u32;
+            self.put_number(signed, Scalar::Int(length as i128), place + sizes.offset, path)?;
+            self.put_number(signed, Scalar::Int(stride as i128), place + strides.offset, path)?;
+        }
+        rank.map_or(Ok(()), |rank| {
+            self.put_number(DType::I32, Scalar::Int(shape.len() as i128), at + rank.offset, path)
+        })
+    }
+
     fn put_struct(&mut self, name: &str, fields: &[Field], value: &'a Value, at: u32, path: Path) -> Result<()> {
         static ONE: Value = Value::Number(Scalar::Int(1));
         let names = || listing(&fields.iter().map(|field| field.name.as_str()).collect::<Vec<_>>());
@@ -242,6 +284,7 @@ fn misfit(dtype: DType, number: Scalar, path: Path) -> Error {
     match (dtype.integer_range(), number.whole()) {
         (Some(_), None) => error.note("round it first, as with to_int(x), or make the parameter a float"),
         (Some(range), _) => error.note(format!("{dtype} holds {} to {}", range.start(), range.end())),
+        (None, _) if dtype == DType::F8E4M3 => error.note("f8e4m3 holds -448 to 448"),
         (None, _) => error.note("it would become infinite"),
     }
 }
@@ -299,7 +342,7 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
         }
         (CType::Void, Value::List(_)) => Err(path.refuse("an array", value).note("gpu(list) makes one")),
         (_, Value::List(_)) if is_constant => made(Target::Bytes(elements(to, value, path)?), to, true),
-        (_, Value::List(_)) if holds_small_floats(to) => {
+        (_, Value::List(_)) if holds_other_floats(to) => {
             Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(BITS_OF_FLOATS))
         }
         (_, Value::List(_)) => Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(format!(
@@ -316,14 +359,7 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
 fn check_array(to: &CType, array: &Array, row: usize, path: Path) -> Result<()> {
     let (dtype, wanted) = (array.dtype(), wanted_dtype(to));
     if !accepts(to, dtype) {
-        let cure = match dtype_of(to) {
-            Some(_) if holds_small_floats(to) => BITS_OF_FLOATS.into(),
-            Some(_) => {
-                format!("convert it with .astype(\"{wanted}\"), or make it with \"{wanted}\" as the last argument")
-            }
-            None => "a struct of mixed types is passed as its bytes: .view(\"u8\")".into(),
-        };
-        return Err(path.refuse(format!("an array of {wanted}"), &Value::Array(array.clone())).note(cure));
+        return Err(path.refuse(format!("an array of {wanted}"), &Value::Array(array.clone())).note(cure(to, dtype)));
     }
     let size = (to.size() as usize).max(1);
     if !(row * dtype.size()).is_multiple_of(size) {
@@ -341,7 +377,7 @@ pub fn elements(ty: &CType, list: &Value, path: Path) -> Result<Vec<u8>> {
     if let Some(numbers) = numbers.as_ref().filter(|_| is_grouped && format_of(ty).is_some()) {
         return elements(ty, &Value::List(numbers.iter().copied().map(Value::Number).collect()), path);
     }
-    let converted = match (dtype_of(ty).zip(numbers).filter(|_| !holds_small_floats(ty)), list) {
+    let converted = match (dtype_of(ty).zip(numbers).filter(|_| !holds_other_floats(ty)), list) {
         (Some((dtype, numbers)), _) if (numbers.len() * dtype.size()).is_multiple_of(ty.size() as usize) => {
             let mut converted = Converted::of_size(numbers.len() * dtype.size());
             for (index, number) in numbers.into_iter().enumerate() {

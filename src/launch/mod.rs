@@ -1,5 +1,6 @@
 //! Users' arguments: checked against the kernel's real signature, converted and packed.
 
+mod accessor;
 mod convert;
 mod copies;
 mod pack;

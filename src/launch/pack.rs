@@ -2,7 +2,7 @@
 
 use super::convert::{Converted, Pointer, Target};
 use super::copies::{Copies, Unwritable};
-use crate::array::{Array, Backend};
+use crate::array::{self, Array, Backend};
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::kernel::{Compiled, Packed};
 use crate::runtime::{Argument, Buffer, Effect, Passed, Use};
@@ -55,6 +55,13 @@ impl<'a> Packer<'a> {
                 let usage = self.array(&pointer.whole, &mut argument, is_constant, writes.target)?;
                 argument.passed = Passed::Pointer { item: skipped / u64::from(item_bytes.max(1)) };
                 usage
+            }
+            Target::Strided(view) => {
+                let start = array::Pointer::to(view.clone())?;
+                skipped = (start.position * view.dtype().size()) as u64;
+                argument.passed = Passed::Pointer { item: start.position as u64 };
+                self.written.extend(writes.target.then_some(view));
+                if writes.target { start.whole.for_writing() } else { start.whole.for_reading() }?
             }
             Target::Texels { texels, number } => {
                 self.add(texels.for_reading()?, argument);

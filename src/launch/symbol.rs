@@ -3,7 +3,7 @@
 use super::Value;
 use super::convert::{Converted, Path, elements};
 use super::pointee::{accepts, dtype_of, wanted_dtype};
-use super::small_floats::holds_small_floats;
+use super::small_floats::holds_other_floats;
 use crate::array::{Array, Backend};
 use crate::base::text::count;
 use crate::base::{Result, Scalar};
@@ -71,7 +71,7 @@ fn encode(ty: &CType, value: &Value, name: &Arc<str>) -> Result<Vec<u8>> {
         Value::Array(array) if !matches!(item, CType::Pointer { .. }) => {
             if !accepts(item, array.dtype()) {
                 let wanted = wanted_dtype(item);
-                if holds_small_floats(item) {
+                if holds_other_floats(item) {
                     fail!(Argument, "{name} holds the bits of floats, but got {}: pass a list", value.describe());
                 }
                 fail!(Argument, "{name} holds {wanted}, but got {}: use .astype(\"{wanted}\")", value.describe());

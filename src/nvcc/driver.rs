@@ -19,12 +19,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 
 /// The environment variables that choose the tools or change what they do.
-const VARIABLES: [&str; 14] = [
+const VARIABLES: [&str; 15] = [
     "PATH",
     "RHAI_CUDA_NVCC",
     "RHAI_CUDA_SEARCH",
     "CUDA_HOME",
     "CUDA_PATH",
+    "CUTLASS_PATH",
     "CONDA_PREFIX",
     "XDG_DATA_HOME",
     "NVCC_PREPEND_FLAGS",

@@ -13,6 +13,7 @@ use crate::compile::DebugBuild;
 use crate::compile::cache::Key;
 use crate::compile::unoptimised::without_repeats;
 use crate::cpp::SourceFile;
+use crate::cpp::library::cutlass::is_cutlass;
 use crate::toolkit::Part;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -99,7 +100,14 @@ fn learn_needs(known: &Needs, messages: &Messages, job: &Job) -> Result<Needs> {
     needs.device_lambdas |= messages.mention("extended-lambda");
     needs.special_functions |= SPECIAL_FUNCTIONS.iter().any(|name| messages.mention(name));
     let Some(header) = messages.missing_header() else { return Ok(needs) };
-    match [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name())) {
+    let library = [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name()));
+    if is_cutlass(&header) {
+        let folder = job.locate(Part::Cutlass)?;
+        let folders = [folder.clone(), folder.with_file_name("tools/util/include")].map(|it| it.display().to_string());
+        needs.include.extend(folders.into_iter().filter(|it| !known.include.contains(it)));
+        return Ok(needs);
+    }
+    match library {
         Some(part) => needs.include.extend(Some(job.headers_of(part)?).filter(|it| !known.include.contains(it))),
         None => needs.loose_names = true,
     }

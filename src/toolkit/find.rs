@@ -13,6 +13,8 @@ const NVCC_OVERRIDE: &str = "RHAI_CUDA_NVCC";
 const SEARCH: &str = "RHAI_CUDA_SEARCH";
 const BUILTINS: &str = "libnvrtc-builtins.so.";
 
+pub const CUTLASS: &str = "cutlass/cutlass.h";
+
 /// Where the libraries are within a toolkit, a conda environment or a folder of Python packages.
 const LIBRARY_FOLDERS: [&str; 6] = ["", "lib64", "lib", "targets/*/lib", "nvidia/cu*/lib", "nvidia/cublas/lib"];
 
@@ -35,10 +37,16 @@ pub struct Toolkit {
 impl Toolkit {
     /// The first one installed that suits the target and has all of `headers`.
     pub fn find(target: Target, headers: &[&str]) -> Result<Option<Self>> {
+        // CUTLASS lies apart from the compiler, and is looked for only when it is needed.
+        let cutlass = headers.contains(&CUTLASS).then(|| find_cutlass(target)).flatten();
+        let with_cutlass = |mut toolkit: Self| {
+            toolkit.includes.extend(cutlass.clone());
+            toolkit
+        };
         if let Some(chosen) = chosen_nvrtc() {
-            return Self::chosen(&chosen, target).map(Some);
+            return Self::chosen(&chosen, target).map(with_cutlass).map(Some);
         }
-        let found = library_folders(target).flat_map(|folder| Self::all_in(&folder, target));
+        let found = library_folders(target).flat_map(|folder| Self::all_in(&folder, target)).map(with_cutlass);
         let mut usable = found.filter(|toolkit| target.accepts(toolkit.library.version) && toolkit.has_all(headers));
         Ok(match usable.next() {
             Some(old) if !old.knows(target) => usable.find(|toolkit| toolkit.knows(target)).or(Some(old)),
@@ -119,6 +127,16 @@ pub fn find_cublas(target: Target) -> Option<PathBuf> {
 /// Another of CUDA's libraries, such as `curand`.
 pub fn find_library(name: &str, target: Target) -> Option<PathBuf> {
     library_folders(target).find_map(|folder| matches(&folder, &format!("lib{name}.so.*")).last())
+}
+
+/// The include folder of NVIDIA's Python package, or of a checkout or a prefix that has the headers.
+pub fn find_cutlass(target: Target) -> Option<PathBuf> {
+    let within = |root: PathBuf| ["cutlass_library/source/include", "include"].map(|folder| root.join(folder));
+    paths_in("CUTLASS_PATH")
+        .into_iter()
+        .chain(roots(target))
+        .flat_map(within)
+        .find(|folder| folder.is_absolute() && folder.join(CUTLASS).is_file())
 }
 
 pub fn find_disassembler(target: Target) -> Option<PathBuf> {

@@ -23,6 +23,8 @@ pub enum Part {
     Cublas,
     Curand,
     Disassembler,
+    /// With CuTe.
+    Cutlass,
 }
 
 /// The release of CUDA that we install for a target.
@@ -33,15 +35,21 @@ pub fn version_for(target: Target) -> Version {
 }
 
 impl Part {
-    pub const ALL: [Self; 5] = [Self::Nvrtc, Self::Nvcc, Self::Cublas, Self::Curand, Self::Disassembler];
+    pub const ALL: [Self; 6] = [Self::Nvrtc, Self::Nvcc, Self::Cublas, Self::Curand, Self::Disassembler, Self::Cutlass];
 
     pub fn name(self) -> &'static str {
-        ["nvrtc", "nvcc", "cublas", "curand", "disassembler"][self as usize]
+        ["nvrtc", "nvcc", "cublas", "curand", "disassembler", "cutlass"][self as usize]
     }
 
     fn title(self) -> &'static str {
-        ["the CUDA compiler NVRTC", "the CUDA compiler nvcc", "cuBLAS", "cuRAND", "the disassembler nvdisasm"]
-            [self as usize]
+        [
+            "the CUDA compiler NVRTC",
+            "the CUDA compiler nvcc",
+            "cuBLAS",
+            "cuRAND",
+            "the disassembler nvdisasm",
+            "CUTLASS",
+        ][self as usize]
     }
 
     /// Where we install it. The folder exists only once it is complete.
@@ -64,6 +72,7 @@ impl Part {
             Self::Nvcc => ["cuda-nvcc", "nvvm", "cuda-runtime", "cuda-cccl", "cuda-crt"].map(pinned).into(),
             Self::Cublas => vec![pinned("cublas")],
             Self::Curand => vec![format!("nvidia-curand{suffix}=={}.*", if major == 12 { "10.3" } else { "10.4.0" })],
+            Self::Cutlass => vec!["nvidia-cutlass==4.2.*".into()],
             Self::Disassembler => vec!["nvidia-cuda-nvdisasm==13.*".into()],
         }
     }

@@ -1,9 +1,10 @@
 //! Getting a toolkit that has what a source needs, from what is installed or by installing it.
 
-use super::find::{self, Toolkit};
+use super::find::{self, CUTLASS, Toolkit};
 use super::install::Part;
 use super::target::Target;
 use crate::base::{Environment, Error, ErrorKind, Result, text};
+use crate::cpp::library::cutlass::is_cutlass;
 use parking_lot::Mutex;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -41,6 +42,7 @@ impl Toolkits {
                 None => find::find_nvcc,
             },
             Part::Cublas => find::find_cublas,
+            Part::Cutlass => find::find_cutlass,
             Part::Disassembler => find::find_disassembler,
         };
         if find(target).is_none() {
@@ -82,6 +84,9 @@ impl Toolkits {
         if let Some(toolkit) = self.installed(target, headers)?.filter(|toolkit| toolkit.has_all(headers)) {
             return Ok(toolkit);
         }
+        if headers.contains(&CUTLASS) {
+            self.locate(Part::Cutlass, target)?;
+        }
         let general: Vec<_> = headers.iter().copied().filter(|header| *header != CURAND).collect();
         if self.installed(target, &general)?.is_none() {
             Part::Nvrtc.install(target, &self.environment)?;
@@ -115,6 +120,7 @@ pub fn required_headers(included: &[String]) -> Vec<&'static str> {
     let package = |header: &str| match header {
         CURAND => vec![runtime, cccl, CURAND],
         _ if header.starts_with("cub/") => vec![runtime, cccl, RECENT_CUB],
+        _ if is_cutlass(header) => vec![runtime, cccl, crt, CUTLASS],
         "mma.h" => vec![runtime, cccl, crt],
         _ if header.contains('/') || header.starts_with("cooperative_groups") => vec![runtime, cccl],
         _ => vec![runtime],

@@ -57,9 +57,9 @@ fn check_tables(cases: &[(&str, &str, &str)]) {
 #[test]
 fn every_type_and_shape_comes_back_as_it_was_saved() {
     run(r#"
-        for t in ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64"] {
+        for t in ["bool", "i8", "u8", "i16", "u16", "i32", "u32", "i64", "u64", "f16", "bf16", "f32", "f64", "f8e4m3", "f8e5m2"] {
             let a = gpu([[0, 1, 1], [1, 0, 1]], t);
-            let formats = if t == "bf16" { ["safetensors"] } else { ["safetensors", "npz"] };
+            let formats = if t == "bf16" || "f8" in t { ["safetensors"] } else { ["safetensors", "npz"] };
             for format in formats {
                 let saved = #{a: a, none: a[0..0], row: a[1], "one/é": a[0][1..2].reshape([])};
                 save(`all.${format}`, saved);
@@ -115,6 +115,38 @@ fn numpys_orders_load_and_damaged_files_are_refused() {
         ("safetensors", &tensors(&header.replace("BF16", "F32"), &[0; 4]), "", "file: its header"),
         ("safetensors", b"abc", "", "file: cut off"),
         ("xlsx", b"", "", "file: must end in .npy"),
+    ]);
+}
+
+#[test]
+fn what_no_array_holds_is_left_out_with_a_warning() {
+    let header = r#"{"scales":{"dtype":"F8_E8M0","shape":[1],"data_offsets":[0,1]},
+        "new":{"dtype":"F3_FUTURE","shape":[8],"data_offsets":[1,4]},"w":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[4,6]}}"#;
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, member) in [
+        ("names.npy", npy("'<U1'", false, "(1,)", &[0; 4])),
+        ("pairs.npy", npy("[('a', '<f4'), ('b', '<i4')]", false, "(1,)", &[0; 8])),
+        ("w.npy", npy("'|u1'", false, "(2,)", &[7, 8])),
+        ("README.txt", b"weights".to_vec()),
+        ("__MACOSX/._w.npy", vec![0, 5, 22, 7]),
+    ] {
+        archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        archive.write_all(&member).unwrap();
+    }
+    let folder = Folder::new().file("a.safetensors", tensors(header, &[127, 0, 0, 0, 0x38, 0xFE]));
+    let folder = folder.file("a.npz", archive.finish().unwrap().into_inner());
+    folder
+        .run(r#"for name in ["a.safetensors", "a.npz"] { let all = load(name); print(all.keys(), all.w.to_array()); }"#)
+        .prints(&[r#"["w"] [1.0, -448.0]"#, r#"["w"] [7, 8]"#])
+        .stderr_has(&[
+            "scales has the type F8_E8M0; new has the type F3_FUTURE",
+            "names holds elements of type '<U1'",
+            "and 1 more",
+        ]);
+    let complex = npz("x.npy", &npy("'<c8'", false, "(1,)", &[0; 8]), zip::CompressionMethod::Stored);
+    check_loads(&[
+        ("npz", &complex, "", "file: x holds elements of type '<c8'"),
+        ("safetensors", &tensors(&header.replace("[4,6]", "[3,5]"), &[0; 6]), "", "file: the offsets of w"),
     ]);
 }
 

@@ -109,7 +109,7 @@ fn numbers_for_8_bit_floats_are_values() {
             try { k<<<1, 1>>>(bits, x, 0); } catch (e) { print(e.kind, ".astype(" in e.message); }
         }
     "#)
-    .prints(&["argument false", "argument false"]);
+    .prints(&["argument false", "argument true"]);
 }
 
 #[test]

@@ -39,6 +39,23 @@ impl<'a> DataFile<'a> {
         result.map_err(|cause| self.error(cause))
     }
 
+    /// Warns of the entries that arrays cannot hold. It is an error only if none was `loaded`.
+    pub(super) fn pass_over(&self, reasons: &[String], loaded: usize, advice: &str) -> Result<()> {
+        const MOST_NAMED: usize = 3;
+        if reasons.is_empty() {
+            return Ok(());
+        }
+        let more = reasons.len().saturating_sub(MOST_NAMED);
+        let mut named = reasons[..reasons.len() - more].to_vec();
+        named.extend((more > 0).then(|| format!("and {more} more")));
+        if loaded == 0 {
+            return Err(self.error(named.join("; ")).note(advice));
+        }
+        let headline = format!("part of {} is left out: {}", self.path.display(), named.join("; "));
+        self.environment.console.warn(&Error::new(ErrorKind::File, headline).note(advice));
+        Ok(())
+    }
+
     pub(super) fn progress(&self, bytes: u64) -> crate::base::Progress {
         crate::base::Progress::bytes(self.environment, &self.path.display().to_string(), bytes)
     }

@@ -6,7 +6,7 @@ use crate::array::{Array, Backend};
 use crate::base::text::count;
 use crate::base::{DType, Error, ErrorKind, Progress, Result};
 use npyz::{Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -15,11 +15,13 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 const LONGEST_HEADER: u64 = 10_000;
 /// That of a plain array has two. The time that npyz takes grows exponentially with their depth.
 const MOST_BRACKETS: usize = 8;
+const MAGIC: &[u8] = b"\x93NUMPY";
 const PLAIN_TYPES: &str = "arrays hold bools, integers, and floats of up to 64 bits: convert it with NumPy's astype";
 
 pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Array> {
     let (file, length) = data_file.open()?;
     let header = Header::read(data_file, "it", &file, length)?;
+    let header = header.map_err(|holds| data_file.error(format!("it holds {holds}")).note(PLAIN_TYPES))?;
     let array = header.stored.load_at(backend, data_file, &file, header.length, &data_file.progress(length))?;
     header.arrange(array)
 }
@@ -28,21 +30,30 @@ pub fn load_archive(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Vec<
     let mut archive = ZipArchive::new(BufReader::new(data_file.open()?.0))
         .map_err(|cause| data_file.error(format!("it is cut off, or not an .npz archive ({cause})")))?;
     let bar = data_file.progress(archive.decompressed_size().unwrap_or(0) as u64);
-    let mut arrays = Vec::new();
+    let (mut arrays, mut unreadable) = (Vec::new(), Vec::new());
     for index in 0..archive.len() {
         let mut member = data_file.check(archive.by_index(index))?;
         if member.is_dir() {
             continue;
         }
         let (name, length) = (data_file.check(member.name())?.to_string(), member.size());
-        let header = Header::read(data_file, &format!("its member {name}"), &mut member, length)?;
+        let (key, mut member) = (name.strip_suffix(".npy").unwrap_or(&name).to_owned(), BufReader::new(&mut member));
+        // An archive may have other files beside its arrays, such as those that macOS adds.
+        let is_array =
+            data_file.check(member.fill_buf())?.starts_with(MAGIC) || (key != name && !name.starts_with("__MACOSX/"));
+        let header = if is_array {
+            Header::read(data_file, &format!("its member {name}"), &mut member, length)?
+        } else {
+            Err("no array".into())
+        };
+        let Ok(header) = header.map_err(|holds| unreadable.push(format!("{key} holds {holds}"))) else { continue };
         let array = header.stored.load_from(backend, data_file, &mut member, &bar)?;
         // Only reading to the end compares the checksum.
         io::copy(&mut member, &mut io::sink())
             .map_err(|cause| data_file.error(format!("{name} is damaged ({cause})")))?;
-        arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), header.arrange(array)?));
+        arrays.push((key, header.arrange(array)?));
     }
-    Ok(arrays)
+    data_file.pass_over(&unreadable, arrays.len(), PLAIN_TYPES).map(|()| arrays)
 }
 
 pub fn save(data_file: &DataFile, array: &Array) -> Result<()> {
@@ -78,7 +89,7 @@ fn write(data_file: &DataFile, array: &Array, writer: &mut impl Write, bar: &Pro
 /// NumPy's name for a type, without its byte order: `f4`.
 fn type_code(dtype: DType) -> Option<String> {
     let kind = match dtype {
-        DType::BF16 => return None,
+        DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => return None,
         _ => &dtype.name()[..1],
     };
     Some(format!("{kind}{}", dtype.size()))
@@ -93,8 +104,11 @@ struct Header {
 
 impl Header {
     /// Reads the header of `subject`, which is `length` bytes long in all, and checks that the data is there.
-    fn read(data_file: &DataFile, subject: &str, reader: impl Read, length: u64) -> Result<Self> {
-        let bytes = header_bytes(data_file, subject, reader)?;
+    /// The inner error says what a sound file holds that an array cannot.
+    fn read(data_file: &DataFile, subject: &str, reader: impl Read, length: u64) -> Result<Result<Self, String>> {
+        let Some(bytes) = header_bytes(data_file, subject, reader)? else {
+            return Ok(Err("structured elements".into()));
+        };
         let header = NpyHeader::from_reader(&bytes[..]).map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => {
                 data_file.error(format!("{subject} is cut off within its header, after {}", count(length, "byte")))
@@ -105,9 +119,9 @@ impl Header {
                 data_file.error(format!("{subject} does not start as an .npy file does ({cause})"))
             }
         })?;
-        let (dtype, big_endian) = element_type(&header.dtype()).ok_or_else(|| {
-            data_file.error(format!("{subject} holds elements of type {}", header.dtype().descr())).note(PLAIN_TYPES)
-        })?;
+        let Some((dtype, big_endian)) = element_type(&header.dtype()) else {
+            return Ok(Err(format!("elements of type {}", header.dtype().descr())));
+        };
         let mut shape: Vec<usize> = header.shape().iter().map(|&length| length as usize).collect();
         let described = format!("{dtype}{shape:?}");
         let is_fortran = header.order() == Order::Fortran;
@@ -123,7 +137,7 @@ impl Header {
                 data_file.error(format!("{subject} is cut off: {described} needs {needed}, but it has {present}"))
             );
         }
-        Ok(Self { stored, is_fortran, length: header_length })
+        Ok(Ok(Self { stored, is_fortran, length: header_length }))
     }
 
     /// Gives a Fortran array its shape. It is copied to row-major order, so that no launch has to pack it.
@@ -133,13 +147,14 @@ impl Header {
 }
 
 /// As much of the header as there is, unless npyz, which trusts it, would overflow, or run out of memory or time.
-fn header_bytes(data_file: &DataFile, subject: &str, mut reader: impl Read) -> Result<Vec<u8>> {
+/// `None` for a header of structured elements.
+fn header_bytes(data_file: &DataFile, subject: &str, mut reader: impl Read) -> Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     data_file.check(reader.by_ref().take(12).read_to_end(&mut bytes))?;
-    let length = match bytes.strip_prefix(b"\x93NUMPY") {
+    let length = match bytes.strip_prefix(MAGIC) {
         Some(&[1, _, a, b, _, _]) => 10 + u64::from(u16::from_le_bytes([a, b])),
         Some(&[_, _, a, b, c, d]) => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
-        _ => return Ok(bytes),
+        _ => return Ok(Some(bytes)),
     };
     if length > LONGEST_HEADER {
         return Err(data_file
@@ -147,7 +162,7 @@ fn header_bytes(data_file: &DataFile, subject: &str, mut reader: impl Read) -> R
     }
     data_file.check(reader.take(length.saturating_sub(12)).read_to_end(&mut bytes))?;
     if bytes.iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
-        return Err(data_file.error(format!("{subject} holds structured elements")).note(PLAIN_TYPES));
+        return Ok(None);
     }
     let text = String::from_utf8_lossy(&bytes[10..]);
     let shape = text.split(['(', ')']).nth(1).unwrap_or_default();
@@ -155,7 +170,7 @@ fn header_bytes(data_file: &DataFile, subject: &str, mut reader: impl Read) -> R
     if lengths.try_fold(1u64, |size, length| size.checked_mul(length.max(1))).is_none() {
         return Err(data_file.error(format!("{subject} claims more elements than any memory holds")));
     }
-    Ok(bytes)
+    Ok(Some(bytes))
 }
 
 /// The type, and whether it is big-endian.

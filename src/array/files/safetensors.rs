@@ -2,10 +2,13 @@
 
 use super::disk::DataFile;
 use super::stream::{self, Stored};
-use crate::array::{Array, Backend};
+use crate::array::{Array, Backend, MOST_AXES};
 use crate::base::text::count;
 use crate::base::{DType, Result};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::io::{BufReader, Read, Write};
 use std::sync::Arc;
 
@@ -17,7 +20,48 @@ const LONGEST_HEADER: u64 = 100_000_000;
 
 fn tensor_type(dtype: DType) -> Dtype {
     use Dtype::*;
-    [BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64][dtype as usize]
+    [BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64, F8_E4M3, F8_E5M2][dtype as usize]
+}
+
+/// A tensor in the header. The library's own type refuses a whole file for one element type that it does not know.
+#[derive(Deserialize)]
+struct Entry {
+    dtype: String,
+    shape: Vec<usize>,
+    data_offsets: (u64, u64),
+}
+
+impl Entry {
+    /// The error says what it has that an array cannot.
+    fn stored(&self) -> Result<Stored, String> {
+        match DType::ALL.into_iter().find(|dtype| tensor_type(*dtype).to_string() == self.dtype) {
+            None => Err(format!("the type {}", self.dtype.escape_debug())),
+            Some(_) if self.shape.len() > MOST_AXES => Err(format!("{} axes", self.shape.len())),
+            Some(dtype) => Ok(Stored { dtype, shape: self.shape.clone(), big_endian: false }),
+        }
+    }
+}
+
+/// In the order of their data, which they must cover without a gap.
+fn read_entries(data_file: &DataFile, header: impl Read) -> Result<Vec<(String, Entry)>> {
+    let refuse =
+        |cause: &dyn Display| data_file.error(format!("its header is not that of a .safetensors file ({cause})"));
+    let mut header: BTreeMap<String, serde_json::Value> =
+        serde_json::from_reader(header).map_err(|cause| refuse(&cause))?;
+    header.remove(RESERVED_NAME);
+    let entries = header.into_iter().map(|(name, entry)| Entry::deserialize(entry).map(|entry| (name, entry)));
+    let mut entries = entries.collect::<Result<Vec<_>, _>>().map_err(|cause| refuse(&cause))?;
+    entries.sort_by_key(|(_, entry)| entry.data_offsets);
+    let mut covered = 0;
+    for (name, entry) in &entries {
+        let (start, end) = entry.data_offsets;
+        let bytes = entry.stored().ok().map(|stored| stored.bytes(data_file)).transpose()?;
+        if start != covered || end < start || bytes.is_some_and(|bytes| bytes != end - start) {
+            return Err(refuse(&format!("the offsets of {name} do not fit its shape and the tensor before it")));
+        }
+        covered = end;
+    }
+    Ok(entries)
 }
 
 pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Vec<(String, Array)>> {
@@ -31,24 +75,23 @@ pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Vec<(String,
         return Err(data_file
             .error(format!("it claims a header of {header_length} bytes, and at most {LONGEST_HEADER} are read")));
     }
-    let metadata: Metadata = serde_json::from_reader(reader.take(header_length))
-        .map_err(|cause| data_file.error(format!("its header is not that of a .safetensors file ({cause})")))?;
-    let (start, needed) = (8 + header_length, metadata.data_len() as u64);
+    let entries = read_entries(data_file, reader.take(header_length))?;
+    let (start, needed) = (8 + header_length, entries.last().map_or(0, |(_, entry)| entry.data_offsets.1));
     if length - start < needed {
         let (needed, present) = (count(needed, "byte"), length - start);
         return Err(data_file.error(format!("it is cut off: its tensors need {needed}, but it has {present}")));
     }
-    let mut tensors: Vec<_> = metadata.tensors().into_iter().collect();
-    tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
-    let bar = data_file.progress(needed);
-    let load = |(name, tensor): (String, &TensorInfo)| {
-        let Some(dtype) = DType::ALL.into_iter().find(|dtype| tensor_type(*dtype) == tensor.dtype) else {
-            return Err(data_file.error(format!("{name} has the type {}, which arrays lack", tensor.dtype)));
-        };
-        let stored = Stored { dtype, shape: tensor.shape.clone(), big_endian: false };
-        Ok((name, stored.load_at(backend, data_file, &file, start + tensor.data_offsets.0 as u64, &bar)?))
-    };
-    tensors.into_iter().map(load).collect()
+    let (bar, mut arrays, mut unreadable) = (data_file.progress(needed), Vec::new(), Vec::new());
+    for (name, entry) in entries {
+        match entry.stored() {
+            Ok(stored) => {
+                arrays.push((name, stored.load_at(backend, data_file, &file, start + entry.data_offsets.0, &bar)?))
+            }
+            Err(what) => unreadable.push(format!("{name} has {what}")),
+        }
+    }
+    let advice = "no array holds that: to get a tensor's bits, save it after PyTorch's .view(torch.uint8)";
+    data_file.pass_over(&unreadable, arrays.len(), advice).map(|()| arrays)
 }
 
 pub fn save(data_file: &DataFile, arrays: &[(String, Array)]) -> Result<()> {

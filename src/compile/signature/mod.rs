@@ -71,8 +71,13 @@ pub fn probe(kernels: &[Signature]) -> Option<String> {
         |kernel: &Signature| kernels.iter().any(|it| it.name == kernel.name && it.entry != kernel.entry);
     let wanting =
         kernels.iter().filter(|it| it.params.iter().any(|param| is_undescribed(&param.ty)) && !is_overloaded(it));
+    probe_of(wanting.map(|kernel| kernel.name.as_str()))
+}
+
+/// The same for all that these kernels point to. None may be overloaded.
+pub fn probe_of<'a>(kernels: impl Iterator<Item = &'a str>) -> Option<String> {
     let uses: String =
-        wanting.map(|it| format!("__probe::use((decltype(&{}))0);", Template::split_suffix(&it.name).0)).collect();
+        kernels.map(|it| format!("__probe::use((decltype(&::{}))0);", Template::split_suffix(it).0)).collect();
     (!uses.is_empty()).then(|| format!("{}__global__ void __probe_all() {{ {uses} }}\n", include_str!("probe.h")))
 }
 

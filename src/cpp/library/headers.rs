@@ -1,10 +1,10 @@
 //! CUDA's own headers: which of them NVRTC can compile, and which a program needs.
 
-use super::Words;
+use super::{Words, cutlass};
 
 /// A header or a folder of them, and how the names that it declares begin. Unless one of those is used, the header
 /// is left out, which saves up to a second.
-const FOR_DEVICES: [(&str, &[&str]); 19] = [
+const FOR_DEVICES: [(&str, &[&str]); 21] = [
     ("cuda_fp16.h", &[""]),
     ("cuda_bf16.h", &[""]),
     ("cuda_fp8.h", &[""]),
@@ -24,12 +24,14 @@ const FOR_DEVICES: [(&str, &[&str]); 19] = [
     ("thrust/pair.h", THRUST),
     ("thrust/functional.h", THRUST),
     ("thrust/swap.h", THRUST),
+    ("cute/", cutlass::NAMES),
+    ("cutlass/", cutlass::NAMES),
 ];
 
 const THRUST: &[&str] = &["thrust::"];
 
 /// Headers that nvcc's users get through others that we leave out, such as `cublas_v2.h`, by how their names begin.
-const IMPLIED: [(&str, &[&str]); 10] = [
+const IMPLIED: [(&str, &[&str]); 19] = [
     ("cuda_fp16.h", &["__half", "__float2half", "__floats2half", "__h2", "__hadd", "__hmul", "__hfma", "nv_half"]),
     ("cuda_bf16.h", &["__nv_bfloat16", "nv_bfloat16", "__bfloat16", "__float2bfloat16"]),
     ("cuda_fp8.h", &["__nv_fp8"]),
@@ -39,6 +41,15 @@ const IMPLIED: [(&str, &[&str]); 10] = [
     ("thrust/tuple.h", &["thrust::tuple", "thrust::make_tuple", "thrust::get", "thrust::tie"]),
     ("thrust/pair.h", &["thrust::pair", "thrust::make_pair"]),
     ("thrust/swap.h", &["thrust::swap"]),
+    ("thrust/distance.h", &["thrust::distance"]),
+    ("thrust/advance.h", &["thrust::advance", "thrust::next", "thrust::prev"]),
+    ("thrust/iterator/constant_iterator.h", &["thrust::constant_iterator", "thrust::make_constant_iterator"]),
+    ("thrust/iterator/counting_iterator.h", &["thrust::counting_iterator", "thrust::make_counting_iterator"]),
+    ("thrust/iterator/discard_iterator.h", &["thrust::discard_iterator", "thrust::make_discard_iterator"]),
+    ("thrust/iterator/permutation_iterator.h", &["thrust::permutation_iterator", "thrust::make_permutation_iterator"]),
+    ("thrust/iterator/reverse_iterator.h", &["thrust::reverse_iterator", "thrust::make_reverse_iterator"]),
+    ("thrust/iterator/transform_iterator.h", &["thrust::transform_iterator", "thrust::make_transform_iterator"]),
+    ("thrust/iterator/zip_iterator.h", &["thrust::zip_iterator", "thrust::make_zip_iterator"]),
     (
         "thrust/functional.h",
         &[
@@ -109,7 +120,7 @@ pub fn is_heavy(header: &str) -> bool {
     header.contains('/') || header.starts_with("cooperative_groups") || header.starts_with("curand")
 }
 
-fn has_any(words: &Words, prefixes: &[&str], is_free: impl Fn(&str) -> bool) -> bool {
+pub(super) fn has_any(words: &Words, prefixes: &[&str], is_free: impl Fn(&str) -> bool) -> bool {
     let starting = |prefix: &'_ &str| {
         words.range(prefix.to_string()..).take_while(|word| word.starts_with(prefix)).any(|word| is_free(word))
     };
@@ -123,12 +134,16 @@ pub fn is_used(header: &str, words: &Words) -> bool {
 /// The parts of CUB come and go between its versions.
 pub fn include(header: &str) -> String {
     let line = format!("#include <{header}>");
-    if header.starts_with("cub/") { format!("#if __has_include(<{header}>)\n{line}\n#endif") } else { line }
+    match header {
+        _ if header.starts_with("cub/") => format!("#if __has_include(<{header}>)\n{line}\n#endif"),
+        _ if cutlass::is_cutlass(header) => cutlass::include(header),
+        _ => line,
+    }
 }
 
 /// The line for an include that cannot be moved to the front.
 pub fn include_in_place(header: &str, words: &Words) -> String {
-    if is_used(header, words) && !header.starts_with("cub/") { include(header) } else { String::new() }
+    if is_used(header, words) && !header.starts_with("cub/") { format!("#include <{header}>") } else { String::new() }
 }
 
 /// `is_free` tells whether the program leaves a name to the libraries.
@@ -145,8 +160,6 @@ pub fn needed(included: &[(String, bool)], words: &Words, is_free: impl Fn(&str)
         let parts = CUB_PARTS.iter().filter(|(_, names)| has_any(words, names, |_| true));
         headers.extend(parts.map(|(part, _)| format!("cub/{part}.cuh")));
     }
-    let mut seen = Words::new();
-    headers.retain(|header| seen.insert(header.clone()));
     headers
 }
 

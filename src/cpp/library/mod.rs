@@ -1,5 +1,7 @@
 //! What a program gets in place of the headers that it includes from outside.
 
+pub mod bundled;
+pub mod cutlass;
 pub(super) mod headers;
 pub(super) mod names;
 

@@ -92,12 +92,13 @@ pub fn could_be_users(name: &str) -> bool {
 
 /// Whether a macro configures CUDA's headers, and so must come before them.
 pub fn is_setting(name: &str) -> bool {
-    let prefixes = ["CG_", "CUDA_NO_", "CUB_", "CCCL_", "LIBCUDACXX_", "THRUST_", "QUALIFIERS"];
+    let prefixes = ["CG_", "CUDA_NO_", "CUB_", "CCCL_", "LIBCUDACXX_", "THRUST_", "CUTE_", "CUTLASS_", "QUALIFIERS"];
     prefixes.iter().any(|prefix| name.trim_start_matches('_').starts_with(prefix))
 }
 
 pub fn is_namespace(name: &str) -> bool {
     matches!(name, "std" | "cuda" | "cub" | "thrust" | "nvcuda" | "cooperative_groups")
+        || matches!(name, "cute" | "cutlass" | "at" | "c10" | "torch")
 }
 
 pub fn is_concept(name: &str) -> bool {

@@ -61,11 +61,13 @@ pub struct Item {
 }
 
 /// Classes come before their members.
-pub fn split(Preprocessed { files, tokens, .. }: &Preprocessed) -> Result<(Vec<Item>, Vec<Template>)> {
+pub fn split(source: &Preprocessed) -> Result<(Vec<Item>, Vec<Template>)> {
+    let Preprocessed { files, tokens, pytorch_headers, .. } = source;
     let brackets = Brackets::new(tokens);
     let mut splitter = Splitter { files, brackets: &brackets, tokens, items: Vec::new(), templates: Vec::new() };
     splitter.namespace(0..tokens.len(), "", 0)?;
     Template::tell_overloads_apart(&mut splitter.templates);
+    splitter.templates.iter_mut().for_each(|template| template.is_pytorchs = !pytorch_headers.is_empty());
     Ok((splitter.items, splitter.templates))
 }
 

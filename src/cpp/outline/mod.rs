@@ -38,6 +38,10 @@ pub struct Choices {
     /// Host functions that device code calls.
     pub admitted: FxHashSet<usize>,
     pub left_out: FxHashSet<usize>,
+    /// Those of CUTLASS that NVRTC refuses.
+    pub left_out_headers: Vec<String>,
+    /// Whether kernels get empty bodies, for a compile that is only asked for their signatures.
+    pub empties_kernels: bool,
 }
 
 impl Choices {
@@ -119,6 +123,11 @@ impl Outline {
         match self.items[index].kind {
             _ if !is_kept => start..end,
             ItemKind::Hollow { body, .. } if !choices.admitted.contains(&index) => body..end,
+            ItemKind::Kernel if choices.empties_kernels => {
+                let after_head = self.items[index].parameters.as_ref().map_or(end, |parameters| parameters.end);
+                let brace = (after_head..end - 1).find(|&at| self.source.tokens[at].is("{"));
+                brace.map_or(end..end, |brace| brace + 1..end - 1)
+            }
             _ => end..end,
         }
     }

@@ -99,6 +99,9 @@ impl<'a> Search<'a> {
         let outline = self.outline;
         let (tokens, whole) = (&outline.source.tokens, &outline.items[index].tokens);
         self.found.kept[index] = true;
+        // Code within one of these namespaces uses the library without naming it.
+        let within = ["cute::", "cutlass::"].into_iter().find(|space| outline.items[index].scope.starts_with(space));
+        self.found.words.extend(within.map(String::from));
         let mut done = whole.start;
         for member in (index + 1..outline.items.len()).take_while(|&it| outline.items[it].parent == Some(index)) {
             self.found.kept[member] = self.is_eligible(member);

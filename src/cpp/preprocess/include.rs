@@ -3,10 +3,9 @@
 use super::{Action, File, Reader};
 use crate::base::{Error, ErrorKind, Result, text::byte_size};
 use crate::cpp::lexer::{self, Token, spell, text_at, tokenize};
-use crate::cpp::{
-    library,
-    source::{self, Excerpt, MAX_SOURCE_BYTES, SourceFile},
-};
+use crate::cpp::library::cutlass::{self, Checkout};
+use crate::cpp::library::{self, bundled};
+use crate::cpp::source::{self, Excerpt, MAX_SOURCE_BYTES, SourceFile};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,8 +26,20 @@ impl HeaderName {
     fn parse(tokens: &[Token]) -> Option<Self> {
         let text = spell(tokens).replace('\\', "/");
         let (name, _) = text.strip_prefix(['"', '<'])?.split_once(['"', '>'])?;
-        Some(Self { name: name.into(), is_quoted: text.starts_with('"') })
+        // Since CUDA 13, libcu++, CUB and Thrust lie in this folder, which is also an include folder of its own.
+        let in_cccl =
+            name.strip_prefix("cccl/").filter(|name| library::is_for_devices(name) || name.starts_with("thrust/"));
+        Some(Self { name: in_cccl.unwrap_or(name).into(), is_quoted: text.starts_with('"') })
     }
+}
+
+/// Where the compiler gets a header from.
+enum Origin {
+    User(PathBuf),
+    /// It opens the file itself, by this name.
+    Library(String),
+    /// Nowhere: the prelude has all that kernels need of it.
+    StandIn,
 }
 
 impl Reader<'_> {
@@ -82,16 +93,17 @@ impl Reader<'_> {
 
     /// As if the main file began by including it.
     pub(super) fn pre_include(&mut self, name: &str) -> Result<()> {
-        match self.find(&HeaderName { name: name.into(), is_quoted: true }, 0)? {
-            Some(path) => {
+        match self.origin(&HeaderName { name: name.into(), is_quoted: true }, 0)? {
+            Some(Origin::User(path)) => {
                 let file = self.open(&path)?;
                 self.result.pre_included.push(file);
                 self.read(file)
             }
-            None if library::is_for_devices(name) => {
-                self.result.libraries.push((name.into(), true));
+            Some(Origin::Library(name)) => {
+                self.result.libraries.push((name, true));
                 Ok(())
             }
+            Some(Origin::StandIn) => Ok(()),
             None if library::is_standard(name) => Ok(()),
             None => {
                 crate::fail!(File, "cannot include {name}: it is neither beside the source nor in an include folder")
@@ -108,14 +120,18 @@ impl Reader<'_> {
             let limit = Error::new(ErrorKind::Compile, format!("includes pass the limit of {MAX_FILES} files"));
             return Err(self.result.point_at(limit, first.site));
         }
-        if let Some(path) = self.find(&header, first.site.file)? {
-            let file = self.follow(&path, first)?;
-            return Ok(Action::Replace(format!("#include \"{}\"", self.result.files[file].original.ptx_name)));
-        }
-        if library::is_for_devices(&header.name) {
-            let is_certain = self.is_live() == Some(true);
-            self.result.libraries.push((header.name.clone(), is_certain));
-            return if is_certain { nothing } else { Ok(Action::Library(header.name)) };
+        match self.origin(&header, first.site.file)? {
+            Some(Origin::User(path)) => {
+                let file = self.follow(&path, first)?;
+                return Ok(Action::Replace(format!("#include \"{}\"", self.result.files[file].original.ptx_name)));
+            }
+            Some(Origin::Library(name)) => {
+                let is_certain = self.is_live() == Some(true);
+                self.result.libraries.push((name.clone(), is_certain));
+                return if is_certain { nothing } else { Ok(Action::Library(name)) };
+            }
+            Some(Origin::StandIn) => return nothing,
+            None => {}
         }
         self.progress.includes_float_limits |= matches!(&*header.name, "float.h" | "cfloat");
         if matches!(&*header.name, "assert.h" | "cassert") {
@@ -140,8 +156,45 @@ impl Reader<'_> {
         }
     }
 
+    /// Also learns the macros of the library that the header belongs to.
+    fn origin(&mut self, header: &HeaderName, includer: usize) -> Result<Option<Origin>> {
+        let mut name = header.name.clone();
+        if cutlass::is_utility(&name) {
+            return Ok(Some(Origin::StandIn));
+        }
+        if let Some(path) = self.find(header, includer)? {
+            let may_be_cutlass = name.contains("cute/") || name.contains("cutlass/");
+            let Some((folder, within)) = may_be_cutlass.then(|| Checkout::locate(&path)).flatten() else {
+                return Ok(Some(Origin::User(path)));
+            };
+            self.result.cutlass.get_or_insert_with(|| Checkout::of(folder));
+            name = within;
+        }
+        if bundled::is_pytorch(&name) {
+            if self.result.pytorch_headers.is_empty() {
+                self.learn_macros(bundled::PYTORCH_MACROS.text);
+            }
+            self.result.pytorch_headers.push(name);
+            return Ok(Some(Origin::StandIn));
+        }
+        if cutlass::is_cutlass(&name) && !self.result.libraries.iter().any(|(it, _)| cutlass::is_cutlass(it)) {
+            self.learn_macros(cutlass::SPECIFIERS);
+        }
+        Ok(library::is_for_devices(&name).then_some(Origin::Library(name)))
+    }
+
+    /// From a text of nothing but `#define` lines. The user's own definitions stand.
+    fn learn_macros(&mut self, definitions: &str) {
+        for line in tokenize(definitions).chunk_by(|_, next| next.indent.is_none()) {
+            if !self.macros.has(&line[2]) {
+                self.macros.define(&line[2..], true);
+            }
+        }
+    }
+
     fn find(&mut self, header: &HeaderName, includer: usize) -> Result<Option<PathBuf>> {
-        let is_known = library::is_for_devices(&header.name) || library::is_standard(&header.name);
+        let name = &header.name;
+        let is_known = library::is_for_devices(name) || library::is_standard(name) || bundled::is_pytorch(name);
         if self.environment.files_forbidden {
             return if is_known || !header.is_quoted {
                 Ok(None)
@@ -151,7 +204,11 @@ impl Reader<'_> {
         }
         let files = &self.result.files;
         let beside = header.is_quoted.then_some(&files[includer].folder);
-        let named = self.options.include.iter().filter(|folder| !is_known || !is_system_folder(folder));
+        let searched =
+            || self.options.include.iter().filter(|folder| !bundled::is_pytorch_folder(folder)).cloned().collect();
+        let named = self.progress.folders.get_or_insert_with(searched).iter();
+        // CUTLASS may lie among the system's headers, and no compiler brings its own.
+        let named = named.filter(|folder| !is_known || cutlass::is_cutlass(name) || !is_system_folder(folder));
         let elsewhere = named.chain((!is_known).then_some(&files[0].folder));
         for path in beside.into_iter().chain(elsewhere).map(|folder| folder.join(&header.name)) {
             if path.is_file() {
@@ -208,7 +265,8 @@ impl Reader<'_> {
         for piece in condition.split_inclusive(|token| token.is(")")) {
             let start = piece.iter().rposition(|token| token.is("__has_include")).unwrap_or(piece.len());
             let is_found = match piece.get(start + 2..).and_then(HeaderName::parse) {
-                Some(header) => library::is_standard(&header.name) || self.find(&header, piece[0].site.file)?.is_some(),
+                Some(header) if library::is_standard(&header.name) || bundled::is_pytorch(&header.name) => true,
+                Some(header) => self.find(&header, piece[0].site.file)?.is_some(),
                 None => false,
             };
             answered.extend(if is_found { [&piece[..start], &tokenize(" 1")].concat() } else { piece.to_vec() });

@@ -7,6 +7,7 @@ mod include;
 mod macros;
 
 use super::lexer::{self, Lexer, Site, Token, text_at, tokenize};
+use super::library::cutlass::Checkout;
 use super::options::Options;
 use super::source::{Source, SourceFile};
 use super::words;
@@ -39,6 +40,10 @@ pub struct Preprocessed {
     pub libraries: Vec<(String, bool)>,
     /// The definitions that configure those headers.
     pub settings: Vec<String>,
+    /// The copy of CUTLASS that the source finds among the user's folders.
+    pub cutlass: Option<Checkout>,
+    /// Those of PyTorch that are included. Ours stand in for all of them.
+    pub pytorch_headers: Vec<String>,
     pub disables_assert: bool,
     /// Includes that were not found, which is no matter unless a kernel needs them.
     pub missing: Vec<String>,
@@ -135,6 +140,8 @@ struct Progress {
     bytes: usize,
     tokens: usize,
     includes_float_limits: bool,
+    /// The include folders that are searched, worked out on first need.
+    folders: Option<Vec<PathBuf>>,
     /// The last of the user's own headers that was not found, until a warning has named it.
     missing_own_header: Option<String>,
 }

@@ -33,7 +33,7 @@ functions!(
     /// An array on the current device, from a number or nested lists. Each value must fit the type.
     ///
     /// Without a type, lists become `bool`, `i32` (`i64` if a value needs it) or `f32`. The types are `bool i8 u8 i16
-    /// u16 i32 u32 i64 u64 f16 bf16 f32 f64`. An array is passed through, or converted if it has another type.
+    /// u16 i32 u32 i64 u64 f16 bf16 f32 f64 f8e4m3 f8e5m2`. An array is passed through, or converted if it has another type.
     /// A string gives its UTF-8 bytes as `u8`, with no 0 at the end, and a blob gives its bytes.
     ///
     /// ```rhai

@@ -175,7 +175,7 @@ functions!(
     /// among them. It fuses with the arithmetic around it.
     ///
     /// The result has the variables' promoted type, unless a type is given or the expression is of another kind, as a
-    /// comparison is. `f16` and `bf16` elements arrive as `float`.
+    /// comparison is. Floats of 8 and 16 bits arrive as `float`.
     ///
     /// ```rhai
     /// let x = linspace(0, 1, 5);

@@ -171,14 +171,18 @@ functions!(
     ///
     /// Floats go through cuBLAS where it is installed, at their full precision. Two vectors give a number.
     ///
+    /// `dtype` is the result's type, to which the sums are rounded once. By default it is the operands', and `f32` for
+    /// 8-bit floats.
+    ///
     /// ```rhai
     /// let m = gpu([[1, 2], [3, 4]]);
     /// assert_eq(matmul(m, m.T), [[5, 11], [11, 25]]);
     /// assert_eq(matmul(m, [1, 1]), [3, 7]);
+    /// assert_eq(matmul(full([1, 2], 100, "i8"), full([2, 1], 100, "i8"), "i32"), [[20000]]);
     /// ```
-    fn matmul(call: &Call, left: ArrayLike, right: ArrayLike) -> Result<Dynamic> {
+    fn matmul(call: &Call, left: ArrayLike, right: ArrayLike, dtype: Option<DType>) -> Result<Dynamic> {
         let company = Company::of(call, [&left, &right])?;
-        number_or_array(company.array(left)?.matmul(company.array(right)?)?)
+        number_or_array(company.array(left)?.matmul_as(company.array(right)?, dtype)?)
     }
 
     /// Joins a list of arrays: `concat` along one of their axes, and `stack` along a new one. The default is axis 0.

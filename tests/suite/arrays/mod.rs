@@ -9,4 +9,5 @@ mod programs;
 mod references;
 mod semantics;
 mod shapes;
+mod small_floats;
 mod values;

@@ -41,7 +41,7 @@ fn host_things_in_a_kernel_are_explained() {
     with("const int* n;").fails_with(&["n, from line 1, is a host variable"]);
     with("__device__ int n();").fails_with(&["declared but not defined", "k.cu:1"]);
     result_of("#include <thrust/sort.h>\n__global__ void k(int* o) { thrust::sort(o, o + 2); }")
-        .fails_with(&["of Thrust, kernels get only"]);
+        .fails_with(&["with thrust::seq or thrust::device"]);
     result_of("__global__ void k(int* o) { k<<<1, 1>>>(o); }").fails_with(&["kernels cannot launch kernels"]);
 }
 

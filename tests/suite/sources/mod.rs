@@ -3,6 +3,7 @@
 mod edits;
 mod errors;
 mod files;
+mod libraries;
 mod limits;
 mod nvcc_takes;
 mod programs;

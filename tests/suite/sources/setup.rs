@@ -40,6 +40,17 @@ fn an_installation_that_cannot_happen_says_what_to_do() {
 }
 
 #[test]
+fn a_source_that_needs_cutlass_says_how_to_get_it() {
+    let folder = bare_home(PIP).env("RHAI_CUDA_OFFLINE", "1").env("CUTLASS_PATH", "");
+    let script = "kernel(\"#include <cute/layout.hpp>\\n__global__ void k(int* o) { *o = VALUE; }\", #{define: #{VALUE: ARGS[0]}})";
+    folder.write("k.rhai", script);
+    folder.call(&["k.rhai", "1"]).succeeds();
+    folder
+        .call(&["k.rhai", "cute::Int<1>::value"])
+        .fails_with(&["CUTLASS is not installed", "rhai-cuda setup cutlass"]);
+}
+
+#[test]
 fn a_wrong_choice_of_nvrtc_is_explained() {
     let script = "kernel(\"__global__ void k() {}\")";
     Folder::new().env("RHAI_CUDA_NVRTC", "nowhere").run(script).fails_with(&["RHAI_CUDA_NVRTC is nowhere"]);
