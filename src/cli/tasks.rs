@@ -81,6 +81,9 @@ pub fn conclude_together(job: &Job, ending: &Ending) -> u8 {
         _ => None,
     };
     let Aftermath { closes, loss, failures } = job.end(failure);
+    // A task that has stopped the job by its own error knows better why.
+    let has_own_cause = matches!(ending, Ending::Failed(failure) if !failure.is_interrupt());
+    let loss = loss.filter(|loss| loss.task != job.seat().task || !has_own_cause);
     if !closes {
         return if loss.is_some() { FAILED } else { super::script::status_of(ending) };
     }

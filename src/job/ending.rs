@@ -71,15 +71,14 @@ impl Job {
     pub fn end(&self, failure: Option<String>) -> Aftermath {
         let has_failed = failure.is_some();
         let mut loss = self.heartbeat.stopped_by.get().cloned().filter(|_| has_failed);
-        // A task that has stopped the job knows better why.
-        loss.take_if(|loss| loss.task == self.seat.task && self.is_open());
         // A task whose words are missing counts as dead once it has left.
         let _ = self.folder.put(&end_name(self.seat.task), &LastWords { node: node_name(), failure });
         if !self.seat.leads() {
             let closes = self.await_closing();
-            return Aftermath { closes, loss: Loss::announced(&self.folder).or(loss), failures: vec![] };
+            let loss = Loss::announced(&self.folder).or(loss).map(|loss| self.explained(loss));
+            return Aftermath { closes, loss, failures: vec![] };
         }
-        let _ = self.folder.claim(CLOSER);
+        let _ = self.folder.claim(CLOSER, self.seat.task);
         let mut failures = vec![];
         for task in (1..self.seat.tasks).take_while(|_| !has_failed) {
             // A task that waits at a meeting would wait for ever, now that this one has ended.
@@ -103,10 +102,14 @@ impl Job {
             Loss::of(0, &node_name(), "has ended").announce(&self.folder);
             self.await_survivors();
         }
-        if let Some(loss) = &mut loss {
-            loss.notes.extend(self.last_words(loss.task).and_then(|words| words.failure).filter(|_| has_failed));
-        }
-        Aftermath { closes: true, loss, failures }
+        Aftermath { closes: true, loss: loss.map(|loss| self.explained(loss)), failures }
+    }
+
+    fn explained(&self, mut loss: Loss) -> Loss {
+        loss.notes.extend(self.unfinished_item_of(loss.task));
+        loss.notes
+            .extend(self.last_words(loss.task).and_then(|words| words.failure).filter(|_| loss.task != self.seat.task));
+        loss
     }
 
     /// A task that came after the folder had gone would wait for the others in vain.
@@ -129,7 +132,8 @@ impl Job {
         while self.is_open() {
             if let Some(loss) = Loss::announced(&self.folder) {
                 let waited = since_loss.get_or_insert_with(Instant::now).elapsed();
-                if (loss.task == 0 || waited > 2 * GRACE) && self.folder.claim(CLOSER).unwrap_or(false) {
+                if (loss.task == 0 || waited > 2 * GRACE) && self.folder.claim(CLOSER, self.seat.task).unwrap_or(false)
+                {
                     self.await_survivors();
                     return true;
                 }

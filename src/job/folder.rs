@@ -61,11 +61,11 @@ impl Folder {
         self.check(postcard::from_bytes(bytes))
     }
 
-    /// True for the first to ask.
-    pub fn claim(&self, name: &str) -> Result<bool> {
+    /// True for the first task to ask, whose number the file then holds.
+    pub fn claim(&self, name: &str, task: usize) -> Result<bool> {
         match File::create_new(self.path.join(name)) {
             Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            created => self.check(created).map(|_| true),
+            created => self.check(created.and_then(|mut file| file.write_all(&encode(&task)))).map(|()| true),
         }
     }
 

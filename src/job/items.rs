@@ -31,17 +31,17 @@ impl Job {
             Some(task) => Err(parted(format!("task {task} has other items for {purpose} than task 0"))),
             None => self.folder.check(std::fs::create_dir(&round.path)),
         })?;
+        *self.round.lock() = Some((round.clone(), purpose.into()));
         let own = (self.seat.task..count).step_by(self.seat.tasks);
         let left_over = std::iter::once_with(|| unclaimed(&round, count)).flatten();
         let (result, mut taken) = (|item: usize| format!("{RESULT}{item}"), 0);
         for item in own.chain(left_over) {
             self.interrupt.check()?;
-            if !round.claim(&format!("{CLAIM}{item}"))? {
+            if !round.claim(&format!("{CLAIM}{item}"), self.seat.task)? {
                 continue;
             }
-            let what = format!("stopped in the middle of item {item} of {purpose}");
-            let unfinished =
-                scopeguard::guard((), |()| Loss::of(self.seat.task, &node_name(), &what).announce(&self.folder));
+            let stopped = |()| Loss::of(self.seat.task, &node_name(), "was stopped").announce(&self.folder);
+            let unfinished = scopeguard::guard((), stopped);
             let earlier = self.earlier.iter().find_map(|run| run.within(&name).get(&result(item)).ok().flatten());
             let done: T = earlier.map_or_else(|| self.alone(|| work(item)), Ok)?;
             self.dependencies.lock().publish(&self.folder, self.seat.task)?;
@@ -56,6 +56,15 @@ impl Job {
             }
         }
         (taken..count).try_for_each(|item| take(self.wait_for(|| round.get(&result(item)))?))
+    }
+
+    /// The item that a task has left unfinished, in words. It may be what killed it.
+    pub(super) fn unfinished_item_of(&self, task: usize) -> Option<String> {
+        let (round, purpose) = self.round.lock().clone()?;
+        let finished: HashSet<String> = round.list(RESULT).into_iter().collect();
+        let mut open = round.list(CLAIM).into_iter().filter(|item| !finished.contains(item));
+        let item = open.find(|item| round.get(&format!("{CLAIM}{item}")) == Ok(Some(task)))?;
+        Some(format!("it had item {item} of {purpose}"))
     }
 
     fn alone<T>(&self, work: impl FnOnce() -> T) -> T {

@@ -36,6 +36,8 @@ pub struct Job {
     earlier: Vec<Folder>,
     dependencies: Mutex<Dependencies>,
     meetings: AtomicU64,
+    /// The folder of the latest items that were shared, and what for.
+    round: Mutex<Option<(Folder, String)>>,
     /// Whether this task is at work on an item, in which the others have no part.
     is_in_item: AtomicBool,
 }
@@ -51,6 +53,7 @@ impl Job {
             interrupt: interrupt.clone(),
             dependencies: Mutex::new(dependencies),
             meetings: 0.into(),
+            round: Mutex::default(),
             is_in_item: false.into(),
             seat,
             folder,
@@ -79,7 +82,7 @@ impl Job {
 
     /// True for the first task that asks with this name.
     pub fn claim(&self, name: &str) -> Result<bool> {
-        self.folder.claim(&format!("claim-{}", blake3::hash(name.as_bytes())))
+        self.folder.claim(&format!("claim-{}", blake3::hash(name.as_bytes())), self.seat.task)
     }
 
     /// Waits until all tasks are here. The leader then `decides` on what they have brought, and all get its answer.

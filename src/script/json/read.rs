@@ -29,8 +29,13 @@ pub fn load(data_file: &DataFile, layout: Layout) -> Result<Dynamic> {
         Layout::Whole if text.trim().is_empty() => Err(data_file.error("it is empty")),
         Layout::Whole => reader.document(&text, 0),
         Layout::Lines => {
-            let lines = text.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
-            lines.map(|(before, line)| reader.document(line, before)).collect()
+            let lines = text.lines().flat_map(|line| line.split('\r')).enumerate();
+            let advice = "each line of a .jsonl file must be a whole value; one value over many lines is a .json";
+            let item = |(before, line): (usize, &str)| {
+                let is_opening = ["[", "{"].contains(&line.trim());
+                reader.document(line, before).map_err(|error| error.notes(is_opening.then(|| advice.into())))
+            };
+            lines.filter(|(_, line)| !line.trim().is_empty()).map(item).collect()
         }
     }
 }
@@ -150,6 +155,7 @@ fn advice(before: &str, rest: &str, is_outside: bool) -> Option<&'static str> {
             "JSON has no NaN or infinity: write null, or keep such numbers in a .npy or .csv file"
         }
         () if is_at(&["True", "False", "None"]) => "JSON spells these true, false and null",
+        () if is_at(&["```"]) => "that is Markdown's fence: delete its two lines",
         () if is_at(&["//", "/*", "#"]) => "JSON has no comments",
         () if is_at(&["'", "“", "”"]) => "JSON's strings and keys stand in plain double quotes",
         () if is_at(&["]", "}"]) && before.ends_with(',') => "JSON allows no comma after the last item",

@@ -80,6 +80,8 @@ fn json_as_people_save_it_loads_or_the_cause_is_named() {
     let utf16: Vec<u8> = "\u{feff}{\"é\": 1}\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let folder = Folder::new().file("A.JSON", utf16).file("b.json", "\u{feff}{\r\n\t\"é\" : 1 }");
     folder.run(r#"print(load("A.JSON"), load("b.json"))"#).prints(&[r#"#{"é": 1} #{"é": 1}"#]);
+    folder.write("c.jsonl", "1\r2\r\n\n3");
+    folder.run(r#"print(load("c.jsonl"))"#).prints(&["[1, 2, 3]"]);
     let deep = "[".repeat(100_000);
     let mistakes = [
         ("{\n \"a\": NaN}", "bad.json:2"),
@@ -90,6 +92,7 @@ fn json_as_people_save_it_loads_or_the_cause_is_named() {
         ("// sizes\n[1]", "no comments"),
         ("{\"a\": 1}\n{\"a\": 2}", ".jsonl"),
         ("{\"a\": 1, \"a\": 2}", "the key \"a\" twice"),
+        ("```json\n[1]\n```", "Markdown"),
         ("[1, 2", "end of file"),
         ("[1e999]", "too large"),
         (" ", "it is empty"),

@@ -136,7 +136,12 @@ fn a_dead_task_is_named_and_a_rerun_takes_up_the_finished_items() {
         let (job, tasks) = start_waiting(&folder);
         kill(tasks[victim]);
         let result = job.finish();
-        result.fails_with(&[&format!("error: task {victim} on"), "died", "--resume takes up the 3 finished items"]);
+        result.fails_with(&[
+            &format!("error: task {victim} on"),
+            "died",
+            "it had item",
+            "--resume takes up the 3 finished items",
+        ]);
         assert_eq!(result.stderr.matches("error:").count(), 1);
         let (result, redone) = resume(&folder);
         result.prints(&["[0, 10, 20, 30, 40, 50]"]);
