@@ -5,7 +5,7 @@
 
 use super::context::{Context, Graph};
 use super::driver::{cu, output};
-use super::module::{Function, with_packed};
+use super::module::Function;
 use crate::base::Result;
 use crate::device::Launch;
 use cudarc::driver::sys;
@@ -28,7 +28,7 @@ impl Batch {
     /// Called for each `index` in turn. Runs of the batch that are already queued keep their own values.
     pub fn set(&mut self, index: usize, function: &mut Function, launch: &Launch, params: &[u8]) -> Result<()> {
         let func = function.ready_for(launch)?;
-        with_packed(params, |extra| {
+        function.with_params(params, |each, extra| {
             let node = sys::CUDA_KERNEL_NODE_PARAMS {
                 func,
                 gridDimX: launch.grid.0[0],
@@ -38,7 +38,7 @@ impl Batch {
                 blockDimY: launch.block.0[1],
                 blockDimZ: launch.block.0[2],
                 sharedMemBytes: launch.dynamic_smem,
-                kernelParams: null_mut(),
+                kernelParams: each,
                 extra,
                 kern: null_mut(),
                 ctx: null_mut(),

@@ -7,12 +7,15 @@ use crate::base::{Dim3, Error, ErrorKind, Result};
 use crate::device::{FunctionInfo, Image, Launch, PORTABLE_CLUSTER, Span};
 use crate::ptx::Facts;
 use cudarc::driver::sys::{self, CUfunction_attribute::*, CUjit_option::*, CUlaunchAttributeID::*};
+use rustc_hash::FxHashMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut as word};
 
 pub struct Module {
     handle: sys::CUmodule,
     facts: Facts,
+    /// By kernel, for those that have [`Function::param_offsets`].
+    param_offsets: FxHashMap<String, Vec<u32>>,
 }
 
 // SAFETY: a module belongs to its context, not to the thread that loaded it.
@@ -24,6 +27,9 @@ pub struct Function {
     pub info: FunctionInfo,
     pub prints: bool,
     dynamic_smem_allowed: u32,
+    /// Where each parameter starts and the last ends, if they must be passed one by one. The assembler aligns their
+    /// addresses and not their offsets, so past 16 bytes its layout differs from ours.
+    param_offsets: Option<Vec<u32>>,
 }
 
 fn c_string(text: &str) -> Result<CString> {
@@ -31,6 +37,15 @@ fn c_string(text: &str) -> Result<CString> {
 }
 
 impl Module {
+    fn new(handle: sys::CUmodule, ptx: &str, image: &Image) -> Result<Self> {
+        let mut module = Self { handle, facts: image.facts.clone(), param_offsets: FxHashMap::default() };
+        if image.facts.has_overaligned_params {
+            let kernels = crate::ptx::parse(ptx)?.functions.into_iter().filter(|it| it.has_overaligned_params());
+            module.param_offsets = kernels.map(|kernel| (kernel.name.clone(), kernel.param_offsets())).collect();
+        }
+        Ok(module)
+    }
+
     pub fn load(ptx: &str, image: &Image) -> Result<Self> {
         let text = c_string(ptx)?;
         let mut log = [0u8; 4096];
@@ -47,7 +62,7 @@ impl Module {
         });
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
         match loaded {
-            Ok(handle) => Ok(Self { handle, facts: image.facts.clone() }),
+            Ok(handle) => Self::new(handle, ptx, image),
             Err(error) if log.is_empty() => Err(error),
             Err(_) => Err(Error::new(ErrorKind::Compile, "the driver refused the kernel's PTX")
                 .notes(log.lines().map(String::from))),
@@ -67,7 +82,7 @@ impl Module {
                 .and_then(|code| output(|module| cu!(cuModuleLoadData(module, code))));
             cu!(cuLinkDestroy(linker)).and(loaded)?
         };
-        Ok(Self { handle, facts: image.facts.clone() })
+        Self::new(handle, ptx, image)
     }
 
     pub fn function(&self, module: u32, entry: &str) -> Result<Function> {
@@ -85,7 +100,8 @@ impl Module {
             cluster: self.facts.clustered_kernels.iter().find(|it| it.0 == entry).map(|it| it.1).unwrap_or_default(),
         };
         let dynamic_smem_allowed = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
-        Ok(Function { handle, module, info, prints: self.facts.prints, dynamic_smem_allowed })
+        let param_offsets = self.param_offsets.get(entry).cloned();
+        Ok(Function { handle, module, info, prints: self.facts.prints, dynamic_smem_allowed, param_offsets })
     }
 
     pub fn symbol(&self, name: &str) -> Result<Span> {
@@ -103,16 +119,24 @@ impl Drop for Module {
     }
 }
 
-/// Calls `call` with the driver's way of passing all parameters as one block.
-pub fn with_packed<T>(params: &[u8], call: impl FnOnce(*mut *mut c_void) -> T) -> T {
-    let mut size = params.len();
-    // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END.
-    let mut extra: [*mut c_void; 5] =
-        [word(1), params.as_ptr().cast_mut().cast(), word(2), (&raw mut size).cast(), word(0)];
-    call(if params.is_empty() { null_mut() } else { extra.as_mut_ptr() })
-}
-
 impl Function {
+    /// Calls `call` with the driver's two ways of passing parameters, of which one is null: a list, and one block.
+    pub fn with_params<T>(&self, params: &[u8], call: impl FnOnce(*mut *mut c_void, *mut *mut c_void) -> T) -> T {
+        if let Some((end, starts)) = self.param_offsets.as_ref().and_then(|offsets| offsets.split_last()) {
+            let mut all = params.to_vec();
+            all.resize(all.len().max(*end as usize), 0);
+            let first = all.as_mut_ptr();
+            let mut each: Vec<*mut c_void> =
+                starts.iter().map(|start| first.wrapping_add(*start as usize).cast()).collect();
+            return call(each.as_mut_ptr(), null_mut());
+        }
+        let mut size = params.len();
+        // CU_LAUNCH_PARAM_BUFFER_POINTER, _BUFFER_SIZE and _END.
+        let mut extra: [*mut c_void; 5] =
+            [word(1), params.as_ptr().cast_mut().cast(), word(2), (&raw mut size).cast(), word(0)];
+        call(null_mut(), if params.is_empty() { null_mut() } else { extra.as_mut_ptr() })
+    }
+
     /// Its handle, once it is allowed the launch's shared memory and clusters.
     pub fn ready_for(&mut self, launch: &Launch) -> Result<sys::CUfunction> {
         if launch.dynamic_smem > self.dynamic_smem_allowed {
@@ -161,6 +185,6 @@ impl Function {
             numAttrs: count as u32,
         };
         // SAFETY: the driver copies the configuration and the parameters before it returns.
-        with_packed(params, |extra| unsafe { cu!(cuLaunchKernelEx(&config, handle, null_mut(), extra)) })
+        self.with_params(params, |each, extra| unsafe { cu!(cuLaunchKernelEx(&config, handle, each, extra)) })
     }
 }

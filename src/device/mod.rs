@@ -13,7 +13,7 @@ pub use bulletin::Bulletin;
 pub use host_memory::{Board, HostMemory};
 pub use info::{DeviceId, DeviceInfo, DeviceKind, FunctionInfo};
 pub use step::{Action, Checks, Gemm, GemmOperand, Launch, Region, Span, Step};
-pub use tensor_map::{Descriptor, MOST_TENSOR_AXES, TensorAxis, TensorFormat, TensorMap};
+pub use tensor_map::{Descriptor, MOST_TENSOR_AXES, TensorAxis, TensorField, TensorFormat, TensorMap};
 pub use texture::{Edge, PITCH_ALIGNMENT, Sampling, TEXTURE_ALIGNMENT, Texture, TextureArgument};
 pub use trial::{Segment, Trial};
 

@@ -83,11 +83,6 @@ impl TensorFormat {
     pub fn rounds_to_tf32(self) -> bool {
         FORMATS[self.0 as usize].2
     }
-
-    /// Whether its sums have no subnormal numbers.
-    pub fn flushes(self) -> bool {
-        FORMATS[self.0 as usize].1 == 8
-    }
 }
 
 impl TensorAxis {
@@ -200,41 +195,104 @@ impl TensorMap {
 
     /// Lays out a checked map as a Hopper GPU's driver does, so that the emulator can read that driver's too.
     pub fn encode(&self) -> Descriptor {
+        use TensorField::*;
         let ((_, format, rounds), [interleave, swizzle, promotion]) =
             (FORMATS[self.format.0 as usize], self.size_numbers());
-        let mut words: Descriptor = [0; 32];
-        [words[0], words[1]] = [self.address as u32, (self.address >> 32) as u32];
-        words[2] = (self.axes.len() as u32 - 1) << 4 | format << 7 | interleave << 11 | swizzle << 13;
-        words[2] |= u32::from(self.fills_with_nan) << 15 | u32::from(rounds) << 16 | promotion << 17;
-        for (index, axis) in self.axes.iter().enumerate() {
-            if let Some(outer) = index.checked_sub(1) {
-                words[3 + outer] = (axis.stride >> 4) as u32;
-                words[7] |= ((axis.stride >> 36) as u32) << (4 * outer);
+        let mut fields = vec![
+            (Address(0), self.address as u32),
+            (Address(1), (self.address >> 32) as u32),
+            (Rank, self.axes.len() as u32 - 1),
+            (Format, format),
+            (Interleave, interleave),
+            (Swizzle, swizzle),
+            (Fill, self.fills_with_nan.into()),
+            (Rounds, rounds.into()),
+            (Promotion, promotion),
+        ];
+        for (index, &TensorAxis { length, stride, box_length, step }) in self.axes.iter().enumerate() {
+            fields.extend([
+                (Length(index), (length - 1) as u32),
+                (Step(index), step - 1),
+                (BoxLength(index), box_length - 1),
+            ]);
+            if index > 0 {
+                fields.extend([(StrideLow(index), (stride >> 4) as u32), (StrideHigh(index), (stride >> 36) as u32)]);
             }
-            words[8 + index] = (axis.length - 1) as u32;
-            words[13] |= (axis.step - 1) << (3 * index);
-            words[13 + (index + 3) / 4] |= (axis.box_length - 1) << ((index + 3) % 4 * 8);
+        }
+        let mut words: Descriptor = [0; 32];
+        for (field, value) in fields {
+            let (word, lowest, _) = field.place();
+            words[word] |= value << lowest;
         }
         words
     }
 
     /// `None` for bytes that no driver has made.
     pub fn decode(words: &Descriptor) -> Option<Self> {
-        let field = |lowest: u32, bits: u32| words[2] >> lowest & !(!0 << bits);
-        let format = FORMATS.iter().position(|format| (format.1, format.2) == (field(7, 4), field(16, 1) != 0))?;
+        use TensorField::*;
+        let get = |field: TensorField| {
+            let (word, lowest, bits) = field.place();
+            words[word] >> lowest & u32::MAX >> (32 - bits)
+        };
+        let wide = |field| u64::from(get(field));
+        let format = FORMATS.iter().position(|format| (format.1, format.2) == (get(Format), get(Rounds) != 0))?;
         let format = TensorFormat(format as u8);
         let axis = |index: usize| TensorAxis {
-            length: u64::from(words[8 + index]) + 1,
-            stride: index.checked_sub(1).map_or(format.dtype().size() as u64, |outer| {
-                u64::from(words[3 + outer]) << 4 | u64::from(words[7] >> (4 * outer) & 15) << 36
-            }),
-            box_length: (words[13 + (index + 3) / 4] >> ((index + 3) % 4 * 8) & 255) + 1,
-            step: (words[13] >> (3 * index) & 7) + 1,
+            length: wide(Length(index)) + 1,
+            stride: match index {
+                0 => format.dtype().size() as u64,
+                _ => wide(StrideLow(index)) << 4 | wide(StrideHigh(index)) << 36,
+            },
+            box_length: get(BoxLength(index)) + 1,
+            step: get(Step(index)) + 1,
         };
-        let [interleave, swizzle, l2_promotion] = Self::sizes([field(11, 2), field(13, 2), field(17, 2)]);
-        let rank = Some(field(4, 3) as usize + 1).filter(|rank| *rank <= MOST_TENSOR_AXES && field(0, 1) == 0)?;
-        let (address, axes) = (u64::from(words[0]) | u64::from(words[1]) << 32, (0..rank).map(axis).collect());
-        let map = Self { address, format, axes, interleave, swizzle, l2_promotion, fills_with_nan: field(15, 1) != 0 };
+        let [interleave, swizzle, l2_promotion] = Self::sizes([Interleave, Swizzle, Promotion].map(get));
+        let rank = Some(get(Rank) as usize + 1).filter(|rank| *rank <= MOST_TENSOR_AXES && get(Im2col) == 0)?;
+        let (address, axes) = (wide(Address(0)) | wide(Address(1)) << 32, (0..rank).map(axis).collect());
+        let map = Self { address, format, axes, interleave, swizzle, l2_promotion, fills_with_nan: get(Fill) != 0 };
         map.check(|_| String::new()).is_ok().then_some(map)
+    }
+}
+
+/// A field of a [`Descriptor`]. Ranks, lengths and steps are kept less one, and strides in units of 16 bytes.
+#[derive(Clone, Copy)]
+pub enum TensorField {
+    /// The low or the high word.
+    Address(usize),
+    Im2col,
+    Rank,
+    Format,
+    Interleave,
+    Swizzle,
+    Fill,
+    Rounds,
+    Promotion,
+    /// These are of an axis. The first has no stride.
+    StrideLow(usize),
+    StrideHigh(usize),
+    Length(usize),
+    Step(usize),
+    BoxLength(usize),
+}
+
+impl TensorField {
+    /// Its word, its lowest bit there, and its number of bits.
+    pub fn place(self) -> (usize, u32, u32) {
+        match self {
+            Self::Address(half) => (half, 0, 32),
+            Self::Im2col => (2, 0, 1),
+            Self::Rank => (2, 4, 3),
+            Self::Format => (2, 7, 4),
+            Self::Interleave => (2, 11, 2),
+            Self::Swizzle => (2, 13, 2),
+            Self::Fill => (2, 15, 1),
+            Self::Rounds => (2, 16, 1),
+            Self::Promotion => (2, 17, 2),
+            Self::StrideLow(axis) => (2 + axis, 0, 32),
+            Self::StrideHigh(axis) => (7, 4 * (axis as u32 - 1), 4),
+            Self::Length(axis) => (8 + axis, 0, 32),
+            Self::Step(axis) => (13, 3 * axis as u32, 3),
+            Self::BoxLength(axis) => (13 + (axis + 3) / 4, (axis as u32 + 3) % 4 * 8, 8),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::arithmetic::{Operation, Routine, Update};
 use super::lanes::{Slot, WARP};
-use crate::base::{AccessKind, SourceLine, Space};
+use crate::base::{AccessKind, DType, SourceLine, Space};
 use crate::ptx::TextureRead;
 use crate::ptx::unoptimised::Inspection;
 use smallvec::SmallVec;
@@ -10,6 +10,9 @@ use std::ops::Range;
 
 /// Indexes [`Kernel::code`].
 pub type Pc = u32;
+
+/// The barriers that a kernel can name. One for each warpgroup follows them.
+pub const NAMED_BARRIERS: usize = 16;
 
 /// A kernel with every function that it can reach. Its own code comes first.
 #[derive(Default)]
@@ -33,6 +36,8 @@ pub struct Kernel {
     pub local_bytes: u32,
     /// It reads the driver's record of a cooperative launch.
     pub uses_grid_workspace: bool,
+    /// It makes addresses in the shared memory of its cluster's other blocks.
+    pub reaches_peers: bool,
 }
 
 #[derive(Default)]
@@ -85,11 +90,14 @@ pub enum Constant {
     },
     BlockSize(usize),
     GridSize(usize),
+    ClusterSize(usize),
     DynamicSharedBytes,
     Thread(usize),
     Warp,
     Block(usize),
     Multiprocessor,
+    /// The block's number within its cluster.
+    Rank,
 }
 
 #[derive(Clone, Debug)]
@@ -158,6 +166,14 @@ pub enum Op {
     Commit(Queue),
     /// Waits until all but so many of its latest groups have landed.
     Await(Queue, u32),
+    /// Orders the thread's stores to shared memory before asynchronous reads.
+    ProxyFence,
+    Cluster(ClusterStep),
+    Tensor(TensorStep),
+    /// Sources: the address of an `mbarrier`, or none for the cluster's barrier.
+    Wait(WaitNote),
+    /// Sources: a number for the report, if it has one.
+    Misuse(Misuse),
     /// Sources: the arguments, two rows each.
     Service(Service),
     /// Sources: the handle in two rows, then the coordinates.
@@ -206,6 +222,16 @@ pub struct MemoryOp {
     pub internal: bool,
 }
 
+impl MemoryOp {
+    #[inline(always)]
+    pub fn is_of_mbarrier(&self) -> bool {
+        self.internal
+            && self.strength == Strength::Atomic
+            && self.element == 8
+            && matches!(self.update, None | Some(Update::Signal { .. }))
+    }
+}
+
 /// How an access takes part in synchronisation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strength {
@@ -224,6 +250,90 @@ pub enum Queue {
     Bulk,
     /// Bulk copies that count their bytes at an `mbarrier`.
     Transaction,
+    /// The loads of `wgmma`.
+    Matrix,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum ClusterStep {
+    /// Gives the address of the flag for the barrier's current phase, or for the one before.
+    Flag {
+        is_past: bool,
+    },
+    Arrive,
+    /// Gives whether the thread must still wait.
+    Test,
+}
+
+/// A step of a copy through a tensor map.
+#[derive(Clone, Copy, Debug)]
+pub enum TensorStep {
+    /// Sources: the high word of the map's address, the box's address, the map's first words, and the coordinates.
+    /// Results: the bytes in a box, and the word that stands for elements outside the tensor.
+    Begin(Direction),
+    /// Results: whether the piece is whole, its [`Piece::number`], its shared address, and its global one in two rows.
+    Next,
+}
+
+impl TensorStep {
+    pub const MAP_WORDS: usize = 16;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Load,
+    Store,
+    Reduce,
+}
+
+/// What a copy through a tensor map moves at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Piece {
+    End,
+    /// 16 bytes.
+    Whole,
+    /// Where a row of the tensor ends within 16 bytes.
+    Byte,
+    /// Those two, outside the tensor.
+    Blank,
+    BlankByte,
+    /// An `f32` that becomes a `tf32`.
+    Rounded,
+    /// Of a reduction.
+    Element(DType),
+}
+
+impl Piece {
+    pub fn number(self) -> u32 {
+        match self {
+            Self::End => 0,
+            Self::Whole => 1,
+            Self::Byte => 2,
+            Self::Blank => 3,
+            Self::BlankByte => 4,
+            Self::Rounded => 5,
+            Self::Element(dtype) => 6 + dtype as u32,
+        }
+    }
+}
+
+/// What is noted in case a wait never ends.
+#[derive(Clone, Copy, Debug)]
+pub enum WaitNote {
+    Failed,
+    /// The thread has said how many bytes a phase expects.
+    Announced,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Misuse {
+    /// With the size.
+    BulkSize,
+    ReducedType,
+    /// With the block's threads.
+    PartialWarpgroup,
+    /// With the place of the `wgmma` in the PTX.
+    EarlyAccumulator,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@ pub struct Facts {
     pub uses_heap: bool,
     /// Whether any call was left after inlining.
     pub makes_calls: bool,
+    pub has_overaligned_params: bool,
     /// The kernels that sync their grid, by their names in the PTX.
     pub grid_syncing_kernels: Vec<String>,
     /// The kernels whose attributes speak of clusters.
@@ -30,6 +31,7 @@ impl Facts {
             prints: calls("vprintf"),
             uses_heap: calls("malloc") || calls("__nv_aligned_device_malloc"),
             makes_calls: module.instructions().any(|instruction| instruction.opcode == "call"),
+            has_overaligned_params: module.functions.iter().any(Function::has_overaligned_params),
             grid_syncing_kernels: syncing.map(|kernel| kernel.name.clone()).collect(),
             clustered_kernels: clustered.map(|kernel| (kernel.name.clone(), kernel.cluster)).collect(),
         }

@@ -110,6 +110,11 @@ impl Function {
         self.body.iter().flat_map(|body| &body.instructions)
     }
 
+    /// Whether it is a kernel with a parameter that is aligned to more than 16 bytes, as a tensor map is.
+    pub fn has_overaligned_params(&self) -> bool {
+        self.is_kernel && self.params.iter().any(|param| param.align > 16)
+    }
+
     /// Where each parameter starts in a launch's packed parameters, and last where they end.
     pub fn param_offsets(&self) -> Vec<u32> {
         let mut offsets = Vec::with_capacity(self.params.len() + 1);

@@ -19,6 +19,7 @@ mod cuda_entries;
 mod devices;
 mod experiments;
 mod faults;
+mod hopper;
 mod launching;
 mod machines;
 mod pointers;

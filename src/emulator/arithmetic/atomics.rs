@@ -72,7 +72,7 @@ impl Update {
 #[derive(Clone, Copy)]
 pub struct Phase {
     pub parity: u64,
-    expected: u64,
+    pub expected: u64,
     pub pending: u64,
     /// Bytes that have been announced and not yet copied.
     in_flight: u64,
@@ -91,6 +91,11 @@ impl Phase {
 
     pub fn bits(self) -> u64 {
         self.parity << 63 | self.expected & COUNT | (self.pending & COUNT) << 20 | (self.in_flight & COUNT) << 40
+    }
+
+    /// Below zero if more have been copied than announced.
+    pub fn awaited_bytes(self) -> i64 {
+        (self.in_flight as i64) << 44 >> 44
     }
 
     fn after(mut self, arrivals: u64, announced: u64, leaves: bool) -> Self {

@@ -19,6 +19,7 @@ pub struct Relation {
 
 impl Relation {
     pub const LESS: Self = Self { less: true, equal: false, greater: false, unordered: false };
+    pub const EQUAL: Self = Self { less: false, equal: true, greater: false, unordered: false };
     pub const AT_LEAST: Self = Self { less: false, equal: true, greater: true, unordered: false };
 
     /// Free of branches, so that it vectorises.

@@ -14,6 +14,7 @@ mod matrix;
 mod operation;
 mod real;
 mod rowwise;
+mod swizzle;
 mod types;
 
 pub use atomics::{Phase, Update};
@@ -24,6 +25,7 @@ pub use matrix::{Gathering, Sources, gathering};
 pub use operation::{Approximation, BitCount, Class, Flow, Integer, Logic, Operation, Part, Sign, TileMove, VideoOp};
 pub use real::{Exact, Format, Rounding};
 pub use rowwise::{Column, Linearity, Pass, Routine};
+pub use swizzle::swizzled;
 pub use types::{Kind, Type};
 
 use rowwise::map;
@@ -75,6 +77,7 @@ pub fn routine(operation: &Operation) -> Option<Routine> {
             Phase::from_bits(now).parity != if by_parity { then & 1 } else { Phase::from_bits(then).parity }
         }),
         MatrixProduct { result, operands, saturate } => matrix::product(result, operands, saturate),
+        TileRow { transposed } => swizzle::tile_row(transposed),
         MoveTiles { how, tiles, transposed } => matrix::move_tiles(how, tiles, transposed),
     }
 }

@@ -144,6 +144,10 @@ pub enum Operation {
         operands: [Fragment; 3],
         saturate: bool,
     },
+    /// The address of a row of a tile of `wgmma`'s, from a matrix descriptor and the row's number.
+    TileRow {
+        transposed: bool,
+    },
     /// Moves the 16-bit elements of 8×8 tiles between lanes.
     MoveTiles {
         how: TileMove,

@@ -5,6 +5,7 @@
 mod bounds;
 mod divergence;
 mod places;
+mod proxies;
 mod races;
 mod source;
 mod traffic;
@@ -23,6 +24,7 @@ use crate::ptx::unoptimised::Inspection;
 use bounds::Bounds;
 use divergence::Divergence;
 use places::Places;
+use proxies::Proxies;
 use races::Races;
 use source::Source;
 use std::sync::LazyLock;
@@ -64,6 +66,7 @@ impl Watcher for Watch<'_> {
         Box::new(Observers {
             bounds: is_checked.then(|| Bounds::new(places, kernel)),
             races: is_suspect.then(|| Races::new(places, kernel, treatments, launch, writable)),
+            proxies: is_suspect.then(|| Proxies::new(places, kernel)).flatten(),
             divergence: (is_suspect && meets).then(Divergence::default),
             undefined: is_checked.then(|| Undefined::new(places, kernel, launch.checks == Checks::BuiltinCopy)),
             written: (!is_checked).then(|| Written::new(kernel)),
@@ -77,6 +80,7 @@ impl Watcher for Watch<'_> {
 struct Observers<'a> {
     bounds: Option<Bounds<'a>>,
     races: Option<Races<'a>>,
+    proxies: Option<Proxies<'a>>,
     divergence: Option<Divergence>,
     undefined: Option<Undefined<'a>>,
     /// Keeps global memory's marks true in a launch without checks.
@@ -96,7 +100,7 @@ macro_rules! tell {
 
 impl Observer for Observers<'_> {
     fn block_starts(&mut self, block: &Block) {
-        tell!(self: races, divergence, undefined, source => block_starts(block));
+        tell!(self: races, proxies, divergence, undefined, source => block_starts(block));
     }
 
     fn admits(&mut self, scene: &Scene, request: &Request) -> bool {
@@ -116,7 +120,7 @@ impl Observer for Observers<'_> {
         }
         vectorized(
             #[inline(always)]
-            || tell!(self: races, divergence, undefined, traffic, source => request(scene, request)),
+            || tell!(self: races, proxies, divergence, undefined, traffic, source => request(scene, request)),
         );
     }
 
@@ -168,6 +172,18 @@ impl Observer for Observers<'_> {
 
     fn commit(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue) {
         tell!(self: races => commit(scene, threads, queue));
+    }
+
+    fn leaves_cluster(&mut self, scene: &mut Scene) {
+        tell!(self: races => leaves_cluster(scene));
+    }
+
+    fn proxy_fence(&mut self, scene: &mut Scene, threads: &Threads) {
+        tell!(self: proxies => proxy_fence(scene, threads));
+    }
+
+    fn swaps_shared(&mut self, seats: [usize; 2]) {
+        tell!(self: undefined => swaps_shared(seats));
     }
 
     fn awaits(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue, pending: u32) {

@@ -34,8 +34,11 @@ impl Lowering<'_, '_> {
     }
 
     pub fn fence(&mut self) -> Option<()> {
-        // These order the hardware's different paths to memory, and the emulator has only one.
+        // The emulator has one path to memory, and only stores to shared memory are checked for their proxy fence.
         if self.take("proxy") || self.take("mbarrier_init") {
+            if self.words.iter().any(|word| word.starts_with("async")) && !self.take("global") {
+                self.emit(Op::ProxyFence, &[], &[]);
+            }
             self.words.clear();
             return Some(());
         }
@@ -46,7 +49,7 @@ impl Lowering<'_, '_> {
     }
 }
 
-fn update(name: &str, ty: Type, space: Space) -> Option<Update> {
+pub fn update(name: &str, ty: Type, space: Space) -> Option<Update> {
     Some(match (name, ty.format()) {
         ("exch", _) => Update::Exchange,
         ("add", Some(Format::F32)) if space != Space::Shared => Update::FlushingAdd,

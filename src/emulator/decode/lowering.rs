@@ -4,9 +4,10 @@
 
 use super::memory::PendingProbe;
 use super::operands::Value;
+use super::tickets::Tickets;
 use super::{Builder, Probe, Study, layout, order, passes};
 use crate::emulator::arithmetic::{Logic, Operation, Type};
-use crate::emulator::code::{Instruction, Layout, Op, Site};
+use crate::emulator::code::{Instruction, Layout, Misuse, Op, Site};
 use crate::emulator::lanes::Slot;
 use crate::ptx::{self, Provenance};
 use rustc_hash::FxHashMap;
@@ -33,6 +34,7 @@ pub struct Lowering<'a, 'module> {
     pub unresolved: Vec<usize>,
     /// The carry flag of extended arithmetic.
     pub carry: Slot,
+    pub tickets: Tickets,
     next_row: u32,
 }
 
@@ -51,6 +53,8 @@ pub(super) fn lower<'module>(
     for probe in study(index, body, provenance) {
         wanted_probes.entry(probe.load).or_default().push(probe);
     }
+    let mut temporaries = carry.0 + 1;
+    let tickets = Tickets::new(&builder.module.ptx, function, body, &mut temporaries);
     let (probes, words, code, unresolved) = Default::default();
     let mut lowering = Lowering {
         builder,
@@ -66,7 +70,8 @@ pub(super) fn lower<'module>(
         code,
         unresolved,
         carry,
-        next_row: carry.0 + 1,
+        tickets,
+        next_row: temporaries,
     };
     let loops = lowering.lower_blocks();
     let Lowering { mut code, next_row, .. } = lowering;
@@ -74,7 +79,7 @@ pub(super) fn lower<'module>(
     passes::fuse_addresses(&mut code, next_row as usize);
     passes::drop_unread_results(&mut code, next_row as usize);
     let addresses = passes::drop_empty_copies(&mut code);
-    let layout = layout::share_rows(&mut code, next_row as usize, carry.0 + 1);
+    let layout = layout::share_rows(&mut code, next_row as usize, temporaries);
     let entry = builder.kernel.code.len() as u32;
     code.iter_mut().flat_map(Instruction::targets_mut).for_each(|target| *target += entry);
     builder.kernel.loops.extend(loops.map(|range| entry + addresses[range.start]..entry + addresses[range.end]));
@@ -116,7 +121,8 @@ impl<'module> Lowering<'_, 'module> {
         self.emit_inspections();
         self.words = instruction.modifiers.iter().map(String::as_str).collect();
         let start = self.code.len();
-        if self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty() {
+        if self.follow_tickets().is_some() && self.lower_opcode(&instruction.opcode).is_some() && self.words.is_empty()
+        {
             return self.emit_probes();
         }
         self.code.truncate(start);
@@ -160,12 +166,17 @@ impl<'module> Lowering<'_, 'module> {
             "cvta" => self.convert_address(),
             "isspacep" => self.test_space(),
             "ld" | "ldu" => self.load(),
+            "st" | "red" if self.take("async") => self.store_async(opcode == "red"),
             "st" => self.store(),
             "tex" => self.read_texture(),
             "atom" | "red" => self.atomic(opcode == "atom"),
             "membar" | "fence" => self.fence(),
             "cp" => self.copy_async(),
             "mbarrier" => self.memory_barrier(),
+            "tensormap" => self.tensor_map(),
+            "mapa" | "getctarank" => self.cluster_address(opcode == "mapa"),
+            "wgmma" => self.warpgroup_operation(),
+            "barrier" if self.take("cluster") => self.cluster_barrier(),
             "bar" | "barrier" => self.barrier(opcode == "bar"),
             "shfl" | "vote" | "match" | "redux" | "elect" | "activemask" => self.warp_operation(opcode),
             "wmma" | "mma" | "ldmatrix" | "stmatrix" | "movmatrix" => self.matrix(opcode),
@@ -196,6 +207,25 @@ impl<'module> Lowering<'_, 'module> {
         let emitted = self.narrow_guard(predicate).and_then(|()| emit(self));
         self.guard = outer;
         emitted
+    }
+
+    /// Emits operations with no guard, which the lanes that the instruction's guard leaves out jump over.
+    pub fn skipped_by_others(&mut self, emit: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let Some((predicate, negated)) = self.guard else { return emit(self) };
+        let jump = self.code.len();
+        self.guard = Some((predicate, !negated));
+        self.emit(Op::Jump(0), &[], &[]);
+        self.guard = None;
+        let emitted = emit(self);
+        (self.code[jump].op, self.guard) = (Op::Jump(self.code.len() as u32), Some((predicate, negated)));
+        emitted
+    }
+
+    pub fn misuse_where(&mut self, predicate: Value, misuse: Misuse, sources: &[Slot]) -> Option<()> {
+        self.only_where(predicate, |this| {
+            this.emit(Op::Misuse(misuse), &[], sources);
+            Some(())
+        })
     }
 
     /// Leaves out the lanes in which `predicate` does not hold from what is emitted next.

@@ -26,12 +26,12 @@ impl Lowering<'_, '_> {
     }
 
     /// The rows of a fragment's operand, whose registers are as wide as `ty`, or a word if that is narrower.
-    fn fragment_rows(&mut self, operand: &Operand, ty: Type) -> Option<Vec<Slot>> {
+    pub fn fragment_rows(&mut self, operand: &Operand, ty: Type) -> Option<Vec<Slot>> {
         let values: Vec<Value> = operand.elements().iter().map(|part| self.read(part, ty)).collect::<Option<_>>()?;
         Some(values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect())
     }
 
-    fn fragment_results(&mut self, ty: Type) -> Option<Vec<Slot>> {
+    pub fn fragment_results(&mut self, ty: Type) -> Option<Vec<Slot>> {
         let values: Vec<Value> =
             self.operand(0)?.elements().iter().map(|part| self.target(part)).collect::<Option<_>>()?;
         Some(values.iter().flat_map(|value| value[..ty.rows()].to_vec()).collect())

@@ -4,10 +4,10 @@ use super::Probe;
 use super::lowering::Lowering;
 use super::operands::Value;
 use crate::base::{AccessKind, Space};
-use crate::emulator::arithmetic::{Operation, Type};
+use crate::emulator::arithmetic::{Logic, Operation, Relation, Type};
 use crate::emulator::code::{Constant, MemoryOp, Op, Origin, Scope, Strength};
 use crate::emulator::lanes::Slot;
-use crate::emulator::memory::addresses::window;
+use crate::emulator::memory::addresses::{RANK_SHIFT, window};
 use crate::ptx::{self, Operand, Root, Symbol};
 use smallvec::SmallVec;
 
@@ -22,6 +22,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// An address that the emulator has worked out, for an access that no user wrote.
+    pub fn computed(space: Space, base: Value) -> Self {
+        Self { space, base, offset: 0, origins: SmallVec::new(), internal: true }
+    }
+
     /// A plain access of `count` elements of `element` bytes.
     pub fn access(&self, kind: AccessKind, element: u32, count: u32) -> MemoryOp {
         let Self { space, offset, internal, .. } = *self;
@@ -218,12 +223,20 @@ impl Lowering<'_, '_> {
     }
 
     pub fn test_space(&mut self) -> Option<()> {
+        let is_for_cluster = self.words.contains(&"shared::cluster");
         let space = self.take_space();
         let variables = self.builder.module.ptx.variables.iter().zip(&self.builder.module.variables);
         let constants: Vec<_> = variables
             .filter(|(variable, _)| variable.space == Space::Const)
             .map(|(_, span)| span.address..span.end())
             .collect();
-        self.apply(Operation::InSpace { space, constants }, &[Type::B64])
+        let (address, result) = (self.source(1, Type::B64)?, self.result()?);
+        if space != Space::Shared || is_for_cluster {
+            return self.compute(Operation::InSpace { space, constants }, result, &[address]).map(drop);
+        }
+        let (is_shared, end) =
+            (self.derive(Operation::InSpace { space, constants }, &[address])?, self.literal(1 << RANK_SHIFT));
+        let is_own = self.test(address, Relation::LESS, end)?;
+        self.compute(Operation::Logic(Logic::And, Type::PREDICATE), result, &[is_shared, is_own]).map(drop)
     }
 }

@@ -5,6 +5,8 @@
 
 mod atomics;
 mod bits;
+mod bulk;
+mod cluster;
 mod compare;
 mod compute;
 mod control;
@@ -21,8 +23,11 @@ mod operands;
 mod order;
 mod passes;
 mod pipeline;
+mod tensor_map;
 mod texture;
+mod tickets;
 mod warp;
+mod warpgroup;
 
 pub use order::blocks;
 

@@ -170,10 +170,9 @@ impl<'module> Lowering<'_, 'module> {
                 self.builder.kernel.uses_grid_workspace = true;
                 Constant::Word(halves(GRID_WORKSPACE.address)[usize::from(name == "envreg1")])
             }
-            _ => return None,
+            _ => return self.cluster_register(name, axis),
         };
-        let row = self.builder.constant(constant);
-        Some(self.narrow(row))
+        Some(self.constant(constant))
     }
 
     /// The special register or the function for whose sake the instruction in hand may be unsupported.

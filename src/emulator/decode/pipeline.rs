@@ -5,9 +5,9 @@
 use super::lowering::Lowering;
 use super::memory::Location;
 use super::operands::Value;
-use crate::base::{AccessKind, Space};
+use crate::base::AccessKind;
 use crate::emulator::arithmetic::{Integer, Logic, Operation, Relation, Type, Update};
-use crate::emulator::code::{MemoryOp, Op, Queue, Scope, Strength};
+use crate::emulator::code::{MemoryOp, Op, Queue, Scope, Strength, WaitNote};
 use crate::emulator::lanes::Slot;
 use crate::ptx::Operand;
 
@@ -29,6 +29,9 @@ impl Lowering<'_, '_> {
             }
             return Some(());
         }
+        if bulk {
+            return self.bulk_copy();
+        }
         if self.take("mbarrier") && self.take("arrive") {
             let (arrivals, space) = (self.take("noinc").into(), self.take_space());
             self.take_type()?;
@@ -40,9 +43,6 @@ impl Lowering<'_, '_> {
         let (to, from) = (self.place(self.operand(0)?, spaces[0])?, self.place(self.operand(1)?, spaces[1])?);
         let has_policy = self.words.contains(&"L2::cache_hint");
         self.take_order();
-        if bulk {
-            return self.copy_bulk(to, from);
-        }
         let &Operand::Integer(bytes @ (4 | 8 | 16)) = self.operand(2)? else { return None };
         let limit = self.instruction().operands[3..].iter().rev().nth(has_policy.into());
         let words: Vec<Slot> = (0..bytes / 4).map(|_| self.new_row()).collect();
@@ -85,39 +85,8 @@ impl Lowering<'_, '_> {
         })
     }
 
-    /// A loop over pieces of 16 bytes.
-    fn copy_bulk(&mut self, to: Location, from: Location) -> Option<()> {
-        let signals = self.take_one_of(&[("mbarrier::complete_tx::bytes", true), ("bulk_group", false)])?;
-        let queue = Some(if signals { Queue::Transaction } else { Queue::Bulk });
-        let (bytes, done, zero) = (self.source(2, Type::B32)?, self.temporary(), self.literal(0));
-        self.copy(&done[..1], &zero[..1]);
-        let start = self.code.len() as u32;
-        let more = self.test(done, Relation::LESS, bytes)?;
-        self.only_where(more, |this| {
-            let offset = this.narrow(done[0]);
-            let mut advance = |place: Location| {
-                let base = this.derive(Operation::Integer(Integer::Add, Type::B64), &[place.base, offset])?;
-                Some(Location { base, ..place })
-            };
-            let (to, from) = (advance(to)?, advance(from)?);
-            let words = [(); 4].map(|()| this.new_row());
-            this.emit_access(&from, MemoryOp { queue, ..from.access(AccessKind::Load, 4, 4) }, &words, &[])?;
-            this.emit_access(&to, MemoryOp { queue, ..to.access(AccessKind::Store, 4, 4) }, &[], &words)?;
-            let piece = this.literal(16);
-            this.compute(Operation::Integer(Integer::Add, Type::B32), done, &[done, piece])?;
-            this.emit(Op::Jump(start), &[], &[]);
-            Some(())
-        })?;
-        if !signals {
-            return Some(());
-        }
-        let barrier = self.place(self.operand(3)?, Space::Shared)?;
-        let landed = self.derive(NEGATE, &[bytes])?;
-        self.signal(&barrier, &[], [zero, landed], false, queue)
-    }
-
     /// Counts arrivals and announced bytes at an `mbarrier`, and gives its state from before.
-    fn signal(
+    pub fn signal(
         &mut self,
         barrier: &Location,
         results: &[Slot],
@@ -142,6 +111,10 @@ impl Lowering<'_, '_> {
         let operand = self.read(self.operand(at + 1).unwrap_or(&Operand::Integer(1)), Type::B64)?;
         let [zero, one] = [0, 1].map(|count| self.literal(count));
         let whole = |kind| MemoryOp { strength: Strength::Atomic, internal: true, ..barrier.access(kind, 8, 1) };
+        if action == "expect_tx" || self.words.contains(&"expect_tx") {
+            let address = self.offset_address(&barrier)?;
+            self.emit(Op::Wait(WaitNote::Announced), &[], &address[..1]);
+        }
         match action {
             "init" => {
                 let state = self.derive(Operation::StartPhase, &[operand])?;
@@ -162,7 +135,12 @@ impl Lowering<'_, '_> {
             "test_wait" | "try_wait" => {
                 let (by_parity, state, result) = (self.take("parity"), self.temporary(), self.result()?);
                 self.emit_access(&barrier, whole(AccessKind::Load), &state, &[])?;
-                self.compute(Operation::PhaseIsOver { by_parity }, result, &[state, operand]).map(drop)
+                self.compute(Operation::PhaseIsOver { by_parity }, result, &[state, operand])?;
+                let (has_failed, address) = (self.predicate(result[0], true)?, self.offset_address(&barrier)?);
+                self.only_where(has_failed, |this| {
+                    this.emit(Op::Wait(WaitNote::Failed), &[], &address[..1]);
+                    Some(())
+                })
             }
             _ => None,
         }

@@ -18,6 +18,12 @@ pub const SHARED_START: u32 = 1024;
 /// The part of those in which cooperative groups keep tiles larger than a warp.
 pub const SHARED_SCRATCH: Span = Span { address: 512, bytes: 512 };
 
+/// The part of those, in a cluster's first block, that holds a word for the even and for the odd phases of its barrier.
+pub const CLUSTER_FLAGS: Span = Span { address: 256, bytes: 8 };
+
+/// An address in another block's shared memory has that block's rank, plus one, from this bit up.
+pub const RANK_SHIFT: u32 = 24;
+
 const WINDOWS: [(Space, u32); 3] = [(Space::Shared, 0x8001), (Space::Local, 0x8003), (Space::Param, 0x8005)];
 
 /// The high word of generic addresses in `space`. `None` where its own addresses are generic already.

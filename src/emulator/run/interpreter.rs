@@ -98,6 +98,7 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
 
     /// Runs until every thread has exited, waits or has yielded.
     pub(super) fn run_round(&mut self) -> Round {
+        self.scene.block.stalls.start_round();
         for group in &mut self.scene.block.groups {
             match group.state {
                 State::Preempted => group.state = State::Ready,
@@ -121,6 +122,9 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
                 }
             },
         );
+        if self.round != Round::Over {
+            self.count_stuck_round();
+        }
         self.core.kept = std::mem::take(&mut self.kept);
         if matches!(self.round, Round::Spinning | Round::Busy) {
             self.post_whereabouts();
@@ -216,6 +220,11 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
             Op::Fence(scope) => self.core.observer.fence(&mut self.scene, threads, *scope),
             Op::Commit(queue) => self.core.observer.commit(&mut self.scene, threads, *queue),
             Op::Await(queue, pending) => self.core.observer.awaits(&mut self.scene, threads, *queue, *pending),
+            Op::ProxyFence => self.core.observer.proxy_fence(&mut self.scene, threads),
+            Op::Cluster(step) => self.cluster_step(*step, instruction, active),
+            Op::Tensor(step) => self.tensor_step(*step, instruction, threads),
+            Op::Wait(note) => self.note_wait(*note, instruction, threads),
+            Op::Misuse(misuse) => self.misuse(*misuse, instruction, threads),
             Op::Service(service) => self.serve(*service, instruction, threads),
             Op::Texture(read) => self.read_texture(*read, instruction, threads),
             Op::Pause => self.spin.poll(0),

@@ -6,12 +6,14 @@
 mod addresses;
 mod barriers;
 mod causes;
+mod cluster;
 mod compute;
 mod exchange;
 mod findings;
 mod footprint;
 mod interpreter;
 mod locals;
+mod misuses;
 mod observer;
 mod ordered;
 mod parallel;
@@ -21,12 +23,15 @@ mod registers;
 mod rehearsal;
 mod requests;
 mod services;
+mod stalls;
 mod state;
+mod tensor_copies;
 mod textures;
 mod transfer;
 
 pub use addresses::{Addresses, Request, WarpRequest};
 pub use causes::SharedPointer;
+pub use cluster::{gone_owner, needs_owner};
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Party, Scene};
@@ -135,6 +140,8 @@ pub struct Core<'a> {
     prints: u64,
     /// Rises whenever something outside the blocks changes.
     changes: u64,
+    /// Rises whenever an `mbarrier` or a cluster's barrier changes.
+    signals: u64,
 }
 
 impl<'a> Core<'a> {
@@ -160,6 +167,7 @@ impl<'a> Core<'a> {
             clock: 0,
             prints: 0,
             changes: 0,
+            signals: 0,
         }
     }
 

@@ -50,6 +50,14 @@ pub trait Observer {
 
     fn fence(&mut self, scene: &mut Scene, threads: &Threads, scope: Scope);
 
+    /// The last thread of a block that has peers has exited.
+    fn leaves_cluster(&mut self, _scene: &mut Scene) {}
+
+    fn proxy_fence(&mut self, _scene: &mut Scene, _threads: &Threads) {}
+
+    /// The blocks in these seats have exchanged their shared memory, for one's access to the other's or after it.
+    fn swaps_shared(&mut self, _seats: [usize; 2]) {}
+
     fn commit(&mut self, scene: &mut Scene, threads: &Threads, queue: Queue);
 
     /// Threads wait for all but their `pending` latest groups.

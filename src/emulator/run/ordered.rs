@@ -1,8 +1,11 @@
 //! Runs a launch's blocks on one core, in a fixed order.
 //!
-//! A block runs to its end unless it waits for another. Only then do further blocks start beside it.
+//! A block runs to its end unless it waits for another. Only then do further blocks start beside it. The blocks of a
+//! cluster start together and take turns, and count as one here.
 
+use super::cluster::rotate;
 use super::footprint::Touched;
+use super::stalls::Stalls;
 use super::{
     Actor, BLOCKS_PER_MULTIPROCESSOR, Block, Core, Findings, Job, MULTIPROCESSORS, MemoryHandle, Round,
     SHARED_PER_MULTIPROCESSOR, State, THREADS_PER_MULTIPROCESSOR,
@@ -48,18 +51,19 @@ impl Grid<'_, '_> {
     }
 
     fn run(&mut self) {
-        let (seats, mut waiting) = (self.seats(), 0..self.core.launch.grid.volume());
+        let (launch, size) = (self.core.launch, self.core.launch.cluster.volume());
+        let (seats, mut waiting) = (self.seats() / size as usize, 0..launch.grid.volume() / size);
         let (mut running, mut vacant) = (Vec::<Box<Block>>::new(), vec![]);
         let (mut wanted, mut fruitless, mut states) = (1, 0, FxHashSet::default());
         while fruitless < PASSES_AFTER_A_FAULT {
             for number in waiting.by_ref().take(wanted.min(seats).saturating_sub(running.len())) {
-                let mut block = vacant.pop().unwrap_or_else(|| self.core.new_block(running.len()));
-                self.core.start(&mut block, number);
+                let mut block = vacant.pop().unwrap_or_else(|| self.core.new_cluster(running.len()));
+                self.core.start_cluster(&mut block, number);
                 running.push(block);
             }
             let (before, changes, mut worst) = (running.len(), self.core.changes, Round::Over);
             vacant.extend(running.extract_if(.., |block| {
-                let turn = if worst == Round::Aborted { worst } else { self.run_block(block) };
+                let turn = if worst == Round::Aborted { worst } else { self.run_cluster(block) };
                 worst = worst.max(turn);
                 turn == Round::Over
             }));
@@ -70,7 +74,7 @@ impl Grid<'_, '_> {
             if !stalled || changes != self.core.changes {
                 states.clear();
             } else if before == seats && !waiting.is_empty() && !states.insert(digest(&running)) {
-                return self.report_deadlock(&mut running[0], seats);
+                return self.report_deadlock(&mut running[0], seats * size as usize);
             }
             fruitless = if stalled && self.findings.threads_ended { fruitless + 1 } else { 0 };
             wanted = match worst {
@@ -78,6 +82,34 @@ impl Grid<'_, '_> {
                 Round::Spinning => 2 * before,
                 _ => before + 1,
             };
+        }
+    }
+
+    /// Gives its blocks turns for as long as they signal to each other, or wait for such signals alone.
+    fn run_cluster(&mut self, block: &mut Box<Block>) -> Round {
+        let deadline = self.core.jumps + JUMPS_PER_BLOCK_TURN;
+        loop {
+            let (signals, mut worst) = (self.core.signals, Round::Over);
+            for _ in 0..=block.cluster.peers.len() {
+                if !block.alive.is_empty() && worst != Round::Aborted {
+                    worst = worst.max(self.run_block(block));
+                    if block.alive.is_empty() && !block.cluster.peers.is_empty() {
+                        self.core.interpreter(block, self.memory.reborrow(), self.findings).leave_cluster();
+                    }
+                }
+                rotate(block);
+            }
+            if worst != Round::Spinning {
+                return worst;
+            }
+            let stalls = || block.members().filter(|member| !member.alive.is_empty()).map(|member| &member.stalls);
+            if stalls().all(Stalls::is_hopeless) {
+                self.core.interpreter(block, self.memory.reborrow(), self.findings).report_stall();
+                return Round::Aborted;
+            }
+            if self.core.signals == signals && !stalls().all(Stalls::is_stuck) || self.core.jumps > deadline {
+                return worst;
+            }
         }
     }
 
@@ -128,6 +160,6 @@ impl Grid<'_, '_> {
 
 fn digest(blocks: &[Box<Block>]) -> u64 {
     let mut hasher = FxHasher::default();
-    blocks.iter().for_each(|block| block.hash_state(&mut hasher));
+    blocks.iter().flat_map(|block| block.members()).for_each(|block| block.hash_state(&mut hasher));
     hasher.finish()
 }

@@ -200,13 +200,17 @@ impl Interpreter<'_, '_> {
             while lanes != 0 && !self.is_aborted() {
                 let page = highs[warp][first(lanes)];
                 let (part, (space, high)) = (lanes & highs[warp].select(|high| high == page), resolve(op, page));
-                self.submit_in_parts(&WarpRequest::new(op, space, warp, part, high, &lows[warp]), instruction, lows);
+                let request = WarpRequest::new(op, space, warp, part, high, &lows[warp]);
+                match space == Space::Shared && self.scene.kernel.reaches_peers && op.origins.is_empty() {
+                    true => self.submit_to_cluster(&request, instruction, lows),
+                    false => self.submit_in_parts(&request, instruction, lows),
+                }
                 lanes &= !part;
             }
         }
     }
 
-    fn submit_in_parts(&mut self, request: &WarpRequest, instruction: &Instruction, lows: &[Row]) {
+    pub(super) fn submit_in_parts(&mut self, request: &WarpRequest, instruction: &Instruction, lows: &[Row]) {
         let (&WarpRequest { op, space, warp, high, .. }, is_probe) = (request, matches!(instruction.op, Op::Probe(_)));
         let refused = if is_probe { 0 } else { self.core.observer.screen(&mut self.scene, request) };
         if refused != 0 {

@@ -1,17 +1,21 @@
 //! The state of a running block.
 
 use super::MULTIPROCESSORS;
+use super::cluster::Membership;
 use super::registers::{Registers, Shape};
+use super::stalls::Stalls;
+use super::tensor_copies::Walk;
 use crate::base::Dim3;
 use crate::device::Launch;
-use crate::emulator::code::{Constant, Kernel, Pc};
+use crate::emulator::code::{Constant, Kernel, NAMED_BARRIERS, Pc};
 use crate::emulator::lanes::{Lanes, Row, Threads, WARP};
 use crate::emulator::memory::GARBAGE;
 use crate::emulator::memory::addresses::SHARED_START;
+use rustc_hash::FxHashMap;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-pub const BARRIERS: usize = 16;
+pub const BARRIERS: usize = NAMED_BARRIERS + WARP / 4;
 
 /// Local address 0 is left out, so that a pointer to a local variable is never null.
 const LOCAL_START: u32 = 16;
@@ -102,8 +106,12 @@ pub struct Block {
     pub traced: Lanes,
     /// Rises whenever a barrier opens or a thread exits.
     pub progress: u64,
-    /// The constants that differ between blocks, each with its axis. `None` for the multiprocessor.
-    own_constants: Vec<(usize, Option<usize>)>,
+    pub cluster: Membership,
+    pub(super) stalls: Stalls,
+    /// By thread, its latest copy through a tensor map.
+    pub(super) walks: FxHashMap<usize, Walk>,
+    /// The constants that differ between blocks, each with its register.
+    own_constants: Vec<(usize, Constant)>,
 }
 
 impl Block {
@@ -131,8 +139,10 @@ impl Block {
                     let (below, side) = (launch.block.0[..axis].iter().product::<u32>(), launch.block.0[axis]);
                     registers.set_each(register, count, |thread| thread as u32 / below % side);
                 }
-                Constant::Block(axis) => own_constants.push((register, Some(axis))),
-                Constant::Multiprocessor => own_constants.push((register, None)),
+                Constant::ClusterSize(axis) => set(launch.cluster.0[axis]),
+                Constant::Block(_) | Constant::Multiprocessor | Constant::Rank => {
+                    own_constants.push((register, *constant))
+                }
             }
         }
         let (threads, (shared, local, groups, barriers)) = (Threads::up_to(count), Default::default());
@@ -149,6 +159,9 @@ impl Block {
             barriers,
             traced,
             progress,
+            cluster: Membership::default(),
+            stalls: Stalls::default(),
+            walks: FxHashMap::default(),
             own_constants,
         }
     }
@@ -163,9 +176,14 @@ impl Block {
     pub fn start(&mut self, number: u64, kernel: &Kernel, launch: &Launch, frame: &Rc<Frame>) {
         (self.number, self.alive, self.traced) = (number, self.threads, 0);
         let index = position(number, launch.grid);
-        for &(register, axis) in &self.own_constants {
-            let word = axis.map_or((number % u64::from(MULTIPROCESSORS)) as u32, |axis| index.0[axis]);
-            self.registers.set_summary(register, Shape::Uniform, Row::splat(word));
+        self.stalls.start_block();
+        for (register, constant) in &self.own_constants {
+            let word = match *constant {
+                Constant::Block(axis) => index.0[axis],
+                Constant::Rank => self.cluster.rank,
+                _ => (number % u64::from(MULTIPROCESSORS)) as u32,
+            };
+            self.registers.set_summary(*register, Shape::Uniform, Row::splat(word));
         }
         self.registers.forget(frame.rows.start);
         for slot in &kernel.functions[0].layout.unset {

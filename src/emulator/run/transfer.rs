@@ -282,6 +282,7 @@ impl Interpreter<'_, '_> {
                 self.settle(slot, target, Shape::Varying, active);
             }
         }
+        self.core.signals += u64::from(changed && matches!(update, Update::Signal { .. }));
         changed
     }
 

@@ -1,10 +1,12 @@
-//! Each faulty kernel of `twins.cu` is reported, and its correct twin is not.
+//! Each faulty kernel of `twins.cu` and `asynchronous.cu` is reported, and its correct twin is not.
 
 use super::{fixture, kernels_in, read_fixture};
 use crate::support::{Folder, Run};
 
 /// A kernel's name, its grid and block, the kind of its fault, and words of the report.
-const TWINS: &[(&str, &str, &str, &str)] = &[
+type Twin = (&'static str, &'static str, &'static str, &'static str);
+
+const TWINS: &[Twin] = &[
     ("overrun_into_a_neighbour", "1, 32", "out_of_bounds", "read x[64], but x has 64 elements"),
     ("overrun_of_a_constant", "1, 32", "out_of_bounds", "weights[4]"),
     ("overrun_of_one_shared_array_into_the_next", "1, 32", "out_of_bounds", "first[32]"),
@@ -45,17 +47,57 @@ const TWINS: &[(&str, &str, &str, &str)] = &[
     ("mask_names_lanes_at_a_barrier", "1, 32", "barrier", "never reach it"),
     ("mask_names_lanes_that_go_past", "1, 32", "barrier", "go past it"),
     ("shuffle_from_a_lane_that_exited", "1, 32", "barrier", "lane 16"),
-    ("instruction_that_is_not_emulated", "1, 32", "unsupported", "barrier.cluster.arrive"),
+    ("instruction_that_is_not_emulated", "1, 32", "unsupported", "%pm0"),
     ("endless_recursion", "1, 1", "device_fault", "stack overflowed"),
 ];
 
+/// Those of `asynchronous.cu`. A grid of several blocks is one cluster.
+const ASYNCHRONOUS_TWINS: &[Twin] = &[
+    ("tile_read_without_a_wait", "1, 64", "race", "may not have happened yet"),
+    ("wait_for_the_wrong_phase", "1, 64", "race", "may not have happened yet"),
+    ("too_many_bytes_expected", "1, 64", "barrier", "announced 16 bytes more than the copies bring"),
+    ("elements_expected_for_bytes", "1, 64", "barrier", "brought 768 bytes more than expect_tx"),
+    ("second_copy_not_expected", "1, 64", "race", "other["),
+    ("arrival_that_never_comes", "1, 64", "barrier", "lacks 1 of 64 arrivals"),
+    ("stage_refilled_too_soon", "1, 64", "race", "tile["),
+    ("store_without_a_proxy_fence", "1, 256", "race", "fence.proxy.async"),
+    ("tile_changed_while_it_is_stored", "1, 256", "race", "may not have happened yet"),
+    ("box_larger_than_its_tile", "1, 64", "out_of_bounds", "small[252]"),
+    ("misaligned_box", "1, 64", "misaligned", "16 bytes past a multiple of 128"),
+    ("box_at_an_odd_column", "1, 64", "misaligned", "byte 4 and no multiple of 16"),
+    ("map_copied_to_a_variable", "1, 64", "device_fault", "__grid_constant__"),
+    ("product_without_a_proxy_fence", "1, 128", "race", "fence.proxy.async"),
+    ("product_used_before_its_wait", "1, 128", "race", "wgmma.wait_group must come between"),
+    ("stage_released_while_a_product_reads_it", "1, 160", "race", "may not have happened yet"),
+    ("product_of_an_unwritten_tile", "1, 128", "unwritten", "tile[64]"),
+    ("product_in_half_a_warpgroup", "1, 192", "barrier", "the block has 192"),
+    ("peer_read_without_a_cluster_barrier", "2, 32", "race", "cluster.sync()"),
+    ("first_block_exits_while_it_is_read", "2, 32", "race", "rank 0, which may have exited"),
+    ("second_block_exits_while_it_is_read", "2, 32", "race", "rank 1, which may have exited"),
+    ("rank_outside_the_cluster", "2, 1", "device_fault", "rank 2, but its cluster has 2 blocks"),
+    ("multicast_into_a_stage_that_a_peer_reads", "2, 64", "race", "tile["),
+    ("cluster_barrier_that_one_block_skips", "2, 32", "barrier", "lacks 1 of 1 arrival"),
+];
+
+/// A fixture's name and its twins, with a closure that launches one of them.
+type Fixture = (&'static str, &'static [Twin], &'static str);
+
+const FIXTURES: [Fixture; 2] = [
+    ("twins.cu", TWINS, r#"|k, grid, block| k<<<grid, block>>>(arange(64), zeros(64, "i32"), empty(64, "i32"))"#),
+    (
+        "asynchronous.cu",
+        ASYNCHRONOUS_TWINS,
+        r#"|k, grid, block| launch(k, grid, block, [tensor_map(arange(2048).reshape([64, 32]), [8, 32]), zeros(256, "i32")], #{cluster: grid})"#,
+    ),
+];
+
 /// Launches each kernel, and prints a heading and then what it raised.
-fn launch_all(options: &str) -> Run {
-    let mut script = format!("let all = kernels({:?}, {options});", fixture("twins.cu"));
-    for (name, shape, ..) in TWINS {
+fn launch_all((file, twins, launcher): Fixture, options: &str) -> Run {
+    let mut script = format!("let all = kernels({:?}, {options}); let start = {launcher};", fixture(file));
+    for (name, shape, ..) in twins {
         script += &format!(
             r#"print("== {name}");
-            try {{ all.{name}<<<{shape}>>>(arange(64), zeros(64, "i32"), empty(64, "i32")); synchronize(); }}
+            try {{ start.call(all.{name}, {shape}); synchronize(); }}
             catch (e) {{ print(e.kind); print(e.message); }}"#
         );
     }
@@ -64,12 +106,16 @@ fn launch_all(options: &str) -> Run {
 
 #[test]
 fn each_fault_is_reported_with_its_array_lines_and_threads() {
-    let (source, run) = (read_fixture("twins.cu"), launch_all("#{define: #{FAULTY: 1}}"));
+    FIXTURES.into_iter().for_each(assert_all_reported);
+}
+
+fn assert_all_reported(fixture @ (file, twins, _): Fixture) {
+    let (source, run) = (read_fixture(file), launch_all(fixture, "#{define: #{FAULTY: 1}}"));
     let kernels = kernels_in(&source);
     run.succeeds();
-    assert!(kernels.iter().map(|kernel| kernel.0).eq(TWINS.iter().map(|twin| twin.0)));
+    assert!(kernels.iter().map(|kernel| kernel.0).eq(twins.iter().map(|twin| twin.0)));
     let mut wrong = vec![];
-    for ((name, _, kind, words), (_, text)) in TWINS.iter().zip(kernels) {
+    for ((name, _, kind, words), (_, text)) in twins.iter().zip(kernels) {
         let report = run.stdout.split_once(&format!("== {name}\n")).unwrap().1.split("\n== ").next().unwrap();
         let body = text.split("\n}").next().unwrap();
         let shows_its_lines = body.lines().filter(|line| line.ends_with("// here")).all(|line| report.contains(line));
@@ -84,9 +130,9 @@ fn each_fault_is_reported_with_its_array_lines_and_threads() {
 
 #[test]
 fn no_correct_twin_is_reported() {
-    let headings: Vec<String> = TWINS.iter().map(|twin| format!("== {}", twin.0)).collect();
-    for debug in [false, true] {
-        let run = launch_all(&format!("#{{define: #{{FAULTY: 0}}, debug: {debug}}}"));
+    for (fixture, debug) in FIXTURES.into_iter().flat_map(|fixture| [(fixture, false), (fixture, true)]) {
+        let headings: Vec<String> = fixture.1.iter().map(|twin| format!("== {}", twin.0)).collect();
+        let run = launch_all(fixture, &format!("#{{define: #{{FAULTY: 0}}, debug: {debug}}}"));
         run.prints(&headings.iter().map(String::as_str).collect::<Vec<_>>());
     }
 }

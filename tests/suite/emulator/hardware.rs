@@ -64,13 +64,14 @@ impl Results {
     }
 }
 
-/// Runs a script that has `words` as `input`, and returns the words of its `output`.
-fn run_on(device: &str, folder: Folder, words: &[u64], script: &str) -> Vec<u64> {
+/// Runs a script that has `words` as `input`, and returns the words of its `output` and what it printed.
+fn run_on(device: &str, folder: Folder, words: &[u64], script: &str) -> (Vec<u64>, String) {
     let input = npy("'<u8'", false, &format!("({},)", words.len()), bytemuck::cast_slice(words));
     let folder = folder.env("RHAI_CUDA_DEVICE", device).file("input.npy", input);
-    folder.run(&format!(r#"let input = load("input.npy"); {script}; save("output.npy", output);"#)).succeeds();
+    let run = folder.run(&format!(r#"let input = load("input.npy"); {script}; save("output.npy", output);"#));
+    let printed = run.succeeds().stdout.clone();
     let saved = std::fs::read(folder.path().join("output.npy")).unwrap();
-    bytemuck::pod_collect_to_vec(&saved[10 + usize::from(u16::from_le_bytes([saved[8], saved[9]]))..])
+    (bytemuck::pod_collect_to_vec(&saved[10 + usize::from(u16::from_le_bytes([saved[8], saved[9]]))..]), printed)
 }
 
 fn run_instructions(device: &str, folder: Folder) -> Vec<Results> {
@@ -82,7 +83,7 @@ fn run_instructions(device: &str, folder: Folder) -> Vec<Results> {
         forms.len()
     );
     let folder = folder.file("forms.cu", instructions::kernel_source(&forms));
-    let output = run_on(device, folder, inputs.concat().as_flattened(), &script);
+    let (output, _) = run_on(device, folder, inputs.concat().as_flattened(), &script);
     assert_eq!(output.len(), forms.len() * SAMPLES);
     let all = forms.into_iter().zip(inputs).zip(output.chunks(SAMPLES));
     all.map(|((form, inputs), values)| Results {
@@ -105,7 +106,7 @@ fn run_kernels(device: &str, file: &str, debug: bool) -> Vec<Results> {
         fixture(file),
         names.len(),
     );
-    let output = run_on(device, Folder::new(), &[(); 1024].map(|()| random.next()), &script);
+    let (output, _) = run_on(device, Folder::new(), &[(); 1024].map(|()| random.next()), &script);
     assert_eq!(output.len(), names.len() * 1024);
     let results = |(name, values): (&str, &[u64])| {
         let tolerance = name.starts_with("close_").then_some(Tolerance { error: 1e-5, floor: 1.0 });
@@ -113,6 +114,14 @@ fn run_kernels(device: &str, file: &str, debug: bool) -> Vec<Results> {
         Results { name: name.into(), ty: ty.into(), tolerance, inputs: vec![], values: values.into() }
     };
     names.into_iter().zip(output.chunks(1024)).map(results).collect()
+}
+
+fn run_hopper(device: &str) -> Vec<Results> {
+    let (script, mut random) = (format!("let all = kernels({:?}); {}", fixture("hopper.cu"), read_fixture("hopper.rhai")), Random(3));
+    let (output, names) = run_on(device, Folder::new(), &[(); 1024].map(|()| random.next()), &script);
+    assert_eq!(output.len(), names.lines().count() * 1024);
+    let results = |(name, values): (&str, &[u64])| Results { name: name.into(), ty: "u64".into(), tolerance: None, inputs: vec![], values: values.into() };
+    names.lines().zip(output.chunks(1024)).map(results).collect()
 }
 
 #[track_caller]
@@ -167,6 +176,17 @@ fn kernels_give_the_recorded_results_with_and_without_optimisation() {
 #[test]
 fn libraries_give_the_recorded_results() {
     assert_as_recorded(&run_kernels("emulator", "libraries.cu", false));
+}
+
+#[test]
+fn hoppers_instructions_give_the_recorded_results() {
+    assert_as_recorded(&run_hopper("emulator"));
+}
+
+#[test]
+#[ignore = "needs a GPU of compute capability 9.0"]
+fn hoppers_instructions_agree_with_a_gpu() {
+    assert_devices_agree("hopper", run_hopper);
 }
 
 #[test]

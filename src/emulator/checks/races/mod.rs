@@ -2,6 +2,7 @@
 
 mod flags;
 mod flights;
+mod guests;
 mod hoisting;
 mod idioms;
 mod locks;
@@ -27,7 +28,9 @@ use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, first, has, join, lanes_where};
 use crate::emulator::memory::addresses::overlap;
 use crate::emulator::run::{Arrival, Block, Meeting, Reach, Request, Scene};
+use flags::Flag;
 use flights::Flights;
+use guests::Guests;
 use locks::Locks;
 use order::{BlockClock, History};
 use pending::Pending;
@@ -47,6 +50,8 @@ pub struct Races<'a> {
     writable: Option<Vec<Span>>,
     /// Whether the interpreter sees to it that blocks share no data.
     are_blocks_apart: bool,
+    /// Whether blocks reach each other's shared memory, so that a block's own barrier settles nothing there.
+    has_peers: bool,
     atomics_agree: bool,
     history: History,
     clocks: Vec<BlockClock>,
@@ -64,6 +69,9 @@ struct Seat {
     global: Pending,
     flights: Flights,
     locks: Locks,
+    guests: Guests,
+    /// When its block started.
+    start: Stamp,
 }
 
 /// The high word of a request's pages. Each seat's shared memory has its own, above those of global memory.
@@ -107,6 +115,7 @@ impl<'a> Races<'a> {
             treatments,
             writable: writable.map(<[Span]>::to_vec).or_else(expected),
             are_blocks_apart: writable.is_some(),
+            has_peers: kernel.reaches_peers && launch.cluster.volume() > 1,
             atomics_agree: kernel.code.iter().zip(treatments).all(|(instruction, treatment)| {
                 let is_wide_atomic = instruction.memory().is_some_and(|op| op.scope == Scope::Device);
                 *treatment <= Treatment::Probed || treatment.is_atomic() && is_wide_atomic
@@ -137,6 +146,8 @@ impl<'a> Races<'a> {
             seat.shared.clear();
             seat.global.clear();
             seat.flights.clear();
+            seat.guests.clear();
+            seat.start = self.history.now();
         }
     }
 
@@ -152,6 +163,8 @@ impl<'a> Races<'a> {
         state.global.clear();
         state.flights.clear();
         state.locks.clear();
+        state.guests.clear();
+        state.start = self.history.now();
         state.stores.resize(WARP, Row::default());
         state.filed = 0;
     }
@@ -175,19 +188,47 @@ impl<'a> Races<'a> {
         let may_wait =
             treatment == Treatment::Plain || is_shared && matches!(treatment, Treatment::WriteBack | Treatment::Blind);
         let pending = if is_shared { &mut state.shared } else { &mut state.global };
-        if !(may_wait && (is_shared || self.are_blocks_apart) && pending.add(request, stamp)) {
+        if !(may_wait
+            && (if is_shared { !self.has_peers } else { self.are_blocks_apart })
+            && pending.add(request, stamp))
+        {
             self.compare_and_record(scene, request, stamp);
         }
-        let (clock, Seat { flights, locks, .. }) = (&mut self.clocks[seat], &mut self.seats[seat]);
-        if is_shared && !request.op.internal && (request.op.queue.is_some() || !flights.is_empty()) {
+        let (clock, owner) = (&mut self.clocks[seat], scene.block.shared_owner().0);
+        let Seat { flights, guests, .. } = &mut self.seats[owner];
+        if is_shared && (request.op.queue.is_some() || !flights.is_empty()) && !request.op.is_of_mbarrier() {
             flights.request(scene, self.places, request, &self.history, clock);
         }
+        if owner != seat {
+            guests.add(scene, request, stamp);
+        }
+        let locks = &mut self.seats[seat].locks;
         if treatment == Treatment::Poll || locks.is_watching() {
             locks.request(scene, self.places, request, treatment);
         }
         if request.op.strength != Strength::Plain {
-            signals::pass_on(scene, request, treatment, &mut self.history, clock, flights);
+            signals::pass_on(scene, request, treatment, &mut self.history, clock);
+            if let Some(queue) = request.op.queue.filter(|_| request.op.is_of_mbarrier()) {
+                self.announce_flights(scene, request, queue);
+            }
         }
+    }
+
+    /// Ties what threads have in flight to an `mbarrier`. A copy to a peer has one end in each block.
+    #[inline(never)]
+    fn announce_flights(&mut self, scene: &Scene, request: &Request, queue: Queue) {
+        let ((owner, number), at) = (scene.block.shared_owner(), self.history.now() - 1);
+        signals::for_each_word(request, |warp, address, lanes| {
+            let (flag, threads) = (Flag { address, block: Some(number as u32) }, Threads::of_warp(warp, lanes));
+            for seat in [owner].into_iter().chain(Some(scene.block.seat).filter(|seat| *seat != owner)) {
+                self.seats[seat].flights.signal((scene.block.number, &threads), queue, flag, at);
+            }
+        });
+    }
+
+    pub fn leaves_cluster(&self, scene: &mut Scene) {
+        let seat = scene.block.seat;
+        self.seats[seat].guests.check_exit(scene, &self.history, &self.clocks[seat]);
     }
 
     /// Gives the running instruction its time.
@@ -207,8 +248,18 @@ impl<'a> Races<'a> {
                 let (seat, treatment) = (scene.block.seat, self.treatments[scene.group.pc as usize]);
                 self.record_pending(seat, request.space);
                 let (clock, Seat { stores, filed, .. }) = (&mut self.clocks[seat], &self.seats[seat]);
-                let settled = if request.space == Space::Shared || self.are_blocks_apart { clock.horizon } else { 1 };
-                let high = high_word(request.space, request.span, seat);
+                let owner = scene.block.shared_owner().0;
+                let settled = match request.space == Space::Shared {
+                    true if self.has_peers => self.seats[owner].start,
+                    is_shared => {
+                        if is_shared || self.are_blocks_apart {
+                            clock.horizon
+                        } else {
+                            1
+                        }
+                    }
+                };
+                let high = high_word(request.space, request.span, owner);
                 for (warp, lanes) in request.threads.parts() {
                     let whole = request.part(warp, lanes);
                     let may_idle = treatment == Treatment::WriteBack && request.space == Space::Global;
@@ -310,11 +361,11 @@ impl<'a> Races<'a> {
     }
 
     pub fn commit(&mut self, scene: &Scene, threads: &Threads, queue: Queue) {
-        self.seats[scene.block.seat].flights.commit(threads, queue);
+        self.seats[scene.block.seat].flights.commit((scene.block.number, threads), queue);
     }
 
     pub fn awaits(&mut self, scene: &Scene, threads: &Threads, queue: Queue, pending: u32) {
         let stamp = self.record(scene);
-        self.seats[scene.block.seat].flights.land(threads, queue, pending, stamp);
+        self.seats[scene.block.seat].flights.land((scene.block.number, threads), queue, pending, stamp);
     }
 }

@@ -197,8 +197,9 @@ impl History {
         clock.is_used = true;
     }
 
-    /// A warp sets the flag at `address`. Other blocks see it only if it `is_global`.
-    pub fn publish(&mut self, clock: &BlockClock, warp: usize, address: u64, is_global: bool) {
+    /// A warp sets the flag at `address`: in global memory, or in the shared memory of the block `owner`.
+    pub fn publish(&mut self, clock: &BlockClock, warp: usize, address: u64, owner: Option<u32>) {
+        let is_global = owner.is_none();
         let [to_block, to_device] = &clock.warps[warp].released;
         let (at, warp, block) = (self.now() - 1, warp as u32, clock.number);
         if is_global && to_device.horizon.max(clock.shared_fence) > 0 {
@@ -208,7 +209,7 @@ impl History {
         }
         if to_block.horizon > 0 && !(is_global && Rc::ptr_eq(to_block, to_device)) {
             let publication = Publication { at, warp, horizon: 0, release: to_block.clone() };
-            self.flags.publish(Flag { address, block: Some(block) }, block, &publication, &to_block.known);
+            self.flags.publish(Flag { address, block: owner.or(Some(block)) }, block, &publication, &to_block.known);
         }
     }
 
@@ -235,7 +236,7 @@ impl History {
         let flag = Flag { address: BARRIER_FLAGS | u64::from(warps), block: Some(clock.number) };
         for (warp, lanes) in arrivals.iter().flat_map(|arrival| arrival.threads.parts()) {
             self.fence(clock, warp, lanes, Scope::Block);
-            self.publish(clock, warp, flag.address, false);
+            self.publish(clock, warp, flag.address, flag.block);
         }
         let Some(news) = self.flags.news(flag) else { return };
         for (warp, lanes) in arrivals.iter().filter(|it| it.waits).flat_map(|arrival| arrival.threads.parts()) {

@@ -2,15 +2,14 @@
 
 use super::Treatment;
 use super::flags::{Flag, News};
-use super::flights::Flights;
 use super::order::{BlockClock, History};
 use crate::base::{AccessKind, Space};
 use crate::emulator::arithmetic::Phase;
-use crate::emulator::lanes::{Lanes, Threads, first};
+use crate::emulator::lanes::{Lanes, first};
 use crate::emulator::run::{Request, Scene};
 
 /// Calls `visit` with each warp, the address of each word that it touches, and the lanes that do.
-fn for_each_word(request: &Request, mut visit: impl FnMut(usize, u64, Lanes)) {
+pub fn for_each_word(request: &Request, mut visit: impl FnMut(usize, u64, Lanes)) {
     let words = if request.op.internal { 1 } else { request.op.bytes.div_ceil(4) };
     for (warp, mut lanes) in request.threads.parts() {
         let part = request.part(warp, lanes);
@@ -24,36 +23,29 @@ fn for_each_word(request: &Request, mut visit: impl FnMut(usize, u64, Lanes)) {
 }
 
 #[inline(always)]
-pub fn pass_on(
-    scene: &Scene,
-    request: &Request,
-    treatment: Treatment,
-    history: &mut History,
-    clock: &mut BlockClock,
-    flights: &mut Flights,
-) {
-    let kind = request.op.kind;
-    if request.op.internal {
-        return meet_at_mbarrier(scene, request, history, clock, flights);
+pub fn pass_on(scene: &Scene, request: &Request, treatment: Treatment, history: &mut History, clock: &mut BlockClock) {
+    // The block to which the flag belongs, if it is in shared memory.
+    let (kind, owner) =
+        (request.op.kind, (request.space != Space::Global).then_some(scene.block.shared_owner().1 as u32));
+    if request.op.is_of_mbarrier() {
+        return meet_at_mbarrier(scene, request, owner, history, clock);
     }
     if kind != AccessKind::Load && clock.may_have_fenced() {
-        for_each_word(request, |warp, address, _| {
-            history.publish(clock, warp, address, request.space == Space::Global)
-        });
+        for_each_word(request, |warp, address, _| history.publish(clock, warp, address, owner));
     }
     // A poll also comes after the write that it has seen, whether or not that published anything.
     let observes = kind == AccessKind::Load && treatment.is_atomic();
     if observes || kind != AccessKind::Store && treatment != Treatment::Blind && history.flags.count > 0 {
-        read(request, observes, history, clock);
+        read(request, owner, observes, history, clock);
     }
 }
 
 #[inline(never)]
-fn read(request: &Request, observes: bool, history: &History, clock: &mut BlockClock) {
+fn read(request: &Request, owner: Option<u32>, observes: bool, history: &History, clock: &mut BlockClock) {
     for_each_word(request, |warp, address, lanes| {
         let in_block = Flag { address, block: Some(clock.number) };
-        let home = if request.space == Space::Global { Flag { address, block: None } } else { in_block };
-        for flag in [home].into_iter().chain((home != in_block).then_some(in_block)) {
+        let home = Flag { address, block: owner };
+        for flag in [home].into_iter().chain(owner.is_none().then_some(in_block)) {
             let mut news = history.flags.news(flag).cloned();
             if observes && flag == home {
                 news = Some(News { until: history.now(), ..news.unwrap_or_default() });
@@ -69,21 +61,18 @@ fn read(request: &Request, observes: bool, history: &History, clock: &mut BlockC
 fn meet_at_mbarrier(
     scene: &Scene,
     request: &Request,
+    owner: Option<u32>,
     history: &mut History,
     clock: &mut BlockClock,
-    flights: &mut Flights,
 ) {
     for_each_word(request, |warp, address, lanes| {
-        let (flag, mut bits) = (Flag { address, block: Some(clock.number) }, [0; 8]);
+        let (flag, mut bits) = (Flag { address, block: owner }, [0; 8]);
         scene.peek(0, request.space, address, &mut bits);
         let news = history.flags.completed(flag, Phase::from_bits(u64::from_le_bytes(bits)).parity);
         match request.op.kind {
             AccessKind::Load => clock.read(warp, lanes, flag, news, true),
-            AccessKind::Atomic => history.publish(clock, warp, address, false),
+            AccessKind::Atomic => history.publish(clock, warp, address, owner),
             AccessKind::Store => {}
-        }
-        if let Some(queue) = request.op.queue {
-            flights.signal(&Threads::of_warp(warp, lanes), queue, flag, history.now() - 1);
         }
     });
 }

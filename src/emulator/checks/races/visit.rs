@@ -254,7 +254,7 @@ impl Visit<'_, '_> {
 
     /// Whether a lane has polled this very word since the write `earlier`, and so comes after it.
     fn has_polled(&self, earlier: Stamp, lane: usize) -> bool {
-        let block = (self.request.space == Space::Shared).then_some(self.clock.number);
+        let block = (self.request.space == Space::Shared).then_some(self.scene.block.shared_owner().1 as u32);
         let flag = Flag { address: self.request.address(lane) & !3, block };
         self.clock.known(self.request.thread(lane)).has_seen(flag, earlier)
     }

@@ -315,6 +315,12 @@ impl<'a> Undefined<'a> {
         })
     }
 
+    pub fn swaps_shared(&mut self, seats: [usize; 2]) {
+        if let Ok([own, peer]) = self.seats.get_disjoint_mut(seats) {
+            std::mem::swap(&mut own.shared_marks, &mut peer.shared_marks);
+        }
+    }
+
     pub fn block_starts(&mut self, block: &Block) {
         let state = seat(&mut self.seats, block);
         state.taints.resize_with(block.warps(), Taint::default);

@@ -83,7 +83,7 @@ struct Attempt<'a> {
 
 /// Returns the launch's footprint, if it wants one. `None` if the blocks must run in order.
 pub fn run(job: Job, memory: &Memory, findings: &mut Findings) -> Option<Option<Touched>> {
-    if job.launch.grid.volume() < 2 {
+    if job.launch.grid.volume() < 2 || job.launch.cluster.volume() > 1 {
         return None;
     }
     let Reach { mut written, is_complete, reads_written } = job.watcher.reach()?;
@@ -226,6 +226,6 @@ impl<'a> Worker<'a> {
             return true;
         }
         let is_long = self.started.is_some_and(|started| self.core.jumps - started > LONGEST_READER);
-        round != Round::Over && !(is_long && speculation.has_read())
+        round != Round::Over && !self.block.stalls.is_hopeless() && !(is_long && speculation.has_read())
     }
 }
