@@ -1,15 +1,19 @@
 //! A view of an array, described for the tensor memory accelerator.
 
 use super::Array;
+use crate::base::text::count;
 use crate::base::{DType, Error, ErrorKind, Result};
 use crate::device::{self, Descriptor, TensorAxis, TensorFormat};
 use crate::fail;
+use crate::runtime::Use;
+use std::sync::{Arc, Once};
 
 #[derive(Clone)]
 pub struct TensorMap {
     pub array: Array,
     pub description: device::TensorMap,
     pub descriptor: Descriptor,
+    spill_warning: Arc<Once>,
 }
 
 /// How boxes are copied. Lists follow the array's order of axes.
@@ -59,6 +63,22 @@ impl TensorMap {
         let name = |index: usize| format!("axis {}", rank - 1 - index);
         description.check(name).map_err(|error| error.note(format!("the array is {}", array.summary())))?;
         let descriptor = array.backend().runtime().encode_tensor_map(&description)?;
-        Ok(Self { array, description, descriptor })
+        Ok(Self { array, description, descriptor, spill_warning: Arc::new(Once::new()) })
+    }
+
+    /// As [`Array::for_writing`]. A GPU stores the last 16 bytes of a row whole, even past the view's last column.
+    pub fn for_writing(&self, name: &str) -> Result<Use> {
+        let mut usage = self.array.for_writing()?;
+        let spilled = usage.span.end().next_multiple_of(16).min(usage.buffer.span().end()) - usage.span.end();
+        usage.span.bytes += spilled;
+        if spilled > 0 {
+            self.spill_warning.call_once(|| {
+                let elements = count(spilled / self.array.dtype.size() as u64, "element");
+                self.array.backend().runtime().environment().console.notice(format!(
+                    "warning: a store through {name} also overwrites the {elements} after each row of its view, up to a multiple of 16 bytes"
+                ));
+            });
+        }
+        Ok(usage)
     }
 }

@@ -44,7 +44,7 @@ pub enum Target<'a> {
     /// A table of these pointers.
     Table(Vec<Pointer<'a>>),
     /// What a tensor map describes, where it lies. The map starts with its address.
-    Tensor(&'a Array),
+    Tensor(&'a crate::array::TensorMap),
     /// Values with tensor maps among them, to be uploaded.
     Maps(Box<Converted<'a>>),
     /// What a texture object reads. The parameter holds its number in the launch, and no address.
@@ -182,7 +182,7 @@ impl<'a> Converted<'a> {
             (CType::TensorMap, Value::TensorMap(map)) => {
                 let bytes: &[u8] = bytemuck::cast_slice(&map.descriptor);
                 self.bytes[at as usize..][..bytes.len()].copy_from_slice(bytes);
-                let (target, item_bytes) = (Target::Tensor(&map.array), map.array.dtype().size() as u32);
+                let (target, item_bytes) = (Target::Tensor(map), map.array.dtype().size() as u32);
                 self.pointers
                     .push((at, Pointer { name: path.shared(), target, item_bytes, align: 1, is_constant: true }));
                 Ok(())

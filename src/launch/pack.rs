@@ -67,11 +67,11 @@ impl<'a> Packer<'a> {
                 self.add(texels.for_reading()?, argument);
                 return Ok(number as u64);
             }
-            Target::Tensor(array) if writes.target => {
-                self.written.push(array);
-                array.for_writing()?
+            Target::Tensor(map) if writes.target => {
+                self.written.push(&map.array);
+                map.for_writing(&argument.name)?
             }
-            Target::Tensor(array) => array.for_reading()?,
+            Target::Tensor(map) => map.array.for_reading()?,
             Target::Maps(maps) => {
                 let Converted { mut bytes, pointers, .. } = *maps;
                 for (offset, pointer) in pointers {

@@ -316,10 +316,15 @@ pub(super) fn refuse_entry_point(name: u64) -> i32 {
     refuseEntryPoint(name)
 }
 
-fn text_of<const PART: usize>(status: i32) -> *const c_char {
+/// The program has looked at this status, so it is no fault that went unnoticed.
+pub(super) fn note_asked(status: i32) {
     if status != 0 {
         askForText(status);
     }
+}
+
+fn text_of<const PART: usize>(status: i32) -> *const c_char {
+    note_asked(status);
     Status(status).name_and_text()[PART].as_ptr()
 }
 

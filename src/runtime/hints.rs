@@ -13,10 +13,15 @@ pub fn of(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<Strin
     let same_block = fault.witness.as_ref().map(|one| one.block) == fault.other.as_ref().map(|other| other.block);
     Some(match (fault.kind, blame) {
         (ErrorKind::OutOfBounds, Some(blame)) => return overrun(blame, caller, fault.witness.as_ref()?),
+        // Their headline has all that is known.
+        (ErrorKind::Race | ErrorKind::Misaligned, None) => return None,
         (ErrorKind::Misaligned, _) => "a float4 or another wide type must start at a multiple of its size".into(),
         (ErrorKind::Race, _) if !fault.detail.is_empty() => fault.detail.clone(),
         (ErrorKind::Race, Some(blame)) if same_block && blame.access.space == Space::Shared => {
             "is a __syncthreads() missing between the two, or a __syncwarp() within one warp?".into()
+        }
+        (ErrorKind::Race, Some(blame)) if blame.access.space == Space::Shared => {
+            "__syncthreads() orders only one block: is a cluster.sync() missing between the two?".into()
         }
         (ErrorKind::Race, _) if same_block => {
             "use an atomic such as atomicAdd, or put a __syncthreads() between".into()

@@ -43,7 +43,8 @@ const KERNELS: &str = r#"#include "hopper.cuh"
 
 fn with_kernels(script: &str) -> Run {
     let start = format!(r#"let all = kernels("all.cu", #{{include: [{:?}]}});"#, project_path("kernels"));
-    let arrays = r#"let x = arange(32, "f32").reshape([4, 8]); let y = zeros([4, 4]); let map = |a| tensor_map(a, [2, 4]);"#;
+    let arrays =
+        r#"let x = arange(32, "f32").reshape([4, 8]); let y = zeros([4, 4]); let map = |a| tensor_map(a, [2, 4]);"#;
     folder().file("all.cu", KERNELS).run(&format!("{start} {arrays} {script}"))
 }
 
@@ -76,6 +77,13 @@ fn a_tensor_map_goes_by_value_in_a_struct_or_in_device_memory() {
 }
 
 #[test]
+fn a_store_that_spills_past_its_view_is_warned_of() {
+    with_kernels("all.by_value<<<1, 1>>>(2, map.call(y[[.., ..3]]), map.call(x)); print(y[3].to_array());")
+        .prints(&["[48.0, 50.0, 52.0, 54.0]"])
+        .stderr_has(&["a store through to also overwrites the 1 element after each row"]);
+}
+
+#[test]
 fn a_tensor_map_that_the_driver_would_refuse_gets_the_reason() {
     let mistakes = [
         ("tensor_map(x, [2])", "a number for each axis"),
@@ -102,7 +110,8 @@ fn a_tensor_map_that_the_driver_would_refuse_gets_the_reason() {
 
 #[track_caller]
 fn assert_refused(mistakes: &[(&str, &str)]) {
-    let attempt = |(mistake, _): &(&str, &str)| format!("try {{ {mistake}; }} catch (e) {{ print(e.message); }} print(\"===\");");
+    let attempt =
+        |(mistake, _): &(&str, &str)| format!("try {{ {mistake}; }} catch (e) {{ print(e.message); }} print(\"===\");");
     let run = with_kernels(&mistakes.iter().map(attempt).collect::<String>());
     let reports: Vec<&str> = run.succeeds().stdout.split_terminator("===\n").collect();
     assert_eq!(reports.len(), mistakes.len());
@@ -160,6 +169,12 @@ fn the_hopper_matmul_and_attention_check_their_results() {
     for name in ["hopper_matmul", "flash_attention"] {
         folder().call(&[&project_path(&format!("scripts/{name}.rhai"))]).succeeds().stdout_has(&[name, "GFLOP/s"]);
     }
+}
+
+#[test]
+fn the_manuals_example_runs() {
+    let page = std::fs::read_to_string("docs/hopper.md").unwrap();
+    folder().run(page.split("```").nth(1).unwrap().trim_start_matches("rhai")).succeeds();
 }
 
 proptest! {

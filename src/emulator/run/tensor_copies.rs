@@ -2,13 +2,13 @@
 
 use super::interpreter::Interpreter;
 use crate::base::{ErrorKind, Space};
-use crate::device::{Descriptor, MOST_TENSOR_AXES, TensorMap};
+use crate::device::{Descriptor, MOST_TENSOR_AXES, Region, TensorMap};
 use crate::emulator::arithmetic::swizzled;
 use crate::emulator::code::{Direction, Instruction, Piece, TensorStep};
 use crate::emulator::lanes::{Row, Threads, WARP, each, halves, truth};
 use crate::emulator::memory::addresses::space_of;
 
-/// What an H100 puts into each 16 bits of an element outside the tensor, where a map asks for NaN.
+/// What a GPU puts into each 16 bits of an element outside the tensor, where a map asks for NaN.
 const NAN_FILL: u32 = 0x7FF7_7FF7;
 
 const BOX_ALIGNMENT: u32 = 128;
@@ -87,14 +87,24 @@ impl Walk {
         Some(address)
     }
 
+    /// The bytes of the tensor's row at this address. A GPU stores a row's last 16 bytes whole, whatever its length.
+    /// Beyond the launch's memory that can only hit an allocation's padding, and is left out.
+    fn row_length(&self, address: u64, regions: &[Region]) -> i64 {
+        let exact = self.map.axes[0].length * self.map.axes[0].stride;
+        let whole = exact.next_multiple_of(16);
+        let spills = whole != exact && self.direction != Direction::Load;
+        let has_room = || regions.iter().any(|region| region.span.contains(address.wrapping_add(whole - 1)));
+        (if spills && has_room() { whole } else { exact }) as i64
+    }
+
     /// The next piece, with its addresses in shared and in global memory.
-    fn next(&mut self) -> (Piece, u32, u64) {
+    fn next(&mut self, regions: &[Region]) -> (Piece, u32, u64) {
         let (first, row_bytes) = (self.map.axes[0], self.map.row_bytes());
         while u64::from(self.row * row_bytes) < self.map.box_bytes() {
             let offset = self.corner[0] * first.stride as i64 + i64::from(self.done);
-            let left = (first.length * first.stride) as i64 - offset;
-            let global =
-                self.row_address().filter(|_| offset >= 0 && left > 0).map(|row| row.wrapping_add_signed(offset));
+            let row = self.row_address().filter(|_| offset >= 0);
+            let left = row.map_or(0, |row| self.row_length(row, regions) - offset);
+            let global = row.filter(|_| left > 0).map(|row| row.wrapping_add_signed(offset));
             let (is_whole, format) = (self.done.is_multiple_of(16), self.map.format);
             let (piece, bytes) = match (global, self.direction) {
                 (None, _) if is_whole => (Piece::Blank, 16),
@@ -122,7 +132,7 @@ impl Interpreter<'_, '_> {
                 TensorStep::Begin(direction) => self.begin_walk(direction, instruction, thread),
                 TensorStep::Next => {
                     let walk = self.scene.block.walks.get_mut(&thread).expect("a copy begins before its pieces");
-                    let (piece, shared, global) = walk.next();
+                    let (piece, shared, global) = walk.next(&self.scene.launch.regions);
                     let [low, high] = halves(global);
                     self.set_results(
                         instruction,
@@ -136,7 +146,12 @@ impl Interpreter<'_, '_> {
 
     fn begin_walk(&mut self, direction: Direction, instruction: &Instruction, thread: usize) {
         let word = |slot: &_| self.scene.row(*slot, thread / WARP)[thread % WARP];
-        match Walk::new(direction, &instruction.sources.iter().map(word).collect::<Vec<_>>()) {
+        let mut words: Vec<u32> = instruction.sources.iter().map(word).collect();
+        // The unoptimised build makes copies of a map that the real one does not, so there its place is not held against it.
+        if self.core.rehearsal.is_some() {
+            words[0] = 0;
+        }
+        match Walk::new(direction, &words) {
             Ok(walk) => {
                 let fill = NAN_FILL & truth(walk.map.fills_with_nan);
                 self.set_results(instruction, thread, &[walk.map.box_bytes() as u32, fill]);

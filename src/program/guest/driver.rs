@@ -32,6 +32,7 @@ unsafe extern "C" fn entry_point_by_version(
 }
 
 unsafe extern "C" fn error_text<const PART: usize>(status: c_int, text: *mut *const c_char) -> c_int {
+    api::note_asked(status);
     let parts = match status {
         0 => [c"CUDA_SUCCESS", c"no error"],
         1 => [c"CUDA_ERROR_INVALID_VALUE", c"invalid argument"],

@@ -54,12 +54,12 @@ const TWINS: &[Twin] = &[
 /// Those of `asynchronous.cu`. A grid of several blocks is one cluster.
 const ASYNCHRONOUS_TWINS: &[Twin] = &[
     ("tile_read_without_a_wait", "1, 64", "race", "may not have happened yet"),
-    ("wait_for_the_wrong_phase", "1, 64", "race", "may not have happened yet"),
+    ("wait_for_the_wrong_phase", "1, 64", "barrier", "is the parity right?"),
     ("too_many_bytes_expected", "1, 64", "barrier", "announced 16 bytes more than the copies bring"),
     ("elements_expected_for_bytes", "1, 64", "barrier", "brought 768 bytes more than expect_tx"),
-    ("second_copy_not_expected", "1, 64", "race", "other["),
+    ("second_copy_not_expected", "1, 64", "race", "does expect_tx leave out"),
     ("arrival_that_never_comes", "1, 64", "barrier", "lacks 1 of 64 arrivals"),
-    ("stage_refilled_too_soon", "1, 64", "race", "tile["),
+    ("stage_refilled_too_soon", "1, 64", "race", "refilled too soon"),
     ("store_without_a_proxy_fence", "1, 256", "race", "fence.proxy.async"),
     ("tile_changed_while_it_is_stored", "1, 256", "race", "may not have happened yet"),
     ("box_larger_than_its_tile", "1, 64", "out_of_bounds", "small[252]"),
@@ -69,14 +69,14 @@ const ASYNCHRONOUS_TWINS: &[Twin] = &[
     ("product_without_a_proxy_fence", "1, 128", "race", "fence.proxy.async"),
     ("product_used_before_its_wait", "1, 128", "race", "wgmma.wait_group must come between"),
     ("stage_released_while_a_product_reads_it", "1, 160", "race", "may not have happened yet"),
-    ("product_of_an_unwritten_tile", "1, 128", "unwritten", "tile[64]"),
+    ("product_of_an_unwritten_tile", "1, 128", "unwritten", "tile"),
     ("product_in_half_a_warpgroup", "1, 192", "barrier", "the block has 192"),
     ("peer_read_without_a_cluster_barrier", "2, 32", "race", "cluster.sync()"),
     ("first_block_exits_while_it_is_read", "2, 32", "race", "rank 0, which may have exited"),
     ("second_block_exits_while_it_is_read", "2, 32", "race", "rank 1, which may have exited"),
     ("rank_outside_the_cluster", "2, 1", "device_fault", "rank 2, but its cluster has 2 blocks"),
-    ("multicast_into_a_stage_that_a_peer_reads", "2, 64", "race", "tile["),
-    ("cluster_barrier_that_one_block_skips", "2, 32", "barrier", "lacks 1 of 1 arrival"),
+    ("multicast_into_a_stage_that_a_peer_reads", "2, 64", "race", "may not have happened yet"),
+    ("cluster_barrier_that_one_block_skips", "2, 32", "barrier", "wait for ever"),
 ];
 
 /// A fixture's name and its twins, with a closure that launches one of them.

@@ -117,10 +117,17 @@ fn run_kernels(device: &str, file: &str, debug: bool) -> Vec<Results> {
 }
 
 fn run_hopper(device: &str) -> Vec<Results> {
-    let (script, mut random) = (format!("let all = kernels({:?}); {}", fixture("hopper.cu"), read_fixture("hopper.rhai")), Random(3));
+    let (script, mut random) =
+        (format!("let all = kernels({:?}); {}", fixture("hopper.cu"), read_fixture("hopper.rhai")), Random(3));
     let (output, names) = run_on(device, Folder::new(), &[(); 1024].map(|()| random.next()), &script);
     assert_eq!(output.len(), names.lines().count() * 1024);
-    let results = |(name, values): (&str, &[u64])| Results { name: name.into(), ty: "u64".into(), tolerance: None, inputs: vec![], values: values.into() };
+    let results = |(name, values): (&str, &[u64])| Results {
+        name: name.into(),
+        ty: "u64".into(),
+        tolerance: None,
+        inputs: vec![],
+        values: values.into(),
+    };
     names.lines().zip(output.chunks(1024)).map(results).collect()
 }
 

@@ -5,7 +5,7 @@ use crate::base::{AccessKind, ErrorKind, Fault, Severity, Space};
 use crate::device::Span;
 use crate::emulator::arithmetic::Update;
 use crate::emulator::checks::places::Places;
-use crate::emulator::code::{MemoryOp, Scope, Strength};
+use crate::emulator::code::{MemoryOp, Queue, Scope, Strength};
 use crate::emulator::run::{Actor, Scene};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +43,12 @@ pub const UNFENCED_LOCK: Verdict =
 pub const IN_FLIGHT: Verdict = error(
     "the asynchronous access may not have happened yet: wait for it first, and only then synchronise the threads",
 );
+const UNAWAITED_COPY: Verdict = error(
+    "the reader has not waited for the mbarrier phase in which this copy lands: is the wait missing, or does expect_tx leave out its bytes?",
+);
+const REFILLED_EARLY: Verdict = error(
+    "the buffer is refilled too soon: the copy must wait for every reader, as at an mbarrier where they arrive after reading",
+);
 
 pub const MISSING_FENCE: &str = "if a lock, a flag or a counter is meant to order the two, is a __threadfence() missing before the first thread sets it?";
 pub const OTHER_FLAG: &str =
@@ -61,6 +67,10 @@ impl Side<'_> {
     /// Whether it is a load of the user's that a cache or the compiler may answer with an old value.
     pub fn may_be_stale(&self) -> bool {
         self.op.kind == AccessKind::Load && self.op.strength == Strength::Plain && !self.in_library
+    }
+
+    fn is_bulk_fill(&self) -> bool {
+        self.op.kind == AccessKind::Store && self.op.queue == Some(Queue::Transaction)
     }
 
     /// Whether it is an atomic that changes nothing when it is made again.
@@ -98,6 +108,8 @@ pub fn judge(first: &Side, second: &Side, space: Space, distance: Distance) -> O
         _ if either(&|a, b| peeks(a) && b.is_idempotent()) => PEEK,
         _ if either(&|a, _| a.treatment == Treatment::Marking) => MARKING,
         _ if either(&|a, _| a.is_idle) => WRITE_BACK,
+        _ if first.is_bulk_fill() && second.op.kind == AccessKind::Load => UNAWAITED_COPY,
+        _ if second.is_bulk_fill() && first.op.kind == AccessKind::Load => REFILLED_EARLY,
         _ if !either(&|a, _| is_volatile(a)) => PLAIN,
         Distance::Lanes => VOLATILE_IN_WARP,
         _ if space == Space::Global || either(&|a, _| waits(a)) || first.in_library && second.in_library => VOLATILE,
