@@ -116,6 +116,10 @@ fn printable(text) {
     let kept = "";
     for c in text {
         let code = c.to_int();
+        if code in 32..127 {
+            kept += c;
+            continue;
+        }
         let is_control = code < 32 && c != '\n' && c != '\t' || code in 127..160 || code in 0xFFFE..=0xFFFF;
         kept += if is_control || code in 0x2028..=0x202E || code in 0x2066..=0x2069 { '\uFFFD' } else { c };
     }
@@ -151,14 +155,14 @@ fn padded(text, width) {
     text
 }
 
-fn print_table(verdicts) {
-    let width = verdicts.reduce(|most, verdict| max(most, verdict.submission.len()), 10);
-    print(`${padded("submission", width)}  score  verdict`);
-    for verdict in verdicts {
-        let why = if verdict.ok { "" } else { `: ${headline(verdict)}` };
-        print(`${padded(one_line(verdict.submission), width)}  ${padded(`${verdict.score}`, 5)}  ${verdict.kind}${why}`);
+fn print_table(rows) {
+    let width = rows.reduce(|most, row| max(most, row.submission.len()), 10);
+    let table = [`${padded("submission", width)}  score  verdict`];
+    for row in rows {
+        let why = if row.verdict == "ok" { "" } else { `: ${row.why}` };
+        table.push(`${padded(row.submission, width)}  ${padded(`${row.score}`, 5)}  ${row.verdict}${why}`);
     }
-    print(`${verdicts.filter(|verdict| verdict.ok).len()} of ${verdicts.len()} are right`);
+    print(lines(table) + `${rows.filter(|row| row.verdict == "ok").len()} of ${rows.len()} are right`);
 }
 
 fn lines(list) {
@@ -194,9 +198,9 @@ fn test_case(verdict) {
     text + "</testcase>"
 }
 
-fn junit(verdicts, test_cases) {
-    let failures = verdicts.filter(|verdict| !verdict.ok).len();
-    let suite = `<testsuite name="grade" tests="${verdicts.len()}" failures="${failures}" errors="0">`;
+fn junit(rows, test_cases) {
+    let failures = rows.filter(|row| row.verdict != "ok").len();
+    let suite = `<testsuite name="grade" tests="${rows.len()}" failures="${failures}" errors="0">`;
     lines([`<?xml version="1.0" encoding="UTF-8"?>`, suite] + test_cases + ["</testsuite>"])
 }
 
@@ -227,14 +231,15 @@ let verdicts = spread(paths, |path| {
     seed(parse_int(given.seed));
     judge(path, assignment)
 });
-let test_cases = spread(verdicts, |verdict| {
+let parts = spread(verdicts, |verdict| {
     write_text(`${given.out}/feedback/${verdict.submission}.txt`, feedback(verdict));
-    test_case(verdict)
+    #{row: score_row(verdict), test_case: test_case(verdict)}
 });
-save(`${given.out}/scores.csv`, verdicts.map(score_row));
+let rows = parts.map(|part| part.row);
+save(`${given.out}/scores.csv`, rows);
 save(`${given.out}/verdicts.json`, verdicts);
-write_text(`${given.out}/junit.xml`, junit(verdicts, test_cases));
-print_table(verdicts);
-if verdicts.some(|verdict| verdict.kind == "ungraded" || given.strict && !verdict.ok) {
+write_text(`${given.out}/junit.xml`, junit(rows, parts.map(|part| part.test_case)));
+print_table(rows);
+if rows.some(|row| row.verdict == "ungraded" || given.strict && row.verdict != "ok") {
     exit(1);
 }
