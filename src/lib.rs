@@ -67,6 +67,8 @@ pub mod program;
 #[doc(hidden)]
 pub mod measure;
 
+mod trace;
+
 #[cfg(feature = "plot")]
 mod plot;
 

@@ -35,6 +35,17 @@ pub enum Tolerance {
 
 /// Fails with an `assert` error that starts with `label`, unless the two agree. A number agrees with each element.
 pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &str) -> Result<()> {
+    compare_with_hint(got, want, tolerance, label, &|_| None)
+}
+
+/// `hint` gives a last note, from the index of the first element that differs.
+pub fn compare_with_hint(
+    got: &Comparand,
+    want: &Comparand,
+    tolerance: Tolerance,
+    label: &str,
+    hint: &dyn Fn(&[usize]) -> Option<String>,
+) -> Result<()> {
     let failure = |what: String| Error::new(ErrorKind::Assert, format!("{label}: {what}"));
     let shape = if got.is_number() { want.shape() } else { got.shape() };
     if shape != want.shape() && !want.is_number() {
@@ -78,7 +89,11 @@ pub fn compare(got: &Comparand, want: &Comparand, tolerance: Tolerance, label: &
             Some(format!("the worst {name} error is {}{details}", rounded(error)))
         });
     let allowed = (!rounds).then(|| format!("allowed: {} + {} * |want|", rounded(atol), rounded(rtol)));
-    Err(failure(headline).notes(summary.pattern.describe()).notes(worst).notes(allowed))
+    Err(failure(headline)
+        .notes(summary.pattern.describe())
+        .notes(worst)
+        .notes(allowed)
+        .notes(hint(&unflatten(summary.first, shape))))
 }
 
 impl Comparand {

@@ -4,10 +4,11 @@
 
 use super::graph::Operand;
 use super::op::Op;
-use super::{Array, HostArray};
+use super::{Array, Backend, HostArray};
 use crate::base::{DType, Result, Scalar};
 use crate::device::DeviceKind;
 use smallvec::smallvec;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What `empty` fills an array with. All ones is a NaN in each float type, and none that arithmetic gives.
@@ -19,6 +20,24 @@ pub fn filler(dtype: DType) -> u8 {
 pub struct Partial {
     pub values: HostArray,
     pub holes: Option<Vec<bool>>,
+}
+
+impl HostArray {
+    /// An array in which the elements that `holes` marks are unwritten.
+    pub fn upload_except(&self, backend: &Arc<Backend>, holes: &[bool]) -> Result<Array> {
+        if !holes.contains(&true) {
+            return self.upload(backend);
+        }
+        let (array, mut start) = (backend.empty(&self.shape, self.dtype)?, 0);
+        for run in holes.chunk_by(|a, b| a == b) {
+            let bytes = &self.bytes[start..][..run.len() * self.dtype.size()];
+            if !run[0] {
+                backend.runtime().upload(array.storage.compute()?, start as u64, bytes)?;
+            }
+            start += bytes.len();
+        }
+        Ok(array)
+    }
 }
 
 impl Array {

@@ -47,7 +47,7 @@ mod views;
 
 pub use arithmetic::Term;
 pub use backend::Backend;
-pub use compare::{Comparand, Tolerance, compare, unflatten};
+pub use compare::{Comparand, Tolerance, compare, compare_with_hint, unflatten};
 pub use deviation::Deviation;
 pub use devices::Devices;
 pub use handle::Array;
@@ -55,6 +55,7 @@ pub use host::HostArray;
 pub use index::Subscript;
 pub use layout::Shape;
 pub use pointer::Pointer;
+pub use print::element_text;
 pub use promote::list_type;
 pub use random::{Distribution, Generator, State as GeneratorState};
 pub use reduction::Reduction;

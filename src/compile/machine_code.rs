@@ -5,7 +5,7 @@ use super::compiler::Compiler;
 use super::nvrtc::{Job, Output};
 use super::program::Program;
 use super::signature::mangling::stable_form;
-use crate::base::{Error, ErrorKind, Result, ScriptLine};
+use crate::base::{Error, ErrorKind, Result, ScriptLine, Space};
 use crate::toolkit::Target;
 use crate::toolkit::{Part, run_to_end};
 use std::io::{self, Write};
@@ -61,7 +61,8 @@ impl Compiler {
         let label = format!(".text.{symbol}:");
         let code =
             listing.lines().skip_while(|line| *line != label).skip(1).take_while(|line| !line.starts_with("//--"));
-        Ok(beside_source(code, program, Resources::reported(report).spill_store_bytes > 0))
+        let spills = Resources::reported(report).spill_store_bytes > 0;
+        Ok(beside_source(code, program, spills.then(|| local_array_bytes(program, entry))))
     }
 
     fn disassemble(&self, disassembler: &Path, cubin: &[u8]) -> io::Result<String> {
@@ -95,10 +96,26 @@ impl Compiler {
     }
 }
 
-/// Puts each line of the user's source above its instructions, and, if registers spill, the lines that use local
-/// memory at the top. Only some disassemblers tell a spill from an array's element.
-fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program, spills: bool) -> String {
-    let (mut text, mut local_lines) = (String::new(), Vec::new());
+/// The start of a kernel's frame holds its local arrays, and spilled registers follow.
+fn local_array_bytes(program: &Program, entry: &str) -> u64 {
+    let module = crate::ptx::parse(&program.ptx).unwrap_or_default();
+    let variables = module.kernel(entry).into_iter().flat_map(|kernel| &kernel.body).flat_map(|body| &body.variables);
+    variables.filter(|variable| variable.space == Space::Local).filter_map(|variable| variable.bytes).sum()
+}
+
+/// Where in the frame an instruction loads or stores, if that is a fixed place. `R1` is the stack pointer.
+fn frame_offset(instruction: &str) -> Option<u64> {
+    let is_local = instruction.split([' ', '.']).any(|word| matches!(word, "STL" | "LDL"));
+    match instruction.split_once("[R1").filter(|_| is_local)?.1.split_once(']')?.0 {
+        "" => Some(0),
+        offset => u64::from_str_radix(offset.strip_prefix("+0x")?, 16).ok(),
+    }
+}
+
+/// Puts each line of the user's source above its instructions. If registers spill, to the frame from `spills_from`
+/// on, the lines that store or reload them come first. Only some disassemblers mark those themselves.
+fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program, spills_from: Option<u64>) -> String {
+    let (mut text, mut spilling) = (String::new(), Vec::new());
     let (mut announced, mut shown) = (None, None);
     for line in listing {
         // An inlined call has a marker for each level, the innermost first.
@@ -110,13 +127,13 @@ fn beside_source<'a>(listing: impl Iterator<Item = &'a str>, program: &Program, 
             text += &format!("// {name}: {code}\n");
             shown = Some(name);
         }
-        let is_local = line.split([' ', '.']).any(|word| matches!(word, "STL" | "LDL"));
-        if let Some(name) = shown.as_ref().filter(|name| is_local && !local_lines.contains(*name)) {
-            local_lines.push(name.clone());
+        let spills = spills_from.is_some_and(|start| frame_offset(line).is_some_and(|offset| offset >= start));
+        if let Some(name) = shown.as_ref().filter(|name| spills && !spilling.contains(*name)) {
+            spilling.push(name.clone());
         }
         text.extend([line.strip_prefix("        ").unwrap_or(line).trim_end(), "\n"]);
     }
-    let heading = spills.then(|| format!("// registers spill; local memory is used at {}\n", local_lines.join("; ")));
+    let heading = spills_from.map(|_| format!("// registers spill at {}\n", spilling.join("; ")));
     format!("{}{}\n", heading.unwrap_or_default(), text.trim_end())
 }
 

@@ -190,6 +190,11 @@ impl Threads {
         each(self.warps).map(|warp| (warp, self.lanes[warp]))
     }
 
+    /// Their numbers, lowest first.
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        self.parts().flat_map(|(warp, lanes)| each(lanes).map(move |lane| warp * WARP + lane))
+    }
+
     #[inline(always)]
     pub fn first(&self) -> usize {
         first(self.warps) * WARP + first(self.lanes[first(self.warps)])

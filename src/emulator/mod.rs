@@ -13,6 +13,7 @@ mod lanes;
 mod memory;
 mod module;
 mod run;
+pub(crate) mod trace;
 mod twin;
 
 pub use device::{Emulator, info};

@@ -19,6 +19,8 @@ pub struct Module {
     pub function_addresses: Vec<u64>,
     /// What the source says of it, if it is an unoptimised build.
     pub source: Option<Arc<Unoptimised>>,
+    /// Whether an assignment of a constant stays an instruction, for those who follow the source's variables.
+    pub is_verbatim: bool,
 }
 
 impl Module {
@@ -33,7 +35,14 @@ impl Module {
         };
         let variables = ptx.variables.iter().map(&mut place).collect();
         let function_addresses = (0..ptx.functions.len() as u64).map(|index| FUNCTIONS + index * 16).collect();
-        Self { ptx, variables, span: Span { address, bytes: (end - address).max(1) }, function_addresses, source: None }
+        Self {
+            ptx,
+            variables,
+            span: Span { address, bytes: (end - address).max(1) },
+            function_addresses,
+            source: None,
+            is_verbatim: false,
+        }
     }
 
     /// Its unoptimised build, which shares its variables and the pointers to its functions.

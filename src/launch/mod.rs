@@ -3,6 +3,7 @@
 mod accessor;
 mod convert;
 mod copies;
+mod described;
 mod pack;
 mod pointee;
 mod small_floats;
@@ -36,6 +37,7 @@ pub fn launch(kernel: &Kernel, request: Request, current: impl FnOnce() -> Resul
     compiled.check_presets()?;
     let plan = compiled.plan(&request.geometry, request.checked)?;
     strides::warn_of_stale_stride(compiled, request.arguments, &converted, &backend.runtime().environment().console);
+    backend.runtime().describe_arguments(|| described::arrays(&compiled.signature, &converted));
     let (packed, copies) = pack::pack(compiled, converted, &backend)?;
     plan.launch(packed, request.line.clone())?;
     copies.write_back(&backend, &compiled.signature.name, request.line)

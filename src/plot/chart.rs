@@ -11,7 +11,7 @@ pub fn series_colour(index: usize) -> Rgb {
     colorous::CATEGORY10[index % MOST_SERIES].as_tuple()
 }
 
-fn css((red, green, blue): Rgb) -> String {
+pub fn css((red, green, blue): Rgb) -> String {
     format!("#{red:02x}{green:02x}{blue:02x}")
 }
 
@@ -41,6 +41,7 @@ pub fn scene(picture: &Picture, medium: Medium) -> Scene {
         Content::Bars(bars) => bar_chart(bars),
         Content::Histogram { edges, counts } => histogram_chart(edges, counts, axes.log_y),
         Content::Image(image) => image_chart(image, medium),
+        Content::Lanes(panels) => return super::lanes::scene(panels, axes.title.as_deref()),
     };
     let time_ticks = || TickFormat::Custom(Arc::new(short_time));
     if axes.time_x {
@@ -118,7 +119,7 @@ fn histogram_chart(edges: &[f64], counts: &[f64], is_log: bool) -> (Vec<Plot>, L
 }
 
 /// Keeps text from being taken for a formula, or from breaking the SVG.
-fn literal(text: &str) -> String {
+pub fn literal(text: &str) -> String {
     printable(text).replace('$', "\\$")
 }
 

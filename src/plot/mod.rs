@@ -2,6 +2,7 @@
 
 mod chart;
 mod image;
+pub mod lanes;
 mod reduce;
 mod terminal;
 
@@ -48,6 +49,7 @@ enum Content {
     Bars(Vec<(String, f64)>),
     Histogram { edges: Vec<f64>, counts: Vec<f64> },
     Image(Image),
+    Lanes(Vec<lanes::Panel>),
 }
 
 struct Curve {
@@ -110,11 +112,16 @@ impl Picture {
         Ok(Self { content: Content::Image(Image::of(array, range, palette)?), axes })
     }
 
+    pub fn of_lanes(panels: Vec<lanes::Panel>, axes: Axes) -> Self {
+        Self { content: Content::Lanes(panels), axes }
+    }
+
     pub fn summary(&self) -> String {
         match &self.content {
             Content::Curves { curves, .. } => format!("a plot of {} series", curves.len()),
             Content::Histogram { counts, .. } => format!("a histogram of {} bins", counts.len()),
             Content::Bars(bars) => format!("a chart of {}", crate::base::text::count(bars.len() as u64, "bar")),
+            Content::Lanes(_) => "a map of lanes".into(),
             Content::Image(image) => format!("an image of {} × {}", image.shape()[0], image.shape()[1]),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::chart::{self, Medium, printable, series_colour, short_number, short_time};
 use super::image::{Image, Pixel, Rgb, UNWRITTEN};
+use super::lanes::{LaneRow, Panel};
 use super::{Content, Picture};
 use console::{AnsiCodeIterator, Style, Term};
 
@@ -32,6 +33,9 @@ pub fn draw(picture: &Picture, screen: Screen) -> String {
     lines.extend(picture.axes.y_label.as_deref().map(printable));
     let (body, key) = match &picture.content {
         Content::Image(shown) => (image(shown, screen), Some(scale(shown, screen))),
+        Content::Lanes(panels) => {
+            (panels.iter().map(|panel| lanes(panel, screen)).collect::<Vec<_>>().join(&String::new()), None)
+        }
         Content::Bars(all) => (bars(all, picture, screen), None),
         _ => (axes_and_marks(picture, screen), legend(picture, screen)),
     };
@@ -105,6 +109,26 @@ fn bars(bars: &[(String, f64)], picture: &Picture, screen: Screen) -> Vec<String
         format!("{label}  {}{bar} {}", " ".repeat(start), spell(*value))
     };
     bars.iter().map(line).collect()
+}
+
+/// A character for each lane, darker the more it takes part.
+fn lanes(Panel { headings, rows }: &Panel, screen: Screen) -> Vec<String> {
+    const LEVELS: [char; 5] = ['·', '░', '▒', '▓', '█'];
+    let width = rows.iter().map(|row| row.label.len()).max().unwrap_or(0).max(4);
+    let fitted = |text: &str, room: usize| console::truncate_str(&printable(text), room, "…").into_owned();
+    let line = |row: &LaneRow| {
+        let level = |share: &f64| if *share < 1.0 { (share * 3.0).ceil() as usize } else { 4 };
+        let colour = Style::new().color256(cube_colour(row.colour()));
+        let cell = |level: usize| match level > 0 && screen.has_colour {
+            true => colour.apply_to(LEVELS[level]).to_string(),
+            false => LEVELS[level].to_string(),
+        };
+        let cells: String = row.levels.iter().map(level).map(cell).collect();
+        let room = screen.columns.saturating_sub(width + row.levels.len() + 3).max(20);
+        format!("{:>width$} {cells}  {}", row.label, fitted(&row.note, room))
+    };
+    let ticks = format!("{:>width$} {:8}{:8}{:8}{}", "lane", "0", "8", "16", "24");
+    headings.iter().map(|heading| fitted(heading, 120)).chain([ticks]).chain(rows.iter().map(line)).collect()
 }
 
 fn rounded(value: f64, digits: usize) -> f64 {

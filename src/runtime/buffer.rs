@@ -2,7 +2,7 @@
 
 use super::caller::{Argument, Caller};
 use super::pool::Block;
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, ScriptLine};
 use crate::device::Span;
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -19,7 +19,15 @@ struct Allocation {
     span: Span,
     serial: u64,
     condition: Mutex<Condition>,
+    last_launch: Mutex<Option<LastLaunch>>,
     origin: Origin,
+}
+
+/// The latest of the user's launches that could write a buffer.
+#[derive(Clone)]
+pub struct LastLaunch {
+    pub line: ScriptLine,
+    pub parameter: Arc<str>,
 }
 
 /// What happens to a buffer's memory when its last handle goes.
@@ -94,7 +102,7 @@ pub(super) fn next_serial() -> u64 {
 impl Buffer {
     pub(super) fn new(span: Span, origin: Origin) -> Self {
         let serial = SERIAL.fetch_add(1, Relaxed);
-        Self(Arc::new(Allocation { span, serial, condition: Mutex::default(), origin }))
+        Self(Arc::new(Allocation { span, serial, condition: Mutex::default(), last_launch: Mutex::default(), origin }))
     }
 
     /// No bytes, at address 0.
@@ -131,6 +139,17 @@ impl Buffer {
 
     pub fn check_not_lost(&self) -> Result<()> {
         self.loss().map_or(Ok(()), |reason| Err(lost(&reason)))
+    }
+
+    pub fn last_launch(&self) -> Option<LastLaunch> {
+        self.0.last_launch.lock().clone()
+    }
+
+    pub(super) fn note_launch(&self, line: &ScriptLine, parameter: &Arc<str>) {
+        let mut last = self.0.last_launch.lock();
+        if last.as_ref().is_none_or(|last| last.line != *line || last.parameter != *parameter) {
+            *last = Some(LastLaunch { line: line.clone(), parameter: parameter.clone() });
+        }
     }
 
     pub(super) fn is_on_loan(&self) -> bool {

@@ -13,6 +13,7 @@ use super::recorder::Recorder;
 use super::recording::{Draft, Recording};
 use super::report::{self, Incident};
 use super::sandbox::Sandbox;
+use super::tape::{Described, Tape};
 use super::transfer::{self, Drain, Fill, Mailbox};
 use super::work::{Dispatch, Effect, Use, Work};
 use crate::base::{DType, Environment, Error, ErrorKind, Result};
@@ -23,8 +24,11 @@ use crate::worker::{DeviceChoice, Proxy};
 use parking_lot::Mutex;
 use scopeguard::{ScopeGuard, guard};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+
+const NO_NESTING: &str = "sanitize, traffic and trace cannot be used inside each other, record or bench";
 
 pub struct Runtime {
     environment: Environment,
@@ -33,6 +37,8 @@ pub struct Runtime {
     matrix_library: OnceLock<Option<PathBuf>>,
     retired: Arc<Retired>,
     pipeline: Arc<Mutex<Recorder>>,
+    /// Whether the sandbox has a tape, which a launch can ask without the lock.
+    is_taping: AtomicBool,
 }
 
 /// A device that is starting in the background.
@@ -79,7 +85,15 @@ impl Starting {
                 !sandbox.is_active() && sandbox.home.heap.return_idle_slabs(&mut sandbox.home.queue)
             })
         });
-        Ok(Arc::new(Runtime { environment, compiler, info, matrix_library: OnceLock::new(), retired, pipeline }))
+        Ok(Arc::new(Runtime {
+            environment,
+            compiler,
+            info,
+            matrix_library: OnceLock::new(),
+            retired,
+            pipeline,
+            is_taping: false.into(),
+        }))
     }
 }
 
@@ -509,7 +523,7 @@ impl Runtime {
         work: impl FnOnce() -> Result<(), E>,
     ) -> Result<Findings, E> {
         if self.with(|pipeline| Ok(pipeline.draft.is_some() || sandbox(pipeline).is_active()))? {
-            fail!(Argument, "sanitize and traffic cannot be used inside each other, record or bench");
+            fail!(Argument, "{NO_NESTING}");
         }
         self.wait()?;
         self.with(|pipeline| sandbox(pipeline).enter(checks))?;
@@ -522,6 +536,29 @@ impl Runtime {
             faults: collected.incidents.iter().map(Incident::describe).collect(),
             traffic: collected.traffic,
         })
+    }
+
+    /// Keeps all that `work` runs in a sandbox.
+    pub fn taped<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<(T, Tape), E> {
+        let swap = |tape: Option<Tape>| {
+            self.is_taping.store(tape.is_some(), Relaxed);
+            std::mem::replace(&mut sandbox(&mut self.pipeline.lock()).tape, tape)
+        };
+        if sandbox(&mut self.pipeline.lock()).is_active() {
+            fail!(Argument, "{NO_NESTING}");
+        }
+        swap(Some(Tape::default()));
+        let _end = guard((), |()| drop(swap(None)));
+        Ok((work()?, swap(None).unwrap_or_default()))
+    }
+
+    /// Tells a tape, if there is one, what the next launch's arguments hold.
+    #[inline]
+    pub fn describe_arguments(&self, describe: impl FnOnce() -> Vec<Described>) {
+        if self.is_taping.load(Relaxed) {
+            let described = describe();
+            sandbox(&mut self.pipeline.lock()).tape.iter_mut().for_each(|tape| tape.describe(described.clone()));
+        }
     }
 }
 

@@ -114,7 +114,7 @@ impl Module {
         self
     }
 
-    pub(super) fn unoptimised(&self) -> Option<Arc<Unoptimised>> {
+    pub fn unoptimised(&self) -> Option<Arc<Unoptimised>> {
         self.unoptimised.get().cloned()
     }
 

@@ -1,4 +1,4 @@
-//! The third stage: for `sanitize` and `traffic`, it sends commands to an emulator of its own instead of the device.
+//! The third stage: for `sanitize`, `traffic` and `trace`, it sends commands to an emulator of its own instead of the device.
 //!
 //! The emulator maps the same addresses, so that nothing above can tell. A buffer is copied over when it is first used.
 
@@ -7,6 +7,7 @@ use super::command::{Command, Operation, Stage};
 use super::home::{self, Home};
 use super::link::Link;
 use super::queue::Queue;
+use super::tape::Tape;
 use super::transfer;
 use super::work::{Effect, Use, Work};
 use crate::base::Result;
@@ -18,6 +19,8 @@ use std::sync::Arc;
 pub(super) struct Sandbox {
     guest: Option<Guest>,
     pub home: Home,
+    /// While there is one, it gets all that the guest runs.
+    pub tape: Option<Tape>,
 }
 
 struct Guest {
@@ -30,7 +33,7 @@ struct Guest {
 
 impl Sandbox {
     pub fn new(home: Home) -> Self {
-        Self { guest: None, home }
+        Self { guest: None, home, tape: None }
     }
 
     pub fn is_active(&self) -> bool {
@@ -42,7 +45,7 @@ impl Sandbox {
         let environment = self.home.queue.environment().clone();
         let mut worker = Proxy::start(&environment, DeviceChoice::Emulator)?;
         worker.identify()?;
-        if checks == Checks::On {
+        if checks == Checks::On && self.tape.is_none() {
             worker.raise_limit(Limit::Rehearsal, u64::MAX)?;
         }
         let mut queue = Queue::new(Link::new(worker, Arc::default()), environment);
@@ -76,10 +79,12 @@ impl Stage for Sandbox {
             }
             _ => {}
         }
+        self.tape.as_mut().map_or(Ok(()), |tape| tape.check_room(&command))?;
         let values = command.modules().flat_map(|module| module.saved_values()).map(|(_, value)| value);
         for buffer in values.chain(command.uses.iter().map(|usage| usage.buffer.clone())) {
-            guest.mirror(&buffer, &mut self.home)?;
+            guest.mirror(&buffer, &mut self.home, self.tape.as_mut())?;
         }
+        self.tape.as_mut().map_or(Ok(()), |tape| tape.add(&command, &mut guest.queue))?;
         home::execute(&mut guest.queue, command)
     }
 
@@ -93,7 +98,7 @@ impl Stage for Sandbox {
 }
 
 impl Guest {
-    fn mirror(&mut self, buffer: &Buffer, home: &mut Home) -> Result<()> {
+    fn mirror(&mut self, buffer: &Buffer, home: &mut Home, tape: Option<&mut Tape>) -> Result<()> {
         if !home.heap.holds(buffer.span()) || self.mirrored.contains_key(&buffer.serial()) {
             return Ok(());
         }
@@ -106,6 +111,7 @@ impl Guest {
         }
         if buffer.serial() < self.first_new_serial && buffer.loss().is_none() {
             carry(buffer, &mut home.queue, &mut self.queue)?;
+            tape.map_or(Ok(()), |tape| tape.add_initial(buffer, &mut self.queue))?;
         }
         self.mirrored.insert(buffer.serial(), buffer.downgrade());
         Ok(())

@@ -147,6 +147,9 @@ impl Work {
             Some(Box::new(Writer { is_copied: true, ..(**writer).clone() }))
         });
         for (index, usage) in uses.iter().enumerate().filter(|(_, usage)| usage.effect != Effect::Read) {
+            if let Some(caller) = &self.entry.caller {
+                usage.buffer.note_launch(&caller.line, &caller.arguments[index].name);
+            }
             let is_whole = usage.span == usage.buffer.span();
             let mut condition = usage.buffer.condition();
             *condition = match (&self.action, &self.entry.caller, &*condition) {

@@ -12,12 +12,23 @@ use std::time::Duration;
 
 type ImageViewer = Box<dyn Fn(Image, &str) + Send + Sync>;
 
+/// Finds pieces of scripts' text, for a hint that can be pasted.
+pub trait Quoter: Send + Sync {
+    /// The launch on this line.
+    fn launch(&self, line: &ScriptLine) -> Option<String>;
+
+    /// The first argument of the call whose name starts at this column.
+    fn first_argument(&self, line: &ScriptLine, column: usize) -> Option<String>;
+}
+
 /// What the functions of one package share.
 pub struct Context {
     pub workspace: Arc<Workspace>,
     pub catalog: Catalog,
     /// Where `print` sends a picture and its text, if the front end can show pictures.
     pub image_viewer: OnceLock<ImageViewer>,
+    /// Set by a front end that keeps the scripts' texts.
+    pub quoter: OnceLock<Box<dyn Quoter>>,
     deferred: Mutex<Option<Error>>,
     has_deferred: AtomicBool,
     /// Kept so that naming a launch's script does not allocate.
@@ -30,6 +41,7 @@ impl Context {
             workspace,
             catalog,
             image_viewer: OnceLock::new(),
+            quoter: OnceLock::new(),
             deferred: Mutex::default(),
             has_deferred: AtomicBool::new(false),
             last_source: Mutex::default(),

@@ -10,8 +10,6 @@ use std::any::TypeId;
 use std::fmt::Write;
 use std::sync::Arc;
 
-const LINE_WIDTH: usize = 100;
-
 const FIRST_STEPS: &str = "\
 To try a kernel
   let k = kernel(\"add.cu\");               load it, or paste its CUDA C++ at the prompt
@@ -101,7 +99,7 @@ impl Catalog {
                 let near = near_names(name, functions.chain(glossary::names()));
                 Err(Error::new(ErrorKind::Argument, format!("there is no help on {name:?}"))
                     .notes(suggestion(&near))
-                    .note("help() lists all functions; those of Rhai itself are in its book, https://rhai.rs/book"))
+                    .note("help() lists the topics; those of Rhai itself are in its book, https://rhai.rs/book"))
             }
         }
     }
@@ -138,15 +136,19 @@ impl Catalog {
         overloads.any(|function| function.parameters.get(index).is_some_and(|parameter| parameter.name == "dtype"))
     }
 
-    /// How to begin, and then every name, by topic.
+    /// How to begin, and then each topic with its first few functions.
     pub fn overview(&self) -> String {
-        let mut text = format!("{FIRST_STEPS}\n");
-        for topic in self.topics() {
-            let mut names: Vec<&str> = self.in_topic(topic).flat_map(|function| function.names.clone()).collect();
+        const SHOWN: usize = 7;
+        let (mut text, topics) = (format!("{FIRST_STEPS}\n"), self.topics());
+        let width = topics.iter().map(|topic| topic.len()).max().unwrap_or(0);
+        for topic in topics {
+            let firsts = self.in_topic(topic).map(|function| function.names[0]);
+            let mut names: Vec<&str> = firsts.filter(|name| name.starts_with(char::is_alphabetic)).collect();
             names.dedup();
-            let _ = writeln!(text, "{topic}\n{}", wrapped(&names));
+            let more = if names.len() > SHOWN { " …" } else { "" };
+            let _ = writeln!(text, "{topic:width$}  {}{more}", names[..names.len().min(SHOWN)].join(" "));
         }
-        text + "\nhelp(\"zeros\") describes a function, help(\"printing\") a topic, and help(\"cuda\") CUDA's own words."
+        text + "\nhelp(\"zeros\") describes a function, help(\"printing\") all of a topic, and help(\"cuda\") CUDA's own words."
     }
 
     /// The page docs/reference.md.
@@ -205,15 +207,4 @@ fn heading(function: &Function, quote: &str) -> String {
     let others = function.names[1..].iter().map(ToString::to_string);
     let forms = std::iter::once(function.usage(function.names[0])).chain(others);
     forms.map(|form| format!("{quote}{form}{quote}")).collect::<Vec<_>>().join(", ")
-}
-
-fn wrapped(words: &[&str]) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in words {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < LINE_WIDTH => line.extend([" ", word]),
-            _ => lines.push(format!("  {word}")),
-        }
-    }
-    lines.join("\n")
 }

@@ -167,7 +167,7 @@ functions!(
     }
 
     /// The kernel's machine code, without guards, with each source line above its instructions. If registers spill, the
-    /// first line says where. The disassembler is installed on first need.
+    /// first line lists the source lines that store or reload them. The disassembler is installed on first need.
     #[script(".sass")]
     fn sass(call: &Call, kernel: BoundKernel) -> Result<String> {
         kernel.compiled(call)?.sass()

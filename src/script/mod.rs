@@ -39,6 +39,8 @@ mod tensor_maps;
 mod textures;
 #[cfg(feature = "plot")]
 mod timings;
+mod trace_rows;
+mod tracing;
 mod tuning;
 mod verification;
 mod waiting;
@@ -76,6 +78,7 @@ pub const TOPICS: &[(&str, Register)] = &[
     ("Experiments", tuning::register),
     ("Experiments", recordings::register),
     ("Experiments", inspection::register),
+    ("Explaining", tracing::register),
     ("Verdicts and jobs", verification::register),
     ("Verdicts and jobs", spreading::register),
     #[cfg(feature = "plot")]

@@ -2,7 +2,7 @@
 
 use super::argument::{Options, expected};
 use super::arrays::convert::ArrayLike;
-use super::{Call, FromScript, Image, Value, records, timings};
+use super::{Call, FromScript, Image, Value, records, timings, trace_rows};
 use crate::array::{Array, Subscript};
 use crate::base::text::listing;
 use crate::base::{DType, Error, ErrorKind, Result};
@@ -38,6 +38,7 @@ functions!(
     /// units of time, and `points` for dots with no lines.
     ///
     /// A tuning or a list of benchmarks is drawn as a bar for each median. With `x` or `y` it counts as rows.
+    /// A trace's `accesses` are drawn as lanes and their sectors or banks, and its `branches` or `lanes` as active lanes.
     ///
     /// ```rhai
     /// let x = linspace(0, 6.3, 200);
@@ -52,6 +53,10 @@ functions!(
         };
         if let Some(timings) = timings::of(&y).filter(|_| x.is_none() && !options.has("x") && !options.has("y")) {
             return timing_chart(timings, options);
+        }
+        if let Some(panels) = trace_rows::panels(&y)?.filter(|_| x.is_none() && !options.has("y")) {
+            let axes = Axes { title: options.take("title")?, ..Axes::default() };
+            return options.finish().map(|()| Arc::new(Picture::of_lanes(panels, axes)));
         }
         let mut axes = captions(&mut options)?;
         (axes.log_x, axes.log_y) = (flag(&mut options, "log_x")?, flag(&mut options, "log_y")?);

@@ -1,20 +1,25 @@
 //! Lists of maps, of benchmarks or of `traffic` rows, as the rows of a report or a plot.
 
 use super::argument::expected;
+use super::trace_rows::TraceRow;
 use super::tuning::Tuning;
-use super::{benchmarks, inspection, programs};
+use super::{benchmarks, inspection, programs, tracing};
 use crate::base::Result;
 use crate::measure::Measurement;
 use crate::runtime::TrafficLine;
+use crate::trace::Why;
 use rhai::{Dynamic, Map};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-/// Those of a map, a benchmark, a row of `traffic` or a program's launch.
+/// Those of a map, a benchmark, a row of `traffic` or of a trace, or a program's launch.
 pub fn fields(value: &Dynamic) -> Option<Map> {
     let of_benchmark = || value.read_lock::<Measurement>().map(|result| benchmarks::fields(&result));
     let of_traffic = || value.read_lock::<TrafficLine>().map(|row| inspection::fields(&row));
     let of_launch = || value.read_lock::<programs::ProgramLaunch>().map(|launch| programs::fields(&launch));
-    value.as_map_ref().ok().map(|map| map.clone()).or_else(of_benchmark).or_else(of_traffic).or_else(of_launch)
+    let of_trace = || value.read_lock::<TraceRow>().map(|row| row.fields());
+    let of_map = value.as_map_ref().ok().map(|map| map.clone());
+    of_map.or_else(of_benchmark).or_else(of_traffic).or_else(of_launch).or_else(of_trace)
 }
 
 /// One of our own results as the list or the map of its data.
@@ -24,7 +29,8 @@ pub fn plain(value: &Dynamic) -> Option<Dynamic> {
     }
     let of_tuning = || value.read_lock::<Tuning>().map(|tuning| tuning.rows().into());
     let of_run = || value.read_lock::<programs::Finished>().map(|run| run.parts().into());
-    fields(value).map(Dynamic::from_map).or_else(of_tuning).or_else(of_run)
+    let of_why = || value.read_lock::<Arc<Why>>().map(|why| tracing::why_fields(&why));
+    fields(value).or_else(of_why).map(Dynamic::from_map).or_else(of_tuning).or_else(of_run)
 }
 
 /// The fields of each item, if `value` is a tuning or a list that starts with a record.

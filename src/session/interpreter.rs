@@ -46,6 +46,7 @@ impl Interpreter {
     pub fn new(package: &CudaPackage) -> Self {
         let (mut engine, sources) = (Engine::new(), Sources::default());
         package.register_into_engine(&mut engine).configure(&mut engine);
+        package.context.quoter.get_or_init(|| Box::new(sources.clone()));
         let (exit, memory) = limits::impose(&mut engine, package.interrupt());
         engine
             .set_optimization_level(OptimizationLevel::None)

@@ -14,6 +14,7 @@ mod magics;
 mod memory;
 mod mixed;
 mod programs;
+mod quotes;
 mod report;
 mod saving;
 mod shell_lines;

@@ -64,6 +64,10 @@ impl Sources {
         self.0.lock().texts.insert(name.into(), text.into());
     }
 
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.0.lock().texts.get(name).cloned()
+    }
+
     pub fn begin_entry(&self) {
         self.0.lock().generation += 1;
     }

@@ -125,6 +125,60 @@ def test_editing_cuda_with_colours_completion_and_help(notebook):
     notebook.type(3, "__global__ void j() { __sync")
     notebook.page.keyboard.press("Tab")
     expect(notebook.page.locator(".jp-Completer:visible")).to_contain_text("__syncwarp")
+    for code, offered in (
+        ("__global__ void j() { threadIdx.", ["x", "y", "z"]),
+        ("plot(x, #{log_", ["log_x", "log_y"]),
+        ('zeros(1, "u', ["u8", "u16"]),
+    ):
+        notebook.page.keyboard.press("Escape")
+        notebook.type(3, code)
+        notebook.page.keyboard.press("Tab")
+        for name in offered:
+            expect(notebook.page.locator(f'.jp-Completer:visible [data-value="{name}"]')).to_be_visible()
+        expect(notebook.page.locator('.jp-Completer:visible [data-value="zeros"]')).to_have_count(0)
+
+
+def test_help_knows_cuda_and_opens_with_a_short_page(notebook):
+    words = {"__syncthreads": "waits until all", "race": "race", "coalescing": "sector", "cudaMalloc": "bytes"}
+    notebook.open("help.ipynb", [f'help("{word}")' for word in words] + ["help()"])
+    for index, text in enumerate(words.values()):
+        output = notebook.run(index)
+        expect(output).to_contain_text(text)
+        expect(output).not_to_contain_text("error:")
+    overview = notebook.run(len(words))
+    expect(overview).to_contain_text("Explaining")
+    assert len(overview.inner_text().splitlines()) < 40
+
+
+def test_a_trace_shows_tables_and_pictures(notebook):
+    kernel = "__global__ void k(float* y, float* x) {\nif (threadIdx.x % 2)\ny[threadIdx.x] = x[2 * threadIdx.x];\n}"
+    work = 'let t = trace(|| k<<<1, 32>>>(zeros(32), ones(64)));\nt.why("y", 3)'
+    notebook.open("trace.ipynb", [kernel, work, "t.steps(0, 3)", "plot(t.accesses())", "plot(t.branches)"])
+    expect(notebook.run(0)).to_contain_text("k(float* y")
+    expect(notebook.run(1)).to_contain_text("from x[6] (line 3)")
+    expect(notebook.run(2).locator("table")).to_contain_text("y[3] = 1.0")
+    for index in (3, 4):
+        expect(notebook.run(index).locator("img")).to_be_visible()
+
+
+def test_a_stopped_tuning_skips_the_queue_and_exit_ends_the_kernel(notebook):
+    tuning = 'tune(#{n: 0..10000}, |c| { if c.n == 0 { eprint("trying") } sleep(0.05) });'
+    notebook.open("stop.ipynb", [tuning, "let ran = true;", 'is_def_var("ran")', "exit()"])
+    output = notebook.run(0)
+    notebook.page.get_by_role("button", name="Run this cell and advance").click()
+    expect(output).to_contain_text("trying")
+    notebook.interrupt()
+    expect(notebook.cell(1).locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    expect(notebook.run(2)).to_contain_text("false")
+    expect(notebook.run(3)).to_contain_text("the kernel has ended")
+
+
+def test_a_cell_behind_an_error_gets_no_number(notebook):
+    notebook.open("error.ipynb", ["sleep(2); nope", "1"])
+    output = notebook.run(0)
+    notebook.page.get_by_role("button", name="Run this cell and advance").click()
+    expect(output).to_contain_text("error:")
+    expect(notebook.cell(1).locator(".jp-InputPrompt")).to_have_text("[ ]:")
 
 
 def test_tables_keep_their_text_on_the_page_and_in_the_export(notebook):

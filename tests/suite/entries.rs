@@ -193,7 +193,7 @@ fn help_and_bad_commands() {
     repl(":help :reset\nhelp(\"k.ptx\")\nhelp(\"<<<\")\n").succeeds().stdout_has(&["Forgets", "kernel.ptx", "launch("]);
     repl(":help\n:help zeros\nhelp(\"shape\")\n").succeeds().stdout_has(&[
         ":save FILE",
-        "gpu_add",
+        "Explaining",
         "zeros(shape",
         ".shape",
     ]);

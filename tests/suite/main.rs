@@ -30,4 +30,5 @@ mod saving;
 mod scripts;
 mod sources;
 mod textures;
+mod tracing;
 mod verdicts;

@@ -11,7 +11,10 @@ mod source;
 mod traffic;
 mod undefined;
 
+pub use bounds::Bounds;
+pub use places::Places;
 pub use races::{Excuses, Treatment};
+pub use traffic::passes;
 
 use super::code::{Kernel, Op, Queue, Scope};
 use super::host::vectorized;
@@ -21,9 +24,7 @@ use super::run::{Arrival, Block, Meeting, Observer, Reach, Request, Scene, WarpR
 use crate::base::{AccessKind, Space};
 use crate::device::{Checks, Launch, Span};
 use crate::ptx::unoptimised::Inspection;
-use bounds::Bounds;
 use divergence::Divergence;
-use places::Places;
 use proxies::Proxies;
 use races::Races;
 use source::Source;

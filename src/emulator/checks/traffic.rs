@@ -28,7 +28,7 @@ fn distinct(request: &WarpRequest, lanes: Lanes, key: impl Fn(u32) -> u32) -> Ve
 }
 
 /// The fewest passes that shared memory could make for accesses of this size, and those that it needs beyond them.
-fn passes(request: &WarpRequest) -> (u64, u64) {
+pub fn passes(request: &WarpRequest) -> (u64, u64) {
     // One pass serves 128 bytes, so wide accesses go half or a quarter of the warp at a time: twice as many lanes
     // if they load in pairs from the same address.
     let in_pairs = |step: usize| {

@@ -75,7 +75,9 @@ pub(super) fn lower<'module>(
     };
     let loops = lowering.lower_blocks();
     let Lowering { mut code, next_row, .. } = lowering;
-    passes::forward_constants(&mut code, next_row as usize);
+    if !builder.module.is_verbatim {
+        passes::forward_constants(&mut code, next_row as usize);
+    }
     passes::fuse_addresses(&mut code, next_row as usize);
     passes::drop_unread_results(&mut code, next_row as usize);
     let addresses = passes::drop_empty_copies(&mut code);

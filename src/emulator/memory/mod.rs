@@ -75,6 +75,18 @@ impl Memory {
         free
     }
 
+    /// A private copy of all of it.
+    pub fn duplicate(&self) -> Self {
+        let copy = |(index, mapping): (usize, &Mapping)| {
+            let (from, bytes) = (self.view_in(index, mapping.span.address), mapping.span.bytes as usize);
+            let storage = zeroed(bytes + from.marks.bits.len());
+            Bytes::new(&storage[..bytes]).copy_from(from.bytes);
+            Bytes::new(&storage[bytes..]).copy_from(from.marks.bits);
+            Mapping { span: mapping.span, storage: Storage::Private(storage) }
+        };
+        Self { mappings: self.mappings.iter().enumerate().map(copy).collect(), ..*self }
+    }
+
     /// Removes the mapping that starts at `address`, and returns its size.
     pub fn unmap(&mut self, address: u64) -> Option<u64> {
         let index = self.mappings.binary_search_by_key(&address, |mapping| mapping.span.address).ok()?;

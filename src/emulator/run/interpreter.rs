@@ -7,7 +7,7 @@ use crate::base::{ErrorKind, Fault};
 use crate::device::Checks;
 use crate::emulator::code::{Call, Instruction, Op, Pc, Special};
 use crate::emulator::host::vectorized;
-use crate::emulator::lanes::{Cube, Row, Threads, WARP, each, halves, join, lanes_where};
+use crate::emulator::lanes::{Cube, Row, Threads, WARP, halves, join, lanes_where};
 use std::cell::Cell;
 use std::rc::Rc;
 
@@ -241,11 +241,8 @@ impl<'a, 'launch> Interpreter<'a, 'launch> {
 
     #[cold]
     fn show_instruction(&mut self, active: Option<&Active>) {
-        for warp in each(self.scene.block.traced & self.scene.group.threads.warps()) {
-            let lanes = active.map_or(0, |active| active.threads.lanes(warp));
-            self.core.observer.instruction(&mut self.scene, warp, lanes);
-            self.core.charge(1);
-        }
+        self.core.charge((self.scene.block.traced & self.scene.group.threads.warps()).count_ones().into());
+        self.core.observer.group_instruction(&mut self.scene, active.map(|active| &active.threads));
     }
 
     /// Notes what the waiting groups need of the registers, and returns where the running one must stop for another to

@@ -38,7 +38,7 @@ pub use observer::{Actor, Meeting, Observer, Party, Scene};
 pub use parallel::{CORES_VARIABLE, Helpers, Reach};
 pub use patterns::Pattern;
 pub use rehearsal::{Allowance, rehearse};
-pub use state::{Arrival, Block, Frame};
+pub use state::{Arrival, Block, Frame, position};
 
 use super::code::Kernel;
 use super::lanes::{Row, Threads};
@@ -52,6 +52,7 @@ use parallel::Speculation;
 use patterns::{Habit, Patterns};
 use rehearsal::Rehearsal;
 use state::{Group, State};
+use std::ops::Range;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
@@ -80,8 +81,14 @@ pub struct Job<'a> {
 }
 
 pub fn launch(job: Job, memory: &mut Memory, findings: &mut Findings) {
+    launch_blocks(job, None, memory, findings);
+}
+
+/// With `blocks`, only those run, and in order.
+pub fn launch_blocks(job: Job, blocks: Option<Range<u64>>, memory: &mut Memory, findings: &mut Findings) {
     let touched = with_workspace(job.kernel, memory, |memory| {
-        parallel::run(job, memory, findings).unwrap_or_else(|| ordered::run(job, memory, findings))
+        let in_parallel = if blocks.is_none() { parallel::run(job, memory, findings) } else { None };
+        in_parallel.unwrap_or_else(|| ordered::run(Core::new(job, None), blocks, memory, findings).footprint)
     });
     findings.outcome.footprints.extend(touched.map(|touched| touched.footprint(findings.step)));
 }
@@ -187,6 +194,7 @@ impl<'a> Core<'a> {
             || block.start(number, self.kernel, self.launch, &self.frame),
         );
         self.observer.block_starts(block);
+        block.traced = self.observer.traces(block);
     }
 
     fn interpreter<'b>(

@@ -5,7 +5,7 @@ use super::{Findings, Request, WarpRequest};
 use crate::base::{ErrorKind, Fault, Severity, SourceLine, Space, Witness};
 use crate::device::{Checks, Launch, Span};
 use crate::emulator::code::{Exchange, Instruction, Kernel, Pc, Queue, Scope};
-use crate::emulator::lanes::{Lanes, Row, Slot, Threads, WARP, has};
+use crate::emulator::lanes::{Lanes, Row, Slot, Threads, WARP, each, has};
 use crate::emulator::memory::Memory;
 use crate::ptx::unoptimised::Inspection;
 use std::rc::Rc;
@@ -36,6 +36,18 @@ pub trait Observer {
 
     /// Any instruction of a warp that is [traced](Block::traced), with the lanes that its guard lets through.
     fn instruction(&mut self, scene: &mut Scene, warp: usize, lanes: Lanes);
+
+    /// The same for the whole group, with the threads that its guard lets through.
+    fn group_instruction(&mut self, scene: &mut Scene, active: Option<&Threads>) {
+        for warp in each(scene.block.traced & scene.group.threads.warps()) {
+            self.instruction(scene, warp, active.map_or(0, |active| active.lanes(warp)));
+        }
+    }
+
+    /// The warps that are traced from a block's start.
+    fn traces(&self, _: &Block) -> Lanes {
+        0
+    }
 
     /// `printf` reads an argument or a character for `thread`.
     fn prints(&mut self, scene: &mut Scene, thread: usize, space: Space, span: Span);

@@ -4,16 +4,16 @@
 //! cluster start together and take turns, and count as one here.
 
 use super::cluster::rotate;
-use super::footprint::Touched;
 use super::stalls::Stalls;
 use super::{
-    Actor, BLOCKS_PER_MULTIPROCESSOR, Block, Core, Findings, Job, MULTIPROCESSORS, MemoryHandle, Round,
+    Actor, BLOCKS_PER_MULTIPROCESSOR, Block, Core, Findings, MULTIPROCESSORS, MemoryHandle, Round,
     SHARED_PER_MULTIPROCESSOR, State, THREADS_PER_MULTIPROCESSOR,
 };
 use crate::emulator::lanes::WARP;
 use crate::emulator::memory::Memory;
 use rustc_hash::{FxHashSet, FxHasher};
 use std::hash::Hasher;
+use std::ops::Range;
 
 /// Jumps and calls that a block may make before the other blocks get a turn.
 const JUMPS_PER_BLOCK_TURN: u64 = 1 << 20;
@@ -30,13 +30,11 @@ struct Grid<'a, 'launch> {
     findings: &'a mut Findings,
 }
 
-pub fn run(job: Job, memory: &mut Memory, findings: &mut Findings) -> Option<Touched> {
-    run_on(Core::new(job, None), memory, findings).footprint
-}
-
-pub fn run_on<'a>(core: Core<'a>, memory: &mut Memory, findings: &mut Findings) -> Core<'a> {
+/// All blocks, or of a launch without clusters only some.
+pub fn run<'a>(core: Core<'a>, blocks: Option<Range<u64>>, memory: &mut Memory, findings: &mut Findings) -> Core<'a> {
+    let blocks = blocks.unwrap_or(0..core.launch.grid.volume());
     let mut grid = Grid { core, memory: MemoryHandle::Exclusive(memory), findings };
-    grid.run();
+    grid.run(blocks);
     grid.core
 }
 
@@ -50,9 +48,9 @@ impl Grid<'_, '_> {
             as usize
     }
 
-    fn run(&mut self) {
-        let (launch, size) = (self.core.launch, self.core.launch.cluster.volume());
-        let (seats, mut waiting) = (self.seats() / size as usize, 0..launch.grid.volume() / size);
+    fn run(&mut self, blocks: Range<u64>) {
+        let size = self.core.launch.cluster.volume();
+        let (seats, mut waiting) = (self.seats() / size as usize, blocks.start / size..blocks.end / size);
         let (mut running, mut vacant) = (Vec::<Box<Block>>::new(), vec![]);
         let (mut wanted, mut fruitless, mut states) = (1, 0, FxHashSet::default());
         while fruitless < PASSES_AFTER_A_FAULT {

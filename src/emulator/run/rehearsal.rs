@@ -75,7 +75,7 @@ pub fn rehearse(job: Job, memory: &mut Memory, findings: &mut Findings, is_whole
             (Some(Box::new(Rehearsal { journal, saved, order, has_started_last: false })), passes);
         core.footprint = None;
         let is_done = super::with_workspace(job.kernel, memory, |memory| {
-            let core = ordered::run_on(core, memory, findings);
+            let core = ordered::run(core, None, memory, findings);
             spent = spent.saturating_add(core.jumps).saturating_add(passes - core.last_jump);
             core.rehearsal.is_none_or(|rehearsal| {
                 rehearsal.journal.undo(memory);

@@ -7,13 +7,13 @@ use super::order::Access;
 use super::profile::LaunchRecord;
 use super::state::{Answer, Failure, Kernel, Object, Server};
 use super::{copies, mirrors, waits};
-use crate::base::{Dim3, Error, ErrorKind};
+use crate::base::{DType, Dim3, Error, ErrorKind};
 use crate::device::{PORTABLE_CLUSTER, Span, TextureArgument};
 use crate::kernel::{CLUSTER_OPTION, Geometry, Occupancy, Packed, Plan};
 use crate::nvcc::Parameter;
 use crate::program::protocol::Status;
 use crate::ptx::MayAccess;
-use crate::runtime::{Argument, Buffer, Effect, Passed, Use};
+use crate::runtime::{Argument, Buffer, Described, Effect, Passed, Use};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -191,6 +191,7 @@ fn run(server: &mut Server, kernel: &Kernel, configuration: &Configuration, para
     let mut reach = Reach { packed: Packed { params: params.into(), ..Packed::default() }, allocations: smallvec![] };
     reach.through_parameters(server, kernel, &sizes);
     let managed = reach.through_memory(server, kernel);
+    server.runtime().describe_arguments(|| reach.described(server));
 
     let mut access = Access { what: kernel.name.clone(), line: line.clone(), polls: kernel.polls, ..Access::default() };
     for &(start, is_written) in &reach.allocations {
@@ -254,6 +255,15 @@ struct Reach {
 }
 
 impl Reach {
+    fn described(&self, server: &Server) -> Vec<Described> {
+        let describe = |(usage, argument): (&Use, &Argument)| {
+            let found = server.allocations.live_at(usage.span.address)?;
+            let (name, host_name) = (argument.name.clone(), Some(found.name.clone()));
+            Some(Described { name, host_name, dtype: found.dtype.unwrap_or(DType::U8), shape: None })
+        };
+        self.packed.uses.iter().zip(&self.packed.arguments).filter_map(describe).collect()
+    }
+
     fn add(&mut self, usage: Use, name: Arc<str>, item_bytes: u32) {
         self.packed.uses.push(usage);
         self.packed.arguments.push(Argument {

@@ -1,11 +1,11 @@
 //! Assertions on arrays, lists, numbers and any other values.
 
 use super::convert::flatten;
-use crate::array::{Array, Comparand, Deviation, Tolerance, compare};
+use crate::array::{Array, Comparand, Deviation, Tolerance, compare_with_hint};
 use crate::base::{Error, ErrorKind, Result};
 use crate::fail;
 use crate::script::argument::{Options, expected};
-use crate::script::{Call, FromScript};
+use crate::script::{Call, FromScript, tracing};
 use rhai::{Dynamic, Map};
 
 pub fn comparand(value: &Dynamic) -> Option<Comparand> {
@@ -18,7 +18,8 @@ pub fn comparand(value: &Dynamic) -> Option<Comparand> {
 /// Numbers in any arrangement are compared as arrays. Other lists and maps are compared item by item.
 fn check(call: &Call, got: &Dynamic, want: &Dynamic, tolerance: Tolerance, label: &str) -> Result<()> {
     if let Some((got, want)) = comparand(got).zip(comparand(want)) {
-        return compare(&got, &want, tolerance, label);
+        let array = if let Comparand::Array(array) = &got { Some(array) } else { None };
+        return compare_with_hint(&got, &want, tolerance, label, &|index| tracing::hint(call, array?, index));
     }
     if let (Ok(got), Ok(want)) = (got.as_array_ref(), want.as_array_ref())
         && got.len() == want.len()

@@ -74,10 +74,12 @@ fn machine_code_shows_its_source_lines_and_those_that_spill() {
             *x = __half2float(*h);
         }
         __global__ void __launch_bounds__(1024, 2) crowded(float* x) {
-            float a[48];
+            float a[48], table[16];
+            for (int i = 0; i < x[0]; i++) table[i % 16] = i;
             for (int i = 0; i < 48; i++) a[i] = x[i * threadIdx.x];
             __syncthreads();
             for (int i = 0; i < 48; i++) x[i] = a[i];
+            x[48] = table[3] + table[threadIdx.x % 16];
         }";
     let folder = Folder::new().on_emulator().file("k.cu", source);
     let widen = folder.run("print(kernel(\"k.cu\", \"widen\").sass)");
@@ -87,8 +89,7 @@ fn machine_code_shows_its_source_lines_and_those_that_spill() {
     assert!(!widen.stdout.contains("spill") && !widen.stdout.contains("##"));
     let crowded = folder.run("print(kernel(\"k.cu\", \"crowded\").sass)");
     let first = crowded.succeeds().stdout.lines().next().unwrap();
-    assert!(
-        first.starts_with("// registers spill; local memory is used at k.cu:") && !first.contains("k.cu:3"),
-        "{first}"
-    );
+    let lines: Vec<&str> = first.strip_prefix("// registers spill at ").expect(first).split("; ").collect();
+    // Line 7 uses local memory too, but for an array.
+    assert!(lines.contains(&"k.cu:8") && lines.contains(&"k.cu:10") && !lines.contains(&"k.cu:7"), "{first}");
 }
