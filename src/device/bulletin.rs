@@ -1,14 +1,14 @@
 //! What a device posts behind the board while it runs, for a host that has to end it before it can answer.
 
-use super::HostMemory;
+use super::{Board, HostMemory};
 use crate::base::Fault;
 use parking_lot::Mutex;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// In words, past the room for small downloads.
-const START: usize = 32 << 10;
-const SHEET: usize = 4 << 10;
+/// In words.
+const SHEET: usize = 2 << 10;
+const BULLETIN: usize = 2 * SHEET + 1;
 
 /// Each has a word that says which of its two sheets is whole, since the process may be killed while it writes one.
 #[derive(Clone, Copy)]
@@ -20,8 +20,12 @@ pub enum Bulletin {
 }
 
 impl Bulletin {
+    /// Where they lie in the board's memory.
+    const START: usize = Board::LANDING.end;
+    pub const END: usize = Self::START + 2 * 4 * BULLETIN;
+
     fn words(self, board: &HostMemory) -> Option<(&AtomicU32, &[AtomicU32])> {
-        board.words().get(START + self as usize * (2 * SHEET + 1)..)?.get(..2 * SHEET + 1)?.split_first()
+        board.words().get(Self::START / 4 + self as usize * BULLETIN..)?.get(..BULLETIN)?.split_first()
     }
 
     pub fn clear(self, board: &HostMemory) {

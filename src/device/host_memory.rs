@@ -4,6 +4,7 @@
 use memmap2::MmapRaw;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Release};
 
@@ -29,6 +30,12 @@ pub struct Board {
 }
 
 impl Board {
+    /// The bytes behind it in which small downloads land.
+    pub const LANDING: Range<usize> = {
+        let start = size_of::<Self>().next_multiple_of(4096);
+        start..start + (64 << 10)
+    };
+
     /// Wipes it for a new device, whose first step follows `finished`.
     pub fn reset(&self, finished: u64) {
         self.report.iter().chain([&self.faulted]).for_each(|word| word.store(0, Release));

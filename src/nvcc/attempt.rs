@@ -12,7 +12,7 @@ use super::{legacy, merge, parameters};
 use crate::base::Result;
 use crate::compile::DebugBuild;
 use crate::compile::cache::Key;
-use crate::compile::unoptimised::{marked, markers};
+use crate::compile::unoptimised::{marked, markers, shows_marker};
 use crate::cpp::preprocess::is_system_folder;
 use crate::ptx::mark_library_files;
 use parking_lot::Mutex;
@@ -157,14 +157,13 @@ impl Attempt<'_> {
         let mut step: Step = self.plan.cicc.iter().filter(is_kept).map(own).collect();
         step.splice(1..1, ["--debug_mode", "-g", "-O0"].map(String::from));
         let plain = self.workspace.read_text(&format!("{CUDA}.cpp1.ii")).ok()?;
-        let with_markers =
-            marked(&plain, &markers(&only_files(&plain, |name| files.iter().any(|it| it.ptx_name == name))));
-        let compiles = |text: &String| {
-            let run = self.workspace.write(&format!("{UNOPTIMISED}.cpp1.ii"), text).and_then(|()| self.step(&step));
-            run.is_ok_and(|run| run.succeeded)
+        let own_lines = only_files(&plain, |name| files.iter().any(|file| file.ptx_name == name));
+        let compile = |text: &str| {
+            self.workspace.write(&format!("{UNOPTIMISED}.cpp1.ii"), text).and_then(|()| self.step(&step)).ok()
         };
+        let run = compile(&marked(&plain, &markers(&own_lines, false)))?;
         // Markers are placed without knowing the types, so one may be wrong.
-        (compiles(&with_markers) || with_markers != plain && compiles(&plain)).then_some(())?;
+        (run.succeeded || shows_marker(&run.log) && compile(&plain)?.succeeded).then_some(())?;
         let ptx = self.workspace.read_text(&format!("{UNOPTIMISED}.ptx")).ok()?.replace(MANAGED, "");
         let (build, warnings) = DebugBuild::read(&ptx, &files).ok()?;
         let mut unit = self.unit.lock();

@@ -24,6 +24,10 @@ impl Code for ProgramCode {
         self.built.debug_builds().collect()
     }
 
+    fn allocator(&self) -> &'static str {
+        "cudaMalloc"
+    }
+
     fn advice_on_unwritten(&self) -> &'static str {
         "cudaMalloc leaves memory unwritten: copy values to it, or clear it with cudaMemset"
     }

@@ -38,6 +38,11 @@ pub trait Code: Send + Sync {
     /// What the assembler says of the kernel that the PTX calls `entry`. This compiles.
     fn resources(&self, entry: &str) -> Result<Resources>;
 
+    /// What gives memory that nothing has written.
+    fn allocator(&self) -> &'static str {
+        "`empty`"
+    }
+
     /// Where memory that nothing wrote comes from, and how to have it written.
     fn advice_on_unwritten(&self) -> &'static str {
         "`empty` leaves an array unwritten, and `zeros` does not"

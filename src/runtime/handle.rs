@@ -364,7 +364,7 @@ impl Runtime {
         report::raise(self.finish()?)
     }
 
-    /// Returns what a wait is to raise. Putting that into words may compile, so it is done without the lock.
+    /// Returns what a wait is to raise.
     fn finish(&self) -> Result<Vec<Incident>> {
         let (warnings, incidents) = self.with(|pipeline| {
             pipeline.queue().settle()?;

@@ -161,7 +161,13 @@ fn ignored_axis(caller: &Caller) -> Option<String> {
 
 /// Where an array came from in which a launch left the item at `index` unwritten, and why it may have.
 pub fn gap(Writer { caller, argument, span, .. }: &Writer, index: Option<u64>) -> Vec<String> {
-    let origin = format!("{} came from `empty`, and went to {} at {}", argument.name, caller.kernel.name, caller.line);
+    let origin = format!(
+        "{} came from {}, and went to {} at {}",
+        argument.name,
+        caller.kernel.code.allocator(),
+        caller.kernel.name,
+        caller.line
+    );
     let length = span.bytes / u64::from(argument.item_bytes.max(1));
     let covered = |axis: usize| u64::from(caller.grid.0[axis]) * u64::from(caller.block.0[axis]);
     let falls_short =

@@ -14,7 +14,7 @@ use crate::base::{
 use crate::compile::SourceFile;
 use std::sync::Arc;
 
-/// Something that went wrong, as data. Putting it into words may compile, so that waits until the lock is released.
+/// Something that went wrong, as data. It is put into words once the lock is released.
 pub enum Incident {
     /// `log` has the steps that were unfinished then. After a `fatal` fault, those behind it did not run.
     Fault { fault: Box<Fault>, log: Arc<[Entry]>, fatal: bool },

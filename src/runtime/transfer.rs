@@ -12,8 +12,7 @@ use rayon::prelude::*;
 use std::sync::atomic::Ordering::Acquire;
 
 /// Up to this size an upload travels with its command, and a download lands behind the board.
-pub const SMALL: u64 = 64 << 10;
-const BOARD_SPACE: usize = size_of::<Board>().next_multiple_of(4096);
+pub const SMALL: u64 = (Board::LANDING.end - Board::LANDING.start) as u64;
 
 /// What one thread fills at a time. Every element size divides it.
 const PIECE: usize = 512 << 10;
@@ -115,7 +114,7 @@ fn upload_chunk(queue: &mut Queue, target: &Use, at: u64, fill: Fill) -> Result<
 pub(super) fn download(queue: &mut Queue, source: &Use, is_checked: bool, drain: Drain) -> Result<()> {
     let Span { address, bytes } = source.span;
     let (memory, base) = if bytes <= SMALL {
-        (queue.link.worker.board_memory(), BOARD_SPACE as u64)
+        (queue.link.worker.board_memory(), Board::LANDING.start as u64)
     } else {
         (queue.link.staging()?, 0)
     };

@@ -34,8 +34,11 @@ pub fn to_map(error: &Error) -> Map {
     map.insert("message".into(), error.to_string().into());
     map.insert("severity".into(), error.severity.name().into());
     map.extend(error.host_line.map(|line| ("host_line".into(), i64::from(line).into())));
-    // Of a race's two lines, the last is that of the thread that found it.
-    let main = if error.origin.is_some() { error.snippets.last() } else { error.snippets.first() };
+    // A fault may show another thread's line before its own, and the calls that led there after it.
+    let main = match &error.origin {
+        Some(origin) => error.snippets.iter().rfind(|snippet| Some(snippet.line) == origin.line),
+        None => error.snippets.first(),
+    };
     map.extend(main.into_iter().flat_map(place_of));
     if error.kind == ErrorKind::Compile {
         let diagnostic = |snippet: &Snippet| {

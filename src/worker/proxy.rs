@@ -6,7 +6,7 @@ use crate::base::{Environment, Error, ErrorKind, Result};
 use crate::child::spin_until;
 use crate::cuda::Sharing;
 use crate::device::{
-    Action, Board, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
+    Action, Board, Bulletin, DeviceInfo, FunctionInfo, HostMemory, Image, Limit, Observations, Span, Step, Trial,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Serialize, de::DeserializeOwned};
@@ -16,8 +16,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The board, and behind it room for small downloads.
-const BOARD_BYTES: u64 = 256 << 10;
+/// The board, and behind it room for small downloads and the bulletins.
+const BOARD_BYTES: u64 = Bulletin::END.next_multiple_of(64 << 10) as u64;
 
 /// Under WSL2 an exportable allocation must be under 4 GiB, so a larger slab is made of pieces of this size.
 const PIECE: u64 = 2 << 30;

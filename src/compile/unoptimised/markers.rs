@@ -7,6 +7,7 @@
 use super::statements::code_and_macros;
 use crate::cpp::brackets::Brackets;
 use crate::cpp::lexer::{Token, text_at};
+use std::ops::Range;
 
 /// The start of the name of a pointer that stands for a `__shared__` variable's type.
 pub const TYPE_OF: &str = "__type_of_";
@@ -35,8 +36,14 @@ const OTHER_STATEMENTS: [&str; 17] = [
 /// Text to insert at a byte.
 type Marker = (usize, String);
 
+/// Whether a compiler's messages quote a marker.
+pub fn shows_marker(log: &str) -> bool {
+    [TYPE_OF, "asm volatile(\"\"", "__isLocal"].iter().any(|words| log.contains(words))
+}
+
+/// For NVRTC, which takes every function for device code.
 pub fn with_markers(source: &str) -> String {
-    marked(source, &markers(source))
+    marked(source, &markers(source, true))
 }
 
 pub fn marked(source: &str, markers: &[Marker]) -> String {
@@ -49,7 +56,7 @@ pub fn marked(source: &str, markers: &[Marker]) -> String {
 }
 
 /// In the order of the source, which may or may not be preprocessed.
-pub fn markers(source: &str) -> Vec<Marker> {
+pub fn markers(source: &str, is_all_device_code: bool) -> Vec<Marker> {
     let tokens = code_and_macros(source).0;
     let brackets = Brackets::new(&tokens);
     // For each open brace, whether it holds device code, and the parentheses that are open within it.
@@ -61,7 +68,9 @@ pub fn markers(source: &str) -> Vec<Marker> {
             "(" => *parentheses += 1,
             ")" => *parentheses -= 1,
             "{" => {
-                let is_code = opens_device_code(&brackets, start, at, *is_code);
+                let is_function = is_all_device_code && text_at(&tokens, at.wrapping_sub(1)) == ")"
+                    || ["global", "device"].iter().any(|name| has_qualifier(&tokens[start..at], name));
+                let is_code = opens_code(&brackets, start..at, *is_code, is_function);
                 open.push((is_code, 0));
             }
             "}" if depth > 1 => _ = open.pop(),
@@ -93,10 +102,11 @@ fn has_qualifier(tokens: &[Token], name: &str) -> bool {
     tokens.iter().any(is_written) || tokens.windows(4).any(is_expanded)
 }
 
-fn opens_device_code(brackets: &Brackets, start: usize, brace: usize, is_in_code: bool) -> bool {
-    let has =
-        |words: &[&str]| outermost(brackets, start, brace).any(|at| words.contains(&text_at(brackets.tokens, at)));
-    let is_function = ["global", "device"].iter().any(|name| has_qualifier(&brackets.tokens[start..brace], name));
+/// Whether statements that may be marked follow a brace with this `head`.
+fn opens_code(brackets: &Brackets, head: Range<usize>, is_in_code: bool, is_function: bool) -> bool {
+    let has = |words: &[&str]| {
+        outermost(brackets, head.start, head.end).any(|at| words.contains(&text_at(brackets.tokens, at)))
+    };
     !has(&["struct", "class", "union", "enum", "namespace"])
         && (is_in_code || is_function && !has(&["constexpr", "consteval"]))
 }

@@ -11,7 +11,7 @@ mod statements;
 mod variables;
 mod warnings;
 
-pub use markers::{marked, markers, with_markers};
+pub use markers::{marked, markers, shows_marker, with_markers};
 pub use warnings::without_repeats;
 
 use super::program::CType;

@@ -89,8 +89,11 @@ impl<'a> Reader<'a> {
     fn global(&mut self, entry: &'a Entry) {
         let Some(line) = self.line(entry.declared) else { return };
         let wanted = stable_form(entry.symbol());
-        if let Some(found) = self.module.variables.iter().find(|variable| stable_form(&variable.name) == wanted) {
-            let variable = self.variable(&entry.name, line.line, entry);
+        // A shared variable that only one kernel uses is moved into that.
+        let inner = self.module.functions.iter().flat_map(|function| &function.body).flat_map(|body| &body.variables);
+        let mut all = self.module.variables.iter().chain(inner.filter(|variable| variable.space == Space::Shared));
+        if let Some(found) = all.find(|variable| stable_form(&variable.name) == wanted) {
+            let variable = self.variable(&variable_name(&entry.name), line.line, entry);
             let places = vec![(EVERYWHERE, Place::Memory(found.name.clone()))];
             self.variables.push(SourceVariable { places, ..variable });
         }
