@@ -1,6 +1,6 @@
 //! What is added to the source for the `-G` compile, with every line left where it is.
 //!
-//! The debug information leaves out a function's `__shared__` variables, so each gets a pointer to its type beside it.
+//! NVRTC's debug information leaves out a function's `__shared__` variables, so each gets a pointer to its type beside it.
 //! Even without optimisation, `float x; x += y;` is folded away, so a variable with no initial value has its address
 //! taken. It then lives in local memory, where the emulator knows which bytes are written.
 
@@ -56,7 +56,7 @@ pub fn marked(source: &str, markers: &[Marker]) -> String {
 }
 
 /// In the order of the source, which may or may not be preprocessed.
-pub fn markers(source: &str, is_all_device_code: bool) -> Vec<Marker> {
+pub fn markers(source: &str, is_for_nvrtc: bool) -> Vec<Marker> {
     let tokens = code_and_macros(source).0;
     let brackets = Brackets::new(&tokens);
     // For each open brace, whether it holds device code, and the parentheses that are open within it.
@@ -68,7 +68,7 @@ pub fn markers(source: &str, is_all_device_code: bool) -> Vec<Marker> {
             "(" => *parentheses += 1,
             ")" => *parentheses -= 1,
             "{" => {
-                let is_function = is_all_device_code && text_at(&tokens, at.wrapping_sub(1)) == ")"
+                let is_function = is_for_nvrtc && text_at(&tokens, at.wrapping_sub(1)) == ")"
                     || ["global", "device"].iter().any(|name| has_qualifier(&tokens[start..at], name));
                 let is_code = opens_code(&brackets, start..at, *is_code, is_function);
                 open.push((is_code, 0));
@@ -76,10 +76,13 @@ pub fn markers(source: &str, is_all_device_code: bool) -> Vec<Marker> {
             "}" if depth > 1 => _ = open.pop(),
             ";" if depth > 1 => {
                 let marker = match *parentheses {
-                    0 => after_statement(&brackets, start, at, *is_code),
-                    _ => before_condition(&brackets, start, at).filter(|_| *is_code).unwrap_or_default(),
+                    0 if has_qualifier(&tokens[start..at], "shared") => {
+                        describe_shared(&brackets, start, at).filter(|_| is_for_nvrtc)
+                    }
+                    0 => Some(after_statement(&brackets, start, at)).filter(|_| *is_code),
+                    _ => before_condition(&brackets, start, at).filter(|_| *is_code),
                 };
-                markers.extend((!marker.is_empty()).then_some((token.site.end, marker)));
+                markers.extend(marker.filter(|text| !text.is_empty()).map(|text| (token.site.end, text)));
             }
             _ => {}
         }
@@ -111,20 +114,21 @@ fn opens_code(brackets: &Brackets, head: Range<usize>, is_in_code: bool, is_func
         && (is_in_code || is_function && !has(&["constexpr", "consteval"]))
 }
 
-fn after_statement(brackets: &Brackets, start: usize, end: usize, is_code: bool) -> String {
-    let statement = &brackets.tokens[start..end];
-    if !has_qualifier(statement, "shared") {
-        let keep = |name| format!(" asm volatile(\"\" :: \"l\"(&{name}));");
-        return unset_variables(brackets, start, end).into_iter().filter(|_| is_code).map(keep).collect();
-    }
+fn after_statement(brackets: &Brackets, start: usize, end: usize) -> String {
+    let keep = |name| format!(" asm volatile(\"\" :: \"l\"(&{name}));");
+    unset_variables(brackets, start, end).into_iter().map(keep).collect()
+}
+
+/// `None` for `extern` arrays, which are described anyway.
+fn describe_shared(brackets: &Brackets, start: usize, end: usize) -> Option<String> {
     let describe = |declarator: &[Token]| {
         let own = Brackets::new(declarator);
         let head = outermost(&own, 0, declarator.len()).take_while(|&at| !declarator[at].is("["));
         let name = head.filter(|&at| declarator[at].is_name() && text_at(declarator, at + 1) != "(").last()?;
         Some(format!(" __attribute__((unused)) decltype({0})* {TYPE_OF}{0};", &*declarator[name]))
     };
-    let is_dynamic = statement.iter().any(|token| token.is("extern"));
-    brackets.list(start, end).into_iter().filter(|_| !is_dynamic).filter_map(describe).collect()
+    let is_dynamic = brackets.tokens[start..end].iter().any(|token| token.is("extern"));
+    (!is_dynamic).then(|| brackets.list(start, end).into_iter().filter_map(describe).collect())
 }
 
 /// For `for (int i;`, where only an expression may follow.

@@ -116,6 +116,11 @@ impl<'a> Paths<'a> {
         }
     }
 
+    fn holds_symbol(&self, operand: &Operand) -> bool {
+        let writer = if let Operand::Register(register) = operand { self.writer(*register) } else { None };
+        writer.is_some_and(|(_, writer)| writer.opcode == "mov" && matches!(writer.operands[1], Operand::Symbol(..)))
+    }
+
     fn term(&self, operand: &Operand) -> Option<Term> {
         let register = match *operand {
             Operand::Integer(constant) => return Some(Term::Constant(constant)),
@@ -149,6 +154,8 @@ impl<'a> Paths<'a> {
                         Some(("cvta", [_, inner]) | ("mov", [_, inner @ Operand::Symbol(..)])) => {
                             (inner, Term::Constant(0))
                         }
+                        // nvcc starts from a shared variable's address in 32 bits.
+                        Some(("cvt", [_, inner])) if self.holds_symbol(inner) => (inner, Term::Constant(0)),
                         Some(("add", [_, inner, offset])) => (inner, self.term(offset)?),
                         _ => return Some((Base::Register(*register), terms)),
                     }

@@ -41,7 +41,7 @@ pub fn read(dwarf: &Dwarf, ptx: Arc<str>, module: &Module, sources: &Sources) ->
     let (variables, types, known_types) = Default::default();
     let mut reader = Reader { dwarf, module, sources, variables, types, known_types };
     for entry in dwarf.globals(dw::DW_TAG_variable) {
-        reader.global(entry);
+        reader.global(entry, None);
     }
     let mut functions = std::collections::BTreeMap::new();
     let described: Vec<&Entry> = dwarf.functions().collect();
@@ -86,7 +86,8 @@ impl<'a> Reader<'a> {
         SourceVariable { name, line, scope: None, is_parameter: false, is_restrict: false, ty, bytes, places }
     }
 
-    fn global(&mut self, entry: &'a Entry) {
+    /// A variable that has a symbol of its own.
+    fn global(&mut self, entry: &'a Entry, scope: Option<(u32, u32)>) {
         let Some(line) = self.line(entry.declared) else { return };
         let wanted = stable_form(entry.symbol());
         // A shared variable that only one kernel uses is moved into that.
@@ -95,7 +96,7 @@ impl<'a> Reader<'a> {
         if let Some(found) = all.find(|variable| stable_form(&variable.name) == wanted) {
             let variable = self.variable(&variable_name(&entry.name), line.line, entry);
             let places = vec![(EVERYWHERE, Place::Memory(found.name.clone()))];
-            self.variables.push(SourceVariable { places, ..variable });
+            self.variables.push(SourceVariable { scope, places, ..variable });
         }
     }
 
@@ -162,6 +163,9 @@ impl<'a> Reader<'a> {
         let is_library = function.found.scopes[scope as usize].is_library;
         if is_library || origin.name.starts_with(TYPE_OF) {
             return;
+        }
+        if origin.linkage_name.is_some() {
+            return self.global(origin, Some((function.index, scope)));
         }
         let mut variable = self.variable(&origin.name, origin.declared.1, origin);
         variable.scope = Some((function.index, scope));

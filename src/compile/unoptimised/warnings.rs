@@ -46,7 +46,7 @@ fn accesses(paths: &Paths, symbol: Symbol) -> Option<Vec<Option<AccessKind>>> {
         actions.push(if is_accessed { Some(access(instruction)?.1) } else { None });
         if instruction.operands.iter().flat_map(Operand::elements).any(is_it) {
             let result = instruction.destinations().next()??;
-            paths.writer(result).filter(|_| matches!(instruction.opcode.as_str(), "mov" | "cvta" | "add"))?;
+            paths.writer(result).filter(|_| matches!(instruction.opcode.as_str(), "mov" | "cvt" | "cvta" | "add"))?;
             points_there[result as usize] = true;
         }
     }
