@@ -146,7 +146,10 @@ impl<'a> Undefined<'a> {
                 Fault { detail, ..scene.findings.fault(ErrorKind::Barrier) }
             }
         };
-        scene.findings.report(Fault { witness: Some(scene.witness(reader)), ..fault });
+        // A library's function that read it may have returned since, and then the use has the user's line.
+        let witness = Some(scene.witness(reader)).filter(|witness| witness.line.is_some());
+        let witness = witness.unwrap_or_else(|| scene.witness(Actor { pc: scene.group.pc, ..reader }));
+        scene.findings.report(Fault { witness: Some(witness), ..fault });
     }
 
     fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], warp: usize, lanes: Lanes, steering: &str) {

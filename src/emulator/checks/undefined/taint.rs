@@ -2,7 +2,7 @@
 
 use super::bits;
 use crate::base::Space;
-use crate::emulator::arithmetic::{Flow, Gathering, Sources};
+use crate::emulator::arithmetic::{Flow, Gathering, Integer, Operation, Sources};
 use crate::emulator::code::{Instruction, Op};
 use crate::emulator::lanes::{Lanes, Slot, WARP, each, has, lanes_where};
 use crate::emulator::run::{Actor, Frame, Scene};
@@ -145,6 +145,9 @@ impl Taint {
                 |sources: &Sources| sources.iter().filter_map(|&(row, lane)| used(row, lane)).min_by_key(Flaw::rank);
             elements.iter().map(flaw).reduce(Option::and).flatten()
         };
+        // CUB gets an exclusive sum as the inclusive one less the input, which is right even where that is undefined.
+        let subtracts = matches!(&scene.instruction().op, Op::Compute(it) if matches!(it.operation, Operation::Integer(Integer::Subtract, _)));
+        let may_cancel = subtracts && scene.findings.is_rehearsing && scene.instruction().is_foreign();
         let values: Vec<_> = sources.iter().take(4).map(|&slot| scene.row(slot, warp)).collect();
         let by_bits = |result: usize, lane: usize| {
             let Op::Compute(computation) = &scene.instruction().op else { return None };
@@ -154,6 +157,7 @@ impl Taint {
         };
         let flaw = |result: usize, lane: usize| match flow {
             _ if !has(lanes, lane) => None,
+            _ if may_cancel && moved(0, lane).is_some() && moved(rows.len() / 2, lane).is_some() => None,
             _ if let Some(flaw) = by_bits(result, lane) => flaw,
             Flow::Mix => mixed(lane),
             Flow::Copy => moved(result, lane),
