@@ -74,8 +74,8 @@ impl Guards {
         if self.scratch.is_none() {
             self.scratch = Some(Allocation::holding(&[0; SCRATCH_BYTES as usize])?);
         }
-        let (ptx, guarded) =
-            guard::instrument(&image.ptx, PRINTF_CALL_LIMIT).map_err(|error| error.note(UNCHECKED_HINT))?;
+        let (ptx, guarded) = guard::instrument(&image.ptx, image.kept.as_ref(), PRINTF_CALL_LIMIT)
+            .map_err(|error| error.note(UNCHECKED_HINT))?;
         if guarded.may_recurse {
             context.raise_limit(Limit::Stack, RECURSION_STACK)?;
         }

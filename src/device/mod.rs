@@ -57,6 +57,8 @@ pub struct Image {
     pub facts: Facts,
     /// Whether a device that does not check by itself adds guards.
     pub guarded: bool,
+    /// Which of them, if not all.
+    pub kept: Option<ptx::guard::Kept>,
     pub max_registers: Option<u32>,
     /// The same source compiled with `-G`. Only an emulator gets it.
     pub unoptimised: Option<Arc<Unoptimised>>,
@@ -66,7 +68,7 @@ impl Image {
     /// Parses `ptx` for its facts.
     pub fn new(ptx: Arc<str>, guarded: bool) -> Self {
         let facts = ptx::parse(&ptx).map_or_else(|_| Facts::unknown(), |module| Facts::of(&module));
-        Self { ptx, facts, guarded, max_registers: None, unoptimised: None }
+        Self { ptx, facts, guarded, kept: None, max_registers: None, unoptimised: None }
     }
 }
 

@@ -1,6 +1,6 @@
 //! One kernel, compiled for one device.
 
-use super::launcher::{Launcher, Plan};
+use super::launcher::Launcher;
 use super::limits::Geometry;
 use super::presets::{Preset, presets};
 use super::{Occupancy, textures};
@@ -126,8 +126,7 @@ impl Compiled {
         Ok(Occupancy::of(device, &info, fitted.threads, dynamic_smem as u32))
     }
 
-    /// Checks the limits, before any argument is prepared.
-    pub fn plan(&self, geometry: &Geometry, checked: bool) -> Result<Plan<'_>> {
-        self.launcher.plan(geometry, checked)
+    pub fn launcher(&self) -> &Launcher {
+        &self.launcher
     }
 }

@@ -1,5 +1,6 @@
 //! A kernel in a module, with or without its guards: all that a launch needs beside its parameters.
 
+use super::guarding::{Guarded, Proofs};
 use super::limits::{Fitted, Geometry};
 use super::occupancy::most_threads;
 use crate::base::{Dim3, Error, ErrorKind, Result, ScriptLine};
@@ -14,9 +15,8 @@ pub struct Launcher {
     runtime: Arc<Runtime>,
     label: Arc<KernelLabel>,
     plain: Function,
-    guarded: Function,
-    /// Guarded, in no more registers than the plain kernel has.
-    squeezed: OnceLock<Function>,
+    guarded: Guarded,
+    proofs: OnceLock<Option<Proofs>>,
     /// A mistake in its code that a GPU would pass over in silence.
     flaw: OnceLock<Result<()>>,
     habits: Habits,
@@ -40,19 +40,18 @@ pub struct Packed {
 /// A launch that is known to fit.
 pub struct Plan<'a> {
     kernel: &'a Launcher,
-    function: &'a Function,
+    geometry: Geometry,
+    checked: bool,
     pub info: FunctionInfo,
     pub cluster: Dim3,
-    fitted: Fitted,
-    checks: Checks,
 }
 
 impl Launcher {
     /// `entry` is the kernel's name in the PTX.
     pub fn new(runtime: &Arc<Runtime>, module: &Arc<Module>, entry: &str, label: KernelLabel) -> Self {
         let plain = module.function(entry, Variant::PLAIN);
-        let guarded = plain.in_variant(Variant::GUARDED);
-        let (squeezed, flaw, assembled) = Default::default();
+        let guarded = Guarded::new(&plain, Variant::GUARDED);
+        let (proofs, flaw, assembled) = Default::default();
         let code = module.parsed().and_then(|ptx| Some((ptx, ptx.kernel(entry)?)));
         let habits = code.map_or(Habits { reads_block_index: [true; 3], extends_chars: false }, |(ptx, kernel)| {
             ptx.habits_of(kernel)
@@ -64,7 +63,7 @@ impl Launcher {
             label: Arc::new(label),
             plain,
             guarded,
-            squeezed,
+            proofs,
             flaw,
             habits,
             values,
@@ -124,45 +123,70 @@ impl Launcher {
         }
     }
 
-    /// Checks the limits, before any argument is prepared.
+    /// Checks the limits, for a launch whose arguments are not known yet.
     pub fn plan(&self, geometry: &Geometry, checked: bool) -> Result<Plan<'_>> {
+        let (_, info) = self.fit(&geometry.fit(self.runtime.info())?, checked.then_some(&self.guarded))?;
+        Ok(Plan { kernel: self, geometry: *geometry, checked, info, cluster: self.fit_cluster(geometry)? })
+    }
+
+    pub fn launch(&self, geometry: &Geometry, checked: bool, packed: Packed, line: ScriptLine) -> Result<()> {
         let fitted = geometry.fit(self.runtime.info())?;
-        if checked {
-            self.flaw.get_or_init(|| self.check_prints()).clone()?;
-        }
-        let fits = |function: &Function| {
-            let info = self.runtime.function_info(function)?;
-            fitted.check(self.name(), &info, self.runtime.info()).map(|()| info)
-        };
-        let too_large = |error: &Error| error.kind == ErrorKind::Launch;
-        let as_guarded = checked.then(|| fits(&self.guarded)).filter(|fit| !fit.as_ref().is_err_and(too_large));
-        let (function, info) = if let Some(info) = as_guarded.transpose()? {
-            (&self.guarded, info)
-        } else if checked {
-            // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
-            let max_registers = fits(&self.plain)?.registers.map(|count| count.next_multiple_of(8).clamp(32, 255));
-            let squeezed =
-                self.squeezed.get_or_init(|| self.plain.in_variant(Variant { guarded: true, max_registers }));
-            (
-                squeezed,
-                fits(squeezed)
-                    .map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))?,
-            )
-        } else {
-            (&self.plain, fits(&self.plain)?)
-        };
-        if info.registers.is_none() {
-            self.check_registers(&fitted)?;
-        }
-        let cluster = geometry.fit_cluster(self.name(), info.cluster, self.runtime.info())?;
-        Ok(Plan {
-            kernel: self,
-            function,
-            info,
+        let cluster = self.fit_cluster(geometry)?;
+        let proofs = || self.proofs.get_or_init(|| Proofs::of(&self.plain)).as_ref();
+        let lighter = || proofs()?.lighter(&fitted, cluster, &packed);
+        let (function, _) = self.fit(&fitted, checked.then(|| lighter().unwrap_or(&self.guarded)))?;
+        let Packed { params, uses, arguments, textures, footprint } = packed;
+        let Fitted { grid, block, threads, dynamic_smem } = fitted;
+        let threads = grid.volume().saturating_mul(threads.into());
+        self.runtime.launch(Dispatch {
+            function: function.clone(),
+            grid,
+            block,
             cluster,
-            fitted,
+            dynamic_smem: dynamic_smem as u32,
+            params,
+            uses,
+            textures,
             checks: if checked { Checks::On } else { Checks::Off },
+            footprint,
+            caller: Some(Caller {
+                kernel: self.label.clone(),
+                line,
+                arguments,
+                threads,
+                grid,
+                block,
+                habits: self.habits,
+            }),
         })
+    }
+
+    fn fit_cluster(&self, geometry: &Geometry) -> Result<Dim3> {
+        let bounds = self.plain.module().facts().clustered_kernels.iter().find(|it| it.0 == self.plain.name());
+        geometry.fit_cluster(self.name(), bounds.map(|it| it.1).unwrap_or_default(), self.runtime.info())
+    }
+
+    /// The function that runs a launch of these sizes, with these guards or with none.
+    fn fit<'a>(&'a self, fitted: &Fitted, guarded: Option<&'a Guarded>) -> Result<(&'a Function, FunctionInfo)> {
+        let fits = |function: &'a Function| {
+            let info = self.runtime.function_info(function)?;
+            fitted.check(self.name(), &info, self.runtime.info())?;
+            if info.registers.is_none() {
+                self.check_registers(fitted)?;
+            }
+            Ok::<_, Error>((function, info))
+        };
+        let Some(guarded) = guarded else { return fits(&self.plain) };
+        self.flaw.get_or_init(|| self.check_prints()).clone()?;
+        match fits(&guarded.function) {
+            Err(error) if error.kind == ErrorKind::Launch => {
+                // Guards take registers, and a launch that fits the plain kernel must fit the guarded one.
+                let registers = fits(&self.plain)?.1.registers.map(|count| count.next_multiple_of(8).clamp(32, 255));
+                fits(guarded.squeezed(registers))
+                    .map_err(|error| error.note("that counts its guards: #{check: false} runs it without"))
+            }
+            fit => fit,
+        }
     }
 
     fn check_prints(&self) -> Result<()> {
@@ -184,29 +208,6 @@ impl Launcher {
 
 impl Plan<'_> {
     pub fn launch(self, packed: Packed, line: ScriptLine) -> Result<()> {
-        let Packed { params, uses, arguments, textures, footprint } = packed;
-        let Fitted { grid, block, threads, dynamic_smem } = self.fitted;
-        let threads = grid.volume().saturating_mul(threads.into());
-        self.kernel.runtime.launch(Dispatch {
-            function: self.function.clone(),
-            grid,
-            block,
-            cluster: self.cluster,
-            dynamic_smem: dynamic_smem as u32,
-            params,
-            uses,
-            textures,
-            checks: self.checks,
-            footprint,
-            caller: Some(Caller {
-                kernel: self.kernel.label.clone(),
-                line,
-                arguments,
-                threads,
-                grid,
-                block,
-                habits: self.kernel.habits,
-            }),
-        })
+        self.kernel.launch(&self.geometry, self.checked, packed, line)
     }
 }

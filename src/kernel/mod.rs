@@ -1,6 +1,7 @@
 //! Users' kernels: found by name in their sources, compiled for a device, and launched on plain buffers.
 
 mod compiled;
+mod guarding;
 mod handle;
 mod launcher;
 mod library;
@@ -11,6 +12,7 @@ mod presets;
 mod textures;
 
 pub use compiled::{Compiled, describe};
+pub use guarding::load_guarded;
 pub use handle::Kernel;
 pub use launcher::{Launcher, Packed, Plan};
 pub use library::Library;

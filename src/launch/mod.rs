@@ -35,11 +35,10 @@ pub fn launch(kernel: &Kernel, request: Request, current: impl FnOnce() -> Resul
     let (compiled, converted) = choose(&candidates, request.arguments)?;
     compiled.check_textures(&converted.textures)?;
     compiled.check_presets()?;
-    let plan = compiled.plan(&request.geometry, request.checked)?;
     strides::warn_of_stale_stride(compiled, request.arguments, &converted, &backend.runtime().environment().console);
     backend.runtime().describe_arguments(|| described::arrays(&compiled.signature, &converted));
     let (packed, copies) = pack::pack(compiled, converted, &backend)?;
-    plan.launch(packed, request.line.clone())?;
+    compiled.launcher().launch(&request.geometry, request.checked, packed, request.line.clone())?;
     copies.write_back(&backend, &compiled.signature.name, request.line)
 }
 

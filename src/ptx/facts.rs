@@ -1,7 +1,7 @@
 //! What a module's code does that decides how it must be loaded and run.
 
-use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root, type_bytes};
-use crate::base::SourceLine;
+use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root, Symbol, Variable, type_bytes};
+use crate::base::{SourceLine, Space};
 use serde::{Deserialize, Serialize};
 
 /// CUDA passes `printf` no more than this, and prints arbitrary values for the rest.
@@ -73,6 +73,19 @@ impl Module {
             .filter_map(|register| type_bytes(&register.ty))
             .map(|bytes| bytes.div_ceil(4))
             .sum()
+    }
+
+    /// Whether its code uses no address of a function, and no variable in global memory but the compiler's constants.
+    pub fn is_stateless(&self) -> bool {
+        let is_state = |operand: &Operand| match if let Operand::Address(base, _) = operand { base } else { operand } {
+            Operand::Symbol(Symbol::Global(index), _) => {
+                let Variable { name, space, .. } = &self.variables[*index as usize];
+                *space != Space::Shared && !["$", "__unnamed", "__cudart"].iter().any(|start| name.starts_with(start))
+            }
+            Operand::Symbol(Symbol::Function(_), _) => true,
+            _ => false,
+        };
+        !self.instructions().any(|it| it.opcode != "call" && it.operands.iter().any(is_state))
     }
 
     /// A `printf` of the kernel's, or of a function that it calls, whose format takes too many arguments: how many, and

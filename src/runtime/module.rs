@@ -1,11 +1,11 @@
 //! Compiled code that outlives workers: it is loaded when first needed, in whichever variant is needed.
 
 use super::buffer::Buffer;
-use crate::base::{Error, ErrorKind, Result, Space};
+use crate::base::{Error, ErrorKind, Result, Space, index_in};
 use crate::compile::{DebugBuild, variable_name};
 use crate::device::Image;
 use crate::ptx::unoptimised::Unoptimised;
-use crate::ptx::{self, Effects, Facts};
+use crate::ptx::{self, Effects, Facts, guard::Kept};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -15,12 +15,14 @@ use std::sync::{Arc, OnceLock};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variant {
     pub guarded: bool,
+    /// From [`Module::keeping`], where it has only some of the guards.
+    pub kept: Option<usize>,
     pub max_registers: Option<u32>,
 }
 
 impl Variant {
-    pub const PLAIN: Self = Self { guarded: false, max_registers: None };
-    pub const GUARDED: Self = Self { guarded: true, max_registers: None };
+    pub const PLAIN: Self = Self { guarded: false, kept: None, max_registers: None };
+    pub const GUARDED: Self = Self { guarded: true, kept: None, max_registers: None };
 }
 
 /// What has lost its last handle, to be dropped from the worker after the next wait.
@@ -41,6 +43,8 @@ pub struct Module {
     /// The emulator checks by itself, so one variant serves for all.
     has_variants: bool,
     variants: Mutex<Vec<(Variant, u32)>>,
+    kept: Mutex<Vec<Kept>>,
+    loaded: Mutex<Vec<Variant>>,
     functions: Mutex<Vec<(u32, Arc<str>, u32)>>,
     /// The variables' values for each new worker: what the script set, or a copy of what kernels wrote.
     saved: Mutex<BTreeMap<String, Buffer>>,
@@ -102,6 +106,8 @@ impl Module {
             unoptimised: OnceLock::new(),
             has_variants,
             variants: Mutex::default(),
+            kept: Mutex::default(),
+            loaded: Mutex::default(),
             functions: Mutex::default(),
             saved: Mutex::default(),
             retired,
@@ -134,6 +140,20 @@ impl Module {
         self.id
     }
 
+    pub fn has_variants(&self) -> bool {
+        self.has_variants
+    }
+
+    /// The variant with only these guards.
+    pub fn keeping(&self, guards: Kept) -> Variant {
+        Variant { kept: Some(index_in(&mut self.kept.lock(), guards)), ..Variant::GUARDED }
+    }
+
+    /// Whether a device has been given this variant.
+    pub fn was_loaded(&self, variant: Variant) -> bool {
+        self.loaded.lock().contains(&variant)
+    }
+
     /// The variant that serves for this one, with the id that it is loaded under.
     pub(super) fn variant(&self, variant: Variant) -> (Variant, u32) {
         let variant = if self.has_variants { variant } else { Variant::PLAIN };
@@ -159,8 +179,10 @@ impl Module {
         self.variables.iter().filter_map(used).collect()
     }
 
-    pub(super) fn image(&self, Variant { guarded, max_registers }: Variant) -> Image {
-        Image { ptx: self.ptx.clone(), facts: self.facts.clone(), guarded, max_registers, unoptimised: None }
+    pub(super) fn image(&self, variant @ Variant { guarded, kept, max_registers }: Variant) -> Image {
+        index_in(&mut self.loaded.lock(), variant);
+        let kept = kept.map(|index| self.kept.lock()[index].clone());
+        Image { ptx: self.ptx.clone(), facts: self.facts.clone(), guarded, kept, max_registers, unoptimised: None }
     }
 
     pub(super) fn variable(&self, name: &str) -> Result<&Variable> {

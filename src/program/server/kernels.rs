@@ -6,10 +6,10 @@ use super::{memory, mirrors};
 use crate::base::{Dim3, Error, ErrorKind};
 use crate::compile::{qualified_name, variable_name};
 use crate::device::{PORTABLE_CLUSTER, Span};
-use crate::kernel::{Launcher, Occupancy};
+use crate::kernel::{Launcher, Occupancy, load_guarded};
 use crate::program::protocol::Status;
 use crate::ptx::Effects;
-use crate::runtime::{Buffer, KernelLabel, Module, Variant};
+use crate::runtime::{Buffer, KernelLabel, Module};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -71,10 +71,7 @@ pub fn module(server: &mut Server, index: usize) -> Arc<Module> {
 pub fn load_all(server: &mut Server) -> Answer {
     for index in 0..server.modules.len() {
         let module = module(server, index);
-        let first = module.parsed().and_then(|ptx| ptx.functions.iter().find(|it| it.is_kernel && it.body.is_some()));
-        if let Some(kernel) = first {
-            server.runtime().function_info(&module.function(&kernel.name, Variant::GUARDED))?;
-        }
+        load_guarded(server.runtime(), &module)?;
     }
     Ok(())
 }

@@ -6,18 +6,30 @@
 mod access;
 mod alignment;
 mod plan;
+mod proof;
 mod rewrite;
 mod routines;
 mod words;
 
+pub use proof::{Proof, Prover, Situation};
 pub use words::{INLINE_RANGES, RECORDS, Record, Report, State, Word};
 
 use super::{Function, Instruction, Module, Operand, Symbol, Variable, parse};
 use crate::base::{AccessKind, Result, SourceLine, Space};
 use rewrite::Rewrite;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ops::Range;
+
+/// The guards that kernels' own code keeps, where a [`Proof`] has shown the rest to be needless.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kept {
+    /// The only kernel that may be launched. With none, no kernel keeps any.
+    pub kernel: Option<String>,
+    /// As in [`Proof::needed`].
+    pub guards: Vec<u32>,
+}
 
 /// What the host must know to launch guarded PTX and to read its reports.
 pub struct Guarded {
@@ -87,8 +99,8 @@ fn uses_driver_memory(instruction: &Instruction) -> bool {
     instruction.operands.iter().any(is_environment) || instruction.opcode == "cvta" && instruction.has("param")
 }
 
-/// Returns the guarded PTX. Calls of `printf` past `printf_limit` are counted, but not made.
-pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
+/// Returns the PTX with all guards, or with those that are `kept`. Calls of `printf` past `printf_limit` are counted, but not made.
+pub fn instrument(ptx: &str, kept: Option<&Kept>, printf_limit: u64) -> Result<(String, Guarded)> {
     let module = parse(ptx)?;
     let awaits_predecessor = can_await_predecessor(&module);
     let mut pass = Pass {
@@ -102,7 +114,21 @@ pub fn instrument(ptx: &str, printf_limit: u64) -> Result<(String, Guarded)> {
     let mut kernels = FxHashMap::default();
     for (index, function) in module.functions.iter().enumerate() {
         let Some(body) = &function.body else { continue };
-        let words = Rewrite::run(&mut pass, index, function, body);
+        let kept = kept.filter(|_| function.is_kernel);
+        if kept.and_then(|kept| kept.kernel.as_ref()).is_some_and(|only| *only != function.name) {
+            // That saves the driver compiling it, but debug information refers to its labels.
+            pass.edits.extend(
+                (!ptx[..module.header_end].contains(", debug")).then(|| (body.span.clone(), "{ ret; }".into())),
+            );
+            continue;
+        }
+        let checks = match kept {
+            Some(kept) if kept.guards.is_empty() => vec![],
+            _ => plan::checks(&module, function, body),
+        };
+        let is_kept = |number: &u32| kept.is_none_or(|kept| kept.guards.binary_search(number).is_ok());
+        let checks = (0..).zip(checks).filter_map(|(number, check)| is_kept(&number).then_some(check)).collect();
+        let words = Rewrite::run(&mut pass, index, function, body, checks);
         if function.is_kernel {
             pass.add_parameter(ptx, function, words.len());
             let words_offset = (function.param_offsets()[function.params.len()] as usize).next_multiple_of(8);

@@ -1,11 +1,11 @@
 //! Writes one function's guards as PTX.
 
 use super::access::{Access, Condition};
-use super::plan::{self, Check};
+use super::plan::Check;
 use super::routines::{self, Words, space_word};
 use super::words::{INLINE_RANGES, Word};
 use super::{Bounds, Pass, Site};
-use crate::base::{SourceLine, Space};
+use crate::base::{SourceLine, Space, index_in};
 use crate::ptx::{Body, Function, Instruction, Operand, type_bytes};
 
 /// A way from the user's code to the report. Sites share them, since each block of code costs time to load.
@@ -29,21 +29,31 @@ pub struct Rewrite<'a, 'm> {
 
 impl<'a, 'm> Rewrite<'a, 'm> {
     /// Returns the words that the function needs, if it is a kernel.
-    pub fn run(pass: &'a mut Pass<'m>, index: usize, function: &Function, body: &'m Body) -> Vec<Word> {
-        let checks = plan::checks(pass.module, function, body);
+    pub fn run(
+        pass: &'a mut Pass<'m>,
+        index: usize,
+        function: &Function,
+        body: &'m Body,
+        checks: Vec<Check>,
+    ) -> Vec<Word> {
         let calls_functions = body.instructions.iter().any(|instruction| pass.calls_guarded_code(instruction));
         let mut words = Word::COMMON.to_vec();
-        if calls_functions || checks.iter().any(|check| check.bounds == [Bounds::Reachable]) {
-            words.extend((0..2 * INLINE_RANGES).map(Word::Inline));
-        }
+        let needs_address = calls_functions || checks.iter().any(|check| check.bounds == [Bounds::Reachable]);
+        words.extend((0..2 * INLINE_RANGES).filter(|_| needs_address).map(Word::Inline));
+        let source = match (function.is_kernel, pass.module.target) {
+            (false, _) => Words::Published,
+            (true, ..70) if needs_address => Words::Copied,
+            (true, _) => Words::Parameter,
+        };
         let mut opening = routines::REGISTERS.to_owned();
         if function.is_kernel {
             opening.extend(pass.awaits_predecessor.then_some("griddepcontrol.wait;\n"));
-            opening.extend([routines::stamp()].into_iter().chain(calls_functions.then(routines::publish)));
+            opening.push_str(&routines::stamp());
+            opening.extend(matches!(source, Words::Copied).then(|| routines::copy_words(words.len())));
+            opening.extend(calls_functions.then(|| routines::publish(source)));
         }
         pass.insert(body.span.start + 1, opening);
 
-        let source = if function.is_kernel { Words::Parameter } else { Words::Published };
         let callers_line = pass.callers_line(index);
         let mut rewrite = Self { pass, body, source, callers_line, words, exits: Vec::new() };
         checks.into_iter().for_each(|check| rewrite.check(check));
@@ -235,7 +245,8 @@ setp.ge{and}.u{bits} %guard_miss, {offset}, {t}{earlier};\n"
             closing.extend((any_text && !has_text).then_some("mov.u64 %guard_text, 0;\n"));
             closing.push_str("bra $guard_report;\n");
         }
-        closing.push_str(&routines::report(self.source, most_offsets, any_text));
+        let has_wgmma = self.body.instructions.iter().any(|instruction| instruction.opcode == "wgmma");
+        closing.push_str(&routines::report(self.source, most_offsets, any_text, has_wgmma));
         closing.push_str("$guard_end:\n");
         self.pass.insert(self.body.span.end - 1, closing);
         self.words
@@ -256,14 +267,6 @@ setp.ge{and}.u{bits} %guard_miss, {offset}, {t}{earlier};\n"
             _ => "0".to_owned(),
         }
     }
-}
-
-/// Where `item` stands in `list`, to which it is added if it is new.
-fn index_in<T: PartialEq>(list: &mut Vec<T>, item: T) -> usize {
-    list.iter().position(|known| *known == item).unwrap_or_else(|| {
-        list.push(item);
-        list.len() - 1
-    })
 }
 
 /// Puts the address of a variable that lives in `home` in `register`, as an access to `space` sees it.

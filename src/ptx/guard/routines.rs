@@ -15,6 +15,8 @@ pub const REGISTERS: &str = "
 #[derive(Clone, Copy)]
 pub enum Words {
     Parameter,
+    /// In the parameter too, but by address in a local copy, since `cvta.param` takes compute capability 7.0.
+    Copied,
     /// Through the pointer that the kernel left in `__guard_words`.
     Published,
 }
@@ -24,13 +26,14 @@ impl Words {
     pub fn locate(self) -> &'static str {
         match self {
             Self::Parameter => "mov.b64 %guard_words, __guard; cvta.param.u64 %guard_words, %guard_words;\n",
+            Self::Copied => "cvta.local.u64 %guard_words, __guard_copy;\n",
             Self::Published => "ld.global.u64 %guard_words, [__guard_words];\n",
         }
     }
 
     pub fn load(self, register: &str, index: usize) -> String {
         match self {
-            Self::Parameter => format!("ld.param.u64 {register}, [__guard+{}];\n", 8 * index),
+            Self::Parameter | Self::Copied => format!("ld.param.u64 {register}, [__guard+{}];\n", 8 * index),
             Self::Published => format!("{}ld.u64 {register}, [%guard_words+{}];\n", self.locate(), 8 * index),
         }
     }
@@ -59,14 +62,22 @@ pub fn stamp() -> String {
     )
 }
 
+/// Makes the copy of [`Words::Copied`].
+pub fn copy_words(count: usize) -> String {
+    let copy = |index| {
+        format!("{}st.local.u64 [__guard_copy+{}], %guard_d0;\n", Words::Parameter.load("%guard_d0", index), 8 * index)
+    };
+    format!(".local .align 8 .b8 __guard_copy[{}];\n{}", 8 * count, (0..count).map(copy).collect::<String>())
+}
+
 /// Lets called functions find the words. One kernel runs at a time, and all its threads store the same address.
-pub fn publish() -> String {
+pub fn publish(words: Words) -> String {
     format!(
         "{}ld.global.u64 %guard_d0, [__guard_words];
 setp.ne.u64 %guard_p, %guard_d0, %guard_words;
 @%guard_p st.global.u64 [__guard_words], %guard_words;
 ",
-        Words::Parameter.locate()
+        words.locate()
     )
 }
 
@@ -80,7 +91,7 @@ pub fn count_print(words: Words, limit: u64) -> String {
 }
 
 /// Records the fault in `%guard_site`, the first `offsets` of `%guard64_offset` and `%guard_text`, and ends the thread.
-pub fn report(words: Words, offsets: usize, has_text: bool) -> String {
+pub fn report(words: Words, offsets: usize, has_text: bool, has_wgmma: bool) -> String {
     let (state, step) = (words.common("%guard_d0", Word::State), words.common("%guard_d1", Word::Step));
     let (report, faulted) = (words.common("%guard_d2", Word::Report), words.common("%guard_d0", Word::Faulted));
     let (faults, record_bytes) = (offset_of!(State, faults), size_of::<Record>());
@@ -95,16 +106,19 @@ st.global.v4.u32 [%guard_d0+{offset}], {{%guard_r0, %guard_r1, %guard_r2, {fourt
     let store = |k| format!("st.global.u64 [%guard_d0+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
     let offsets: String = (0..offsets).map(store).collect();
     let text = if has_text { copy_text() } else { String::new() };
+    // Left to add this wait by itself, the driver would run all the function's `wgmma` one at a time.
+    let wait = if has_wgmma { "wgmma.wait_group.sync.aligned 0;\n" } else { "" };
     // The driver merges a warp's atomics into one, so that a whole grid which faults ends 30 times sooner.
     format!(
         "$guard_report:
 {state}atom.global.inc.u32 %guard_r4, [%guard_d0+{faults}], 0xFFFFFFFF;
 setp.ge.u32 %guard_p, %guard_r4, {RECORDS};
-@%guard_p exit;
+@%guard_p bra $guard_exit;
 {report}mad.wide.u32 %guard_d0, %guard_r4, {record_bytes}, %guard_d2;
 {step}cvt.u32.u64 %guard_r3, %guard_d1;
 {offsets}{block_and_step}{thread_and_site}{text}{faulted}st.volatile.global.u32 [%guard_d0], 1;
-exit;
+$guard_exit:
+{wait}exit;
 "
     )
 }

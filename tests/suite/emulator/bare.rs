@@ -19,6 +19,11 @@ pub struct Ran {
 
 /// Runs the kernel `k`, whose first parameter points to a copy of `words`.
 pub fn run(ptx: &str, blocks: u32, block: Dim3, words: &[u32]) -> Result<Ran> {
+    run_changed(ptx, words, |launch| (launch.grid, launch.block) = (Dim3::linear(blocks), block))
+}
+
+/// The same with one thread, unless `change` says otherwise. A page of memory follows the words.
+pub fn run_changed(ptx: &str, words: &[u32], change: impl FnOnce(&mut Launch)) -> Result<Ran> {
     let [board, array] = [(); 2].map(|()| Arc::new(HostMemory::create(PAGE).unwrap()));
     let mut output = tempfile::tempfile().unwrap();
     let mut device =
@@ -28,10 +33,10 @@ pub fn run(ptx: &str, blocks: u32, block: Dim3, words: &[u32]) -> Result<Ran> {
     device.load(0, Image::new(ptx.into(), false))?;
     device.bind(0, "k", 0)?;
     let region = Region { span: Span { address, bytes: 4 * words.len() as u64 }, param_offset: Some(0), row_bytes: 0 };
-    let launch = Launch {
+    let mut launch = Launch {
         function: 0,
-        grid: Dim3::linear(blocks),
-        block,
+        grid: Dim3::linear(1),
+        block: Dim3::linear(1),
         cluster: Dim3::ONE,
         dynamic_smem: 0,
         params: [if words.is_empty() { 0 } else { address }, 0].map(u64::to_le_bytes).concat().into(),
@@ -40,6 +45,7 @@ pub fn run(ptx: &str, blocks: u32, block: Dim3, words: &[u32]) -> Result<Ran> {
         checks: Checks::On,
         footprint: true,
     };
+    change(&mut launch);
     device.submit(&Step { id: 1, action: Action::Launch(launch) })?;
     let mut printed = vec![];
     output.rewind().and_then(|()| std::io::copy(&mut output, &mut printed)).unwrap();

@@ -41,7 +41,7 @@ fn damaged_ptx_is_refused_or_run_without_a_panic() {
     let mut ran = 0;
     for (at, word) in damages {
         let damaged = [&words[..at], &[&word], &words[at + 1..]].concat().concat();
-        let runs = std::panic::catch_unwind(|| instrument(&damaged, 1).is_ok() && run(&damaged, 32).is_ok());
+        let runs = std::panic::catch_unwind(|| instrument(&damaged, None, 1).is_ok() && run(&damaged, 32).is_ok());
         ran += u32::from(runs.unwrap_or_else(|_| panic!("{damaged}")));
     }
     assert!(ran > 500, "only {ran} were run");

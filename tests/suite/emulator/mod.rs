@@ -1,6 +1,6 @@
 //! The emulator: its checks, its limits, and its agreement with a GPU.
 
-mod bare;
+pub mod bare;
 mod beginners;
 mod checks;
 mod cores;

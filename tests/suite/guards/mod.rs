@@ -1,5 +1,7 @@
 //! The guards that a GPU adds to PTX. Each kernel has an `n` with which it is right, and one with which it is not.
 
+mod proofs;
+mod random_kernel;
 mod rig;
 
 use proptest::prelude::*;
@@ -208,6 +210,12 @@ fn called_functions_are_guarded_in_debug_builds_too() {
 }
 
 #[test]
+fn calls_and_tables_are_guarded_on_pascal_too() {
+    Rig::as_pascal(CALLS, 1, &[Ints(5)]).passes(4).faults(5, "OutOfBounds: Load of #0 at 20, line 4");
+    Rig::as_pascal(ROW_SUMS, 4, &[Ints(4), Rows(4, 3)]).passes(-1).faults(2, "OutOfBounds: Load of #4 at 12");
+}
+
+#[test]
 fn recursion_that_fits_the_stack_fits_it_with_guards() {
     let source = "__device__ __noinline__ int walk(const int* p, int i) { return i == 0 ? *p : (walk(p, i - 1) * 3 ^ p[i]) / 2; }
     __global__ void k(int* x, int n) { x[0] = walk(x, n); }";
@@ -312,7 +320,7 @@ fn damaged_ptx_is_refused_or_guarded_without_a_panic() {
         .loc 1 2 3 \n ld.param.v2.u64 { %rd1 , %rd2 } , [ p + 0 ] ; again : add.s64 %rd3 , %rd1 , 8 ;
         st.v2.u32 [ %rd3 + 8 ] , { 1 , 2 } ; cp.async.cg.shared.global [ s + 4 ] , [ %rd2 ] , 16 , 8 ; @ %p bra again ; }";
     let words: Vec<&str> = ptx.split(' ').filter(|word| !word.is_empty()).collect();
-    assert_eq!(instrument(ptx, 1).unwrap().1.sites.len(), 4);
+    assert_eq!(instrument(ptx, None, 1).unwrap().1.sites.len(), 4);
     let intruders = [
         "",
         "0",
@@ -333,7 +341,7 @@ fn damaged_ptx_is_refused_or_guarded_without_a_panic() {
     for position in 0..words.len() {
         for intruder in intruders {
             let damaged = [&words[..position], &[intruder], &words[position + 1..]].concat().join(" ");
-            let error = instrument(&damaged, 1).err();
+            let error = instrument(&damaged, None, 1).err();
             assert!(error.is_none_or(|error| error.headline.starts_with("cannot read line")), "{damaged}");
         }
     }

@@ -48,18 +48,30 @@ impl Rig {
 
     pub fn with_options(source: &str, threads: u32, arguments: &[Argument], options: Options) -> Self {
         let on_gpu = std::env::var("RHAI_CUDA_DEVICE").is_ok_and(|device| device == "gpu");
-        Self::open(on_gpu, source, threads, arguments, options)
+        Self::open(on_gpu, false, source, threads, arguments, options)
+    }
+
+    /// On the emulator, with the guards that compute capability 6.1 gets.
+    pub fn as_pascal(source: &str, threads: u32, arguments: &[Argument]) -> Self {
+        Self::open(false, true, source, threads, arguments, Options::default())
     }
 
     /// What one launch prints on the emulator, where the guards allow three calls.
     pub fn printed(source: &str, threads: u32) -> String {
-        let mut rig = Self::open(false, source, threads, &[Argument::Ints(1)], Options::default());
+        let mut rig = Self::open(false, false, source, threads, &[Argument::Ints(1)], Options::default());
         assert_eq!(rig.run(true, 0).1, None);
         rig.output.rewind().unwrap();
         std::io::read_to_string(&rig.output).unwrap()
     }
 
-    fn open(on_gpu: bool, source: &str, threads: u32, arguments: &[Argument], options: Options) -> Self {
+    fn open(
+        on_gpu: bool,
+        as_pascal: bool,
+        source: &str,
+        threads: u32,
+        arguments: &[Argument],
+        options: Options,
+    ) -> Self {
         let board = Arc::new(HostMemory::create(PAGE).unwrap());
         let output = tempfile::tempfile().unwrap();
         let attachments =
@@ -73,7 +85,10 @@ impl Rig {
         let compiler = Compiler::new(Environment { may_download: true, ..Environment::default() });
         let unit = compiler.prepare(Source::Text { text: source.into(), folder: ".".into() }, options).unwrap();
         let program = compiler.compile(&unit, &[], runtime::target_of(&info)).unwrap_or_else(|error| panic!("{error}"));
-        let (ptx, guarded) = guard::instrument(&program.ptx, 3).unwrap();
+        let text =
+            if as_pascal { program.ptx.replace(".target sm_", ".target sm_61 // ") } else { program.ptx.to_string() };
+        let (ptx, guarded) = guard::instrument(&text, None, 3).unwrap();
+        assert!(!(as_pascal && ptx.contains("cvta.param")));
         let images =
             [(program.ptx.clone(), false), if on_gpu { (program.ptx.clone(), true) } else { (ptx.into(), false) }];
         for (id, (ptx, guarded)) in (0..).zip(images) {

@@ -3,6 +3,7 @@
 mod architectures;
 mod driver;
 mod ordinary;
+mod proofs;
 mod quirks;
 mod sharing;
 mod toolkits;
