@@ -89,6 +89,19 @@ def launch_loop(product: Product) -> Row:
     return Row("Launch in a loop", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.65)
 
 
+def launch_from_closure(product: Product) -> Row:
+    [ours] = product.numbers(f"{LAUNCH_SETUP} let f = || {LAUNCH}; print({timed_loop('f.call()')}); assert_eq(c, a + b);")
+    return Row("Launch from a closure", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.4)
+
+
+def single_elements(product: Product) -> Row:
+    work = "x[0] = 0; let total = 0; for i in 0..1000 { total += x[i]; } assert(total == 499500)"
+    [ours] = product.numbers(f"let x = arange(1000).compute(); print({timed_loop(work)});")
+    x = torch.arange(1000, device="cuda")
+    peer = median_of(lambda: sum(x[i].item() for i in range(1000)))
+    return Row("Read 1,000 elements one by one", ours, {"PyTorch": peer}, 0.1)
+
+
 def replay(product: Product) -> Row:
     record = f"let graph = record(|| {{ for i in 0..{GRAPH_LAUNCHES} {{ {LAUNCH}; }} }});"
     [ours] = product.numbers(f"{LAUNCH_SETUP} {record} print({timed_loop('graph.replay()')}); assert_eq(c, a + b);")
@@ -141,7 +154,7 @@ def load_npy(product: Product) -> Row:
 
 
 def rows(product: Product) -> Iterator[Row]:
-    measures = (process_start, new_kernel, launch_loop, replay, load_npy)
+    measures = (process_start, new_kernel, launch_loop, launch_from_closure, single_elements, replay, load_npy)
     yield from (measure(product) for measure in measures if product.wants(measure.__name__))
     for group in (new_expressions, heavy_headers):
         if product.wants(group.__name__):

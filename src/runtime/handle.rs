@@ -75,7 +75,8 @@ impl Starting {
         }
         let retired = Arc::<Retired>::default();
         let (heap, large_frees) = Heap::new(&info);
-        let home = Home { queue: Queue::new(Link::new(worker, retired.clone()), environment.clone()), heap };
+        let queue = Queue::new(Link::new(worker, retired.clone()), environment.clone());
+        let home = Home { queue, heap, read_ahead: (info.kind == DeviceKind::Gpu).then(Default::default) };
         let pipeline = Arc::new(Mutex::new(Recorder { draft: None, next: Journals::new(Sandbox::new(home)) }));
         let weak = Arc::downgrade(&pipeline);
         heap::when_quiet(large_frees, move || {
@@ -173,7 +174,7 @@ impl Runtime {
 
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         self.with(|pipeline| {
-            let Home { queue, heap } = &mut sandbox(pipeline).home;
+            let Home { queue, heap, .. } = &mut sandbox(pipeline).home;
             heap.info(queue)
         })
     }

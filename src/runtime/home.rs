@@ -4,6 +4,7 @@ use super::buffer::Buffer;
 use super::command::{Command, Operation, Stage};
 use super::heap::Heap;
 use super::queue::Queue;
+use super::read_ahead::ReadAhead;
 use super::transfer;
 use super::work::{Effect, Use, Work};
 use crate::base::Result;
@@ -11,6 +12,8 @@ use crate::base::Result;
 pub(super) struct Home {
     pub queue: Queue,
     pub heap: Heap,
+    /// `None` on the emulator, which must see each read to know whether its bytes were written.
+    pub read_ahead: Option<ReadAhead>,
 }
 
 impl Home {
@@ -27,7 +30,14 @@ impl Home {
 }
 
 impl Stage for Home {
-    fn accept(&mut self, command: Command) -> Result<()> {
+    fn accept(&mut self, mut command: Command) -> Result<()> {
+        if let (Operation::Download { drain, .. }, [source]) = (&mut command.operation, command.uses)
+            && let Some(read_ahead) = &mut self.read_ahead
+            && self.heap.holds(source.span)
+            && source.buffer.loss().is_none()
+        {
+            return read_ahead.download(&mut self.queue, source, *drain);
+        }
         if let (&Operation::SetVariable(module, name), uses) = (&command.operation, command.uses) {
             execute(&mut self.queue, command)?;
             self.queue.note_saved(module, name, uses[0].buffer.clone());

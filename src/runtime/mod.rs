@@ -20,6 +20,7 @@ mod link;
 mod module;
 mod pool;
 mod queue;
+mod read_ahead;
 mod recorder;
 mod recording;
 mod recovery;

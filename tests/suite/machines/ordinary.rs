@@ -36,6 +36,22 @@ fn launches_keep_their_order_and_arguments_in_batches_and_graphs() {
 }
 
 #[test]
+fn elements_that_are_read_one_by_one_follow_every_write() {
+    let script = r#"let k = kernel("__global__ void k(int* x) { x[threadIdx.x] += 10; }");
+        let x = arange(5000).compute();
+        let y = gpu([-1, -2, -3]);
+        let graph = record(|| k<<<1, 4>>>(x));
+        print([x[0], x[1], x[4095], x[4096], x[4999], y[1], y[2], x[2]], x[4094..4098].to_array());
+        for write in [|| x[2] = 7, || k<<<1, 4>>>(x), || graph.replay(), || x.fill(3)] {
+            x[0] + x[1];
+            write.call();
+            print(x[2], x[3]);
+        }"#;
+    let expected = ["[0, 1, 4095, 4096, 4999, -2, -3, 2] [4094, 4095, 4096, 4097]", "7 3", "17 13", "27 23", "3 3"];
+    Machine::default().start().folder().run(script).prints(&expected);
+}
+
+#[test]
 fn guards_name_an_overrun_and_arrays_outlive_a_crash_and_a_hang() {
     let script = format!(
         r#"{KERNELS} try {{ all.twice<<<1, 4>>>(x); synchronize(); }} catch (e) {{ print(e.kind, e.message.contains("x[3]")); }}
