@@ -27,6 +27,9 @@ LAUNCHES = [
     ("tiled matmul", "products.tiled, [n / 16, n / 16], [16, 16], [c, a, b, n]", "assert_close(c[0], sum(a[0] * b.T, 1))", 1.3),
 ]  # fmt: skip
 
+# A first launch is timed once in each of this many.
+PROCESSES = 3
+
 TUNED_SETUP = f"""
 fn tuned(name) {{ kernel("{Path(__file__).resolve().parents[1]}/kernels/" + name + ".cu") }}
 fn assert_near(got, want) {{ assert(max(abs(got.astype("f32") - want)) <= 0.005 * max(abs(want))); }}
@@ -109,7 +112,7 @@ def tuned_kernels(product: Product) -> Iterator[Row]:
             for other in [0, 1] {{ kernel(`__global__ void k(int* x) {{ *x = ${{other}}; }}`)<<<1, 1>>>(gpu([0])); }}
             let start = timestamp(); {run}; print(start.elapsed);
             print({timed_loop(run)}); {verify};"""
-        samples = [product.numbers(script, under=["env", "CUDA_CACHE_DISABLE=1"]) for _ in range(3)]
+        samples = [product.numbers(script, under=["env", "CUDA_CACHE_DISABLE=1"]) for _ in range(PROCESSES)]
         return [statistics.median(column) for column in zip(*samples, strict=True)]
 
     for name, setup, launch, verify in TUNED:

@@ -41,16 +41,21 @@ struct Writer<'a> {
     names: u32,
     /// Those of them that may be read here.
     values: Vec<String>,
+    /// The register that was written or tested last. Picking it often makes the index depend on much of the code.
+    latest: String,
     has_access: bool,
 }
 
 /// `k(array, inputs, a, b, c)`, with one access to `array` or to dynamic shared memory.
 pub fn random_kernel(choices: &mut Choices) -> String {
-    let mut writer = Writer { choices, code: String::new(), names: 0, values: vec![], has_access: false };
+    let mut writer =
+        Writer { choices, code: String::new(), names: 0, values: vec![], latest: "%v0".into(), has_access: false };
     for variable in 0..VARIABLES {
         let source =
             writer.choices.word("%tid.x %tid.x %tid.y %tid.z %ctaid.x %ctaid.y %ntid.x %nctaid.x %laneid %a0 %a1 0");
-        writer.line(format!("mov.u32 %v{variable}, {source};"));
+        let [scale, shift] =
+            [1, 0].map(|plain| if writer.choices.below(3) == 0 { writer.choices.number() } else { plain });
+        writer.line(format!("mov.u32 %r, {source}; mad.lo.s32 %v{variable}, %r, {scale}, {shift};"));
     }
     writer.statements(0);
     writer.access();
@@ -82,7 +87,11 @@ impl Writer<'_> {
 
     fn register(&mut self) -> String {
         let recent = self.values.iter().rev().nth(self.choices.below(5) as usize).cloned();
-        recent.filter(|_| self.choices.below(2) == 0).unwrap_or_else(|| self.variable())
+        match self.choices.below(4) {
+            0 | 1 if self.latest.starts_with("%v") || self.values.contains(&self.latest) => self.latest.clone(),
+            0..=2 if let Some(recent) = recent => recent,
+            _ => self.variable(),
+        }
     }
 
     fn operand(&mut self) -> String {
@@ -125,7 +134,12 @@ impl Writer<'_> {
     fn assignment(&mut self, to: &str, when: &str) {
         let (a, b, c, sign) = (self.register(), self.operand(), self.operand(), self.choices.word("s u"));
         let (small, other) = (self.choices.below(7), self.choices.below(34));
-        let line = match self.choices.below(16) {
+        let line = match self.choices.below(19) {
+            16 | 17 => format!(
+                "mad.lo.s32 %r, {a}, {small}, {other}; {when}{}.b32 {to}, %r, {};",
+                self.choices.word("and or xor"),
+                1 << small
+            ),
             0..=3 => format!(
                 "{when}{}.{sign}32 {to}, {a}, {b};",
                 self.choices.word("add add sub mul.lo mul.hi min max div rem")
@@ -163,6 +177,7 @@ impl Writer<'_> {
             }
         };
         self.line(line);
+        self.latest = to.into();
     }
 
     fn comparison(&mut self, to: &str, a: &str) {
@@ -174,6 +189,7 @@ impl Writer<'_> {
     fn test(&mut self) -> &'static str {
         let (a, b) = (self.register(), self.register());
         self.comparison("%p", &a);
+        self.latest = a.clone();
         let (logic, other) = (self.choices.word("and or xor"), self.choices.word("%s !%s"));
         match self.choices.below(10) {
             0 | 1 => {
@@ -181,6 +197,8 @@ impl Writer<'_> {
                 self.line(format!("{logic}.pred %p, %p, %q;"));
             }
             2 => self.line(format!("setp.lt.{logic}.s32 %p, {a}, {b}, {other};")),
+            4 => self.line(format!("or.b32 %r, {a}, {b}; setp.lt.s32 %p, %r, 0;")),
+            5 => self.line("selp.b32 %r, 16, 0, %p; setp.ne.b32 %p, %r, 0;".into()),
             // This one is carried across branches and turns.
             3 => self.line("not.pred %q, %s; mov.pred %s, %p; mov.pred %p, %q;".into()),
             _ => {}
@@ -209,6 +227,7 @@ impl Writer<'_> {
         let [before, top, bottom] =
             [[&*test, "", &test], ["", &test, ""], ["", "", &test]][self.choices.below(3) as usize];
         self.line(format!("{before} again{name}: {top}"));
+        self.latest = counter.clone();
         self.statements(depth);
         if self.choices.below(5) == 0 {
             let (predicate, target) = (self.test(), self.choices.word("end next"));
@@ -225,7 +244,7 @@ impl Writer<'_> {
         if std::mem::replace(&mut self.has_access, true) {
             return;
         }
-        let when = if self.choices.below(3) == 0 { format!("@{} ", self.test()) } else { String::new() };
+        let when = if self.choices.below(2) == 0 { format!("@{} ", self.test()) } else { String::new() };
         let (a, b, factor) = (self.register(), self.register(), self.choices.word("0 0 1 -1 5"));
         let (bits, scale) = [(8, 1), (8, 1), (32, 4), (32, -4), (16, 1)][self.choices.below(5) as usize];
         self.line(format!("mad.lo.s32 %r, {b}, {factor}, {a};"));

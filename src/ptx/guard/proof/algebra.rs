@@ -3,6 +3,7 @@
 //! An unknown's range and laws hold on every path, so they must never restrict other unknowns. Whatever holds only on
 //! some paths is one of their [`PathFacts`].
 
+use super::arithmetic::Type;
 use super::claim::Predicate;
 use super::form::{Form, LARGEST, Unknown, gcd};
 use super::simplex::{self, INFEASIBLE, Row};
@@ -40,6 +41,8 @@ pub enum Meaning {
     Remainder(Form),
     /// 1 where the predicate is true, and 0 where it is false.
     Flag(Predicate),
+    /// The `or` of two registers, as a signed number. Compilers test its sign in place of both of theirs.
+    Union([Form; 2], Type),
 }
 
 struct Definition {
@@ -58,6 +61,8 @@ pub struct Algebra {
     /// By the terms of `x - c * (x / c)`: the same as a form of the remainder.
     remainders: FxHashMap<Form, Form>,
     effort: Cell<u64>,
+    /// How many meanings are being followed, one within another.
+    pub depth: u32,
 }
 
 /// The numbers from `low` to `high` that are `stride` apart.
@@ -93,7 +98,7 @@ impl Algebra {
         &self.unknowns[unknown as usize].meaning
     }
 
-    fn define(&mut self, range: [i128; 2], meaning: Meaning) -> Form {
+    pub fn define(&mut self, range: [i128; 2], meaning: Meaning) -> Form {
         let unknown = Form::of(self.next_unknown());
         let (source, laws) = match &meaning {
             Meaning::Quotient(form, divisor) => {
@@ -101,7 +106,7 @@ impl Algebra {
                 (Some(form), vec![-&remainder + (divisor - 1), remainder])
             }
             Meaning::Remainder(form) => (Some(form), vec![form - &unknown, &unknown - form]),
-            Meaning::Free | Meaning::Flag(_) => (None, vec![]),
+            Meaning::Free | Meaning::Flag(_) | Meaning::Union(..) => (None, vec![]),
         };
         let referent = source.filter(|_| matches!(meaning, Meaning::Quotient(..))).and_then(|form| self.referent(form));
         let roots = source.map_or(1 << (self.unknowns.len() % 64), |form| self.roots(form));
@@ -117,10 +122,6 @@ impl Algebra {
     pub fn among(&mut self, Spread { low, high, stride }: Spread) -> Form {
         let stride = stride.max(1);
         &self.between(low.div_euclid(stride), high.div_euclid(stride)) * stride + low.rem_euclid(stride)
-    }
-
-    pub fn flag(&mut self, predicate: Predicate) -> Form {
-        self.define([0, 1], Meaning::Flag(predicate))
     }
 
     /// Where `referent` starts, which is one of `places`.

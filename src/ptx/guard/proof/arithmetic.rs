@@ -179,6 +179,10 @@ impl Algebra {
             let twice = &self.mask(wide, changed, bits, facts)? * (1 + i128::from(is_exclusive));
             return Some(&(wide.clone() + narrow) - &twice);
         }
+        if !is_exclusive && (sides[0].0 | sides[1].0) >> (bits - 1) != 0 {
+            let ty = Type::signed(bits);
+            return Some(self.define(ty.range(), Meaning::Union([a.clone(), b.clone()], ty)));
+        }
         // A swizzle: the bits around the narrower operand's stay as they are.
         let changed = smeared(changed) & -1 << changed.trailing_zeros();
         let old = self.mask(wide, changed, bits, facts)?;

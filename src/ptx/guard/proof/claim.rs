@@ -8,6 +8,8 @@ use std::rc::Rc;
 /// A predicate that is made of more comparisons than this says nothing.
 const MOST_PARTS: u32 = 32;
 
+const DEEPEST_MEANING: u32 = 3;
+
 pub enum Claim {
     Never,
     Facts(PathFacts),
@@ -143,18 +145,22 @@ impl Algebra {
         if self.is_at_most(&fact, -1, facts) {
             return false;
         }
-        let count = facts.len();
         self.note(&fact, facts);
-        // A new fact about a flag alone settles it, since it was not true of both values.
-        match fact.terms[..] {
-            [(unknown, sign)]
-                if facts.len() > count
-                    && let Meaning::Flag(it) = self.meaning(unknown).clone() =>
-            {
-                self.assume(it.claim(sign > 0), facts)
-            }
-            _ => true,
-        }
+        let [(unknown, sign)] = fact.terms[..] else { return true };
+        let claims = match self.meaning(unknown) {
+            _ if self.depth == DEEPEST_MEANING => return true,
+            // These are `flag - 1` and `-flag`.
+            Meaning::Flag(it) if fact.constant == -sign.max(0) => vec![it.claim(sign > 0).clone()],
+            Meaning::Union(parts, ty) if sign > 0 && fact.constant <= 0 => parts
+                .iter()
+                .map(|it| Claim::Ordered { low: 0.into(), high: it.clone(), gap: 0, ty: *ty }.into())
+                .collect(),
+            _ => return true,
+        };
+        self.depth += 1;
+        let can_hold = claims.iter().all(|claim| self.assume(claim, facts));
+        self.depth -= 1;
+        can_hold
     }
 
     /// The facts that hold on both of two paths.
@@ -185,7 +191,7 @@ impl Algebra {
         };
         let shared = a.part(|term| b.terms.contains(term));
         let merged = match picks_first.zip((a - b).as_constant()) {
-            Some((predicate, gap)) => &self.flag(predicate.clone()) * gap + b,
+            Some((predicate, gap)) => &self.define([0, 1], Meaning::Flag(predicate.clone())) * gap + b,
             None => self.among(beyond(self, &shared)?) + &shared,
         };
         // A clamp is below both numbers, or within a range that neither keeps by itself.
