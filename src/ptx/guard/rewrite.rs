@@ -25,6 +25,8 @@ pub struct Rewrite<'a, 'm> {
     callers_line: Option<SourceLine>,
     words: Vec<Word>,
     exits: Vec<Exit>,
+    /// The instructions that have had code put before them.
+    positions: Vec<usize>,
 }
 
 impl<'a, 'm> Rewrite<'a, 'm> {
@@ -55,7 +57,7 @@ impl<'a, 'm> Rewrite<'a, 'm> {
         pass.insert(body.span.start + 1, opening);
 
         let callers_line = pass.callers_line(index);
-        let mut rewrite = Self { pass, body, source, callers_line, words, exits: Vec::new() };
+        let mut rewrite = Self { pass, body, source, callers_line, words, exits: Vec::new(), positions: Vec::new() };
         checks.into_iter().for_each(|check| rewrite.check(check));
         (0..body.instructions.len()).for_each(|position| rewrite.intercept(position));
         rewrite.close()
@@ -245,14 +247,16 @@ setp.ge{and}.u{bits} %guard_miss, {offset}, {t}{earlier};\n"
             closing.extend((any_text && !has_text).then_some("mov.u64 %guard_text, 0;\n"));
             closing.push_str("bra $guard_report;\n");
         }
-        let has_wgmma = self.body.instructions.iter().any(|instruction| instruction.opcode == "wgmma");
-        closing.push_str(&routines::report(self.source, most_offsets, any_text, has_wgmma));
+        let in_flight = wgmma_in_flight(self.body);
+        let awaits_wgmma = self.positions.iter().any(|position| in_flight[*position]);
+        closing.push_str(&routines::report(self.source, most_offsets, any_text, awaits_wgmma));
         closing.push_str("$guard_end:\n");
         self.pass.insert(self.body.span.end - 1, closing);
         self.words
     }
 
     fn insert_before(&mut self, position: usize, code: String) {
+        self.positions.push(position);
         self.pass.insert(self.body.instructions[position].span.start, code);
     }
 
@@ -267,6 +271,22 @@ setp.ge{and}.u{bits} %guard_miss, {offset}, {t}{earlier};\n"
             _ => "0".to_owned(),
         }
     }
+}
+
+/// For each instruction, whether a `wgmma` may be running as it starts.
+fn wgmma_in_flight(body: &Body) -> Vec<bool> {
+    let code = &body.instructions;
+    let mut in_flight = vec![false; code.len()];
+    let mut pending: Vec<usize> = (0..code.len()).filter(|&at| code[at].has("mma_async")).map(|at| at + 1).collect();
+    while let Some(position) = pending.pop() {
+        let Some(instruction) = code.get(position) else { continue };
+        let ends_all = instruction.opcode == "wgmma" && instruction.operands == [Operand::Integer(0)];
+        if !std::mem::replace(&mut in_flight[position], true) && !ends_all {
+            let goes_on = !instruction.ends_block() || instruction.predicate.is_some();
+            pending.extend(instruction.labels().chain(goes_on.then_some(position + 1)));
+        }
+    }
+    in_flight
 }
 
 /// Puts the address of a variable that lives in `home` in `register`, as an access to `space` sees it.

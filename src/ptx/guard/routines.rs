@@ -91,7 +91,7 @@ pub fn count_print(words: Words, limit: u64) -> String {
 }
 
 /// Records the fault in `%guard_site`, the first `offsets` of `%guard64_offset` and `%guard_text`, and ends the thread.
-pub fn report(words: Words, offsets: usize, has_text: bool, has_wgmma: bool) -> String {
+pub fn report(words: Words, offsets: usize, has_text: bool, awaits_wgmma: bool) -> String {
     let (state, step) = (words.common("%guard_d0", Word::State), words.common("%guard_d1", Word::Step));
     let (report, faulted) = (words.common("%guard_d2", Word::Report), words.common("%guard_d0", Word::Faulted));
     let (faults, record_bytes) = (offset_of!(State, faults), size_of::<Record>());
@@ -106,8 +106,9 @@ st.global.v4.u32 [%guard_d0+{offset}], {{%guard_r0, %guard_r1, %guard_r2, {fourt
     let store = |k| format!("st.global.u64 [%guard_d0+{}], %guard64_offset{k};\n", offset_of!(Record, offsets) + 8 * k);
     let offsets: String = (0..offsets).map(store).collect();
     let text = if has_text { copy_text() } else { String::new() };
-    // Left to add this wait by itself, the driver would run all the function's `wgmma` one at a time.
-    let wait = if has_wgmma { "wgmma.wait_group.sync.aligned 0;\n" } else { "" };
+    // Left to add this wait by itself, the driver would run all the function's `wgmma` one at a time. It comes last,
+    // since it may wait for the rest of the warp for ever.
+    let wait = if awaits_wgmma { "wgmma.wait_group.sync.aligned 0;\n" } else { "" };
     // The driver merges a warp's atomics into one, so that a whole grid which faults ends 30 times sooner.
     format!(
         "$guard_report:

@@ -1,7 +1,8 @@
 //! NVIDIA's assembler takes all that we hand to the driver, for each generation of GPU.
 
 use super::driver::{Machine, located};
-use crate::support::Folder;
+use crate::support::{Folder, project_path};
+use rhai_cuda::ptx::guard::instrument;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -71,4 +72,15 @@ fn hopper_takes_every_kernel() {
 #[test]
 fn blackwell_takes_every_kernel() {
     assembles_for(120, beside_nvcc);
+}
+
+#[test]
+fn guards_between_a_wgmma_and_its_wait_do_not_serialise_it() {
+    let folder = Folder::new().on_emulator();
+    let plain = folder.run(&format!("print(kernel({:?}).ptx)", project_path("benches/kernels/wgmma_matmul.cu")));
+    folder.write("module.ptx", instrument(&plain.succeeds().stdout, None, 1).unwrap().0);
+    let mut command = Command::new(beside_nvcc(&folder));
+    let output = command.args(["-arch=sm_90a", "-v", "module.ptx"]).current_dir(folder.path()).output().unwrap();
+    let log = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && log.contains("registers") && !log.contains("serialized"), "{log}");
 }
