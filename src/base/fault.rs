@@ -68,14 +68,12 @@ pub struct Access {
     /// Bytes from the owner's start, or the address itself if the owner is unknown.
     pub offset: i64,
     pub bytes: u32,
-    /// The pointer's origin is unknown, so the owner is only the nearest.
-    pub is_guess: bool,
 }
 
 impl Access {
     /// At an address whose owner is not known.
     pub fn at(space: Space, address: u64, bytes: u32) -> Self {
-        Self { space, owner: Owner::Unknown, offset: address as i64, bytes, is_guess: false }
+        Self { space, owner: Owner::Unknown, offset: address as i64, bytes }
     }
 }
 

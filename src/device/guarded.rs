@@ -130,10 +130,11 @@ pub fn decode(board: &Board, first: &Record, step: u64, launch: &Launch, sites: 
             let touch = outside.unwrap_or(&touches[0]);
             let mut fault = fault(kind, touch.line.clone(), String::new());
             fault.witness.iter_mut().for_each(|witness| witness.action = Some(touch.kind));
+            // An address of unknown origin has no owner, however near an array it is.
+            let target =
+                if *bounds == [Bounds::Reachable] { Target::unknown(target.space, record.offsets[0]) } else { target };
             let offset = target.offset.wrapping_add_unsigned(touch.offset);
-            let is_guess = *bounds == [Bounds::Reachable];
-            fault.access =
-                Some(Access { space: target.space, owner: target.owner, offset, bytes: touch.bytes, is_guess });
+            fault.access = Some(Access { space: target.space, owner: target.owner, offset, bytes: touch.bytes });
             fault
         }
         Some(Site::Assertion { line }) => {

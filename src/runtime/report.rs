@@ -35,7 +35,7 @@ impl Incident {
                 (finding.meant, finding.address) = match access.owner {
                     Owner::Region(index) => {
                         let start = region(index);
-                        (start.filter(|_| !access.is_guess), start.map(|at| at.wrapping_add_signed(access.offset)))
+                        (start, start.map(|at| at.wrapping_add_signed(access.offset)))
                     }
                     Owner::Unknown => (None, Some(access.offset as u64)),
                     _ => (None, None),

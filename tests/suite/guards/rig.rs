@@ -205,11 +205,15 @@ impl Rig {
         let decoded = self.guarded.as_ref().zip(record).map(|(module, record)| {
             guarded::decode(self.board.board(), &record, self.step - 1, &launch, &module.sites)
         });
+        let mut fault = decoded.or(outcome.faults.first().cloned());
+        // As the runtime does, for an address of unknown origin.
+        if let Some(access) = fault.as_mut().and_then(|it| it.access.as_mut()).filter(|it| it.owner == Owner::Unknown)
+            && let Some((index, span)) = Span::nearest(launch.regions.iter().map(|it| it.span), access.offset as u64)
+        {
+            (access.owner, access.offset) = (Owner::Region(index as u32), access.offset - span.address as i64);
+        }
         let words = &self.board.words()[ARRAYS_BYTES as usize / 4..][..bytes / 4];
-        (
-            words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect(),
-            decoded.or(outcome.faults.first().cloned()),
-        )
+        (words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect(), fault)
     }
 
     /// Does for the emulator what the GPU device does by itself.
