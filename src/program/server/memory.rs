@@ -64,16 +64,21 @@ pub fn name_for(server: &mut Server, out: u64) -> Answer<Arc<str>> {
     let name = match variable {
         Some(pointer) if pointer.bytes == 8 => Some(pointer.name),
         // Of an array or a struct, the source says which part.
-        whole => match (site.arguments(guest).first().and_then(|argument| variable_in(argument)), whole) {
-            (Some(part), Some(array))
-                if part.matches('[').count() == 1 && part.ends_with(']') && !part.contains('.') =>
-            {
-                Some(format!("{}[{}]", array.name, (out - array.start) / 8))
-            }
-            (part, whole) => part.or(whole.map(|variable| variable.name)),
-        },
+        whole => {
+            let part = site.arguments(guest).first().and_then(|argument| variable_in(argument));
+            name_of_part(part, whole.map(|whole| (whole.name, out - whole.start)))
+        }
     };
     Ok(name.unwrap_or_else(|| format!("line_{}", site.line(guest).map_or(0, |line| line.line))).into())
+}
+
+/// `whole` is the variable around a pointer, with the pointer's offset in it. That turns `rows[i]` into `rows[1]`.
+fn name_of_part(written: Option<String>, whole: Option<(String, u64)>) -> Option<String> {
+    let is_element = |text: &str| text.matches('[').count() == 1 && text.ends_with(']') && !text.contains('.');
+    match (written, whole) {
+        (Some(written), Some((array, offset))) if is_element(&written) => Some(format!("{array}[{}]", offset / 8)),
+        (written, whole) => written.or(whole.map(|(name, _)| name)),
+    }
 }
 
 pub fn allocate_pitched(server: &mut Server, out: u64, pitch: u64, width: u64, rows: u64) -> Answer {

@@ -35,6 +35,8 @@ fn thrust_and_cub_run() {
         #include <thrust/device_vector.h>
         #include <thrust/sequence.h>
         #include <thrust/sort.h>
+        #include <thrust/unique.h>
+        struct Near { __device__ bool operator()(int a, int b) const { return a / 2 == b / 2; } };
         int main() {
             thrust::device_vector<int> v(5000), total(1);
             thrust::sequence(v.begin(), v.end(), 5000, -1);
@@ -43,9 +45,10 @@ fn thrust_and_cub_run() {
             cub::DeviceReduce::Sum(nullptr, bytes, v.begin(), total.begin(), 5000);
             thrust::device_vector<char> room(bytes);
             cub::DeviceReduce::Sum(room.data().get(), bytes, v.begin(), total.begin(), 5000);
-            printf("%d %d\n", (int)v[0], (int)total[0]);
+            int distinct = thrust::unique(v.begin() + 1, v.end(), Near()) - v.begin();
+            printf("%d %d %d\n", (int)v[0], (int)total[0], distinct);
         }"#;
-    is_quiet(Folder::new().file("sort.cu", source).call(&["sort.cu"]).prints(&["1 12502500"]));
+    is_quiet(Folder::new().file("sort.cu", source).call(&["sort.cu"]).prints(&["1 12502500 2501"]));
 }
 
 const ECHO: &str = r#"#include <cstdio>

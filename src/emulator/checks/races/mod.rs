@@ -25,7 +25,7 @@ use crate::base::{AccessKind, Space};
 use crate::device::{Launch, Span};
 use crate::emulator::code::{Kernel, Queue, Scope, Strength};
 use crate::emulator::host::vectorized;
-use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, first, has, join, lanes_where};
+use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, has, lanes_where};
 use crate::emulator::memory::addresses::overlap;
 use crate::emulator::run::{Arrival, Block, Meeting, Reach, Request, Scene};
 use flags::Flag;
@@ -34,7 +34,7 @@ use guests::Guests;
 use locks::Locks;
 use order::{BlockClock, History};
 use pending::Pending;
-use shadow::{PAGE_BITS, Page, Plane, Shadow};
+use shadow::{LARGE_PAGE_BITS, Plane, Shadow};
 use stamp::Stamp;
 use visit::Visit;
 
@@ -80,22 +80,12 @@ fn high_word(space: Space, span: Span, seat: usize) -> u32 {
     if space == Space::Shared { !(seat as u32) } else { (span.address >> 32) as u32 }
 }
 
-/// Calls `visit` with each page that `lanes` touch, and those of them that touch it.
-#[inline(always)]
-fn for_each_page(
-    shadow: &mut Shadow,
-    high: u32,
-    low: &Row,
-    mut lanes: Lanes,
-    bytes: u32,
-    mut visit: impl FnMut(&mut Page, Lanes),
-) {
-    while lanes != 0 {
-        let number = low[first(lanes)] >> PAGE_BITS;
-        let part = lanes & low.select(|address| address >> PAGE_BITS == number);
-        visit(shadow.page(join(number, high), bytes), part);
-        lanes &= !part;
-    }
+/// Small pages are soon done with, and can then be packed. These hold 256 of the narrowest elements that are written.
+fn small_page_bits(kernel: &Kernel) -> u32 {
+    let accesses = kernel.code.iter().filter_map(|instruction| instruction.memory());
+    let writes =
+        accesses.filter(|op| op.kind != AccessKind::Load && matches!(op.space, Space::Global | Space::Generic));
+    8 + writes.map(|op| op.bytes.ilog2()).min().unwrap_or(2)
 }
 
 impl<'a> Races<'a> {
@@ -123,7 +113,7 @@ impl<'a> Races<'a> {
             history: History::new(launch.block.volume().div_ceil(WARP as u64).max(1) as usize),
             clocks: vec![],
             seats: vec![],
-            shadow: Shadow::default(),
+            shadow: Shadow::new(if writable.is_some() { LARGE_PAGE_BITS } else { small_page_bits(kernel) }),
         }
     }
 
@@ -141,7 +131,7 @@ impl<'a> Races<'a> {
 
     fn forget(&mut self) {
         self.history.forget(&mut self.clocks);
-        self.shadow = Shadow::default();
+        self.shadow.clear();
         for seat in &mut self.seats {
             seat.shared.clear();
             seat.global.clear();
@@ -289,8 +279,7 @@ impl<'a> Races<'a> {
                             history: &mut self.history,
                             clock,
                         };
-                        for_each_page(
-                            &mut self.shadow,
+                        self.shadow.for_each_page(
                             high,
                             &part.low,
                             lanes,
@@ -310,7 +299,7 @@ impl<'a> Races<'a> {
         let pending = if space == Space::Shared { &mut state.shared } else { &mut state.global };
         pending.close(|access, kind, warp, lanes, low| {
             let high = high_word(space, access.span, seat);
-            for_each_page(&mut self.shadow, high, low, lanes, access.bytes, |page, lanes| {
+            self.shadow.for_each_page(high, low, lanes, access.bytes, |page, lanes| {
                 for lane in each(lanes) {
                     let own = access.stamp + (warp * WARP + lane) as u32;
                     for cell in page.cells(low[lane], access.bytes) {

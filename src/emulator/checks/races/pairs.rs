@@ -73,6 +73,11 @@ impl Side<'_> {
         self.op.kind == AccessKind::Store && self.op.queue == Some(Queue::Transaction)
     }
 
+    /// Whether it is a library's load of what the library overwrites in another block.
+    pub fn is_library_load_for(&self, later: &Self, distance: Distance) -> bool {
+        self.op.kind == AccessKind::Load && self.in_library && later.in_library && distance == Distance::Blocks
+    }
+
     /// Whether it is an atomic that changes nothing when it is made again.
     fn is_idempotent(&self) -> bool {
         use Update::{And, CompareAndSwap, Exchange, Max, Min, Or};

@@ -1,16 +1,19 @@
 //! For each piece of memory, the last accesses to it.
 
 use super::stamp::Stamp;
+use crate::emulator::lanes::{Lanes, Row, each, first, join};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 
-pub const PAGE_BITS: u32 = 14;
+/// The size of a page of shared memory, and of global memory where its history is short.
+pub const LARGE_PAGE_BITS: u32 = 14;
 
-/// So many pages stay unpacked at least.
-const FEWEST_OPEN: usize = 72;
+/// So many pages stay unpacked at least, and one in so many at most.
+const FEWEST_OPEN: usize = 512;
+const MOST_OPEN_SHARE: usize = 12;
 
-/// A page is packed only if its stamps take more room than this.
-const LARGEST_LOOSE: usize = 3 << PAGE_BITS >> 1;
+/// A page that keeps being needed again is packed no more, since that would take longer than the kernel.
+const MOST_PACKINGS: u8 = 24;
 
 /// The kinds of access that a cell remembers. A soft one is atomic or volatile, or part of a tolerated idiom.
 ///
@@ -40,22 +43,38 @@ impl Plane {
 }
 
 /// A cell covers as many bytes as the narrowest access to its page did. A plane takes room once it is written.
-#[derive(Default)]
 pub struct Page {
-    cell_bits: u32,
-    planes: [Vec<Stamp>; Plane::ALL.len()],
-    /// The planes, while the page is packed.
-    packed: Vec<(Plane, Box<[u8]>)>,
-    is_open: bool,
+    outline: Outline,
     is_recent: bool,
+    planes: [Vec<Stamp>; Plane::ALL.len()],
+}
+
+/// What a page keeps as it is while it is packed.
+#[derive(Clone, Copy)]
+struct Outline {
+    bits: u8,
+    cell_bits: u8,
+    packings: u8,
+}
+
+impl Outline {
+    #[inline(always)]
+    fn cell_count(self) -> usize {
+        1 << (self.bits - self.cell_bits)
+    }
 }
 
 impl Page {
+    fn new(outline: Outline) -> Box<Self> {
+        Box::new(Self { outline, is_recent: true, planes: Default::default() })
+    }
+
     /// The cells of an access.
     #[inline(always)]
     pub fn cells(&self, address: u32, bytes: u32) -> std::ops::Range<usize> {
-        let start = (address % (1 << PAGE_BITS)) as usize;
-        start >> self.cell_bits..(start + bytes as usize) >> self.cell_bits
+        let Outline { bits, cell_bits, .. } = self.outline;
+        let start = (address & !(!0 << bits)) as usize;
+        start >> cell_bits..(start + bytes as usize) >> cell_bits
     }
 
     /// Empty if nothing has been recorded in it.
@@ -68,7 +87,7 @@ impl Page {
     pub fn plane_mut(&mut self, plane: Plane) -> &mut [Stamp] {
         let cells = &mut self.planes[plane as usize];
         if cells.is_empty() {
-            *cells = vec![0; 1 << (PAGE_BITS - self.cell_bits)];
+            *cells = vec![0; self.outline.cell_count()];
         }
         cells
     }
@@ -79,91 +98,134 @@ impl Page {
     }
 
     #[cold]
-    fn refine(&mut self, cell_bits: u32) {
-        let parts = 1 << (self.cell_bits - cell_bits);
+    fn refine(&mut self, cell_bits: u8) {
+        let parts = 1 << (self.outline.cell_bits - cell_bits);
         for cells in &mut self.planes {
             *cells = cells.iter().flat_map(|&stamp| std::iter::repeat_n(stamp, parts)).collect();
         }
-        self.cell_bits = cell_bits;
+        self.outline.cell_bits = cell_bits;
     }
 
     /// Neighbouring cells mostly have neighbouring threads' stamps, so their differences compress well.
-    fn pack(&mut self) {
-        if self.planes.iter().map(|stamps| size_of_val(&stamps[..])).sum::<usize>() <= LARGEST_LOOSE {
-            return;
-        }
-        for (plane, stamps) in Plane::ALL.into_iter().zip(std::mem::take(&mut self.planes)) {
-            let Some(&first) = stamps.first() else { continue };
-            let steps: Vec<Stamp> =
-                [first].into_iter().chain(stamps.windows(2).map(|pair| pair[1].wrapping_sub(pair[0]))).collect();
-            self.packed.push((plane, lz4_flex::block::compress(bytemuck::cast_slice(&steps))[..].into()));
+    fn pack(&self) -> Slot {
+        let mut steps = self.planes.concat();
+        (1..steps.len()).rev().for_each(|at| steps[at] = steps[at].wrapping_sub(steps[at - 1]));
+        Slot::Packed {
+            outline: Outline { packings: self.outline.packings + 1, ..self.outline },
+            planes: self.planes.iter().rfold(0, |planes, stamps| planes << 1 | u8::from(!stamps.is_empty())),
+            steps: lz4_flex::block::compress(bytemuck::cast_slice(&steps))[..].into(),
         }
     }
 
-    fn unpack(&mut self) {
-        for (plane, bytes) in std::mem::take(&mut self.packed) {
-            let (stamps, mut sum) = (self.plane_mut(plane), 0u32);
-            lz4_flex::block::decompress_into(&bytes, bytemuck::cast_slice_mut(stamps))
-                .expect("`pack` made these bytes");
-            for stamp in stamps {
-                sum = sum.wrapping_add(*stamp);
-                *stamp = sum;
-            }
+    fn unpack(outline: Outline, planes: u8, steps: &[u8]) -> Box<Self> {
+        let mut stamps: Vec<Stamp> = vec![0; planes.count_ones() as usize * outline.cell_count()];
+        lz4_flex::block::decompress_into(steps, bytemuck::cast_slice_mut(&mut stamps)).expect("`pack` made these");
+        (1..stamps.len()).for_each(|at| stamps[at] = stamps[at].wrapping_add(stamps[at - 1]));
+        let mut page = Self::new(outline);
+        for (plane, stamps) in each(planes.into()).zip(stamps.chunks(outline.cell_count())) {
+            page.planes[plane] = stamps.to_vec();
         }
+        page
     }
 }
 
+enum Slot {
+    Open(Box<Page>),
+    /// `planes` has a bit for each that is there.
+    Packed {
+        outline: Outline,
+        planes: u8,
+        steps: Box<[u8]>,
+    },
+}
+
 /// Pages that have not been used for a while are packed. They are chosen by the clock algorithm.
-#[derive(Default)]
 pub struct Shadow {
-    pages: Vec<Page>,
-    /// By a page's number, its place in `pages`.
+    global_bits: u32,
+    slots: Vec<Slot>,
+    /// By a page's number, its place in `slots`.
     places: FxHashMap<u64, usize>,
+    /// The open pages that may be packed.
     open: VecDeque<usize>,
-    /// Each page that is unpacked makes room for more, so that a launch which keeps coming back to them settles.
+    /// Each page that is unpacked makes room for another, so that a launch which keeps coming back to them settles.
     extra_room: usize,
 }
 
 impl Shadow {
-    pub fn len(&self) -> usize {
-        self.pages.len()
+    /// A page of global memory has 2 to the `global_bits` bytes.
+    pub fn new(global_bits: u32) -> Self {
+        Self { global_bits, slots: vec![], places: FxHashMap::default(), open: VecDeque::new(), extra_room: 0 }
     }
 
-    /// A page, with cells no larger than `bytes`.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.global_bits);
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Calls `visit` with each page that `lanes` touch, and those of them that touch it. The `high` words of shared
+    /// memory have their top bit set.
     #[inline(always)]
-    pub fn page(&mut self, number: u64, bytes: u32) -> &mut Page {
-        let cell_bits = bytes.trailing_zeros();
-        let place = *self.places.entry(number).or_insert_with(|| {
-            self.pages.push(Page { cell_bits, ..Page::default() });
-            self.pages.len() - 1
-        });
-        if !self.pages[place].is_open {
-            self.open(place);
+    pub fn for_each_page(
+        &mut self,
+        high: u32,
+        low: &Row,
+        mut lanes: Lanes,
+        bytes: u32,
+        mut visit: impl FnMut(&mut Page, Lanes),
+    ) {
+        let bits = if high >> 31 == 1 { LARGE_PAGE_BITS } else { self.global_bits };
+        let outline = Outline { bits: bits as u8, cell_bits: bytes.trailing_zeros() as u8, packings: 0 };
+        while lanes != 0 {
+            let number = low[first(lanes)] >> bits;
+            let part = lanes & low.select(|address| address >> bits == number);
+            visit(self.page(join(number, high), outline), part);
+            lanes &= !part;
         }
-        let page = &mut self.pages[place];
+    }
+
+    /// A page, with cells no larger than those of `outline`.
+    #[inline(always)]
+    fn page(&mut self, number: u64, outline: Outline) -> &mut Page {
+        let place = match self.places.get(&number) {
+            Some(&place) if matches!(self.slots[place], Slot::Open(_)) => place,
+            _ => self.open(number, outline),
+        };
+        let Slot::Open(page) = &mut self.slots[place] else { unreachable!("it has just been opened") };
         page.is_recent = true;
-        if page.cell_bits > cell_bits {
-            page.refine(cell_bits);
+        if page.outline.cell_bits > outline.cell_bits {
+            page.refine(outline.cell_bits);
         }
         page
     }
 
-    #[cold]
-    fn open(&mut self, place: usize) {
-        self.extra_room += if self.pages[place].packed.is_empty() { 0 } else { 2 };
+    #[inline(never)]
+    fn open(&mut self, number: u64, outline: Outline) -> usize {
+        self.make_room();
+        let place = *self.places.entry(number).or_insert(self.slots.len());
+        match self.slots.get(place) {
+            Some(Slot::Packed { outline, planes, steps }) => {
+                self.slots[place] = Slot::Open(Page::unpack(*outline, *planes, steps));
+                self.extra_room = (self.extra_room + 1).min(self.slots.len() / MOST_OPEN_SHARE);
+            }
+            _ => self.slots.push(Slot::Open(Page::new(outline))),
+        }
+        self.open.push_back(place);
+        place
+    }
+
+    fn make_room(&mut self) {
         while self.open.len() >= FEWEST_OPEN + self.extra_room
             && let Some(oldest) = self.open.pop_front()
+            && let Slot::Open(page) = &mut self.slots[oldest]
         {
-            let page = &mut self.pages[oldest];
             if std::mem::take(&mut page.is_recent) {
                 self.open.push_back(oldest);
-            } else {
-                page.is_open = false;
-                page.pack();
+            } else if page.outline.packings < MOST_PACKINGS {
+                self.slots[oldest] = page.pack();
             }
         }
-        self.pages[place].unpack();
-        self.pages[place].is_open = true;
-        self.open.push_back(place);
     }
 }

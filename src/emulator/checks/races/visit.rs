@@ -241,6 +241,8 @@ impl Visit<'_, '_> {
             {
                 verdict = pairs::SAME_VALUE;
             }
+            // Thrust works in place on the strength of a block's loads being over once its flag shows their count.
+            Order::None if earlier < self.clock.heard && first.is_library_load_for(&second, distance) => return,
             Order::None if earlier < self.clock.heard && verdict.is_unexplained() => {
                 let was_published = self.history.flags.was_published(other.block as u32, other.thread, earlier);
                 verdict =
