@@ -26,6 +26,9 @@ pub struct Finding {
     pub address: Option<u64>,
     /// The start of the memory that the access was meant for, if that is known.
     pub meant: Option<u64>,
+    /// What the thread did there, such as "wrote", and the element outside its array, as the headline has them.
+    pub verb: &'static str,
+    pub element: String,
     /// `None` unless a user's launch caused it.
     pub launched_at: Option<ScriptLine>,
 }

@@ -26,11 +26,15 @@ pub enum Incident {
 
 impl Incident {
     pub fn finding(&self) -> Finding {
-        let mut finding = Finding { error: self.describe(), address: None, meant: None, launched_at: None };
+        let (error, verb, (address, meant, element, launched_at)) = (self.describe(), verb(None), Default::default());
+        let mut finding = Finding { error, address, meant, verb, element, launched_at };
         if let Self::Fault { fault, log, .. } = self {
             let entry = culprit(fault, log);
             finding.launched_at = entry.and_then(|entry| Some(entry.caller.as_ref()?.line.clone()));
             if let Some(access) = fault.access.as_ref().filter(|access| access.space == Space::Global) {
+                let blame = Blame::of(access, entry);
+                finding.verb = self::verb(fault.witness.as_ref().and_then(|witness| witness.action));
+                finding.element = blame.spelt(blame.first_index_outside());
                 let region = |index: u32| Some(entry?.touches.get(index as usize)?.span.address);
                 (finding.meant, finding.address) = match access.owner {
                     Owner::Region(index) => {

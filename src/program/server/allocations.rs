@@ -53,6 +53,8 @@ pub struct Mirror {
 pub struct History {
     pub last_launch: Option<Arc<LaunchSizes>>,
     pub last_writer: Option<Arc<LaunchSizes>>,
+    /// The most blocks of several threads that a launch which may write it has had.
+    pub most_blocks: u64,
     /// How often the host has filled it, and how often read it back, with the last of each.
     pub writes: (u32, Option<Transfer>),
     pub reads: (u32, Option<Transfer>),

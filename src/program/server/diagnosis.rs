@@ -10,23 +10,21 @@ use crate::runtime::Finding;
 
 /// A kernel's fault, and the status that it would leave a CUDA context with.
 pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
-    let Finding { error, address, meant, launched_at } = finding;
+    let Finding { error, address, meant, verb, element, launched_at } = finding;
     let error = error.at_host_line(launched_at.map(|at| at.line).filter(|line| *line != 0));
     let allocation = meant.or(address).and_then(|address| server.allocations.at(address));
     let (ErrorKind::OutOfBounds, Some(address)) = (error.kind, address) else {
         let notes = allocation.filter(|_| error.kind == ErrorKind::Unwritten).and_then(|it| short_write(server, it));
         return (error.clone().notes(notes), status_of(error.kind));
     };
-    // The headline goes on to say how large the array is, which is beside the point where there is none.
-    let deed = error.headline.rsplit_once(", ").map_or(&*error.headline, |(deed, _)| deed).to_owned();
+    let kernel = error.origin.as_ref().map_or(String::new(), |origin| origin.kernel.clone());
     let launch_note = error.notes.first().map(|note| note.split(';').next().unwrap_or_default().to_owned());
     match allocation {
         Some(freed) if freed.freed.is_some() => {
             // For a pointer of unknown origin, the headline names the nearest live array.
-            let kernel = error.origin.as_ref().map_or("", |origin| &origin.kernel);
-            let verb = deed.strip_prefix(kernel).and_then(|rest| rest.split_whitespace().next()).unwrap_or("used");
-            let deed = if meant.is_none() { format!("{kernel} {verb} {}", freed.element(address)) } else { deed };
-            let error = error.recast(ErrorKind::Freed, format!("{deed}, but {} has been freed", freed.name));
+            let element = if meant.is_none() { freed.element(address) } else { element };
+            let headline = format!("{kernel} {verb} {element}, but {} has been freed", freed.name);
+            let error = error.recast(ErrorKind::Freed, headline);
             (error.notes(launch_note).note(server.origin_of(freed)).note("free it only after its last use"), None)
         }
         Some(found) => (error.note(server.origin_of(found)).notes(short_allocation(found)), None),
@@ -35,7 +33,8 @@ pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
                 Some(_) => "pass memory from cudaMalloc, with the data copied over by cudaMemcpy",
                 None => "a pointer that is copied to the device still points to the host: cudaMalloc what it points to",
             };
-            let error = error.recast(ErrorKind::HostPointer, format!("{deed}, which is host memory"));
+            let error =
+                error.recast(ErrorKind::HostPointer, format!("{kernel} {verb} {element}, which is host memory"));
             (error.notes(launch_note).note(remedy), Some(Status::ILLEGAL_ADDRESS))
         }
         None => (error, Some(Status::ILLEGAL_ADDRESS)),
@@ -98,6 +97,10 @@ pub fn unwritten(server: &Server, address: u64) -> Option<Error> {
     }
     let headline = format!("{} read {}, which nothing has written", server.site.function, allocation.element(address));
     let (index, length) = (offset / item, allocation.span.bytes / item);
+    // A reduction leaves one result for each block, and programs often copy back the whole array around those.
+    if index > 1 && index == allocation.history.most_blocks {
+        return None;
+    }
     let cause = match &allocation.history.last_writer {
         Some(launch) if launch.threads() < length && index >= launch.threads() => {
             let (blocks, each, threads) = (count(launch.blocks, "block"), launch.block_threads, launch.threads());

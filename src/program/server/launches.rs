@@ -298,6 +298,9 @@ impl Reach {
                     found.dtype = found.dtype.or(parameter.pointee);
                     found.history.last_launch = Some(sizes.clone());
                     found.history.last_writer = may.write.then(|| sizes.clone()).or(found.history.last_writer.take());
+                    if may.write && sizes.block_threads > 1 {
+                        found.history.most_blocks = found.history.most_blocks.max(sizes.blocks);
+                    }
                     self.add_allocation(server, start, may.write, Some(offset));
                     // Indices count from the allocation's start, so an interior pointer goes by the allocation's name.
                     if let (Some(item_bytes), Some(argument)) =

@@ -23,6 +23,7 @@ const RACES: &[(&str, &str, &str, &str)] = &[
     ("flag_between_warps", "1, 64", "error", "on data"),
     ("barrier_that_leaves_out_the_writer", "1, 96", "error", "on s[64]"),
     ("test_before_an_atomic", "1, 128", "warning", "needless atomic"),
+    ("test_that_spares_every_atomic", "1, 128", "warning", "whenever one of the atomics"),
     ("test_before_an_exchange", "1, 128", "error", "on y[0]"),
     ("maximum_used_before_it_is_complete", "1, 128", "error", "on y[0]"),
     ("test_of_a_counter_beside_a_maximum", "1, 128", "error", "on y[0]"),
@@ -75,12 +76,12 @@ fn no_correct_twin_has_even_a_warning() {
 
 #[test]
 fn a_warning_is_printed_once_for_its_line_and_raises_nothing() {
-    let script = r#"let k = kernel("__global__ void k(int* y) { __shared__ int s; s = 4; __syncthreads(); if (threadIdx.x == 9) y[blockIdx.x] = s; }");
+    let script = r#"let k = kernel("__global__ void k(int* y) { y[blockIdx.x] = 4; }");
         let y = zeros(3000, "i32");
         for round in 0..3 { k<<<3000, 64>>>(y); print(sum(y)); }"#;
     for cores in ["1", "4"] {
         let run = Folder::new().on_emulator().env("RHAI_CUDA_EMULATOR_CORES", cores).run(script);
-        run.succeeds().stdout_is(&["12000"; 3]).stderr_has(&["warning: k has a race on s", "of block (0,0,0)"]);
+        run.succeeds().stdout_is(&["12000"; 3]).stderr_has(&["warning: k has a race on y[0]", "of block (0,0,0)"]);
         assert_eq!(run.stderr.matches("warning").count(), 1, "{}", run.stderr);
     }
 }

@@ -17,6 +17,20 @@ fn the_runtime_api_behaves_as_cudas_does() {
 }
 
 #[test]
+fn a_reduction_may_copy_back_more_than_its_blocks_results() {
+    let source = r#"#include <cstdio>
+        __global__ void sums(int* out) { int count = __syncthreads_count(1); if (!threadIdx.x) out[blockIdx.x] = count; }
+        int main() {
+            int host[128], *out;
+            cudaMalloc(&out, sizeof host);
+            sums<<<4, 32>>>(out);
+            cudaMemcpy(host, out, sizeof host, cudaMemcpyDeviceToHost);
+            printf("%d\n", host[3]);
+        }"#;
+    is_quiet(Folder::new().file("sums.cu", source).call(&["sums.cu"]).prints(&["32"]));
+}
+
+#[test]
 fn cublas_runs_on_our_arrays_within_bounds() {
     let folder = Folder::new();
     is_quiet(folder.call(&[&fixture("blas")]).prints(&[

@@ -32,6 +32,8 @@ const VOLATILE_IN_WARP: Verdict =
     warning("this counts on a warp's lanes moving in step, which CUDA no longer promises: put a __syncwarp() between");
 const PEEK: Verdict =
     warning("a stale value costs only a needless atomic here; cuda::atomic_ref's load would be no race");
+const IDLE_PEEKS: Verdict =
+    warning("both test it with a plain load, which races whenever one of the atomics after that test is needed");
 const MARKING: Verdict = warning("the threads only mark elements alike, so their order does not change the result");
 const WRITE_BACK: Verdict =
     warning("the store puts back the value that was there, but other data could make it differ");
@@ -93,7 +95,6 @@ pub enum Distance {
     Blocks,
 }
 
-/// One of the two writes.
 pub fn judge(first: &Side, second: &Side, space: Space, distance: Distance) -> Option<Verdict> {
     let either = |test: &dyn Fn(&Side, &Side) -> bool| test(first, second) || test(second, first);
     let is_volatile = |side: &Side| side.op.strength == Strength::Volatile;
@@ -101,6 +102,9 @@ pub fn judge(first: &Side, second: &Side, space: Space, distance: Distance) -> O
     let waits = |side: &Side| {
         side.treatment == Treatment::Poll || side.treatment == Treatment::Atomic && side.op.kind == AccessKind::Load
     };
+    if !either(&|a, _| a.op.kind != AccessKind::Load) {
+        return (first.treatment == Treatment::Peek && second.treatment == Treatment::Peek).then_some(IDLE_PEEKS);
+    }
     if either(&|a, b| a.treatment.is_atomic() && b.treatment.is_atomic() || waits(a) && is_strong(b)) {
         return (distance == Distance::Blocks && either(&|a, _| a.op.scope == Scope::Block)).then_some(BLOCK_SCOPE);
     }

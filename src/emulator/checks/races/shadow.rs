@@ -10,7 +10,7 @@ pub const LARGE_PAGE_BITS: u32 = 14;
 
 /// So many pages stay unpacked at least, and one in so many at most.
 const FEWEST_OPEN: usize = 512;
-const MOST_OPEN_SHARE: usize = 12;
+const MOST_OPEN_SHARE: usize = 16;
 
 /// A page that keeps being needed again is packed no more, since that would take longer than the kernel.
 const MOST_PACKINGS: u8 = 24;

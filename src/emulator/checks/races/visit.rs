@@ -172,6 +172,9 @@ impl Visit<'_, '_> {
             (_, false) => &Plane::ALL,
         };
         self.require_order(page, cell, lane, planes);
+        if self.treatment == Treatment::Peek {
+            self.require_order(page, cell, lane, &[Plane::SoftRead]);
+        }
         let [own, other] = match kind {
             AccessKind::Load => [Plane::SoftRead, Plane::OtherSoftRead],
             _ => [Plane::SoftWrite, Plane::OtherSoftWrite],
