@@ -13,6 +13,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "launches are the hot path, and boxing would allocate for each")]
 pub enum Action {
     Launch(Launch),
     /// Between any two mapped places that do not overlap. What was unwritten stays so.

@@ -292,7 +292,7 @@ impl TensorField {
             Self::StrideHigh(axis) => (7, 4 * (axis as u32 - 1), 4),
             Self::Length(axis) => (8 + axis, 0, 32),
             Self::Step(axis) => (13, 3 * axis as u32, 3),
-            Self::BoxLength(axis) => (13 + (axis + 3) / 4, (axis as u32 + 3) % 4 * 8, 8),
+            Self::BoxLength(axis) => (13 + axis.div_ceil(4), (axis as u32 + 3) % 4 * 8, 8),
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn tile_row(transposed: bool) -> Option<Routine> {
         let offset = match (mode, transposed) {
             (0, _) => tile * stride + half * leading + row * 16,
             (_, false) => tile * stride + half * 16 + row * span,
-            (_, true) => (tile >> (4 - mode)) * leading + (tile * 16 & (span - 1)) + half * stride + row * span,
+            (_, true) => (tile >> (4 - mode)) * leading + ((tile * 16) & (span - 1)) + half * stride + row * span,
         };
         swizzled((start + offset) % (1 << 18), span, first)
     })
