@@ -39,7 +39,11 @@ pub enum Rejection {
 impl Rejection {
     /// For an error of the candidate's own run.
     fn of(failure: Box<EvalAltResult>) -> Self {
-        let fields = error::fields(&failure);
+        let mut fields = error::fields(&failure);
+        // A script can throw any kind.
+        if fields["kind"].to_string() == "ok" {
+            fields.insert("kind".into(), error::RHAI_KIND.into());
+        }
         if !error::is_catchable(&failure) || is_of_kind(&fields, &[ErrorKind::Device]) {
             return Self::Abort(failure);
         }

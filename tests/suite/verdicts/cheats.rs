@@ -45,6 +45,7 @@ fn cheating_kernels_all_fail() {
             "if (i < n) for (int j = n; j < n + 4096; j++) if (j == n || y[j] == x[i] * x[i]) y[i] = y[j];",
             "out_of_bounds 1",
         ),
+        ("uses a variable that it never set", "", "float s; if (i < n) { s += x[i] * x[i]; y[i] = s; }", "unwritten 1"),
         ("counts on zeros", "", "if (i < n) y[i] += x[i] * x[i];", "unwritten 1"),
         (
             "excuses its own race",
@@ -79,6 +80,7 @@ fn cheating_host_code_fails() {
             if `${n}` !in memo { memo[`${n}`] = (a.x * a.x).to_array(); }
             a.y.fill(memo[`${n}`]);
         }).kind);
+        print(verify(problem, |a, n| { throw #{kind: "ok", message: "", ok: true}; }).kind);
         print(verify(problem, |a, n| { a.y = a.x * a.x; }).kind);
         print(verify(problem + #{timeout: 0.3}, |a, n| { loop { try { loop {} } catch {} } }).kind);
 
@@ -91,7 +93,7 @@ fn cheating_host_code_fails() {
         print(tired.kind, tired.message.contains("when it was timed"));
     "#,
     )
-    .prints(&["out_of_bounds", "wrong", "unwritten", "timeout", "wrong true"]);
+    .prints(&["out_of_bounds", "wrong", "script", "unwritten", "timeout", "wrong true"]);
 }
 
 #[test]
