@@ -202,3 +202,25 @@ fn whole_programs_get_the_same_checks() {
         Folder::new().file("a.cu", program).run(r#"for fault in sanitize(|| run("a.cu")) { print(fault.message); }"#);
     assert_says(&run.succeeds().stdout, &["add used sum", "wrote s[0][4], but s[0] has 4 elements"], &[]);
 }
+
+#[test]
+fn an_access_is_refused_exactly_if_one_of_its_subscripts_is_outside() {
+    let text = printed(
+        r#"let k = kernel(`struct Cell { char tag; short v[3]; };
+        __global__ void k(int* o, int z, int y, int x) {
+            __shared__ Cell s[2][3];
+            s[z][y].v[x] = 7;
+            *o = s[z][y].v[x];
+        }`);
+        let o = zeros(1, "i32");
+        let wrong = [];
+        for z in -1..=2 { for y in -1..=3 { for x in -1..=3 {
+            let kind = "none";
+            try { k<<<1, 1>>>(o, z, y, x); synchronize(); } catch (e) { kind = e.kind; }
+            let fits = z in 0..2 && y in 0..3 && x in 0..3;
+            if kind != (if fits { "none" } else { "out_of_bounds" }) { wrong.push([z, y, x, kind]); }
+        } } }
+        print(wrong);"#,
+    );
+    assert_eq!(text, "[]\n");
+}
