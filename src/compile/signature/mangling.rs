@@ -17,10 +17,13 @@ pub fn is_template_instance(symbol: &str) -> bool {
 /// The same in every compile of a source, which the names of unnamed namespaces are not.
 pub fn stable_form(symbol: &str) -> String {
     let mut stable = symbol.to_string();
-    while let Some(start) = PRIVATE.iter().find_map(|mark| stable.find(mark)) {
-        let digits = stable[..start].trim_end_matches(|digit: char| digit.is_ascii_digit()).len();
-        let length = stable[digits..start].parse().unwrap_or(0usize).max(1);
-        stable.replace_range(digits..stable.ceil_char_boundary(start.saturating_add(length)), "?");
+    while let Some(start) = PRIVATE.iter().filter_map(|mark| stable.find(mark)).min() {
+        // The name before it may end in digits too, so its length is the longest number that fits.
+        let first = stable[..start].trim_end_matches(|digit: char| digit.is_ascii_digit()).len();
+        let fitting =
+            |at: usize| Some((at, stable[at..start].parse().ok().filter(|length| *length <= stable.len() - start)?));
+        let (digits, length) = (first..start).find_map(fitting).unwrap_or((start, 1usize));
+        stable.replace_range(digits..stable.ceil_char_boundary(start + length.max(1)), "?");
     }
     stable
 }

@@ -77,7 +77,8 @@ impl DebugBuild {
         }
         let renamed = |word: &str| {
             let stable = word.starts_with("_Z").then(|| stable_form(word));
-            private.iter().find(|it| Some(&it.0) == stable.as_ref()).map_or(word, |it| it.1).to_owned()
+            let mut same = private.iter().filter(|it| Some(&it.0) == stable.as_ref());
+            same.next().filter(|_| same.next().is_none()).map_or(word, |it| it.1).to_owned()
         };
         let is_apart = |letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '_' | '$');
         let code = Arc::make_mut(&mut self.code);

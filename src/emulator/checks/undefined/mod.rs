@@ -84,7 +84,7 @@ fn stores_a_struct(scene: &Scene) -> bool {
     let nearby = |distance: usize| scene.kernel.code[pc.saturating_sub(distance)..].iter().take(2 * distance + 1);
     let is_sibling = |other: &&Instruction| {
         other.memory().is_some_and(|op| op.kind == AccessKind::Store)
-            && other.names[0] == store.names[0]
+            && (if is_exact { !other.sources[2].is_constant() } else { other.names[0] == store.names[0] })
             && other.line == store.line
     };
     let ends_loop = |it: &Instruction| it.guard.is_some() && matches!(it.op, Op::Jump(target) if target as usize <= pc);
