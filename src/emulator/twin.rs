@@ -4,23 +4,20 @@ use super::code::Kernel;
 use super::decode;
 use super::module::Module;
 use super::run::STACK_BYTES;
-use crate::ptx::unoptimised::Unoptimised;
 use std::sync::Arc;
 
 pub struct Twin {
     /// Its variables and functions have the addresses of the optimised module's.
     pub module: Arc<Module>,
     pub kernel: Kernel,
-    pub source: Arc<Unoptimised>,
 }
 
 impl Twin {
     /// `None` for a library's kernel, and for one whose frame is too large.
     pub fn new(module: Arc<Module>, entry: &str) -> Option<Self> {
-        let source = module.source.clone()?;
         let index = module.ptx.functions.iter().position(|found| found.is_kernel && found.name == entry)? as u32;
-        source.functions.get(&index)?;
+        module.source.as_ref()?.functions.get(&index)?;
         let kernel = decode::kernel(&module, index, &mut |_, _, _| vec![]);
-        (kernel.functions[0].local_bytes <= STACK_BYTES).then_some(Self { module, kernel, source })
+        (kernel.functions[0].local_bytes <= STACK_BYTES).then_some(Self { module, kernel })
     }
 }

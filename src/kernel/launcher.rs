@@ -105,9 +105,8 @@ impl Launcher {
 
     /// Asks the assembler only of a kernel that is large enough to run out of registers, since that takes a compile.
     fn check_registers(&self, fitted: &Fitted) -> Result<()> {
-        const VALUES_PER_REGISTER: u32 = 2;
         let device = self.runtime.info();
-        if most_threads(device, (self.values / VALUES_PER_REGISTER).min(255)) >= fitted.threads {
+        if most_threads(device, self.values.min(255)) >= fitted.threads {
             return Ok(());
         }
         match self.assembled_info() {

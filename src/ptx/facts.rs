@@ -65,7 +65,7 @@ impl Module {
         }
     }
 
-    /// How many 32-bit values a kernel and its functions name, which is far more than the registers that they get.
+    /// How many 32-bit values a kernel and its functions name, which is about the most registers that they can get.
     pub fn values_of(&self, kernel: &Function) -> u32 {
         let bodies = self.called_by(kernel).into_iter().chain([kernel]).flat_map(|function| &function.body);
         bodies

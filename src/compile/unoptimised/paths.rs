@@ -116,6 +116,16 @@ impl<'a> Paths<'a> {
         }
     }
 
+    /// What a value was copied from, such as `threadIdx.x`, which is read afresh at each use.
+    pub fn before_moves(&self, mut operand: Operand) -> Operand {
+        for _ in 0..FURTHEST {
+            let Operand::Register(register) = operand else { break };
+            let Some((_, copy)) = self.writer(register).filter(|(_, writer)| writer.opcode == "mov") else { break };
+            operand = copy.operands[1].clone();
+        }
+        operand
+    }
+
     fn holds_symbol(&self, operand: &Operand) -> bool {
         let writer = if let Operand::Register(register) = operand { self.writer(*register) } else { None };
         writer.is_some_and(|(_, writer)| writer.opcode == "mov" && matches!(writer.operands[1], Operand::Symbol(..)))

@@ -116,7 +116,7 @@ fn overlapping_arrays(paths: &Paths) -> Option<(usize, Error)> {
             Term::Constant(offset) => [Operand::Sink, Operand::Integer(offset)],
             Term::Scaled { index, stride, is_widened } => {
                 let narrow = paths.writer(index).filter(|_| is_widened).map(|(_, it)| it.operands[1].clone());
-                [narrow.unwrap_or(Operand::Register(index)), Operand::Integer(stride)]
+                [paths.before_moves(narrow.unwrap_or(Operand::Register(index))), Operand::Integer(stride)]
             }
         });
         let subscript: Vec<_> = sources.collect();

@@ -177,7 +177,7 @@ fn traffic_keeps_call_sites_apart_and_counts_ways_by_the_pass() {
         r#"let k = kernel(`__device__ float get(const float* x, int i) { return x[i]; }
         __global__ void k(const float* x, unsigned* y) {
             __shared__ __align__(16) unsigned s[32][32];
-            for (int i = 0; i < 32; i++) s[i][threadIdx.x] = get(x, threadIdx.x);
+            for (int i = 0; i < 32; i++) s[i][threadIdx.x] = get(x, 32 * i + threadIdx.x);
             __syncwarp();
             unsigned a, b, c, d, row = __cvta_generic_to_shared(s[threadIdx.x]);
             asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(row));
