@@ -23,7 +23,6 @@ let products = kernels("{KERNELS}/matmul.cu");
 LAUNCHES = [
     ("add", "add, long / 256, 256, [x, y, z, long]", "assert_eq(z, x + y)", 1.2),
     ("stencil", "stencil, [128, 512], [32, 8], [z, x, 4096]", "assert_close(z[4097], (x[1] + x[4096] + x[4098] + x[8193]) / 4)", 1.2),
-    ("naive matmul", "products.naive, [n / 16, n / 16], [16, 16], [c, a, b, n]", "assert_close(c[0], sum(a[0] * b.T, 1))", 1.3),
     ("tiled matmul", "products.tiled, [n / 16, n / 16], [16, 16], [c, a, b, n]", "assert_close(c[0], sum(a[0] * b.T, 1))", 1.3),
 ]  # fmt: skip
 
@@ -119,7 +118,9 @@ def tuned_kernels(product: Product) -> Iterator[Row]:
         if product.wants(f"tuned {name}"):
             checked, plain = (times(setup, launch, verify, check) for check in ("true", "false"))
             yield Row(f"Checked {name}", checked[1], {"plain": plain[1]}, 1.3)
-            yield Row(f"First checked launch of {name}", checked[0], {"plain": plain[0]}, 1.5 if "strided" in name else 1.3)
+            yield Row(
+                f"First checked launch of {name}", checked[0], {"plain": plain[0]}, 1.5 if "strided" in name else 1.3
+            )
 
 
 def after_fault(product: Product) -> Row:

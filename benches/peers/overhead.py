@@ -90,7 +90,9 @@ def launch_loop(product: Product) -> Row:
 
 
 def launch_from_closure(product: Product) -> Row:
-    [ours] = product.numbers(f"{LAUNCH_SETUP} let f = || {LAUNCH}; print({timed_loop('f.call()')}); assert_eq(c, a + b);")
+    [ours] = product.numbers(
+        f"{LAUNCH_SETUP} let f = || {LAUNCH}; print({timed_loop('f.call()')}); assert_eq(c, a + b);"
+    )
     return Row("Launch from a closure", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.4)
 
 

@@ -7,7 +7,8 @@ mod rig;
 use proptest::prelude::*;
 use rhai_cuda::base::Dim3;
 use rhai_cuda::compile::Options;
-use rhai_cuda::ptx::guard::instrument;
+use rhai_cuda::ptx::guard::{Prover, instrument};
+use rhai_cuda::ptx::parse;
 use rig::Argument::{Ints, Null, Rows};
 use rig::Rig;
 
@@ -342,6 +343,11 @@ fn damaged_ptx_is_refused_or_guarded_without_a_panic() {
         for intruder in intruders {
             let damaged = [&words[..position], &[intruder], &words[position + 1..]].concat().join(" ");
             let error = instrument(&damaged, None, 1).err();
+            let prover = parse(&damaged).ok().and_then(|module| Prover::new(&module, module.kernel("k")?));
+            if let Some(prover) = prover {
+                let situation = prover.situation([Dim3::linear(2); 3], 0, &[7; 16], |_| Some(1 << 40..1 << 41));
+                assert!(situation.is_none_or(|it| prover.prove(&it).needed.len() <= prover.guards()));
+            }
             assert!(error.is_none_or(|error| error.headline.starts_with("cannot read line")), "{damaged}");
         }
     }
