@@ -99,3 +99,24 @@ fn a_loop_whose_sizes_keep_changing_goes_back_to_guards() {
     driver.folder().run(&script).prints(&["[99, 99]"]);
     assert!(matches!(guards(&driver)[..], [0, all] if all > 0), "{:?}", guards(&driver));
 }
+
+#[test]
+fn a_program_that_times_its_kernels_compiles_them_before_the_clock_starts() {
+    let program = r#"#include <cstdio>
+        __global__ void k(int* x, int n) { for (int i = 0; i < n; i++) x[i * n] = i; }
+        int main() {
+            int* x;
+            cudaMalloc(&x, 40);
+            cudaEvent_t start;
+            cudaEventCreate(&start);
+            cudaEventRecord(start);
+            k<<<1, 1>>>(x + 3, 3);
+            printf("%d\n", cudaDeviceSynchronize());
+            k<<<1, 1>>>(x + 4, 3);
+            cudaDeviceSynchronize();
+        }"#;
+    let driver = Machine::default().start();
+    let run = driver.bare_folder().file("timed.cu", program).call(&["timed.cu"]);
+    run.stdout_is(&["0"]).stderr_has(&["k wrote", "timed.cu:2"]);
+    assert!(matches!(guards(&driver)[..], [all, 0] if all > 0), "{:?}", guards(&driver));
+}
