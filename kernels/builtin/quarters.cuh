@@ -13,5 +13,5 @@ template <class Format> struct Quarter {
 
 template <class Format> DEVICE f32 wide(Quarter<Format> x) { return Format::decode(x.bits); }
 
-typedef Quarter<__e4m3> f8e4m3;
+typedef Quarter<__e4m3<0x7e>> f8e4m3;
 typedef Quarter<__e5m2> f8e5m2;

@@ -21,10 +21,10 @@ template <int FRACTION, int BIAS> struct __small_float {
     }
 };
 
-// It has no infinity, so what is too large becomes 448.
-struct __e4m3 {
+// It has no infinity, so what is too large gets the code OVERFLOWED: 0x7e for 448, or 0x7f for NaN.
+template <unsigned OVERFLOWED> struct __e4m3 {
     static __device__ __forceinline__ unsigned char encode(float x) {
-        return x != x ? 0x7f : __small_float<3, 7>::code(x, 0x7e) | (__float_as_uint(x) >> 24 & 0x80);
+        return x != x ? 0x7f : __small_float<3, 7>::code(x, OVERFLOWED) | (__float_as_uint(x) >> 24 & 0x80);
     }
     static __device__ __forceinline__ float decode(unsigned bits) {
         return (bits & 0x7f) == 0x7f ? __uint_as_float(0x7fffffff) : __small_float<3, 7>::value(bits);

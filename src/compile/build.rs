@@ -204,7 +204,7 @@ impl Build<'_> {
     fn warnings(&self, log: &str, selection: &Selection) -> impl Iterator<Item = Error> {
         let outline = self.unit.outline();
         let is_real = move |warning: &Diagnostic| {
-            let Some(&location) = warning.locations.first() else { return false };
+            let Some(&location) = warning.locations.first().filter(|_| !warning.is_in_library()) else { return false };
             let kind = outline.item_at(location, selection).map(|item| outline.items[item].kind);
             let is_in_code = kind.is_some_and(ItemKind::is_code);
             match warning.code {

@@ -49,6 +49,11 @@ impl Diagnostic {
         quoted.chain(self.message.strip_suffix(" is not a template"))
     }
 
+    /// Its locations are then only those of the uses that led there.
+    pub fn is_in_library(&self) -> bool {
+        self.notes.first().is_some_and(|note| note.starts_with("reported in"))
+    }
+
     pub fn is_redefinition(&self) -> bool {
         ["has already been", "invalid redeclaration", "is incompatible with"].iter().any(|it| self.message.contains(it))
     }
@@ -133,7 +138,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
         match (found.last_mut(), caret) {
             // The source line is echoed above its caret, indented by two.
             (Some(last), Some(caret)) => {
-                let is_own = last.notes.first().is_none_or(|note| !note.starts_with("reported in"));
+                let is_own = !last.is_in_library();
                 if let Some(location) = last.locations.first_mut().filter(|location| is_own && location.column == 0) {
                     *location = location.at_byte_column(caret.len().saturating_sub(2), &files[location.file].text);
                 }
@@ -155,7 +160,9 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
 fn one_for_each_line(diagnostics: &[Diagnostic]) -> Vec<&Diagnostic> {
     let line = |diagnostic: &Diagnostic| diagnostic.locations.first().map(|location| (location.file, location.line));
     let lines = diagnostics.chunk_by(|a, b| line(a).is_some() && line(a) == line(b));
-    let misses_name = |it: &&Diagnostic| it.message.ends_with("is undefined") || it.misses_scope();
+    let misses_name = |it: &&Diagnostic| {
+        it.message.ends_with("is undefined") || it.message.contains("has no member") || it.misses_scope()
+    };
     lines.map(|same| same.iter().find(misses_name).unwrap_or(&same[0])).collect()
 }
 

@@ -25,6 +25,7 @@ pub use compiler::Compiler;
 pub use machine_code::Resources;
 pub use nvrtc::serve_if_requested;
 pub use program::{CType, Field, Program, Signature, SymbolInfo};
+pub use repair::is_mismatch;
 pub use signature::mangling::{qualified_name, variable_name};
 pub use unit::Unit;
 pub use unoptimised::{DebugBuild, Declaration};

@@ -9,6 +9,16 @@ use crate::cpp::outline::{Choices, Item, ItemKind, Outline, Selection};
 use crate::cpp::{Location, Template, words};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// How the note begins that names the instance which an error is about.
+const ASKED_FOR: &str = "in ";
+
+/// Whether an instance failed because its template does not take those arguments, and not for an error in its code.
+pub fn is_mismatch(error: &Error) -> bool {
+    error.kind == ErrorKind::Compile
+        && error.snippets.is_empty()
+        && error.notes.iter().any(|it| it.starts_with(ASKED_FOR))
+}
+
 pub struct Repair<'a> {
     outline: &'a Outline,
     instances: &'a [String],
@@ -162,7 +172,7 @@ impl<'a> Repair<'a> {
         let errors = self.root_causes(errors);
         let error = report(&errors, &self.outline.source.files);
         let Some(first) = errors.first() else { return error };
-        let asked = first.is_about_instance.then(|| format!("in {}", text::listing(self.instances)));
+        let asked = first.is_about_instance.then(|| format!("{ASKED_FOR}{}", text::listing(self.instances)));
         let name = self.instances.iter().map(|instance| last_name(Template::split_name(instance).0));
         let named: Vec<_> = name.filter(|_| first.is_about_instance).collect();
         let templates = self.outline.templates.iter().filter(|template| named.contains(&last_name(&template.name)));

@@ -72,6 +72,11 @@ impl Unit {
         &self.0.outline.templates
     }
 
+    /// Whether even its templates alone take seconds to read.
+    pub fn uses_cutlass(&self) -> bool {
+        self.prelude(&self.0.selection, &Choices::default()).uses_cutlass()
+    }
+
     /// The files that were read, the main one first.
     pub fn paths(&self) -> Vec<PathBuf> {
         self.0.outline.source.files.iter().filter_map(|file| file.path.clone()).collect()

@@ -5,7 +5,7 @@ use super::library::{answers_to, not_among};
 use super::{Compiled, Library, describe};
 use crate::base::text::listing;
 use crate::base::{Error, ErrorKind, Result};
-use crate::compile::{ArgumentKind, Template};
+use crate::compile::{ArgumentKind, Template, is_mismatch};
 use crate::fail;
 use crate::runtime::Runtime;
 use smallvec::SmallVec;
@@ -38,6 +38,18 @@ impl Library {
             fail!(Compile, "the source defines no kernel: one starts with __global__ void, and has a body");
         }
         Ok(names)
+    }
+
+    /// Starts on the instance that `wanted` names, beside the first build, where that one is slow too.
+    pub(super) fn foresee(&self, runtime: &Runtime, wanted: &str) -> Result<()> {
+        let (unit, (name, given)) = (self.unit()?, Template::split_name(wanted.trim()));
+        let templates = unit.templates().iter().filter(|template| answers_to(&template.name, name));
+        let complete =
+            templates.filter_map(|template| Some(template.with(given.as_ref()?)).filter(Template::is_complete));
+        for template in complete.filter(|_| unit.uses_cutlass()) {
+            runtime.compiler().prefetch(&unit, &[template.instance(&[])], runtime.target());
+        }
+        Ok(())
     }
 
     /// Every kernel, each with its compile error if it has one.
@@ -148,9 +160,10 @@ impl Kernel {
     ) -> Result<SmallVec<[Arc<Compiled>; 2]>> {
         let (mut candidates, mut refusal) = (self.overloads(runtime)?, None);
         for template in self.templates()? {
-            match template.deduce(&kinds()) {
-                Ok(instance) => candidates.push(self.compiled_as(runtime, &instance)?),
-                Err(error) => refusal = refusal.or(Some(error)),
+            match template.deduce(&kinds()).map(|instance| self.compiled_as(runtime, &instance)) {
+                Ok(Err(error)) if !is_mismatch(&error) => return Err(error),
+                Ok(Ok(compiled)) => candidates.push(compiled),
+                Ok(Err(error)) | Err(error) => refusal = refusal.or(Some(error)),
             }
         }
         if candidates.is_empty() { Err(refusal.unwrap_or_else(|| self.vanished())) } else { Ok(candidates) }
@@ -173,6 +186,13 @@ impl Kernel {
                         .note("choose its arguments first, as in k.instance(\"float\", 4)")
                 }
             }),
+            // As a rule, `enable_if` or an `#if` leaves only one of them.
+            ([], templates)
+                if templates.iter().all(Template::is_complete)
+                    && let [only] = &self.candidates(runtime, Vec::new)?[..] =>
+            {
+                Ok(only.clone())
+            }
             _ => Err(Error::new(ErrorKind::Argument, format!("{name} is overloaded, and only a launch can choose"))
                 .notes(self.signatures(runtime)?)),
         }

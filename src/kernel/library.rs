@@ -4,7 +4,7 @@ use super::Compiled;
 use super::loader::Context;
 use crate::base::text::{listing, near_names};
 use crate::base::{Error, ErrorKind, Result};
-use crate::compile::{Options, Program, Source, SymbolInfo, Target, Unit};
+use crate::compile::{Options, Program, Source, SymbolInfo, Target, Unit, is_mismatch};
 use crate::cpp::lexer::tokenize;
 use crate::runtime::{Buffer, Module, Runtime};
 use parking_lot::{Mutex, MutexGuard};
@@ -117,7 +117,7 @@ impl Library {
         let earlier = outgrown.iter().flat_map(|build| build.instances.iter().cloned());
         let build = self.compile(&mut state, runtime, earlier.chain(instance.map(String::from)).collect());
         if let (Some(name), Err(why)) = (instance, &build)
-            && !why.snippets.is_empty()
+            && (!why.snippets.is_empty() || is_mismatch(why))
         {
             state.refused.push((name.into(), runtime.target(), why.clone()));
         }

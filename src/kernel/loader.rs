@@ -35,12 +35,22 @@ impl Loader {
         Self { context: Arc::new(Context { compiler, entry, defers, deferred, paths }), recent: Mutex::default() }
     }
 
-    pub fn load(&self, source: Source, options: Options, runtime: &Arc<Runtime>) -> Result<Arc<Library>> {
+    /// `wanted` is the kernel that will be asked for, if that is known.
+    pub fn load(
+        &self,
+        source: Source,
+        options: Options,
+        wanted: Option<&str>,
+        runtime: &Arc<Runtime>,
+    ) -> Result<Arc<Library>> {
         let mut recent = self.recent.lock();
         let known = recent.iter().position(|library| library.is_from(&source, &options));
         let library = match known.and_then(|index| recent.remove(index)).filter(|library| library.is_reusable()) {
             Some(library) => library,
-            None => Library::new(self.context.clone(), source, options)?,
+            None => {
+                let library = Library::new(self.context.clone(), source, options)?;
+                wanted.map_or(Ok(()), |wanted| library.foresee(runtime, wanted)).map(|()| library)?
+            }
         };
         let built = library.build(runtime, None);
         // One that is still compiling is kept too, for `catch_up`.

@@ -157,6 +157,10 @@ impl Attempt<'_> {
         let mut step: Step = self.plan.cicc.iter().filter(is_kept).map(own).collect();
         step.splice(1..1, ["--debug_mode", "-g", "-O0"].map(String::from));
         let plain = self.workspace.read_text(&format!("{CUDA}.cpp1.ii")).ok()?;
+        // CuTe's would take six times as long as the real compile.
+        if ["/cute/config.hpp\"", "/cutlass/cutlass.h\""].iter().any(|header| plain.contains(header)) {
+            return None;
+        }
         let own_lines = only_files(&plain, |name| files.iter().any(|file| file.ptx_name == name));
         let compile = |text: &str| {
             self.workspace.write(&format!("{UNOPTIMISED}.cpp1.ii"), text).and_then(|()| self.step(&step)).ok()

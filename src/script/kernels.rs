@@ -74,7 +74,7 @@ functions!(
             (name, options) => (name.map(String::from_script).transpose()?, options.unwrap_or_default()),
         };
         let runtime = call.workspace.backend()?.runtime().clone();
-        let kernel = load(call, &runtime, source, options)?.kernel(&runtime, name.as_deref())?;
+        let kernel = load(call, &runtime, source, name.as_deref(), options)?.kernel(&runtime, name.as_deref())?;
         Ok(BoundKernel::new(kernel, &runtime))
     }
 
@@ -86,7 +86,7 @@ functions!(
     /// ```
     fn kernels(call: &Call, source: String, options: Options) -> Result<Map> {
         let runtime = call.workspace.backend()?.runtime().clone();
-        let named = all_with_warnings(&load(call, &runtime, source, options)?, &runtime)?;
+        let named = all_with_warnings(&load(call, &runtime, source, None, options)?, &runtime)?;
         Ok(named.into_iter().map(|(name, kernel)| (name.into(), kernel)).collect())
     }
 
@@ -242,7 +242,13 @@ fn to_dynamic(value: launch::Value) -> Dynamic {
     }
 }
 
-fn load(call: &Call, runtime: &Arc<Runtime>, source: String, mut given: Options) -> Result<Arc<Library>> {
+fn load(
+    call: &Call,
+    runtime: &Arc<Runtime>,
+    source: String,
+    wanted: Option<&str>,
+    mut given: Options,
+) -> Result<Arc<Library>> {
     let options = compile::Options {
         define: sources::defines(&mut given)?,
         include: sources::include_folders(call, &mut given)?,
@@ -253,7 +259,7 @@ fn load(call: &Call, runtime: &Arc<Runtime>, source: String, mut given: Options)
     given.finish()?;
     let source =
         sources::path_of(call, &source).map_or_else(|| Source::from_text(source, call.folder()), Source::from_file);
-    call.workspace.loader.load(source, options, runtime)
+    call.workspace.loader.load(source, options, wanted, runtime)
 }
 
 /// The kernels by name, after a warning for each that does not compile.
@@ -281,13 +287,16 @@ impl Workspace {
     /// The kernels of a file, as `kernels` gives them.
     pub fn load_kernels(&self, path: &Path) -> Result<NamedKernels> {
         let runtime = self.backend()?.runtime().clone();
-        all_with_warnings(&self.loader.load(Source::from_file(path), compile::Options::default(), &runtime)?, &runtime)
+        all_with_warnings(
+            &self.loader.load(Source::from_file(path), compile::Options::default(), None, &runtime)?,
+            &runtime,
+        )
     }
 
     /// The library of an entry's CUDA C++, and its kernels by name.
     pub fn define_kernels(&self, source: Source, options: compile::Options) -> Result<(Arc<Library>, NamedKernels)> {
         let runtime = self.backend()?.runtime().clone();
-        let library = self.loader.load(source, options, &runtime)?;
+        let library = self.loader.load(source, options, None, &runtime)?;
         let kernels = library.kernels(&runtime)?.into_iter().map(|(kernel, broken)| broken.map_or(Ok(kernel), Err));
         let kernels = by_name(kernels.collect::<Result<_>>()?, &runtime);
         Ok((library, kernels))

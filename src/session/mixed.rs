@@ -6,8 +6,21 @@ use crate::cpp::outline::extents;
 use crate::cpp::source::blank;
 use std::ops::Range;
 
-const QUALIFIERS: [&str; 6] =
-    ["__global__", "__device__", "__host__", "__constant__", "__managed__", "__forceinline__"];
+const QUALIFIERS: [&str; 13] = [
+    "__global__",
+    "__device__",
+    "__host__",
+    "__constant__",
+    "__managed__",
+    "__forceinline__",
+    "C10_DEVICE",
+    "C10_HOST_DEVICE",
+    "CUTE_DEVICE",
+    "CUTE_HOST_DEVICE",
+    "CUTLASS_DEVICE",
+    "CUTLASS_HOST_DEVICE",
+    "CUTLASS_GLOBAL",
+];
 const OPENING_WORDS: [&str; 12] = [
     "template",
     "extern",

@@ -89,9 +89,9 @@ pub fn needed(pytorch_headers: &[String], words: &Words, is_free: impl Fn(&str) 
             headers.extend((uses(names) && (is_asked_for || !has_own)).then_some(*header));
         }
     }
-    let names_policy =
-        |policy| words.contains(&format!("thrust::{policy}")) || (words.contains("thrust::") && words.contains(policy));
-    if names_policy("seq") || names_policy("device") {
+    let names_from_thrust =
+        |name| words.contains(&format!("thrust::{name}")) || (words.contains("thrust::") && words.contains(name));
+    if ["seq", "device", "cuda", "device_ptr", "device_pointer_cast"].into_iter().any(names_from_thrust) {
         headers.push(bundled!("thrust/algorithms.h", "thrust/pair.h"));
     }
     headers

@@ -53,6 +53,7 @@ fn declared_by(line: &str) -> Option<String> {
     match line.split_once(' ')? {
         ("#define", rest) => rest.split([' ', '(']).next().map(String::from),
         ("typedef", rest) => last_word(rest.strip_suffix(';')?),
+        ("constexpr", rest) => last_word(rest.split_once('(')?.0),
         ("namespace", rest) => {
             let name = match rest.split_once("struct ") {
                 Some((_, from_name)) => from_name.split(' ').next()?.into(),

@@ -40,6 +40,14 @@ typedef unsigned char u_int8_t;
 typedef unsigned short u_int16_t;
 typedef unsigned int u_int32_t;
 typedef unsigned long long u_int64_t;
+typedef signed char __int8_t;
+typedef unsigned char __uint8_t;
+typedef short __int16_t;
+typedef unsigned short __uint16_t;
+typedef int __int32_t;
+typedef unsigned int __uint32_t;
+typedef long long __int64_t;
+typedef unsigned long long __uint64_t;
 typedef float float_t;
 typedef double double_t;
 typedef decltype(nullptr) nullptr_t;
@@ -182,6 +190,34 @@ typedef double2 cufftDoubleComplex;
 #define EXIT_FAILURE 1
 #define CLOCKS_PER_SEC 1000000L
 #define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+
+// GCC's extensions, which nvcc takes in device code.
+#define __asm asm
+#define __asm__ asm
+#define __volatile__ volatile
+#define __extension__
+#define __builtin_huge_valf() __INFINITY__
+#define __builtin_huge_val() ((double)__INFINITY__)
+#define __builtin_inff() __INFINITY__
+#define __builtin_inf() ((double)__INFINITY__)
+#define __builtin_nanf(payload) __NAN__
+#define __builtin_nan(payload) ((double)__NAN__)
+#define __builtin_trap() __trap()
+#define __builtin_memcpy memcpy
+#define __builtin_memset memset
+#define __builtin_fabsf fabsf
+#define __builtin_fabs fabs
+#define __builtin_bswap32(x) __byte_perm(x, 0, 0x0123)
+constexpr int __builtin_clz(unsigned x) { if (!__builtin_is_constant_evaluated()) return __clz(x); int n = 32; for (; x; x /= 2) n--; return n; }
+constexpr int __builtin_clzll(unsigned long long x) { if (!__builtin_is_constant_evaluated()) return __clzll(x); int n = 64; for (; x; x /= 2) n--; return n; }
+constexpr int __builtin_ctz(unsigned x) { if (!__builtin_is_constant_evaluated()) return __ffs(x) - 1; int n = 32; for (; x; x *= 2) n--; return n; }
+constexpr int __builtin_ctzll(unsigned long long x) { if (!__builtin_is_constant_evaluated()) return __ffsll(x) - 1; int n = 64; for (; x; x *= 2) n--; return n; }
+constexpr int __builtin_popcount(unsigned x) { if (!__builtin_is_constant_evaluated()) return __popc(x); int n = 0; for (; x; x &= x - 1) n++; return n; }
+constexpr int __builtin_popcountll(unsigned long long x) { if (!__builtin_is_constant_evaluated()) return __popcll(x); int n = 0; for (; x; x &= x - 1) n++; return n; }
+
+// Programmatic dependent launch. These are in the runtime's header, but are single instructions.
+#define cudaGridDependencySynchronize() asm volatile("griddepcontrol.wait;" ::: "memory")
+#define cudaTriggerProgrammaticLaunchCompletion() asm volatile("griddepcontrol.launch_dependents;")
 
 // Older tutorials use these, which CUDA has dropped.
 #define register

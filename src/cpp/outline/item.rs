@@ -91,7 +91,10 @@ impl Splitter<'_> {
                 (at, last_function) = (close + 1, None);
                 continue;
             }
-            if self.tokens[at].is("}") && last_function.take().is_some_and(|function| self.reopen(function, at)) {
+            // A silenced brace ends this namespace in one branch of an `#if`. It is in no item, and so is never blanked.
+            if self.tokens[at].is("")
+                || (self.tokens[at].is("}") && last_function.take().is_some_and(|function| self.reopen(function, at)))
+            {
                 at += 1;
                 continue;
             }

@@ -4,6 +4,7 @@ use super::{Choices, ItemKind, Outline, Selection};
 use crate::cpp::lexer::{Kind, Origin, Site, Token, text_at};
 use crate::cpp::library;
 use crate::cpp::preprocess::{Action, Directive, File};
+use crate::cpp::words::is_class_key;
 use std::collections::BTreeMap;
 
 /// The changes to one file.
@@ -47,10 +48,26 @@ impl Outline {
                 spelled[blanked.start] = Some(filling);
             }
         }
-        for mark in lambda_marks(&self.source.tokens) {
+        for mark in lambda_marks(&self.source.tokens).chain(self.idle_marks()) {
             spelled[mark].get_or_insert("");
         }
         spelled
+    }
+
+    /// The `__host__` of a variable, and a class's `__device__` too. nvcc ignores them, and NVRTC may refuse them.
+    fn idle_marks(&self) -> impl Iterator<Item = usize> {
+        let variables = self.items.iter().filter(|item| item.kind == ItemKind::DeviceVariable);
+        variables.flat_map(|item| {
+            // In `__device__ struct S s{1};` the name follows another name, and is a variable's.
+            let follows_key = |&name: &usize| {
+                let before = &self.source.tokens[name - 1];
+                is_class_key(before) || before.is(")")
+            };
+            let is_class = matches!(&item.names[..], [only] if *only > 0 && follows_key(only))
+                && self.head(item).any(|token| is_class_key(token));
+            let is_idle = move |token: &Token| token.is("__host__") || (is_class && token.is("__device__"));
+            self.head(item).zip(item.tokens.start..).filter(move |(token, _)| is_idle(token)).map(|(_, at)| at)
+        })
     }
 
     fn blank_code(&self, spelled: &[Option<&str>], edits: &mut [Edits]) {

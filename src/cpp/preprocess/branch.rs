@@ -15,8 +15,15 @@ pub struct Conditional {
     is_settled: Option<bool>,
     /// How many tokens come before the present branch.
     start: usize,
-    /// Whether an earlier branch opened or closed a brace that the code around it shares.
-    shares_braces: bool,
+    shared: SharedBraces,
+}
+
+/// What an earlier branch did with the braces of the code around it.
+#[derive(Default)]
+struct SharedBraces {
+    opened: bool,
+    /// The tokens that closed some.
+    closers: Vec<usize>,
 }
 
 impl Reader<'_> {
@@ -29,7 +36,8 @@ impl Reader<'_> {
         if self.conditionals.len() >= MAX_NESTING {
             crate::fail!(Compile, "#if is nested deeper than the limit of {MAX_NESTING}");
         }
-        let (is_settled, shares_braces) = earlier.map_or((Some(false), false), |it| (it.is_settled, it.shares_braces));
+        let (is_settled, shared) =
+            earlier.map_or((Some(false), SharedBraces::default()), |it| (it.is_settled, it.shared));
         let is_reached = and(self.is_live(), not(is_settled));
         let answered = if is_reached == Some(false) { None } else { self.answer_has_include(operands)? };
         let holds = match is_reached {
@@ -41,7 +49,7 @@ impl Reader<'_> {
             is_live: and(is_reached, holds),
             is_settled: not(and(not(is_settled), not(holds))),
             start: self.result.tokens.len(),
-            shares_braces,
+            shared,
         });
         Ok(answered
             .map_or(Action::Keep, |condition| Action::Replace(format!("#{directive} {}", lexer::spell(&condition)))))
@@ -70,16 +78,28 @@ impl Reader<'_> {
         })
     }
 
-    /// Where each branch begins the same function or loop, only the first one's braces count.
+    /// Where each branch begins the same function or loop, only the first one's braces count. Where each ends the same
+    /// namespace or block, only the last one's do.
     pub(super) fn end_branch(&mut self) -> Option<Conditional> {
         let mut conditional = self.conditionals.pop()?;
         if conditional.is_live.is_none() {
-            let mut branch = self.result.tokens.split_off(conditional.start);
-            let count = |brace| branch.iter().filter(|token| token.is(brace)).count();
-            if count("{") != count("}") && std::mem::replace(&mut conditional.shares_braces, true) {
-                branch.iter_mut().filter(|token| !token.is_name() || token.is("__global__")).for_each(Token::silence);
+            let (tokens, shared) = (&mut self.result.tokens, &mut conditional.shared);
+            let (mut open, mut closers) = (0, Vec::new());
+            for (at, token) in tokens.iter().enumerate().skip(conditional.start) {
+                match &**token {
+                    "{" => open += 1,
+                    "}" if open == 0 => closers.push(at),
+                    "}" => open -= 1,
+                    _ => {}
+                }
             }
-            self.result.tokens.extend(branch);
+            if open > closers.len() && std::mem::replace(&mut shared.opened, true) {
+                let branch = tokens[conditional.start..].iter_mut();
+                branch.filter(|token| !token.is_name() || token.is("__global__")).for_each(Token::silence);
+            } else if open < closers.len() {
+                closers.drain(..open);
+                std::mem::replace(&mut shared.closers, closers).into_iter().for_each(|at| tokens[at].silence());
+            }
         }
         Some(conditional)
     }

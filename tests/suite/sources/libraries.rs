@@ -1,6 +1,6 @@
 //! Sources that use PyTorch, CUTLASS or Thrust.
 
-use crate::support::{Folder, Run, project_path, run};
+use crate::support::{Folder, Run, project_path, repl, run};
 
 /// Runs a script in which `all` holds the kernels of a fixture.
 fn with_kernels(name: &str, script: &str) -> Run {
@@ -121,7 +121,7 @@ fn a_name_that_pytorchs_stand_ins_lack_is_explained() {
 
 #[test]
 fn thrusts_algorithms_run_in_a_thread() {
-    with_kernels(
+    let result = with_kernels(
         "thrust.cu",
         r#"
         launch(all.reading, 1, 1, []);
@@ -134,8 +134,20 @@ fn thrusts_algorithms_run_in_a_thread() {
             assert_eq([sorted, places], [sort(keys), argsort(keys)]);
         }
     "#,
+    );
+    assert!(!result.succeeds().stderr.contains("warning"), "{}", result.stderr);
+}
+
+#[test]
+fn entries_may_use_pytorchs_macros() {
+    repl(
+        "#include <torch/extension.h>
+        C10_DEVICE inline float twice(float x) { return 2 * x; }
+        template <class T> __global__ void k(T* x) { *x = twice(*x) + sizeof(at::acc_type<T, true>); }
+        let x = ones(1, \"f16\"); k<<<1, 1>>>(x); print(`got ${x[0]}`);\n",
     )
-    .succeeds();
+    .succeeds()
+    .stdout_has(&["got 6.0"]);
 }
 
 #[test]

@@ -69,3 +69,63 @@ fn a_template_after_a_broken_kernel_works() {
         }"#)
     .prints(&["1.0", "1.0"]);
 }
+
+#[test]
+fn gccs_extensions_and_idle_marks_are_taken() {
+    run(r#"
+        let k = kernel(`template <class T> __host__ __device__ static constexpr T seven = 7;
+            template <class T> __device__ struct __attribute__((aligned(8))) Box { T x; };
+            struct Pair { int a, b; };
+            __device__ struct Pair pair{4, 5};
+            __global__ void k(__int64_t* o, unsigned x) {
+                static_assert(__builtin_clz(40) == 26 && __builtin_ctzll(40) == 3 && __builtin_popcount(40) == 2);
+                constexpr float lowest = -__builtin_huge_valf();
+            #if __CUDA_ARCH__ >= 900
+                cudaGridDependencySynchronize();
+                cudaTriggerProgrammaticLaunchCompletion();
+            #endif
+                __asm__ __volatile__("add.u32 %0, %0, 1;" : "+r"(x));
+                int all[] = {__builtin_clzll(x), __builtin_ctz(x), __builtin_popcountll(x), isinf(lowest), Box<int>{seven<int>}.x};
+                for (int value : all) *o++ = value;
+            }`);
+        let o = zeros(5, "i64");
+        k<<<1, 1>>>(o, 39);
+        print(o.to_array(), k.symbol("pair").to_array());"#)
+    .prints(&["[58, 3, 2, 1, 7] [4, 5]"]);
+}
+
+#[test]
+fn each_branch_may_end_the_same_namespace_or_function() {
+    let source = "namespace n {
+        #if __CUDA_ARCH__ < OLDEST
+        template <class T> __global__ void k(T* x) { *x = 1; }
+        }
+        void host() {}
+        #else
+        __device__ int two() {
+        #if __CUDA_ARCH__ < 100
+            return 0; }
+        #else
+            return 2; }
+        #endif
+        template <class T> __global__ void k(T* x) { *x = two(); }
+        }
+        #endif";
+    run(&format!(
+        "let x = zeros(1);
+        for oldest in [9999, 100] {{ kernel(`{source}`, #{{define: #{{OLDEST: oldest}}}})<<<1, 1>>>(x); print(x[0]); }}"
+    ))
+    .prints(&["1.0", "2.0"]);
+}
+
+#[test]
+fn enable_if_chooses_among_templates_but_an_error_in_one_is_shown() {
+    run(r#"
+        let k = kernel(`template <class T, int N> __global__ std::enable_if_t<(N > 0)> k(T* x) { *x = N % T(5); }
+            template <class T, int N> __global__ std::enable_if_t<N == 0> k(T* x) { *x = -1; }`);
+        let x = zeros(1, "i32");
+        for n in [8, 0] { k.instance("int", n)<<<1, 1>>>(x); print(x[0], ".entry" in k.instance("int", n).ptx); }
+        try { k.instance("float", 8)<<<1, 1>>>(zeros(1)); } catch (e) { print("N % T(5)" in e.message); }
+        try { k.instance("int", -1)<<<1, 1>>>(x); } catch (e) { print(e.kind); }"#)
+    .prints(&["3 true", "-1 true", "true", "compile"]);
+}

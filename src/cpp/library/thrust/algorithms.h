@@ -66,6 +66,23 @@ Out combine_sets(I a, I a_end, J b, J b_end, Out out, Order less) {
 }  // namespace stand_in
 
 constexpr stand_in::Policy seq, device;
+namespace cuda { constexpr stand_in::Policy par; }
+
+// In a kernel it is a plain pointer.
+template <class T> struct device_ptr {
+    using value_type = stand_in::Value<T*>;
+    T* raw;
+    explicit device_ptr(T* raw = nullptr) : raw(raw) {}
+    T* get() const { return raw; }
+    operator T*() const { return raw; }
+    device_ptr& operator++() { return ++raw, *this; }
+    device_ptr& operator--() { return --raw, *this; }
+    device_ptr operator++(int) { return device_ptr(raw++); }
+    template <class N, class = decltype(N() % 1)> device_ptr operator+(N n) const { return device_ptr(raw + n); }
+    template <class N, class = decltype(N() % 1)> device_ptr operator-(N n) const { return device_ptr(raw - n); }
+};
+template <class T> device_ptr<T> device_pointer_cast(T* raw) { return device_ptr<T>(raw); }
+template <class T> T* raw_pointer_cast(device_ptr<T> pointer) { return pointer; }
 
 #define __POLICY stand_in::Policy
 #define __ORDER class Order = stand_in::Less

@@ -55,7 +55,8 @@ template <class T> __forceinline__ T load(const T* from) { return *from; }
 
 enum class ScalarType : signed char {
     Byte, Char, Short, Int, Long, Half, Float, Double, ComplexHalf, ComplexFloat, ComplexDouble, Bool, BFloat16 = 15,
-    Float8_e5m2 = 23, Float8_e4m3fn, Float8_e5m2fnuz, Float8_e4m3fnuz, UInt16, UInt32, UInt64
+    Float8_e5m2 = 23, Float8_e4m3fn, Float8_e5m2fnuz, Float8_e4m3fnuz, UInt16, UInt32, UInt64,
+    Float8_e8m0fnu = 44, Float4_e2m1fn_x2, Undefined, NumOptions
 };
 
 template <class T> struct CppTypeToScalarType;

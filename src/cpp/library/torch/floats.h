@@ -50,13 +50,14 @@ template <class R, class T> __forceinline__ auto rounded_to(T x) { return typena
 
 }  // namespace stand_in
 
+// Unlike CUDA's, none of them saturates.
 #define __FLOAT8(Name, Format) \
     struct Name { \
         __NARROW_FLOAT(Name, unsigned char, Format::encode(value), Format::decode(x)) \
         __forceinline__ bool isnan() const { return ::isnan(float(*this)); } \
         __forceinline__ bool isinf() const { return ::isinf(float(*this)); } \
     };
-__FLOAT8(Float8_e4m3fn, __e4m3)
+__FLOAT8(Float8_e4m3fn, __e4m3<0x7f>)
 __FLOAT8(Float8_e5m2, __e5m2)
 __FLOAT8(Float8_e4m3fnuz, stand_in::E4M3FNUZ)
 __FLOAT8(Float8_e5m2fnuz, stand_in::E5M2FNUZ)
