@@ -4,7 +4,7 @@
 use super::diagnostic::{Diagnostic, report};
 use super::signature::mangling::last_name;
 use crate::base::{Error, ErrorKind, Result, text};
-use crate::cpp::lexer::{spell, tokenize};
+use crate::cpp::lexer::{is_identifier, spell, tokenize};
 use crate::cpp::outline::{Choices, Item, ItemKind, Outline, Selection};
 use crate::cpp::{Location, Template, words};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -61,7 +61,7 @@ impl<'a> Repair<'a> {
         };
         let located: Vec<_> = errors.iter().map(locate).collect();
         let has_changed = self.leave_out_headers(errors)
-            || self.admit_called_functions(errors)
+            || self.admit_called_functions(&located)
             || self.dismiss_failed_functions(&located)
             || self.leave_out_declarations(&located)
             || self.give_up_kernels(&located);
@@ -81,9 +81,14 @@ impl<'a> Repair<'a> {
     }
 
     /// A helper that lacks its `__device__` is worth a try.
-    fn admit_called_functions(&mut self, errors: &[Diagnostic]) -> bool {
+    fn admit_called_functions(&mut self, located: &[Located]) -> bool {
         let outline = self.outline;
-        let named = errors.iter().filter_map(Diagnostic::missing_name).flat_map(|name| outline.items_named(name));
+        // A constexpr member that calls one is the host's too.
+        let is_constant =
+            |&item: &usize| outline.items[item].parent.is_some() && outline.items[item].kind == ItemKind::Declaration;
+        let errors =
+            located.iter().filter(|it| !it.items.iter().all(is_constant) || it.items.is_empty()).map(|it| &it.error);
+        let named = errors.filter_map(Diagnostic::missing_name).flat_map(|name| outline.items_named(name));
         let on_host =
             named.filter(|&item| matches!(outline.items[item].kind, ItemKind::HostFunction | ItemKind::Hollow { .. }));
         let untried: Vec<_> = on_host.filter(|&item| self.tried.insert(item)).collect();
@@ -187,13 +192,22 @@ impl<'a> Repair<'a> {
         let mut errors = errors.to_vec();
         let mut followed = FxHashSet::default();
         loop {
-            let items = errors.iter().flat_map(Diagnostic::names).flat_map(|name| self.outline.items_named(name));
+            let names = errors.iter().flat_map(|error| error.names().chain(self.missing_scope(error)));
+            let items = names.flat_map(|name| self.outline.items_named(name));
             let left_out: Vec<_> = items.filter(|item| self.causes.contains_key(item)).collect();
             let Some(item) = left_out.into_iter().find(|&item| followed.insert(item)) else { break };
             errors = self.causes[&item].clone();
             errors.dedup();
         }
         errors
+    }
+
+    /// The message does not have the name, but points at it.
+    fn missing_scope(&self, error: &Diagnostic) -> Option<&'a str> {
+        let location = error.locations.first().filter(|location| error.misses_scope() && location.column > 0)?;
+        let text = &self.outline.source.files[location.file].text;
+        let name = text[location.byte(text)..].split("::").next()?.trim_end();
+        is_identifier(name).then_some(name).filter(|name| !name.is_empty())
     }
 
     fn advice(&self, error: &Diagnostic) -> Option<String> {
@@ -228,7 +242,7 @@ impl<'a> Repair<'a> {
             return Some(format!("PyTorch's own headers are not read, and of them kernels get only {known}"));
         }
         let is_nameless = error.misses_scope() || error.message.starts_with("no operator");
-        let name = error.missing_name().or(is_nameless.then_some("that"))?;
+        let name = error.missing_name().or(self.missing_scope(error)).or(is_nameless.then_some("that"))?;
         let host_item = self.outline.items_named(name).find_map(|item| match self.outline.items[item].kind {
             ItemKind::HostFunction => Some((item, "a host function: kernels can call only those marked __device__")),
             ItemKind::HostVariable if self.outline.head(&self.outline.items[item]).any(|it| it.is("texture")) => {

@@ -21,7 +21,7 @@ const CONCEPTS: &str = "integral signed_integral unsigned_integral floating_poin
 const ONLY_IN_STD: &str = "swap clamp gcd make_pair make_tuple tie";
 
 /// Names of `std` or `thrust` that libcu++ has too, under its headers. The forms that end in `_t` and `_v` are implied.
-const IN_LIBCUDACXX: [(&str, &str); 12] = [
+const IN_LIBCUDACXX: [(&str, &str); 13] = [
     ("limits", "numeric_limits"),
     (
         "type_traits",
@@ -37,7 +37,7 @@ const IN_LIBCUDACXX: [(&str, &str); 12] = [
         "utility",
         "pair make_pair declval exchange index_sequence integer_sequence make_index_sequence make_integer_sequence",
     ),
-    ("tuple", "tuple make_tuple tie get tuple_size tuple_element apply"),
+    ("tuple", "tuple make_tuple tuple_cat forward_as_tuple tie get tuple_size tuple_element apply"),
     ("array", "array"),
     ("complex", "complex conj polar arg norm real imag"),
     ("functional", "plus minus multiplies divides negate less greater less_equal greater_equal equal_to invoke"),
@@ -45,6 +45,7 @@ const IN_LIBCUDACXX: [(&str, &str); 12] = [
     ("bit", "bit_cast popcount countl_zero countr_zero has_single_bit bit_ceil bit_floor bit_width rotl rotr"),
     ("optional", "optional nullopt"),
     ("span", "span"),
+    ("variant", "variant visit holds_alternative monostate"),
     ("concepts", CONCEPTS),
 ];
 

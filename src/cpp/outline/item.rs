@@ -255,11 +255,12 @@ impl Splitter<'_> {
         };
         check_nesting(depth)?;
         let class_name = self.tag(class).map_or("", |tag| &*self.tokens[tag]);
+        let has_bases = self.has(class, |word| word == ":");
         let scanner = Scanner { brackets: self.brackets, limit: range.end, expects_junk: false };
         let mut at = range.start;
         while at < range.end {
             let found = scanner.scan(at);
-            if let Some(kind) = self.member_kind(at, &found, class_name) {
+            if let Some(kind) = self.member_kind(at, &found, class_name, has_bases) {
                 let (tokens, names, parent) = (at..found.end, self.names(&found, kind), Some(parent));
                 let (qualified_name, scope, parameters, has_body) = Default::default();
                 self.items.push(Item { tokens, kind, names, qualified_name, parent, scope, parameters, has_body });
@@ -270,9 +271,20 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    fn member_kind(&self, start: usize, found: &Declaration, class_name: &str) -> Option<ItemKind> {
+    fn member_kind(&self, start: usize, found: &Declaration, class_name: &str, has_bases: bool) -> Option<ItemKind> {
         let has = |words: &[&str]| self.has(found, |word| words.contains(&word));
-        let is_host = self.kind(start, found) == ItemKind::HostFunction;
+        let kind = self.kind(start, found);
+        // One that is only constexpr may be meant for the host, so it can be left out like a constant if it fails,
+        // unless a base's function could take its place unnoticed.
+        let is_plain =
+            |function: &Function| !has_bases && !self.tokens[function.name].is(class_name) && function.body.is_some();
+        if kind == ItemKind::DeviceFunction
+            && !has(&["__device__", "virtual"])
+            && found.function.as_ref().is_some_and(is_plain)
+        {
+            return Some(ItemKind::Declaration);
+        }
+        let is_host = kind == ItemKind::HostFunction;
         let Some(function) = found.function.as_ref().filter(|_| is_host) else {
             let takes_no_room = found.members.is_none() && has(&["typedef", "using", "static", "friend"]);
             return (takes_no_room && found.function.is_none()).then_some(ItemKind::Declaration);

@@ -68,3 +68,9 @@ fn warnings_are_those_of_the_users_own_code() {
     run.prints(&["1"]).stderr_has(&["\"unused\" was declared but never referenced", "k.cu:2"]);
     assert_eq!(run.stderr.matches("warning").count(), 1, "{}", run.stderr);
 }
+
+#[test]
+fn a_broken_class_is_blamed_and_not_the_use_of_its_scope() {
+    result_of("struct Kind { absent_t bits; enum { n = 1 }; };\n__global__ void k(int* o) { *o = Kind::n; }")
+        .fails_with(&["identifier \"absent_t\" is undefined", "k.cu:1"]);
+}

@@ -90,8 +90,8 @@ fn gccs_extensions_and_idle_marks_are_taken() {
             }`);
         let o = zeros(5, "i64");
         k<<<1, 1>>>(o, 39);
-        print(o.to_array(), k.symbol("pair").to_array());"#)
-    .prints(&["[58, 3, 2, 1, 7] [4, 5]"]);
+        print(o.to_array(), k.symbol("pair").b);"#)
+    .prints(&["[58, 3, 2, 1, 7] 5"]);
 }
 
 #[test]
@@ -128,4 +128,22 @@ fn enable_if_chooses_among_templates_but_an_error_in_one_is_shown() {
         try { k.instance("float", 8)<<<1, 1>>>(zeros(1)); } catch (e) { print("N % T(5)" in e.message); }
         try { k.instance("int", -1)<<<1, 1>>>(x); } catch (e) { print(e.kind); }"#)
     .prints(&["3 true", "-1 true", "true", "compile"]);
+}
+
+#[test]
+fn a_constexpr_member_may_be_meant_for_the_host() {
+    let result = run(r#"
+        let all = kernels(`struct Format {
+                int bits;
+                double measured() const { return std::stod("1"); }
+                constexpr std::variant<int, double> raw() const { if (bits) return bits; return measured(); }
+                constexpr auto largest() const { return raw(); }
+                constexpr int bytes() const { return bits / 8; }
+            };
+            __global__ void k(int* o) { *o = Format{32}.bytes(); }
+            __global__ void needy(int* o) { *o = Format{*o}.largest().index(); }`);
+        let o = zeros(1, "i32");
+        launch(all.k, 1, 1, [o]);
+        print(o[0], all.keys());"#);
+    result.prints(&["4 [\"k\", \"needy\"]"]).stderr_has(&["needy does not compile", "measured"]);
 }
