@@ -189,7 +189,7 @@ fn files_that_are_or_claim_to_be_huge() {
         ("a.npz", archive(&shaped("(1000000000000,)")), "cut off"),
         ("b.npz", archive(long_header), "claims a header"),
         ("a.safetensors", [&huge.to_le_bytes()[..], b"{}"].concat(), "cut off"),
-        ("b.safetensors", tensor(&format!("[{huge}, 8]")), "its header"),
+        ("b.safetensors", tensor(&format!("[{huge}, 8]")), "more elements than any memory holds"),
         ("c.safetensors", tensor(&format!("[0, {huge}, 8]")), "cannot read c.safetensors"),
         ("d.safetensors", tensors(&"[".repeat(100_000), &[]), "its header"),
         ("a.csv", format!("{}1\n{}", "1,".repeat(50_000), "1\n".repeat(200_000)).into(), "line 2 has 1 cell"),
