@@ -38,7 +38,7 @@ pub enum Target<'a> {
     /// A view where it lies, for an accessor, which has its strides.
     Strided(&'a Array),
     /// From a list or a string, to be uploaded.
-    Bytes(Vec<u8>),
+    Bytes(Vec<u8>, Option<DType>),
     /// A table of pointers to the rows of a matrix.
     Matrix(&'a Array),
     /// A table of these pointers.
@@ -338,10 +338,10 @@ fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> R
             made(Target::Within(pointer), to, is_constant)
         }
         (CType::Char, Value::Text(text)) if is_constant => {
-            made(Target::Bytes([text.as_bytes(), &[0]].concat()), to, true)
+            made(Target::Bytes([text.as_bytes(), &[0]].concat(), dtype_of(to)), to, true)
         }
         (CType::Void, Value::List(_)) => Err(path.refuse("an array", value).note("gpu(list) makes one")),
-        (_, Value::List(_)) if is_constant => made(Target::Bytes(elements(to, value, path)?), to, true),
+        (_, Value::List(_)) if is_constant => made(Target::Bytes(elements(to, value, path)?, dtype_of(to)), to, true),
         (_, Value::List(_)) if holds_other_floats(to) => {
             Err(path.refuse(format!("an array of {}", wanted_dtype(to)), value).note(BITS_OF_FLOATS))
         }

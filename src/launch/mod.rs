@@ -3,7 +3,6 @@
 mod accessor;
 mod convert;
 mod copies;
-mod described;
 mod pack;
 mod pointee;
 mod small_floats;
@@ -36,7 +35,6 @@ pub fn launch(kernel: &Kernel, request: Request, current: impl FnOnce() -> Resul
     compiled.check_textures(&converted.textures)?;
     compiled.check_presets()?;
     strides::warn_of_stale_stride(compiled, request.arguments, &converted, &backend.runtime().environment().console);
-    backend.runtime().describe_arguments(|| described::arrays(&compiled.signature, &converted));
     let (packed, copies) = pack::pack(compiled, converted, &backend)?;
     compiled.launcher().launch(&request.geometry, request.checked, packed, request.line.clone())?;
     copies.write_back(&backend, &compiled.signature.name, request.line)

@@ -44,8 +44,7 @@ impl<'a> Packer<'a> {
     /// Gives the kernel what `pointer` points to, and returns its address.
     fn place(&mut self, pointer: Pointer<'a>, param_offset: Option<u32>, writes: Writes) -> Result<u64> {
         let Pointer { name, target, item_bytes, align, is_constant } = pointer;
-        let mut argument =
-            Argument { name, item_bytes, row_length: None, passed: Passed::Whole, shape: Default::default() };
+        let mut argument = Argument::new(name, item_bytes);
         let mut skipped = 0;
         let usage = match target {
             Target::Null => Use::whole(&Buffer::null(), Effect::Read),
@@ -60,18 +59,20 @@ impl<'a> Packer<'a> {
                 let start = array::Pointer::to(view.clone())?;
                 skipped = (start.position * view.dtype().size()) as u64;
                 argument.passed = Passed::Pointer { item: start.position as u64 };
+                argument.dtype = Some(view.dtype());
                 self.written.extend(writes.target.then_some(view));
                 if writes.target { start.whole.for_writing() } else { start.whole.for_reading() }?
             }
             Target::Texels { texels, number } => {
+                argument.dtype = Some(texels.dtype());
                 self.add(texels.for_reading()?, argument);
                 return Ok(number as u64);
             }
-            Target::Tensor(map) if writes.target => {
-                self.written.push(&map.array);
-                map.for_writing(&argument.name)?
+            Target::Tensor(map) => {
+                argument.dtype = Some(map.array.dtype());
+                self.written.extend(writes.target.then_some(&map.array));
+                if writes.target { map.for_writing(&argument.name) } else { map.array.for_reading() }?
             }
-            Target::Tensor(map) => map.array.for_reading()?,
             Target::Maps(maps) => {
                 let Converted { mut bytes, pointers, .. } = *maps;
                 for (offset, pointer) in pointers {
@@ -80,7 +81,10 @@ impl<'a> Packer<'a> {
                 }
                 self.upload(&bytes, &argument.name, None)?
             }
-            Target::Bytes(bytes) => self.upload(&bytes, &argument.name, writes.target.then_some(Unwritable::List))?,
+            Target::Bytes(bytes, dtype) => {
+                argument.dtype = dtype;
+                self.upload(&bytes, &argument.name, writes.target.then_some(Unwritable::List))?
+            }
             Target::Table(rows) => {
                 let place = |row| self.place(row, None, Writes { target: writes.rows, ..writes });
                 let addresses = rows.into_iter().map(place).collect::<Result<Vec<u64>>>()?;
@@ -126,7 +130,8 @@ impl<'a> Packer<'a> {
         if is_written {
             self.written.push(array);
         }
-        if array.shape().len() > 1 && array.dtype().size() == argument.item_bytes as usize {
+        argument.dtype = Some(array.dtype());
+        if array.shape().len() > 1 {
             argument.shape = array.shape().iter().map(|length| *length as u64).collect();
         }
         let is_dense = array.is_dense();

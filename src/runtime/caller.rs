@@ -1,6 +1,6 @@
 //! A user's launch in the user's words, kept for the report of its faults.
 
-use crate::base::{Dim3, Result, ScriptLine};
+use crate::base::{DType, Dim3, Result, ScriptLine};
 use crate::compile::{DebugBuild, Declaration, Resources, SourceFile};
 use crate::ptx::Habits;
 use smallvec::SmallVec;
@@ -52,20 +52,34 @@ pub trait Code: Send + Sync {
 #[derive(Clone)]
 pub struct Argument {
     pub name: Arc<str>,
+    /// What a program's host code calls it.
+    pub host_name: Option<Arc<str>>,
+    /// Of the array's elements, which the kernel may see as other items.
+    pub dtype: Option<DType>,
     /// The size of what the kernel's pointer points to, or 0 if that is not known.
     pub item_bytes: u32,
     /// For a matrix that the kernel reaches through row pointers, the items in a row.
     pub row_length: Option<NonZeroU32>,
     pub passed: Passed,
-    /// Of an array of several axes whose elements are the kernel's items. Otherwise empty.
+    /// Of an array of several axes. Otherwise empty.
     pub shape: SmallVec<[u64; 2]>,
 }
 
 impl Argument {
+    pub fn new(name: Arc<str>, item_bytes: u32) -> Self {
+        let (host_name, dtype, row_length, shape) = Default::default();
+        Self { name, host_name, dtype, item_bytes, row_length, passed: Passed::Whole, shape }
+    }
+
+    /// Its shape if its elements are the kernel's items. Otherwise empty.
+    pub(super) fn shape_of_items(&self) -> &[u64] {
+        if self.dtype.is_some_and(|dtype| dtype.size() == self.item_bytes as usize) { &self.shape } else { &[] }
+    }
+
     /// An item as a script would index it, if the array has several axes.
     pub(super) fn in_shape(&self, mut index: u64) -> Option<String> {
         let mut indices = Vec::new();
-        for &length in self.shape.get(1..)?.iter().rev() {
+        for &length in self.shape_of_items().get(1..)?.iter().rev() {
             indices.insert(0, index.checked_rem(length)?.to_string());
             index /= length;
         }

@@ -13,7 +13,7 @@ use super::recorder::Recorder;
 use super::recording::{Draft, Recording};
 use super::report::{self, Incident};
 use super::sandbox::Sandbox;
-use super::tape::{Described, Tape};
+use super::tape::Tape;
 use super::transfer::{self, Drain, Fill, Mailbox};
 use super::work::{Dispatch, Effect, Use, Work};
 use crate::base::{DType, Environment, Error, ErrorKind, Result};
@@ -24,7 +24,6 @@ use crate::worker::{DeviceChoice, Proxy};
 use parking_lot::Mutex;
 use scopeguard::{ScopeGuard, guard};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -37,8 +36,6 @@ pub struct Runtime {
     matrix_library: OnceLock<Option<PathBuf>>,
     retired: Arc<Retired>,
     pipeline: Arc<Mutex<Recorder>>,
-    /// Whether the sandbox has a tape, which a launch can ask without the lock.
-    is_taping: AtomicBool,
 }
 
 /// A device that is starting in the background.
@@ -86,15 +83,7 @@ impl Starting {
                 !sandbox.is_active() && sandbox.home.heap.return_idle_slabs(&mut sandbox.home.queue)
             })
         });
-        Ok(Arc::new(Runtime {
-            environment,
-            compiler,
-            info,
-            matrix_library: OnceLock::new(),
-            retired,
-            pipeline,
-            is_taping: false.into(),
-        }))
+        Ok(Arc::new(Runtime { environment, compiler, info, matrix_library: OnceLock::new(), retired, pipeline }))
     }
 }
 
@@ -541,25 +530,13 @@ impl Runtime {
 
     /// Keeps all that `work` runs in a sandbox.
     pub fn taped<T, E: From<Error>>(&self, work: impl FnOnce() -> Result<T, E>) -> Result<(T, Tape), E> {
-        let swap = |tape: Option<Tape>| {
-            self.is_taping.store(tape.is_some(), Relaxed);
-            std::mem::replace(&mut sandbox(&mut self.pipeline.lock()).tape, tape)
-        };
+        let swap = |tape: Option<Tape>| std::mem::replace(&mut sandbox(&mut self.pipeline.lock()).tape, tape);
         if sandbox(&mut self.pipeline.lock()).is_active() {
             fail!(Argument, "{NO_NESTING}");
         }
         swap(Some(Tape::default()));
         let _end = guard((), |()| drop(swap(None)));
         Ok((work()?, swap(None).unwrap_or_default()))
-    }
-
-    /// Tells a tape, if there is one, what the next launch's arguments hold.
-    #[inline]
-    pub fn describe_arguments(&self, describe: impl FnOnce() -> Vec<Described>) {
-        if self.is_taping.load(Relaxed) {
-            let described = describe();
-            sandbox(&mut self.pipeline.lock()).tape.iter_mut().for_each(|tape| tape.describe(described.clone()));
-        }
     }
 }
 

@@ -175,7 +175,7 @@ pub fn gap(Writer { caller, argument, span, .. }: &Writer, index: Option<u64>) -
     let rounds_down = |threads: u64, elements: String| {
         format!("{} ran for {elements}: does the grid round down? cdiv(n, block) rounds up", count(threads, "thread"))
     };
-    let cause = ignored_axis(caller).or_else(|| match &argument.shape[..] {
+    let cause = ignored_axis(caller).or_else(|| match argument.shape_of_items() {
         _ if covered(0) == caller.threads => {
             let is_in_tail = index.is_none_or(|index| index >= caller.threads);
             (is_in_tail && falls_short(0, length)).then(|| rounds_down(caller.threads, count(length, "element")))

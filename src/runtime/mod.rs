@@ -41,6 +41,6 @@ pub use queue::TrafficLine;
 pub use recorder::is_refused_read_back;
 pub use recording::Recording;
 pub use report::snippet_at;
-pub use tape::{Described, Tape, TapedStep};
+pub use tape::{Tape, TapedStep};
 pub use transfer::Mailbox;
 pub use work::{Dispatch, Effect, Use};

@@ -9,7 +9,7 @@ use super::queue::Queue;
 use super::transfer;
 use super::work::{Effect, Use};
 use crate::base::text::byte_size;
-use crate::base::{DType, Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result};
 use crate::device::{Action, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -24,8 +24,6 @@ pub type VariablePlaces = Arc<[(Arc<str>, Span)]>;
 #[derive(Default)]
 pub struct Tape {
     pub steps: Vec<TapedStep>,
-    /// For the next launch.
-    described: Vec<Described>,
     /// By module.
     variables: FxHashMap<u32, VariablePlaces>,
     buffers: FxHashSet<(u64, u64)>,
@@ -41,7 +39,6 @@ pub struct TapedStep {
     pub caller: Option<Caller>,
     pub uses: Vec<TapedUse>,
     pub variables: VariablePlaces,
-    pub described: Vec<Described>,
 }
 
 /// A [`Use`] that does not keep its memory.
@@ -53,28 +50,12 @@ pub struct TapedUse {
     pub effect: Effect,
 }
 
-/// What a launch's argument holds, which only a trace needs to know.
-#[derive(Clone)]
-pub struct Described {
-    /// As its [`Argument`](super::Argument) has it.
-    pub name: Arc<str>,
-    /// What a program's host code calls it.
-    pub host_name: Option<Arc<str>>,
-    pub dtype: DType,
-    /// `None` for a vector.
-    pub shape: Option<Vec<usize>>,
-}
-
 fn past_limit(what: String) -> Error {
     Error::new(ErrorKind::OutOfMemory, format!("trace takes work of up to {what}, and this has more"))
         .note("trace a smaller case, or only the launch in question")
 }
 
 impl Tape {
-    pub fn describe(&mut self, described: Vec<Described>) {
-        self.described = described;
-    }
-
     /// Called before anything is copied for the command.
     pub(super) fn check_room(&mut self, command: &Command) -> Result<()> {
         for buffer in command.uses.iter().map(|usage| &usage.buffer) {
@@ -94,9 +75,8 @@ impl Tape {
 
     fn push(&mut self, action: Action, uses: &[Use]) -> &mut TapedStep {
         let kept = |usage: &Use| TapedUse { serial: usage.buffer.serial(), span: usage.span, effect: usage.effect };
-        let (uses, (is_initial, function, caller, variables, described)) =
-            (uses.iter().map(kept).collect(), Default::default());
-        self.steps.push_mut(TapedStep { action, is_initial, function, caller, uses, variables, described })
+        let (uses, (is_initial, function, caller, variables)) = (uses.iter().map(kept).collect(), Default::default());
+        self.steps.push_mut(TapedStep { action, is_initial, function, caller, uses, variables })
     }
 
     /// Keeps what the sandbox has in a buffer that is older than the work.
@@ -126,10 +106,9 @@ impl Tape {
         match operation {
             Operation::Step(work) if !matches!(work.action, Action::Mark) => {
                 let variables = work.function.as_ref().map(|it| self.variables_of(it.module(), queue)).transpose()?;
-                let described = work.entry.caller.as_ref().map(|_| std::mem::take(&mut self.described));
                 let step = self.push(work.action.clone(), uses);
                 (step.function, step.caller) = (work.function.clone(), work.entry.caller.clone());
-                (step.variables, step.described) = (variables.unwrap_or_default(), described.unwrap_or_default());
+                step.variables = variables.unwrap_or_default();
             }
             Operation::Upload(fill) => {
                 let mut data = vec![0; uses[0].span.bytes as usize];

@@ -121,19 +121,21 @@ impl Names {
                 is_namesake(other) || other.name.strip_prefix(&*argument.name).is_some_and(|rest| rest.starts_with('['))
             };
             let is_table = argument.row_length.is_none() && self.launched.caller().arguments.iter().any(has_rows);
-            let described = step.described.iter().find(|it| it.name == argument.name && !is_table);
             let by_size =
                 DType::ALL.into_iter().find(|it| it.bits() == *it && it.size() == argument.item_bytes as usize);
-            let dtype = described.map(|it| it.dtype).or(by_size).unwrap_or(DType::U8);
+            let dtype = argument.dtype.or(by_size).unwrap_or(DType::U8);
+            let shape = argument.shape.iter().map(|length| *length as usize);
             Named {
                 name: argument.name.clone(),
-                host_name: described.and_then(|it| it.host_name.clone()),
+                host_name: argument.host_name.clone(),
                 space: Space::Global,
                 span: usage.span,
                 dtype,
-                shape: described
-                    .and_then(|it| it.shape.clone())
-                    .unwrap_or(vec![usage.span.bytes as usize / dtype.size()]),
+                shape: if argument.shape.is_empty() {
+                    vec![usage.span.bytes as usize / dtype.size()]
+                } else {
+                    shape.collect()
+                },
                 ty: None,
                 serial: Some(usage.serial),
                 param_offset: region.param_offset,

@@ -252,6 +252,40 @@ fn steps_list_a_thread_s_lines_and_assignments() {
 }
 
 #[test]
+fn steps_leave_out_the_paths_that_a_thread_did_not_take() {
+    let script = r#"let k = kernel(`__device__ int factorial(int n) {
+            if (n <= 1) return 1;
+            return n * factorial(n - 1);
+        }
+        __global__ void k(int* y) {
+            int t = threadIdx.x, seen[2];
+            switch (t) {
+                case 0: seen[0] = 4; break;
+                default: seen[1] = 6;
+            }
+            auto own = [&] { return seen[t]; };
+            y[t] = own() + factorial(t + 1);
+        }`);
+        let t = trace(|| k<<<1, 2>>>(zeros(2, "i32")));
+        let lines = |thread| t.steps(0, thread).map(|step| step.line).filter(|line| line in [2, 3, 8, 9]);
+        print(lines.call(0), lines.call(1), t.at(3).n, t.at(9).t);"#;
+    run(script).prints(&[
+        "[8, 2] [9, 2, 3, 2, 3] [?, 2]  i32[2], with unwritten elements [?, 1]  i32[2], with unwritten elements",
+    ]);
+}
+
+#[test]
+fn a_replayed_graph_keeps_its_arrays_types_and_shapes() {
+    let script = r#"let k = kernel("__global__ void k(float* y, const float4* v) { y[threadIdx.x] = v[threadIdx.x].z; }");
+        let y = zeros(2);
+        let v = arange(8, "f32").reshape([2, 4]);
+        let graph = record(|| k<<<1, 2>>>(y, v));
+        let why = trace(|| graph.replay(2)).why("y", 1);
+        print(why.value, why.launch, names(why.reads));"#;
+    run(&format!("{NAMES}{script}")).prints(&[r#"6.0 1 ["v[1, 2]"]"#]);
+}
+
+#[test]
 fn at_shows_a_block_s_variables_and_their_holes() {
     let script = r#"let there = t.at(17, #{block: 1});
         print(there.keys(), there.y, there.own);

@@ -1,6 +1,7 @@
 //! Where the source's variables live in the unoptimised build, and which instructions assign them.
 
 use super::rerun::Decoded;
+use super::stepping::is_same_line;
 use crate::base::Space;
 use crate::emulator::code::{Instruction, Op, Pc, Site};
 use crate::emulator::lanes::Slot;
@@ -107,8 +108,9 @@ impl<'a> Homes<'a> {
             }
             found
         };
+        let joins = unmarked_joins(code, source);
         let is_of_its_line = |instruction: &Instruction| match instruction.op {
-            _ if instruction.line.is_none() => false,
+            _ if instruction.line.is_none() || joins.contains(&instruction.site) => false,
             Op::Copy => !instruction.names.iter().any(|&name| is_carrier(instruction, name)),
             Op::Jump(_) if instruction.guard.is_none() => starts_a_line(code, instruction),
             _ => true,
@@ -164,6 +166,23 @@ fn parameter_loads(code: &Decoded, source: &Unoptimised) -> FxHashMap<Site, (Var
         }
     }
     loads
+}
+
+/// Where paths from several lines join, code with no line of its own stands under that of the last path, which a thread
+/// need not have taken. One example is the exit that a function's `return` statements share.
+fn unmarked_joins(code: &Decoded, source: &Unoptimised) -> FxHashSet<Site> {
+    let mut sites = FxHashSet::default();
+    for &function in source.functions.keys() {
+        let Some(body) = &code.module.ptx.functions[function as usize].body else { continue };
+        let line = |at: usize| body.instructions.get(at).and_then(|it| it.line.as_ref());
+        for (from, jump) in body.instructions.iter().enumerate() {
+            for target in jump.labels().filter(|&to| to > from && !is_same_line(line(from), line(to))) {
+                let unmarked = (target..body.instructions.len()).take_while(|&at| line(at) == line(target - 1));
+                sites.extend(unmarked.map(|at| Site { function, at }));
+            }
+        }
+    }
+    sites
 }
 
 /// As the jump of a `break` does.

@@ -166,7 +166,7 @@ impl<'a> Variables<'a> {
     }
 }
 
-fn is_same_line(a: Option<&SourceLine>, b: Option<&SourceLine>) -> bool {
+pub(super) fn is_same_line(a: Option<&SourceLine>, b: Option<&SourceLine>) -> bool {
     a.zip(b).is_some_and(|(a, b)| a.line == b.line && a.file == b.file)
 }
 

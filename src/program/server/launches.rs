@@ -7,13 +7,13 @@ use super::order::Access;
 use super::profile::LaunchRecord;
 use super::state::{Answer, Failure, Kernel, Object, Server};
 use super::{copies, mirrors, waits};
-use crate::base::{DType, Dim3, Error, ErrorKind};
+use crate::base::{Dim3, Error, ErrorKind};
 use crate::device::{PORTABLE_CLUSTER, Span, TextureArgument};
 use crate::kernel::{CLUSTER_OPTION, Geometry, Occupancy, Packed, Plan};
 use crate::nvcc::Parameter;
 use crate::program::protocol::Status;
 use crate::ptx::MayAccess;
-use crate::runtime::{Argument, Buffer, Described, Effect, Passed, Use};
+use crate::runtime::{Argument, Buffer, Effect, Use};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
@@ -191,7 +191,6 @@ fn run(server: &mut Server, kernel: &Kernel, configuration: &Configuration, para
     let mut reach = Reach { packed: Packed { params: params.into(), ..Packed::default() }, allocations: smallvec![] };
     reach.through_parameters(server, kernel, &sizes);
     let managed = reach.through_memory(server, kernel);
-    server.runtime().describe_arguments(|| reach.described(server));
 
     let mut access = Access { what: kernel.name.clone(), line: line.clone(), polls: kernel.polls, ..Access::default() };
     for &(start, is_written) in &reach.allocations {
@@ -255,30 +254,16 @@ struct Reach {
 }
 
 impl Reach {
-    fn described(&self, server: &Server) -> Vec<Described> {
-        let describe = |(usage, argument): (&Use, &Argument)| {
-            let found = server.allocations.live_at(usage.span.address)?;
-            let (name, host_name) = (argument.name.clone(), Some(found.name.clone()));
-            Some(Described { name, host_name, dtype: found.dtype.unwrap_or(DType::U8), shape: None })
-        };
-        self.packed.uses.iter().zip(&self.packed.arguments).filter_map(describe).collect()
-    }
-
-    fn add(&mut self, usage: Use, name: Arc<str>, item_bytes: u32) {
+    fn add(&mut self, usage: Use, argument: Argument) {
         self.packed.uses.push(usage);
-        self.packed.arguments.push(Argument {
-            name,
-            item_bytes,
-            row_length: None,
-            passed: Passed::Whole,
-            shape: SmallVec::new(),
-        });
+        self.packed.arguments.push(argument);
     }
 
     fn add_allocation(&mut self, server: &mut Server, start: u64, is_written: bool, param_offset: Option<u32>) {
         let found = server.allocations.get(start);
         let usage = Use { param_offset, ..found.usage(if is_written { Effect::Update } else { Effect::Read }) };
-        self.add(usage, found.name.clone(), found.dtype.map_or(0, |dtype| dtype.size() as u32));
+        let argument = Argument::new(found.name.clone(), found.dtype.map_or(0, |dtype| dtype.size() as u32));
+        self.add(usage, Argument { dtype: found.dtype, host_name: Some(found.name.clone()), ..argument });
         self.allocations.push((start, is_written));
     }
 
@@ -314,7 +299,10 @@ impl Reach {
                 } else if may != MayAccess::default() && is_stray(server, kernel, parameter, word) {
                     let nothing = Buffer::foreign(Span { address: word, bytes: 0 });
                     let usage = Use { param_offset: Some(offset), ..Use::whole(&nothing, Effect::Read) };
-                    self.add(usage, parameter.name.as_str().into(), parameter.pointee_bytes.unwrap_or(0));
+                    self.add(
+                        usage,
+                        Argument::new(parameter.name.as_str().into(), parameter.pointee_bytes.unwrap_or(0)),
+                    );
                 }
             }
         }
