@@ -200,8 +200,8 @@ fn a_value_is_followed_through_a_cluster_and_inlined_calls() {
         }`);
         let t = trace(|| k<<<4, 2>>>(zeros(8, "i32"), 8 * arange(8)));
         print(t.why("y", 5).value, names(t.why("y", 5).reads), t.at(3, #{block: 1, visit: 1}).v.to_array());
-        print(t.steps(3, 0).filter(|step| step.line == 3).map(|step| step.depth));"#;
-    run(&format!("{NAMES}{script}")).prints(&[r#"14 ["x[7]"] [8, 12]"#, "[1, 1]"]);
+        print(t.steps(3, 0).filter(|step| step.line == 3).map(|step| step.depth), t.at(10).keys());"#;
+    run(&format!("{NAMES}{script}")).prints(&[r#"14 ["x[7]"] [8, 12]"#, r#"[1, 1] ["s", "x", "y"]"#]);
 }
 
 const STEPPED: &str = r#"let k = kernel(`struct Pair { float a; int b; };

@@ -8,7 +8,7 @@ use crate::emulator::checks::{Bounds, Places};
 use crate::emulator::code::{Kernel, Origin, Pc, Queue, Scope, Site, Variable};
 use crate::emulator::decode;
 use crate::emulator::lanes::{ALL_LANES, Lanes, Threads};
-use crate::emulator::memory::Mapping;
+use crate::emulator::memory::{Mapping, addresses::CLUSTER_FLAGS};
 use crate::emulator::module::Module;
 use crate::emulator::run::{
     self, Arrival, Block, Findings, Helpers, Job, Meeting, Observer, Reach, Request, Scene, WarpRequest, Watcher,
@@ -111,7 +111,10 @@ impl Decoded {
 
     /// The shared, global and constant variables that it names.
     pub fn variables(&self) -> impl Iterator<Item = &Variable> {
-        self.kernel.variables.iter().filter(|it| matches!(it.space, Space::Shared | Space::Global | Space::Const))
+        self.kernel.variables.iter().filter(|it| match it.space {
+            Space::Shared => it.address != CLUSTER_FLAGS.address,
+            space => matches!(space, Space::Global | Space::Const),
+        })
     }
 
     /// Whether the access at `pc` goes through the pointer at this offset of the parameters.

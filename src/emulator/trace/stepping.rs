@@ -285,7 +285,9 @@ impl Listener for Breakpoint<'_> {
         }
         for thread in scene.group.threads.members() {
             let (visits, latest) = &mut self.visits[thread];
-            let (before, call) = (std::mem::replace(latest, pc), |pc| Some(&self.rerun.code.line(pc)?.called_from));
+            let before = std::mem::replace(latest, pc);
+            // Two inlined calls on one line are equal, but not the same.
+            let call = |pc| self.rerun.code.line(pc)?.called_from.as_deref().map(std::ptr::from_ref);
             if before < pc && call(before) == call(pc) {
                 continue;
             }
