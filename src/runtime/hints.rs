@@ -175,12 +175,12 @@ pub fn gap(Writer { caller, argument, span, .. }: &Writer, index: Option<u64>) -
     let rounds_down = |threads: u64, elements: String| {
         format!("{} ran for {elements}: does the grid round down? cdiv(n, block) rounds up", count(threads, "thread"))
     };
-    let cause = ignored_axis(caller).or_else(|| match argument.shape_of_items() {
+    let cause = ignored_axis(caller).or_else(|| match *argument.shape_of_items() {
         _ if covered(0) == caller.threads => {
             let is_in_tail = index.is_none_or(|index| index >= caller.threads);
             (is_in_tail && falls_short(0, length)).then(|| rounds_down(caller.threads, count(length, "element")))
         }
-        &[rows, columns]
+        [rows, columns]
             if covered(0) >= rows && covered(1) >= columns && (covered(0) < columns || covered(1) < rows) =>
         {
             Some(format!(
@@ -191,8 +191,8 @@ pub fn gap(Writer { caller, argument, span, .. }: &Writer, index: Option<u64>) -
                 count(rows, "row")
             ))
         }
-        &[_, columns] if falls_short(0, columns) => Some(rounds_down(covered(0), count(columns, "column"))),
-        &[rows, _] if falls_short(1, rows) => Some(rounds_down(covered(1), count(rows, "row"))),
+        [_, columns] if falls_short(0, columns) => Some(rounds_down(covered(0), count(columns, "column"))),
+        [rows, _] if falls_short(1, rows) => Some(rounds_down(covered(1), count(rows, "row"))),
         _ => None,
     });
     [origin].into_iter().chain(cause).collect()

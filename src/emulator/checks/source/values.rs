@@ -125,13 +125,15 @@ pub fn pointer(scene: &mut Scene, name: &str, item_bytes: u32, action: AccessKin
     else {
         return;
     };
-    let (offset, mut reached) = (i64::from(int(scene, 2, threads.first())) - dynamic, i64::MAX..i64::MIN);
+    let offset = i64::from(int(scene, 2, threads.first())) - dynamic;
+    let (mut lowest, mut highest) = (i32::MAX, i32::MIN);
     for (warp, lanes) in threads.parts() {
         let bases = word(scene, 1, 0, warp);
-        for at in each(lanes).map(|lane| i64::from(bases[lane] as i32) + offset) {
-            reached = reached.start.min(at)..reached.end.max(at + i64::from(item_bytes));
+        for base in each(lanes).map(|lane| bases[lane] as i32) {
+            (lowest, highest) = (lowest.min(base), highest.max(base));
         }
     }
+    let reached = i64::from(lowest) + offset..i64::from(highest) + offset + i64::from(item_bytes);
     let known = &mut scene.findings.rehearsed.pointers;
     let has_room = known.len() < MOST_POINTERS;
     match known.iter_mut().find(|it| (it.line, it.action, it.start) == (line.line, action, start) && it.name == name) {
