@@ -150,7 +150,8 @@ impl Names {
         let ty = sized(declared.unwrap_or(CType::Array { of: Box::new(CType::Number(DType::U8)), length: 0 }), bytes);
         let (dtype, shape) = elements_of(&ty);
         Named {
-            name: name.into(),
+            // The compiler's names for literals and temporaries have a `$`.
+            name: if name.contains('$') { "(unnamed)".into() } else { name.into() },
             host_name: None,
             space: if variable.space == Space::Shared { Space::Shared } else { Space::Global },
             span: Span { address: variable.address, bytes },

@@ -1,6 +1,6 @@
 //! `trace` and its questions.
 
-use crate::support::{Folder, run};
+use crate::support::{Folder, project_path, run};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -182,6 +182,15 @@ fn tensor_cores_and_row_pointers_are_followed() {
         print(names(trace(|| all.flip<<<1, [2, 2]>>>(zeros([2, 2], "i32"), arange(4).reshape([2, 2]))).why("y", [0, 1]).reads));"#;
     run(&format!("{NAMES}{script}"))
         .prints(&["  from a[9, 0..16] (line 8) and b[5, 0..16] (line 9)", r#"["x[1, 0]"]"#]);
+}
+
+#[test]
+fn a_register_tiled_product_reads_a_row_and_a_column() {
+    let script = r#"let k = kernels(MATMUL).register_tiled.instance(8, 8);
+        let t = trace(|| k<<<1, [16, 16]>>>(zeros([128, 128]), ones([128, 128]), ones([128, 128]), 128));
+        let reads = t.why("c", [90, 50]).reads;
+        print(t.faults, reads.len(), reads.all(|it| if it.array == "a" { it.index[0] == 90 } else { it.index[1] == 50 }));"#;
+    run(&script.replace("MATMUL", &format!("{:?}", project_path("kernels/matmul.cu")))).prints(&["[] 256 true"]);
 }
 
 #[test]

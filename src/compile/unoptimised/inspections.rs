@@ -85,6 +85,12 @@ fn is_confirmed(statement: &Statement, name: &str, indices: &[Input], root: &str
     !plain.is_empty() && flat.iter().all(|it| varying > 1 && it.has_only_literals())
 }
 
+/// `float s[8][8] = {}` is cleared by a loop over all 64 elements. It is one basic block, which no loop of the source is.
+fn is_in_compilers_loop(code: &[Instruction], at: usize) -> bool {
+    let end = code[at..].iter().find(|it| it.ends_block()).filter(|it| it.predicate.is_some());
+    end.is_some_and(|end| end.labels().any(|start| start <= at && !code[start..at].iter().any(Instruction::ends_block)))
+}
+
 impl<'a> Finder<'a> {
     fn add(&mut self, at: usize, inspection: Inspection, inputs: impl Into<Vec<Input>>) {
         self.found.push(Inspected { at: at as u32, inspection, inputs: inputs.into() });
@@ -139,6 +145,7 @@ impl<'a> Finder<'a> {
                 |step: &Step| if let Step::Index(index, length) = *step { Some((index, length)) } else { None };
             let (indices, lengths): (Vec<_>, Vec<_>) = run.iter().filter_map(indexed).unzip();
             let is_sure = lengths.iter().any(|length| *length != Length::Unchecked)
+                && !is_in_compilers_loop(&self.paths.body.instructions, at)
                 && is_confirmed(&statement, name, &indices, &path.root.name);
             for (&index, length) in indices.iter().zip(lengths) {
                 let fits = matches!((index, length), (Input::Integer(index), Length::Declared(length)) if (0..length.into()).contains(&index));
