@@ -100,14 +100,13 @@ fn learn_needs(known: &Needs, messages: &Messages, job: &Job) -> Result<Needs> {
     needs.device_lambdas |= messages.mention("extended-lambda");
     needs.special_functions |= SPECIAL_FUNCTIONS.iter().any(|name| messages.mention(name));
     let Some(header) = messages.missing_header() else { return Ok(needs) };
-    let library = [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name()));
-    if is_cutlass(&header) {
+    if is_cutlass(header) {
         let folder = job.locate(Part::Cutlass)?;
         let folders = [folder.clone(), folder.with_file_name("tools/util/include")].map(|it| it.display().to_string());
         needs.include.extend(folders.into_iter().filter(|it| !known.include.contains(it)));
         return Ok(needs);
     }
-    match library {
+    match [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name())) {
         Some(part) => needs.include.extend(Some(job.headers_of(part)?).filter(|it| !known.include.contains(it))),
         None => needs.loose_names = true,
     }
