@@ -25,7 +25,7 @@ impl Written {
     fn writer(&self, names_launch: bool) -> String {
         let (write, launched) = (self.write(), &self.names.launched);
         let ([thread, block], line) = (self.place_of(write), self.names.line(write.pc).place);
-        let deed = if self.cause.contributors.first().is_some() { "last updated" } else { "written" };
+        let deed = if self.cause.contributors.is_empty() { "written" } else { "last updated" };
         let element = self.copied_from.as_ref().map(|element| format!("a copy of {element}, ")).unwrap_or_default();
         let at = if line.line == 0 { format!("in {}", launched.kernel()) } else { format!("at {line}") };
         let launch = if names_launch {
