@@ -45,6 +45,9 @@ pub fn of(fault: &Fault, caller: &Caller, blame: Option<&Blame>) -> Option<Strin
             "keep all threads until the last barrier, and put the test around their accesses instead".into()
         }
         (ErrorKind::Unsupported, _) => "a GPU runs it: --device gpu".into(),
+        (ErrorKind::DeviceFault, _) if fault.detail == crate::base::WATCHDOG => {
+            "unless it is endless, split its work into shorter launches, or use a GPU with no display".into()
+        }
         (ErrorKind::DeviceFault, _) if fault.witness.is_none() => {
             "a checked launch, or sanitize(|| …), can name the thread and the line".into()
         }
