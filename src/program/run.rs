@@ -84,6 +84,9 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
     }
     let is_native = needs_real_runtime(&built, !runtime.is_emulated(), invocation.is_unchecked, environment)?;
     let native = is_native.then(|| nvcc.build_native(&request)).transpose()?;
+    if is_native {
+        runtime.make_way()?;
+    }
     drop(compiling);
 
     let image = native.as_ref().map_or(&built.object, |native| &native.executable);

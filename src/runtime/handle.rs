@@ -389,6 +389,19 @@ impl Runtime {
         self.with(|pipeline| pipeline.queue().replace_worker().map(drop))
     }
 
+    /// Lets another process have a GPU that admits one at a time. The next use of it here takes it back.
+    pub fn make_way(&self) -> Result<()> {
+        if !self.pipeline.lock().queue().link.worker.is_exclusive() {
+            return Ok(());
+        }
+        // Twice, as in `reset`.
+        self.wait().and_then(|()| self.wait())?;
+        self.with(|pipeline| {
+            pipeline.queue().link.worker.open_on_demand();
+            pipeline.queue().replace_worker().map(drop)
+        })
+    }
+
     /// Changes whenever a kernel may have been cut off.
     pub fn restarts(&self) -> u64 {
         self.pipeline.lock().queue().link.restarts

@@ -125,6 +125,15 @@ impl Proxy {
         self.has_opened
     }
 
+    pub fn is_exclusive(&self) -> bool {
+        self.sharing.is_exclusive
+    }
+
+    /// Has the next worker leave the device alone until it is needed.
+    pub fn open_on_demand(&mut self) {
+        self.has_opened = false;
+    }
+
     /// Whether a new worker gets all memory back.
     pub fn keeps_memory(&self) -> bool {
         self.slabs.first_key_value().is_none_or(|(_, (_, memory))| memory.is_some())

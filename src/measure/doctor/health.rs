@@ -36,17 +36,20 @@ pub fn read(gpu: &DeviceInfo) -> Health {
         Ok(nvml) => nvml,
         Err(error) => return unread(&error),
     };
-    let device = match nvml.device_by_pci_bus_id(gpu.bus_id.clone().unwrap_or_default()) {
-        Ok(device) => device,
-        Err(error) => return unread(&error),
+    let card = match nvml.device_by_pci_bus_id(gpu.bus_id.clone().unwrap_or_default()) {
+        Ok(device) => {
+            Health { busy: sign_of_use(&device), link_bandwidth: link_bandwidth(&device), checks: readings(&device) }
+        }
+        Err(error) => unread(&error),
     };
-    let (link_bandwidth, mut checks) = (link_bandwidth(&device), readings(&device));
-    let Some(instance) = gpu.uuid.as_deref().filter(|uuid| uuid.starts_with("MIG-")) else {
-        return Health { busy: sign_of_use(&device), link_bandwidth, checks };
-    };
+    let Some(instance) = gpu.uuid.as_deref().filter(|uuid| uuid.starts_with("MIG-")) else { return card };
     // A MIG instance has its own memory and users, but shares the card's sensors and counters.
-    checks.iter_mut().for_each(|check| check.detail.insert_str(0, "for the whole card, "));
-    Health { busy: nvml.device_by_uuid(instance).ok().as_ref().and_then(sign_of_use), link_bandwidth, checks }
+    let labelled = |check: Check| Check { detail: format!("for the whole card, {}", check.detail), ..check };
+    Health {
+        busy: nvml.device_by_uuid(instance).ok().as_ref().and_then(sign_of_use),
+        checks: card.checks.into_iter().map(labelled).collect(),
+        ..card
+    }
 }
 
 /// Each GPU as NVML alone sees it. One dead GPU can keep CUDA from starting, and this tells which.

@@ -1,7 +1,8 @@
 //! The GPU's own code paths, on a card with nothing odd about it.
 
 use super::KERNELS;
-use super::driver::Machine;
+use super::driver::{Machine, located};
+use crate::support::Folder;
 
 #[test]
 fn arrays_launches_and_variables_go_through_the_driver() {
@@ -81,6 +82,25 @@ fn a_texture_is_described_to_the_driver() {
         k<<<1, 3>>>(x, texture(gpu([[1.0, 2.0], [4.0, 8.0]]), #{filter: "linear", address: "border"}));
         print(x.to_array());"#;
     Machine::default().start().folder().run(script).prints(&["[2.0, 6.0, 4.0]"]);
+}
+
+#[test]
+fn a_whole_program_sees_the_gpu_and_times_it() {
+    let program = r#"#include <cstdio>
+        __global__ void set(int* x) { x[threadIdx.x] = threadIdx.x; }
+        int main() {
+            cudaDeviceProp gpu; cudaEvent_t start, end; int* x; float time = -1;
+            cudaGetDeviceProperties(&gpu, 0);
+            cudaMallocManaged(&x, 16);
+            cudaEventCreate(&start); cudaEventCreate(&end);
+            cudaEventRecord(start); set<<<1, 4>>>(x); cudaEventRecord(end);
+            cudaDeviceSynchronize();
+            cudaEventElapsedTime(&time, start, end);
+            printf("%s %d.%d %d %d\n", gpu.name, gpu.major, gpu.minor, x[3], time > 0);
+        }"#;
+    let (driver, nvcc) = (Machine::default().start(), located(&Folder::new().on_emulator(), "nvcc"));
+    let folder = driver.folder().env("RHAI_CUDA_NVCC", nvcc.to_str().unwrap()).file("set.cu", program);
+    folder.call(&["set.cu"]).prints(&["Simulated GPU 7.5 3 1"]);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! GPUs that other processes use too: exclusive mode, MPS and MIG.
 
 use super::KERNELS;
-use super::driver::Machine;
+use super::driver::{Machine, located};
+use crate::support::Folder;
 use crate::support::processes::{self, eventually};
 use cudarc::driver::sys::CUdevice_attribute::*;
 use std::os::unix::fs::PermissionsExt;
@@ -34,6 +35,24 @@ fn a_gpu_that_another_process_holds_is_called_so_and_taken_when_it_is_free() {
     let run = late.finish();
     run.stdout_has(&["42"]).stderr_has(&["GPU 0 is held by another process"]);
     assert!(!run.stderr.contains("restarted"), "{}", run.stderr);
+}
+
+/// NVIDIA's runtime cannot run on the test driver, so this asks for a context by itself.
+const TAKES_THE_GPU: &str = r#"#include <dlfcn.h>
+#include <unistd.h>
+int main() {
+    auto create = (int (*)(void**, int, int))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxCreate_v2");
+    void* context;
+    for (int tries = 0; tries < 100; tries++, usleep(50000)) if (create(&context, 0, 0) == 0) return 0;
+    return 46;
+}"#;
+
+#[test]
+fn in_exclusive_mode_the_worker_makes_way_for_a_program_on_the_real_runtime() {
+    let (driver, nvcc) = (exclusive().start(), located(&Folder::new().on_emulator(), "nvcc"));
+    let folder = driver.folder().env("RHAI_CUDA_NVCC", nvcc.to_str().unwrap()).file("takes.cu", TAKES_THE_GPU);
+    let script = r#"let x = gpu([7]); print(run("takes.cu", #{check: false}).status, x[0]);"#;
+    folder.run(script).prints(&["0 7"]);
 }
 
 /// Notes only the commands that come while their client is alive.
