@@ -123,6 +123,9 @@ impl Grid<'_, '_> {
                 interpreter.report_deadlock();
             }
             drop(interpreter);
+            if self.findings.has_errors() {
+                self.core.hurry_rehearsal();
+            }
             if round == Round::Aborted || self.findings.outcome.fatal || self.core.is_given_up() {
                 return Round::Aborted;
             }

@@ -122,6 +122,13 @@ impl Core<'_> {
         number
     }
 
+    /// After an error even a whole rehearsal gets a budget, since an unset counter can make a loop all but endless.
+    pub(super) fn hurry_rehearsal(&mut self) {
+        if self.rehearsal.is_some() {
+            self.last_jump = self.last_jump.min(self.jumps + PASSES_PER_KERNEL as u64);
+        }
+    }
+
     /// Counts work that is no loop pass against a rehearsal's budget.
     pub(super) fn charge(&mut self, passes: u64) {
         if self.rehearsal.is_some() {

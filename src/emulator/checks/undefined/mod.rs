@@ -16,7 +16,7 @@ use super::seat;
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
 use crate::emulator::arithmetic::{Flow, Gathering, Update, gathering};
-use crate::emulator::code::{Exchange, Instruction, Kernel, Op, Pc};
+use crate::emulator::code::{Exchange, Instruction, Kernel, MemoryOp, Op, Pc};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{Lanes, Row, Slot, Threads, WARP, each, has, lanes_where};
 use crate::emulator::memory::addresses::SHARED_START;
@@ -122,11 +122,32 @@ impl<'a> Undefined<'a> {
 
     /// `steering` says how the value steered its thread, if it did.
     fn report(&mut self, scene: &mut Scene, flaw: Flaw, steering: &str) {
-        let Source { reader, cause } = flaw.source;
+        let reader = flaw.source.reader;
         if scene.findings.threads_ended || self.reported.get(&reader.pc).is_some_and(|rank| *rank <= flaw.rank()) {
             return;
         }
         self.reported.insert(reader.pc, flaw.rank());
+        if let Some(fault) = self.fault(scene, flaw.source, steering) {
+            scene.findings.report(fault);
+        }
+    }
+
+    /// A vector such as `float4` has no padding, so a part of it that is unset when it is stored may be forgotten.
+    fn warn_of_part(&mut self, scene: &mut Scene, request: &WarpRequest, data: &[Slot], lanes: Lanes) {
+        let Some(flaw) = self.taint(scene, request.warp).first(&scene.group.frame, data, lanes) else { return };
+        let is_vector = |variable: usize| {
+            let MemoryOp { bytes, element, .. } = *request.op;
+            bytes > element && scene.kernel.variables[variable].bytes == Some(bytes.into())
+        };
+        if matches!(flaw.source.cause, Cause::Unset { variable, .. } if is_vector(variable))
+            && let Some(fault) = self.fault(scene, flaw.source, "")
+        {
+            let thread = flaw.source.reader.thread;
+            scene.warn(ErrorKind::Unwritten, thread, |_, warning| Fault { access: fault.access, ..warning });
+        }
+    }
+
+    fn fault(&self, scene: &Scene, Source { reader, cause }: Source, steering: &str) -> Option<Fault> {
         let fault = match cause {
             Cause::Unwritten { space, address, bytes } => {
                 let origins = scene.kernel.code[reader.pc as usize].memory().map_or(&[][..], |op| &op.origins);
@@ -139,7 +160,7 @@ impl<'a> Undefined<'a> {
                 let access = Access { owner, ..Access::at(Space::Local, offset.into(), bytes) };
                 Fault { access: Some(access), detail: steering.into(), ..scene.findings.fault(ErrorKind::Unwritten) }
             }
-            Cause::AbsentLane(_) if scene.findings.is_rehearsing => return,
+            Cause::AbsentLane(_) if scene.findings.is_rehearsing => return None,
             Cause::AbsentLane(lane) => {
                 let detail =
                     format!("it used what a shuffle read from lane {lane}, which has exited or is not in the mask");
@@ -149,7 +170,7 @@ impl<'a> Undefined<'a> {
         // A library's function that read it may have returned since, and then the use has the user's line.
         let witness = Some(scene.witness(reader)).filter(|witness| witness.line.is_some());
         let witness = witness.unwrap_or_else(|| scene.witness(Actor { pc: scene.group.pc, ..reader }));
-        scene.findings.report(Fault { witness: Some(witness), ..fault });
+        Some(Fault { witness: Some(witness), ..fault })
     }
 
     fn check_use(&mut self, scene: &mut Scene, slots: &[Slot], warp: usize, lanes: Lanes, steering: &str) {
@@ -263,6 +284,7 @@ impl<'a> Undefined<'a> {
                 flaw.may_be_padding && (is_struct || is_exact && flaw.bits.count_ones() < 8 * op.element.min(4))
             };
             let padded = self.taint(scene, warp).only(&scene.group.frame, data, is_padding);
+            self.warn_of_part(scene, request, data, lanes & padded);
             return self.check_use(scene, data, warp, lanes & !padded, "");
         }
         let (block, width) = (&mut self.seats[scene.block.seat], op.element.min(4));
