@@ -66,6 +66,10 @@ impl<'a> Idioms<'a> {
         self.atomics.iter().filter(move |atomic| self.provenance.roots(atomic.address) == roots)
     }
 
+    pub fn has_atomic_at(&self, address: &Operand) -> bool {
+        self.atomics.iter().any(|atomic| self.uses.are_alike(atomic.address, address))
+    }
+
     /// Where a load's value goes, through arithmetic and helpers, up to tests and atomics.
     fn sinks(&self, load: usize) -> Option<Vec<usize>> {
         self.uses.sinks(load, |at| {

@@ -31,9 +31,7 @@ const VOLATILE: Verdict = warning("volatile orders nothing: the access may come 
 const VOLATILE_IN_WARP: Verdict =
     warning("this counts on a warp's lanes moving in step, which CUDA no longer promises: put a __syncwarp() between");
 const PEEK: Verdict =
-    warning("a stale value costs only a needless atomic here; cuda::atomic_ref's load would be no race");
-const IDLE_PEEKS: Verdict =
-    warning("both test it with a plain load, which races whenever one of the atomics after that test is needed");
+    warning("the plain load races whenever one of the atomics runs, though a stale value costs only a needless atomic");
 const MARKING: Verdict = warning("the threads only mark elements alike, so their order does not change the result");
 const WRITE_BACK: Verdict =
     warning("the store puts back the value that was there, but other data could make it differ");
@@ -103,7 +101,7 @@ pub fn judge(first: &Side, second: &Side, space: Space, distance: Distance) -> O
         side.treatment == Treatment::Poll || side.treatment == Treatment::Atomic && side.op.kind == AccessKind::Load
     };
     if !either(&|a, _| a.op.kind != AccessKind::Load) {
-        return (first.treatment == Treatment::Peek && second.treatment == Treatment::Peek).then_some(IDLE_PEEKS);
+        return (first.treatment == Treatment::Peek && second.treatment == Treatment::Peek).then_some(PEEK);
     }
     if either(&|a, b| a.treatment.is_atomic() && b.treatment.is_atomic() || waits(a) && is_strong(b)) {
         return (distance == Distance::Blocks && either(&|a, _| a.op.scope == Scope::Block)).then_some(BLOCK_SCOPE);
@@ -111,8 +109,10 @@ pub fn judge(first: &Side, second: &Side, space: Space, distance: Distance) -> O
     if either(&|a, b| a.treatment == Treatment::Validated && is_strong(b)) {
         return None;
     }
-    let peeks =
-        |side: &Side| side.treatment == Treatment::Peek || is_volatile(side) && side.op.kind == AccessKind::Load;
+    let peeks = |side: &Side| {
+        matches!(side.treatment, Treatment::Peek | Treatment::Steering)
+            || is_volatile(side) && side.op.kind == AccessKind::Load
+    };
     Some(match distance {
         _ if either(&|a, b| peeks(a) && b.is_idempotent()) => PEEK,
         _ if either(&|a, _| a.treatment == Treatment::Marking) => MARKING,

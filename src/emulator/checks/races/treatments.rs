@@ -17,8 +17,10 @@ pub enum Treatment {
     Probed,
     /// A store that may put back what its thread has read.
     WriteBack,
-    /// A load that only steers the atomics after it.
+    /// A load that only decides whether an atomic at its own address is needed.
     Peek,
+    /// One that only steers atomics elsewhere in its array.
+    Steering,
     /// A load that a compare-and-swap validates.
     Validated,
     /// A load that tests an element which others may be marking.
@@ -74,7 +76,9 @@ impl Excuses {
                 }
                 _ if !instruction.is_plain_access() => continue,
                 ("st", [address, value, ..]) if idioms.writes_back(address, value) => Treatment::WriteBack,
-                ("ld", [_, address, ..]) if idioms.peeks_before_atomic(at, address) => Treatment::Peek,
+                ("ld", [_, address, ..]) if idioms.peeks_before_atomic(at, address) => {
+                    if idioms.has_atomic_at(address) { Treatment::Peek } else { Treatment::Steering }
+                }
                 ("ld", [_, address, ..]) if idioms.probes_marks(at, address) => Treatment::Marking,
                 ("ld", _) if let Some(found) = hoisting.probes(at) => {
                     probes.extend(found);
