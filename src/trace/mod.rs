@@ -12,7 +12,9 @@ mod story;
 mod variables;
 mod why;
 
-pub use accesses::{Accesses, Requested};
+pub use accesses::Accesses;
+#[cfg(feature = "plot")]
+pub use accesses::Requested;
 pub use lines::LineActivity;
 pub use names::{Element, Line, Names};
 pub use variables::{Datum, Held, Step};

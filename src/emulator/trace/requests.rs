@@ -37,6 +37,7 @@ pub struct WarpAccess {
     /// Of each lane's access.
     pub bytes: u32,
     /// In shared memory, the passes beyond the fewest possible.
+    #[cfg_attr(not(feature = "plot"), expect(dead_code, reason = "only pictures show it"))]
     pub bank_conflicts: u64,
     high: u32,
     low: Row,
