@@ -16,6 +16,8 @@ pub const UNCHECKED_HINT: &str = "this was a checked launch; #{check: false} run
 /// Guards make frames larger, so recursion that fits the driver's usual 1 KiB a thread needs more with them.
 const RECURSION_STACK: usize = 4 << 10;
 
+const NO_ARENA: Span = Span { address: 1 << 62, bytes: 0 };
+
 /// Finished launches are dropped from the log each time that it has grown by this many.
 const LOG_PRUNING: usize = 256;
 
@@ -109,7 +111,8 @@ impl Guards {
         let mut table = None;
         if kernel.uses_table {
             let allows_driver_memory = self.heap_is_in_use || kernel.module.uses_driver_memory;
-            self.ranges.set(&launch.regions, self.arena.filter(|_| allows_driver_memory));
+            // There is no arena before the first array.
+            self.ranges.set(&launch.regions, allows_driver_memory.then(|| self.arena.unwrap_or(NO_ARENA)));
             if !self.ranges.fit_in_parameters() {
                 if self.table.as_ref().is_none_or(|(ranges, _)| *ranges != self.ranges) {
                     let copy = Allocation::holding(bytemuck::cast_slice(self.ranges.words()))?;

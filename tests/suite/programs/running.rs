@@ -31,6 +31,14 @@ fn a_reduction_may_copy_back_more_than_its_blocks_results() {
 }
 
 #[test]
+fn a_kernel_may_use_its_heap_before_any_allocation() {
+    let source = r#"#include <cstdio>
+        __global__ void k() { volatile int* p = (int*)malloc(4); *p = 7; printf("%d\n", *p); free((void*)p); }
+        int main() { k<<<1, 1>>>(); cudaDeviceSynchronize(); }"#;
+    is_quiet(Folder::new().file("heap.cu", source).call(&["heap.cu"]).prints(&["7"]));
+}
+
+#[test]
 fn cublas_runs_on_our_arrays_within_bounds() {
     let folder = Folder::new();
     is_quiet(folder.call(&[&fixture("blas")]).prints(&[
