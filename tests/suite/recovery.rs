@@ -197,12 +197,17 @@ fn no_worker_outlives_a_killed_parent() {
     eventually("the workers end", || !workers.iter().any(|&worker| processes::is_running(worker)));
 }
 
-/// Memory is compared after a first 40,000, which fill every buffer that is kept.
+/// Memory is compared after a first 40,000. They queue behind a slow kernel, and so fill every buffer that is kept.
 fn memory_stays_flat_over(launches: u32) {
     // With huge pages, each process grows by 2 MiB at a time of the allocator's choosing.
     let mut session = Session::start_in(Folder::new().env("MIMALLOC_ALLOW_THP", "0"));
+    session.enter(
+        r#"let dawdle = kernel("__global__ void k() { for (int i = 0; i < 500; i++) __nanosleep(1000000); }");"#,
+    );
     let mut resident_after = |count: u32| {
-        let work = format!("let x = arange(1); for i in 0..{count} / 2 {{ all.bump<<<1, 1>>>(x); x += 1; }}");
+        let work = format!(
+            "let x = arange(1); for i in 0..{count} / 2 {{ if i == 99 {{ dawdle<<<1, 1>>>(); }} all.bump<<<1, 1>>>(x); x += 1; }}"
+        );
         assert_eq!(session.enter(&format!("{{ {work} print(x[0]); }}")), (2 * count).to_string());
         [session.id(), processes::device_worker(session.id())].map(processes::resident_bytes).iter().sum::<u64>()
     };
