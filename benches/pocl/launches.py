@@ -124,7 +124,7 @@ def time_emulator(binary: Path, work: Workload, checked: bool, cores: int | None
         times.sort();
         print(times[{REPEATS // 2}]);
     """
-    environment = os.environ | ({"RHAI_CUDA_EMULATOR_CORES": str(cores)} if cores else {})
+    environment = os.environ | ({"RHAI_CUDA_CORES": str(cores)} if cores else {})
     with tempfile.TemporaryDirectory() as folder:
         for name, array in zip("abc", work.arrays(), strict=True):
             np.save(Path(folder, f"{name}.npy"), array)

@@ -2,6 +2,7 @@
 
 mod c_stream;
 mod console;
+mod cores;
 mod dim3;
 mod dtype;
 mod environment;
@@ -20,6 +21,7 @@ pub mod text;
 
 pub use c_stream::c_stream;
 pub use console::{Console, Stream, Utterance};
+pub use cores::{CORES_VARIABLE, cores};
 pub use dim3::Dim3;
 pub use dtype::DType;
 pub use environment::Environment;

@@ -3,8 +3,7 @@
 use super::arguments::Task;
 use super::tasks::{Membership, new_run, report};
 use super::{FAILED, INTERRUPTED};
-use crate::base::POLL_INTERVAL;
-use crate::emulator::CORES_VARIABLE;
+use crate::base::{CORES_VARIABLE, POLL_INTERVAL, cores};
 use crate::job::{Job, Loss, Seat, abandon, node_name};
 use crate::session::terminal::BROKEN_PIPE_STATUS;
 use anyhow::{Context, Result};
@@ -72,9 +71,6 @@ fn spawn(task: Task, tasks: usize) -> std::io::Result<Child> {
     if task.number > 0 {
         command.stdin(Stdio::null());
     }
-    if std::env::var_os(CORES_VARIABLE).is_none() {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        command.env(CORES_VARIABLE, cores.div_ceil(tasks).to_string());
-    }
+    command.env(CORES_VARIABLE, cores().div_ceil(tasks).to_string());
     command.spawn()
 }

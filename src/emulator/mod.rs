@@ -17,7 +17,6 @@ pub(crate) mod trace;
 mod twin;
 
 pub use device::{Emulator, info};
-pub use run::CORES_VARIABLE;
 
 use crate::base::Result;
 

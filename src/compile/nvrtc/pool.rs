@@ -3,7 +3,7 @@
 use super::helper::{Helper, compiling_thread, crashed};
 use super::job::{Job, Output};
 use super::library::Nvrtc;
-use crate::base::{Environment, POLL_INTERVAL, Result};
+use crate::base::{Environment, POLL_INTERVAL, Result, cores};
 use crate::toolkit::Library;
 use parking_lot::{Condvar, Mutex};
 use std::collections::VecDeque;
@@ -63,8 +63,7 @@ impl Pool {
     /// Returns the idle helper that suits the job best, if there is one.
     fn wait_for_turn(&self, job: &Job) -> Result<Option<Helper>> {
         let mut state = self.state.lock();
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
-        let width = *state.width.get_or_insert_with(|| cores().clamp(2, MAX_RUNNING_JOBS));
+        let width = *state.width.get_or_insert_with(|| cores().min(MAX_RUNNING_JOBS));
         let this = thread::current().id();
         state.waiting.push_back(this);
         let mut may_go_on = self.environment.interrupt.check();

@@ -35,7 +35,7 @@ pub use cluster::{gone_owner, needs_owner};
 pub use findings::Findings;
 pub use interpreter::STACK_BYTES;
 pub use observer::{Actor, Meeting, Observer, Party, Scene};
-pub use parallel::{CORES_VARIABLE, Helpers, Reach};
+pub use parallel::{Helpers, Reach};
 pub use patterns::Pattern;
 pub use rehearsal::{Allowance, rehearse};
 pub use state::{Arrival, Block, Frame, position};

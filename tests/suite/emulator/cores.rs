@@ -5,7 +5,7 @@ use crate::support::{Folder, Run};
 
 fn on_cores(cores: &str, script: &str) -> Run {
     let script = format!("let all = kernels({:?}); {script}", fixture("cores.cu"));
-    Folder::new().on_emulator().env("RHAI_CUDA_EMULATOR_CORES", cores).run(&script)
+    Folder::new().on_emulator().env("RHAI_CUDA_CORES", cores).run(&script)
 }
 
 /// Returns what was printed.

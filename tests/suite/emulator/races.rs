@@ -80,7 +80,7 @@ fn a_warning_is_printed_once_for_its_line_and_raises_nothing() {
         let y = zeros(3000, "i32");
         for round in 0..3 { k<<<3000, 64>>>(y); print(sum(y)); }"#;
     for cores in ["1", "4"] {
-        let run = Folder::new().on_emulator().env("RHAI_CUDA_EMULATOR_CORES", cores).run(script);
+        let run = Folder::new().on_emulator().env("RHAI_CUDA_CORES", cores).run(script);
         run.succeeds().stdout_is(&["12000"; 3]).stderr_has(&["warning: k has a race on y[0]", "of block (0,0,0)"]);
         assert_eq!(run.stderr.matches("warning").count(), 1, "{}", run.stderr);
     }

@@ -14,7 +14,7 @@ pub use speculation::Speculation;
 use super::footprint::Touched;
 use super::textures::extent;
 use super::{Core, Findings, Job, MemoryHandle, Round};
-use crate::base::Fault;
+use crate::base::{Fault, cores};
 use crate::device::Span;
 use crate::emulator::memory::Memory;
 use crate::emulator::memory::addresses::{HEAP, contains, overlap};
@@ -24,8 +24,6 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
-
-pub const CORES_VARIABLE: &str = "RHAI_CUDA_EMULATOR_CORES";
 
 /// A launch of fewer threads wakes the other cores only once it has run for [`BATCH_TIME`].
 const MANY_THREADS: u64 = 1 << 16;
@@ -46,9 +44,7 @@ pub struct Helpers(LazyLock<Option<rayon::ThreadPool>>);
 impl Default for Helpers {
     fn default() -> Self {
         Self(LazyLock::new(|| {
-            let wanted =
-                std::env::var(CORES_VARIABLE).ok().and_then(|text| text.parse().ok()).filter(|cores| *cores > 0);
-            let cores: usize = wanted.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+            let cores = cores();
             let pool =
                 rayon::ThreadPoolBuilder::new().num_threads(cores.min(1024) - 1).thread_name(|_| "emulator".into());
             (cores > 1).then(|| pool.build().ok()).flatten()
