@@ -104,6 +104,14 @@ fn a_whole_program_sees_the_gpu_and_times_it() {
 }
 
 #[test]
+fn guards_allow_the_heap_before_there_is_any_array() {
+    let script = r#"kernel("__global__ void k() { volatile int* p = (int*)malloc(4); *p = 7; assert(*p == 7); }")<<<1, 1>>>();
+        synchronize();
+        print(device_info().kind);"#;
+    Machine::default().start().folder().run(script).prints(&["gpu"]);
+}
+
+#[test]
 fn the_mailbox_is_fenced_where_the_host_can_reorder_writes() {
     let driver = Machine::default().start();
     driver.folder().run("print(sum(gpu([1, 2])));").prints(&["3"]);
