@@ -58,8 +58,12 @@ impl Rehearsed {
         faults.append(&mut found);
         faults.iter_mut().for_each(|fault| self.name_pointer(fault));
         // An overrun into a neighbour's place is no race of its own.
-        let has_overrun = faults.iter().any(|fault| fault.kind == ErrorKind::OutOfBounds);
-        faults.retain(|fault| !has_overrun || (fault.kind, fault.severity) != (ErrorKind::Race, Severity::Warning));
+        let overruns: Vec<_> = faults.iter().filter(|fault| fault.kind == ErrorKind::OutOfBounds).map(line).collect();
+        faults.retain(|fault| {
+            let other = fault.other.as_ref().and_then(|other| Some(other.line.as_ref()?.line));
+            (fault.kind, fault.severity) != (ErrorKind::Race, Severity::Warning)
+                || !overruns.contains(&line(fault)) && !overruns.contains(&other)
+        });
         // An unwritten value that steered its thread explains an overrun after it, and a barrier or a race explains that.
         let is_direct = |fault: &Fault| fault.severity == Severity::Error && remoteness(fault) == DIRECT;
         let steered = |fault: &Fault| remoteness(fault) == UNWRITTEN && !fault.detail.is_empty();

@@ -87,6 +87,16 @@ fn a_warning_is_printed_once_for_its_line_and_raises_nothing() {
 }
 
 #[test]
+fn an_overrun_elsewhere_hides_no_warning() {
+    let script = r#"let k = kernel(`__global__ void k(int* x, int* top) {
+            int v = x[threadIdx.x];
+            if (v > *top) atomicMax(top, v);
+        }`);
+        print(sanitize(|| k<<<1, 9>>>(arange(8), gpu([0])), #{warnings: true}).map(|fault| fault.kind));"#;
+    Folder::new().run(script).prints(&[r#"["out_of_bounds", "race"]"#]);
+}
+
+#[test]
 fn a_comment_marks_a_race_as_intended() {
     let kernel = |comment: &str| {
         format!("__global__ void k(int* y) {{\n  y[0] = threadIdx.x; {comment}\n  y[1] += threadIdx.x;\n}}")
