@@ -74,6 +74,17 @@ struct Seat {
     start: Stamp,
 }
 
+impl Seat {
+    /// Drops the accesses that it holds, as of the time `now`.
+    fn forget(&mut self, now: Stamp) {
+        self.shared.clear();
+        self.global.clear();
+        self.flights.clear();
+        self.guests.clear();
+        self.start = now;
+    }
+}
+
 /// The high word of a request's pages. Each seat's shared memory has its own, above those of global memory.
 #[inline(always)]
 fn high_word(space: Space, span: Span, seat: usize) -> u32 {
@@ -129,16 +140,16 @@ impl<'a> Races<'a> {
         }
     }
 
+    /// Whether no other block reaches what a block uses in `space`, so that its own barrier settles all there.
+    #[inline(always)]
+    fn is_private(&self, space: Space) -> bool {
+        if space == Space::Shared { !self.has_peers } else { self.are_blocks_apart }
+    }
+
     fn forget(&mut self) {
         self.history.forget(&mut self.clocks);
         self.shadow.clear();
-        for seat in &mut self.seats {
-            seat.shared.clear();
-            seat.global.clear();
-            seat.flights.clear();
-            seat.guests.clear();
-            seat.start = self.history.now();
-        }
+        self.seats.iter_mut().for_each(|seat| seat.forget(self.history.now()));
     }
 
     pub fn block_starts(&mut self, block: &Block) {
@@ -149,12 +160,8 @@ impl<'a> Races<'a> {
         }
         self.history.start(seat(&mut self.clocks, block), block.number as u32);
         let state = seat(&mut self.seats, block);
-        state.shared.clear();
-        state.global.clear();
-        state.flights.clear();
+        state.forget(self.history.now());
         state.locks.clear();
-        state.guests.clear();
-        state.start = self.history.now();
         state.stores.resize(WARP, Row::default());
         state.filed = 0;
     }
@@ -166,7 +173,7 @@ impl<'a> Races<'a> {
         if treatment == Treatment::Probed || !self.can_race(request) {
             return;
         }
-        let stamp = self.record(scene);
+        let (stamp, is_private) = (self.record(scene), self.is_private(request.space));
         let state = &mut self.seats[seat];
         if request.op.kind == AccessKind::Store {
             let (file, is_filed) = (&mut state.stores[pc as usize % WARP], has(state.filed, pc as usize));
@@ -178,10 +185,7 @@ impl<'a> Races<'a> {
         let may_wait =
             treatment == Treatment::Plain || is_shared && matches!(treatment, Treatment::WriteBack | Treatment::Blind);
         let pending = if is_shared { &mut state.shared } else { &mut state.global };
-        if !(may_wait
-            && (if is_shared { !self.has_peers } else { self.are_blocks_apart })
-            && pending.add(request, stamp))
-        {
+        if !(may_wait && is_private && pending.add(request, stamp)) {
             self.compare_and_record(scene, request, stamp);
         }
         let (clock, owner) = (&mut self.clocks[seat], scene.block.shared_owner().0);
@@ -237,18 +241,13 @@ impl<'a> Races<'a> {
             || {
                 let (seat, treatment) = (scene.block.seat, self.treatments[scene.group.pc as usize]);
                 self.record_pending(seat, request.space);
-                let (clock, Seat { stores, filed, .. }) = (&mut self.clocks[seat], &self.seats[seat]);
                 let owner = scene.block.shared_owner().0;
-                let settled = match request.space == Space::Shared {
-                    true if self.has_peers => self.seats[owner].start,
-                    is_shared => {
-                        if is_shared || self.are_blocks_apart {
-                            clock.horizon
-                        } else {
-                            1
-                        }
-                    }
+                let settled = match request.space {
+                    space if self.is_private(space) => self.clocks[seat].horizon,
+                    Space::Shared => self.seats[owner].start,
+                    _ => 1,
                 };
+                let (clock, Seat { stores, filed, .. }) = (&mut self.clocks[seat], &self.seats[seat]);
                 let high = high_word(request.space, request.span, owner);
                 for (warp, lanes) in request.threads.parts() {
                     let whole = request.part(warp, lanes);
