@@ -1,6 +1,6 @@
 //! `tune`.
 
-use super::argument::{Options, expected};
+use super::argument::{Options, expected, kind_of};
 use super::benchmarks::{figures, workload};
 use super::captured::Captured;
 use super::{Call, ScriptResult, Value, error, spreading};
@@ -142,12 +142,14 @@ impl Candidates for Closures<'_> {
     fn verify(&self, index: usize) -> Result<(), Setback> {
         let answer = self.verify.as_ref().map(|verify| self.invoke(verify, index)).transpose()?;
         self.call.workspace.wait()?;
-        match answer {
-            Some(answer) if answer.as_bool() == Ok(false) => fail!(Assert, "verify returned false"),
-            Some(answer) if answer.is::<crate::array::Array>() => {
+        let Some(answer) = answer.filter(|answer| !answer.is_unit()) else { return Ok(()) };
+        match answer.as_bool() {
+            Ok(true) => Ok(()),
+            Ok(false) => fail!(Assert, "verify returned false"),
+            Err(_) if answer.is::<crate::array::Array>() => {
                 fail!(Argument, "verify returned an array: use assert_close(got, want), or all(got == want)")
             }
-            _ => Ok(()),
+            Err(type_name) => fail!(Argument, "verify returned {}, not true or false", kind_of(type_name)),
         }
     }
 }
@@ -237,8 +239,8 @@ functions!(
     /// stopped at a `kernel` that is not compiled yet, and called again later. Ctrl-C ends the search and keeps the
     /// rows so far. The tasks of a job share the configurations, and each gets all rows.
     ///
-    /// The options are `filter(c)`, which returns whether to try `c`; `verify(c)`, which throws or returns `false` if
-    /// the result is wrong; `timeout`, the seconds for each (10, or 60 on the emulator); and `bytes` and `flops`.
+    /// The options are `filter(c)`, which returns whether to try `c`; `verify(c)`, which returns `true` or nothing if
+    /// the result is right; `timeout`, the seconds for each (10, or 60 on the emulator); and `bytes` and `flops`.
     ///
     /// ```rhai
     /// let k = kernel("__global__ void one(float* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = 1; }");

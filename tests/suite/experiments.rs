@@ -77,6 +77,23 @@ fn tune_outlives_every_kind_of_failure_and_restores_the_arrays() {
 }
 
 #[test]
+fn tune_takes_only_true_or_nothing_from_verify_as_right() {
+    run(&format!(
+        "{BUMP} let answers = [true, (), false, 0.5, #{{ok: false}}, [false]];
+        let t = tune(#{{n: 0..6}}, |c| bump<<<1, 1>>>(x), #{{verify: |c| answers[c.n]}});
+        for row in t.rows {{ print(if row.status == \"ok\" {{ row.status }} else {{ row.reason }}); }}"
+    ))
+    .prints(&[
+        "ok",
+        "ok",
+        "verify returned false",
+        "verify returned a float, not true or false",
+        "verify returned a map, not true or false",
+        "verify returned a list, not true or false",
+    ]);
+}
+
+#[test]
 fn tune_has_no_best_when_all_are_wrong() {
     run(&format!("{BUMP} let t = tune(#{{n: [3]}}, |c| bump<<<1, c.n>>>(x)); print(t); t.best;"))
         .stdout_has(&["n=3: out_of_bounds"])
