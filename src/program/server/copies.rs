@@ -170,14 +170,18 @@ pub fn copy_rows(server: &mut Server, mut copying: Copying, stream: Option<u64>)
         return server.check_context();
     }
     if let Some(pitch) = [to.pitch, from.pitch].into_iter().find(|pitch| *pitch < width) {
-        let headline = format!("{function} has rows of {width} bytes, but a pitch of only {pitch}");
-        return refuse(Status::BAD_PITCH, headline, "both count bytes, and a pitch is the distance between rows");
+        return refuse_pitch(server, Status::BAD_PITCH, width, pitch);
     }
     if to.pitch == width && from.pitch == width {
         let bytes = width.saturating_mul(height);
         (copying.width, copying.height, copying.to.pitch, copying.from.pitch) = (bytes, 1, bytes, bytes);
     }
     submit(server, stream.unwrap_or(0), move |server, on| run(server, copying, on, stream.is_some()))
+}
+
+fn refuse_pitch(server: &Server, status: Status, width: u64, pitch: u64) -> Answer {
+    let headline = format!("{} has rows of {width} bytes, but a pitch of only {pitch}", server.site.function);
+    refuse(status, headline, "both count bytes, and a pitch is the distance between rows")
 }
 
 fn run(server: &mut Server, mut copying: Copying, stream: u64, is_asynchronous: bool) -> Answer {
@@ -424,6 +428,9 @@ fn not_mapped(server: &mut Server, rows: Rows, bytes: u64) -> Failure {
 pub fn fill(server: &mut Server, [address, pitch, width, height]: [u64; 4], value: i32, stream: Option<u64>) -> Answer {
     if width == 0 || height == 0 {
         return server.check_context();
+    }
+    if pitch < width && height > 1 {
+        return refuse_pitch(server, Status::INVALID_VALUE, width, pitch);
     }
     let (width, height) = if pitch == width { (width.saturating_mul(height), 1) } else { (width, height) };
     let rows = Rows::new(address, pitch.max(width), 0);

@@ -75,6 +75,7 @@ fn refused_calls_are_errors_unless_the_program_asks() {
             ("direction", "error api", &["but h is not", "cudaMemcpyHostToDevice", "the program did not ask"]),
             ("no symbol", "error api", &["cudaErrorInvalidSymbol", "no quotes"]),
             ("host fill", "error api", &["cudaMemset needs device memory, but h is not"]),
+            ("fill pitch", "error api", &["cudaMemset2D has rows of 16 bytes, but a pitch of only 4"]),
             ("host free", "error api", &["h, which CUDA did not allocate"]),
             ("no ampersand", "error api", &["is an & missing"]),
             ("unrecorded", "error api", &["e, which was never recorded"]),
