@@ -1,6 +1,9 @@
 //! What a module's code does that decides how it must be loaded and run.
 
-use super::{ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root, Symbol, Variable, type_bytes};
+use super::{
+    ClusterBounds, Function, Instruction, Module, Operand, Provenance, Root, Symbol, Variable, is_compiler_symbol,
+    type_bytes,
+};
 use crate::base::{SourceLine, Space};
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +83,7 @@ impl Module {
         let is_state = |operand: &Operand| match if let Operand::Address(base, _) = operand { base } else { operand } {
             Operand::Symbol(Symbol::Global(index), _) => {
                 let Variable { name, space, .. } = &self.variables[*index as usize];
-                *space != Space::Shared && !["$", "__unnamed", "__cudart"].iter().any(|start| name.starts_with(start))
+                *space != Space::Shared && !is_compiler_symbol(name)
             }
             Operand::Symbol(Symbol::Function(_), _) => true,
             _ => false,

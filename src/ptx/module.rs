@@ -310,3 +310,8 @@ impl Operand {
         }
     }
 }
+
+/// Whether a variable is one of the compiler's own literals or tables.
+pub fn is_compiler_symbol(name: &str) -> bool {
+    ["$", "__unnamed", "__cudart"].iter().any(|start| name.starts_with(start))
+}

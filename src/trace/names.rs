@@ -7,6 +7,7 @@ use crate::compile::{CType, DebugBuild, Declaration};
 use crate::device::Span;
 use crate::emulator::trace::{Decoded, Pc, Read, Variable, generic_space};
 use crate::launch::dtype_of;
+use crate::ptx::is_compiler_symbol;
 use crate::runtime::snippet_at;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -32,8 +33,8 @@ pub struct Named {
     /// Of an argument's buffer.
     pub(super) serial: Option<u64>,
     param_offset: Option<u32>,
-    /// It holds the pointers to rows that a launch has built.
-    pub(super) is_table: bool,
+    /// False for a launch's table of rows, and for the compiler's literals and tables.
+    pub(super) is_users: bool,
 }
 
 #[derive(Clone)]
@@ -139,7 +140,7 @@ impl Names {
                 ty: None,
                 serial: Some(usage.serial),
                 param_offset: region.param_offset,
-                is_table,
+                is_users: !is_table,
             }
         })
     }
@@ -149,9 +150,11 @@ impl Names {
         let Declaration { name, ty: declared } = self.launched.caller().kernel.code.declaration(&variable.name);
         let ty = sized(declared.unwrap_or(CType::Array { of: Box::new(CType::Number(DType::U8)), length: 0 }), bytes);
         let (dtype, shape) = elements_of(&ty);
+        // The compiler's names for literals and temporaries have a `$`.
+        let is_unnamed = name.contains('$');
         Named {
-            // The compiler's names for literals and temporaries have a `$`.
-            name: if name.contains('$') { "(unnamed)".into() } else { name.into() },
+            is_users: !is_unnamed && !is_compiler_symbol(&name) && !name.starts_with("__const"),
+            name: if is_unnamed { "(unnamed)".into() } else { name.into() },
             host_name: None,
             space: if variable.space == Space::Shared { Space::Shared } else { Space::Global },
             span: Span { address: variable.address, bytes },
@@ -160,7 +163,6 @@ impl Names {
             ty: Some(ty),
             serial: None,
             param_offset: None,
-            is_table: false,
         }
     }
 

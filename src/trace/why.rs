@@ -159,9 +159,7 @@ impl Trace {
         let mut known = BTreeSet::new();
         for launched in launches {
             let names = self.replay.lock().names(launched)?;
-            for named in
-                names.all().iter().filter(|it| it.space == Space::Global && !it.is_table && !it.name.starts_with('$'))
-            {
+            for named in names.all().iter().filter(|it| it.space == Space::Global && it.is_users) {
                 let aliases = named.host_name.iter().chain([&named.name]);
                 known.extend(aliases.clone().cloned());
                 if aliases.into_iter().any(|alias| **alias == *name) {
@@ -333,10 +331,8 @@ impl Trace {
 /// Each element once, by array in the order of the parameters.
 fn inputs(names: &Names, rerun: &Rerun, reads: Vec<Read>) -> Vec<Input> {
     let input = |element: Element, pc| {
-        // Tables that the launch or the compiler made are not the user's.
-        let is_users =
-            !element.of.is_table && !["$", "__cudart", "__const"].iter().any(|it| element.of.name.starts_with(it));
-        let value = Scalar::from_bytes(&rerun.before.read(element.span()).filter(|_| is_users)?, element.of.dtype);
+        let bytes = rerun.before.read(element.span()).filter(|_| element.of.is_users)?;
+        let value = Scalar::from_bytes(&bytes, element.of.dtype);
         Some(Input { element, value, pc })
     };
     let of_read = |read: Read| names.elements(Space::Global, read).filter_map(move |element| input(element, read.pc));

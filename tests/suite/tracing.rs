@@ -407,6 +407,16 @@ fn wrong_questions_are_refused_in_the_user_s_terms() {
 }
 
 #[test]
+fn the_compiler_s_literals_and_tables_are_not_the_user_s_arrays() {
+    run(r#"let k = kernel(`__global__ void k(int* y, const int* x) { *y = "abcd"[*x] + sinf(*x * 1e9f); }`);
+        let t = trace(|| k<<<1, 1>>>(zeros(1, "i32"), ones(1, "i32")));
+        print(t.why("y", 0).reads.len());
+        t.why("z", 0);"#)
+    .stdout_is(&["1"])
+    .fails_with(&["they have x and y"]);
+}
+
+#[test]
 fn a_faulty_run_can_be_traced() {
     let script = r#"let k = kernel(`__global__ void k(int* y, const int* x) {
             __shared__ int s[8];
