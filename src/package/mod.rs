@@ -11,7 +11,7 @@ use crate::script::catalog::Catalog;
 use crate::script::{DeviceChoice, Registry, TOPICS, Workspace};
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::packages::Package;
-use rhai::{Engine, Module, Shared};
+use rhai::{AST, Engine, Module, ParseError, Shared};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -62,6 +62,13 @@ impl CudaPackage {
         if environment.files_forbidden {
             engine.set_module_resolver(DummyModuleResolver::new());
         }
+    }
+
+    /// As [`Engine::compile`] for a configured engine, and a `switch` in the script treats arrays as `rhai-cuda` does.
+    ///
+    /// Rhai has no hook for `switch`, so in a script that is compiled otherwise an array takes the default case.
+    pub fn compile(&self, engine: &Engine, script: &str) -> Result<AST, ParseError> {
+        language::compile(engine, script)
     }
 
     /// Waits for all work, and returns the first fault that no script has seen. Call it when a script has ended.

@@ -71,6 +71,17 @@ fn full_optimisation_runs_nothing_early_and_keeps_comparisons_exact() {
 }
 
 #[test]
+fn a_script_that_the_package_compiles_switches_on_arrays() {
+    let cuda = builder().build();
+    let engine = engine_with(&cuda);
+    let switch_on = |value: &str| {
+        engine.eval_ast::<bool>(&cuda.compile(&engine, &format!("switch {value} {{ 2 => true, _ => false }}")).unwrap())
+    };
+    assert!(switch_on("full([], 2, \"i32\")").unwrap());
+    assert!(rhai_cuda::explain(&switch_on("arange(3)").unwrap_err()).contains("switch cannot match an array"));
+}
+
+#[test]
 fn slices_go_in_and_out() {
     let cuda = builder().build();
     let mut scope = Scope::new();
