@@ -116,7 +116,7 @@ pub enum Command {
     /// List the devices and their limits
     Devices,
     /// Check every GPU, in a few seconds
-    Doctor(super::doctor::Doctor),
+    Doctor(Doctor),
     /// Install NVRTC now rather than on first need, and any extras named
     Setup {
         #[arg(value_parser = ["nvcc", "cublas", "curand", "cutlass", "disassembler"])]
@@ -177,6 +177,17 @@ pub struct Program {
     /// The program's own arguments
     #[arg(last = true, value_name = "ARG")]
     pub arguments: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Print only warnings and failures, so that a healthy machine prints nothing
+    #[arg(long)]
+    pub quiet: bool,
+
+    /// Fail if there are fewer GPUs than this
+    #[arg(long, value_name = "N")]
+    pub expect: Option<usize>,
 }
 
 /// A script's path and what follows it. Our options may come before the first of its own arguments.

@@ -10,11 +10,11 @@ use anyhow::Result;
 
 /// The device that scripts would start on.
 pub fn selected(choice: DeviceChoice) -> Result<DeviceInfo> {
-    Ok(Proxy::start(&super::environment(terminal::console()), choice)?.identify()?.0)
+    Ok(Proxy::start(&super::options::environment(terminal::console()), choice)?.identify()?.0)
 }
 
 fn all(choice: DeviceChoice) -> Result<Vec<DeviceInfo>> {
-    let environment = super::environment(terminal::console());
+    let environment = super::options::environment(terminal::console());
     if choice != DeviceChoice::Emulator {
         match list_gpus(&environment)? {
             Ok(gpus) => return Ok(gpus.into_iter().collect::<Result<_, _>>()?),

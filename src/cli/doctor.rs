@@ -1,25 +1,14 @@
 //! `rhai-cuda doctor`.
 
-use super::arguments::Options;
+use super::arguments::{Doctor, Options};
+use super::status::FAILED;
 use super::tasks::{Membership, conclude_together};
 use crate::job::{Job, node_name};
 use crate::measure::doctor::{Check, DeviceReport, Report, Status, examine, visible_gpus};
 use crate::session::{Ending, terminal};
 use anyhow::Result;
-use clap::Args;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-
-#[derive(Args)]
-pub struct Doctor {
-    /// Print only warnings and failures, so that a healthy machine prints nothing
-    #[arg(long)]
-    quiet: bool,
-
-    /// Fail if there are fewer GPUs than this
-    #[arg(long, value_name = "N")]
-    expect: Option<usize>,
-}
 
 impl Doctor {
     /// Returns the exit status.
@@ -27,7 +16,7 @@ impl Doctor {
         if let Some(membership) = Membership::of(options, &["doctor"]) {
             return self.run_on_nodes(options, membership);
         }
-        let report = examine(&super::environment(terminal::console()), options.device(), self.expect);
+        let report = examine(&super::options::environment(terminal::console()), options.device(), self.expect);
         let text = if options.json { serde_json::to_string_pretty(&report)? } else { describe(&report, self.least()) };
         Ok(self.print(report.status, &text))
     }
@@ -40,7 +29,7 @@ impl Doctor {
         if status >= self.least() {
             terminal::write_out(&format!("{text}\n"));
         }
-        if status == Status::Fail { super::FAILED } else { 0 }
+        if status == Status::Fail { FAILED } else { 0 }
     }
 
     /// Under `srun`, one report for all nodes.

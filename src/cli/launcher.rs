@@ -1,8 +1,8 @@
 //! `--jobs`: starting this command as several tasks on one machine, as `srun` does on many.
 
 use super::arguments::Task;
+use super::status::{FAILED, INTERRUPTED};
 use super::tasks::{Membership, new_run, report};
-use super::{FAILED, INTERRUPTED};
 use crate::base::{CORES_VARIABLE, POLL_INTERVAL, cores};
 use crate::job::{Job, Loss, Seat, abandon, node_name};
 use crate::session::terminal::BROKEN_PIPE_STATUS;

@@ -1,8 +1,8 @@
 //! Running a whole CUDA program from the command line.
 
 use super::arguments::{Options, Program};
+use super::status::{BAD_USAGE, FAILED, INTERRUPTED};
 use super::watch::{self, Seen};
-use super::{BAD_USAGE, FAILED, INTERRUPTED};
 use crate::base::{ErrorKind, FileStamp};
 use crate::nvcc::Input;
 use crate::program::{Invocation, Streams};

@@ -1,8 +1,8 @@
 //! Running a script, or code from the command line itself.
 
 use super::arguments::{CommandLine, Options, ScriptCall};
+use super::status::{BAD_USAGE, conclude};
 use super::tasks::{Membership, conclude_together};
-use super::{BAD_USAGE, FAILED, INTERRUPTED};
 use crate::base::text::{count, near_names};
 use crate::job::Job;
 use crate::script::catalog::suggestion;
@@ -62,19 +62,4 @@ pub fn run(call: ScriptCall) -> Result<u8> {
     let name = call.file.to_string_lossy();
     let identity: Vec<&str> = [&*name, &text].into_iter().chain(call.arguments.iter().map(String::as_str)).collect();
     run_tasks(call.options, Style::Silent, &identity, |session| session.run_script(&name, &text, &call.arguments))
-}
-
-/// Prints how a script ended, and returns its exit status.
-pub fn conclude(outcome: &Ending) -> u8 {
-    terminal::print_ending(outcome);
-    status_of(outcome)
-}
-
-pub fn status_of(outcome: &Ending) -> u8 {
-    match outcome {
-        Ending::Done(_) => 0,
-        Ending::Failed(failure) if failure.is_interrupt() => INTERRUPTED,
-        Ending::Failed(_) => FAILED,
-        Ending::Exit(status) => status.unwrap_or(0),
-    }
 }

@@ -1,8 +1,7 @@
 //! A command as one of a job's tasks: finding its seat and its GPU, and ending together with the others.
 
-use super::FAILED;
 use super::arguments::Options;
-use super::script::conclude;
+use super::status::{FAILED, conclude, status_of};
 use crate::base::text::count;
 use crate::base::{Console, Environment, Error, ErrorKind};
 use crate::job::{Aftermath, Job, Loss, Seat};
@@ -85,7 +84,7 @@ pub fn conclude_together(job: &Job, ending: &Ending) -> u8 {
     let has_own_cause = matches!(ending, Ending::Failed(failure) if !failure.is_interrupt());
     let loss = loss.filter(|loss| loss.task != job.seat().task || !has_own_cause);
     if !closes {
-        return if loss.is_some() { FAILED } else { super::script::status_of(ending) };
+        return if loss.is_some() { FAILED } else { status_of(ending) };
     }
     let was_cut_short = loss.is_some() || matches!(ending, Ending::Failed(failure) if failure.is_stop());
     let kept = if was_cut_short { job.finished_items().max(job.items_to_take_up()) } else { 0 };

@@ -1,8 +1,7 @@
 //! Running a script or a program again on every edit.
 
-use super::INTERRUPTED;
 use super::arguments::ScriptCall;
-use super::script::conclude;
+use super::status::{INTERRUPTED, conclude};
 use crate::base::text::count;
 use crate::base::{Environment, FileStamp};
 use crate::script::file_log::FileLog;

@@ -1,14 +1,14 @@
 //! Answers to the requests on the shell socket.
 
 use super::outbox::Outbox;
-use super::sockets::{Shell, shut_down};
+use super::sockets::{Shell, kernel_info, shut_down};
 use crate::script::Image;
 use crate::session::{Completeness, Ending, Failure, Session, Shown};
 use jupyter_protocol::JupyterMessageContent as Content;
 use jupyter_protocol::{
-    CodeMirrorMode, CommClose, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest,
-    ExecuteResult, ExecutionCount, ExpressionResult, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage,
-    KernelInfoReply, LanguageInfo, Media, MediaType, Payload, ReplyError, ReplyStatus, Status, UnknownMessage,
+    CommClose, CommInfoReply, CompleteReply, ErrorOutput, ExecuteInput, ExecuteReply, ExecuteRequest, ExecuteResult,
+    ExecutionCount, ExpressionResult, HistoryReply, InspectReply, IsCompleteReply, JupyterMessage, Media, MediaType,
+    Payload, ReplyError, ReplyStatus, Status, UnknownMessage,
 };
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -188,28 +188,4 @@ pub fn image_bundle(image: Image, text: &str) -> Media {
         Image::Svg(markup) => MediaType::Svg(markup),
     };
     Media::new(vec![MediaType::Plain(text.into()), picture])
-}
-
-pub fn kernel_info() -> KernelInfoReply {
-    let version = env!("CARGO_PKG_VERSION");
-    KernelInfoReply {
-        status: ReplyStatus::Ok,
-        protocol_version: "5.3".into(),
-        implementation: "rhai-cuda".into(),
-        implementation_version: version.into(),
-        // No editor knows Rhai or CUDA. This mode colours C++ and names such as `__global__`, and gets past `#{`.
-        language_info: LanguageInfo {
-            name: "rhai".into(),
-            version: "1".into(),
-            mimetype: Some("text/x-objectivec++".into()),
-            file_extension: Some(".rhai".into()),
-            pygments_lexer: Some("rust".into()),
-            codemirror_mode: Some(CodeMirrorMode::Simple("Objective-C++".into())),
-            nbconvert_exporter: Some("script".into()),
-        },
-        banner: format!("rhai-cuda {version}. A cell is Rhai or CUDA C++; :help says more."),
-        help_links: Vec::new(),
-        debugger: false,
-        error: None,
-    }
 }

@@ -1,12 +1,11 @@
 //! The five sockets, and the requests that must be answered while a cell runs.
 
 use super::outbox::Outbox;
-use super::requests::kernel_info;
 use crate::base::Interrupt;
 use anyhow::{Context, Result};
 use jupyter_protocol::{
-    ConnectionInfo, Header, HistoryRequest, InterruptReply, JupyterMessage, JupyterMessageContent, ShutdownReply,
-    Status,
+    CodeMirrorMode, ConnectionInfo, Header, HistoryRequest, InterruptReply, JupyterMessage, JupyterMessageContent,
+    KernelInfoReply, LanguageInfo, ReplyStatus, ShutdownReply, Status,
 };
 use jupyter_zmq_client::{self as zmq, Connection, KernelControlConnection, KernelIoPubConnection, RuntimeError};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -156,5 +155,29 @@ async fn echo(mut heartbeat: zeromq::RepSocket) {
             Ok(ping) => _ = heartbeat.send(ping).await,
             Err(_) => tokio::task::yield_now().await,
         }
+    }
+}
+
+pub fn kernel_info() -> KernelInfoReply {
+    let version = env!("CARGO_PKG_VERSION");
+    KernelInfoReply {
+        status: ReplyStatus::Ok,
+        protocol_version: "5.3".into(),
+        implementation: "rhai-cuda".into(),
+        implementation_version: version.into(),
+        // No editor knows Rhai or CUDA. This mode colours C++ and names such as `__global__`, and gets past `#{`.
+        language_info: LanguageInfo {
+            name: "rhai".into(),
+            version: "1".into(),
+            mimetype: Some("text/x-objectivec++".into()),
+            file_extension: Some(".rhai".into()),
+            pygments_lexer: Some("rust".into()),
+            codemirror_mode: Some(CodeMirrorMode::Simple("Objective-C++".into())),
+            nbconvert_exporter: Some("script".into()),
+        },
+        banner: format!("rhai-cuda {version}. A cell is Rhai or CUDA C++; :help says more."),
+        help_links: Vec::new(),
+        debugger: false,
+        error: None,
     }
 }

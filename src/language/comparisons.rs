@@ -3,7 +3,7 @@
 use crate::base::{Error, ErrorKind};
 use crate::script::ScriptResult;
 use crate::script::catalog::Catalog;
-use rhai::{Dynamic, Engine, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Map, Module};
+use rhai::{Dynamic, EvalAltResult, FnPtr, FuncRegistration, ImmutableString, Map, Module};
 use rhai::{NativeCallContext, Position, RhaiFunc, Shared, Variant};
 use std::any::TypeId;
 use std::ops::{Range, RangeInclusive};
@@ -17,15 +17,11 @@ macro_rules! exact {
     )*};
 }
 
-pub fn make_comparisons_exact(engine: &mut Engine, catalog: &Catalog) {
-    let mut module = Module::new();
-    refuse_mixed_types(&mut module, catalog);
-    let exact = &mut module;
-    exact!(exact: == != < <= > >=);
-    compare_by_items::<rhai::Array>(&mut module);
-    compare_by_items::<Map>(&mut module);
-    super::collections::register(&mut module);
-    engine.set_fast_operators(false).register_global_module(module.into());
+pub fn register(module: &mut Module, catalog: &Catalog) {
+    refuse_mixed_types(module, catalog);
+    exact!(module: == != < <= > >=);
+    compare_by_items::<rhai::Array>(module);
+    compare_by_items::<Map>(module);
 }
 
 fn compare_by_items<T: Variant + Clone>(module: &mut Module) {

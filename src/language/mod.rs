@@ -13,7 +13,7 @@ use crate::base::Result;
 use crate::script::Registry;
 use crate::script::catalog::Catalog;
 use crate::script::value::ValueType;
-use rhai::{Dynamic, Engine};
+use rhai::{Dynamic, Engine, Module};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -35,7 +35,10 @@ pub fn install(engine: &mut Engine, catalog: &Catalog) {
     tokens::install(engine);
     interpolation::install(engine);
     switch::install(engine);
-    comparisons::make_comparisons_exact(engine, catalog);
+    let mut module = Module::new();
+    comparisons::register(&mut module, catalog);
+    collections::register(&mut module);
+    engine.set_fast_operators(false).register_global_module(module.into());
 }
 
 /// Ends any script, whatever `catch` is in the way, soon after `check` starts to fail.

@@ -1,6 +1,6 @@
 //! One run of the tools on a translation unit: its device half beside its host half, and then the host's object.
 
-use super::driver::Job;
+use super::build::Build;
 use super::host::{Renumbering, without_markers};
 use super::markers::{files_read, only_files};
 use super::messages::ptxas_log;
@@ -47,8 +47,8 @@ pub struct Needs {
 }
 
 /// Also returns the tools' log, and whether they succeeded.
-pub fn run(job: &Job, main: &Main, sources: Sources, needs: &Needs) -> Result<(Unit, Run)> {
-    let (plan, workspace) = (job.plan()?, Workspace::new(&job.environment().interrupt)?);
+pub fn run(build: &Build, main: &Main, sources: Sources, needs: &Needs) -> Result<(Unit, Run)> {
+    let (plan, workspace) = (build.plan()?, Workspace::new(&build.environment().interrupt)?);
     let (stem, extension) = main.language.file();
     sources.write(&format!("{stem}.{extension}"), &main.context, &workspace)?;
     legacy::write_headers(&workspace)?;
@@ -63,13 +63,13 @@ pub fn run(job: &Job, main: &Main, sources: Sources, needs: &Needs) -> Result<(U
         ..Unit::default()
     };
     unit.stamps.extend(&plan.stamps);
-    let attempt = Attempt { job, plan, main, needs, workspace, unit: unit.into(), log: Mutex::default() };
+    let attempt = Attempt { build, plan, main, needs, workspace, unit: unit.into(), log: Mutex::default() };
     let succeeded = attempt.run()?;
     Ok((attempt.unit.into_inner(), Run { succeeded, log: attempt.log.into_inner() }))
 }
 
 struct Attempt<'a> {
-    job: &'a Job<'a>,
+    build: &'a Build<'a>,
     plan: &'a Plan,
     main: &'a Main,
     needs: &'a Needs,
@@ -98,7 +98,7 @@ impl Attempt<'_> {
     }
 
     fn run_both_halves<'scope>(&'scope self, scope: &'scope Scope<'scope, '_>) -> Result<bool> {
-        let Self { plan, workspace, job, .. } = self;
+        let Self { plan, workspace, build, .. } = self;
         let file = |end: &str| format!("{CUDA}.{end}");
         // Part of the names of what is private to the unit.
         workspace.write(&file("module_id"), format!("_{:08x}_7_unit_cu", self.main.number))?;
@@ -111,14 +111,14 @@ impl Attempt<'_> {
         let device = self.half(&plan.preprocess_device, &file("cpp1.ii"), compile).and_then(|run| self.assemble(run));
         let host = host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let (host, (device, crosses_files)) = (host?, device?);
-        if crosses_files || (!job.flags.is_relocatable && host.log.contains(DEVICE_LAUNCH)) {
+        if crosses_files || (!build.flags.is_relocatable && host.log.contains(DEVICE_LAUNCH)) {
             return Ok(true);
         }
         // The halves mostly make the same complaints, so those of one are enough.
         if !(self.note(host) && self.note(device)) {
             return Ok(false);
         }
-        if job.product == Product::SharedObject {
+        if build.product == Product::SharedObject {
             workspace.write(&file("fatbin.c"), stand_in_for_fat_binary(self.main.number))?;
         }
         let (code, stubs) = (file("cudafe1.cpp"), file("cudafe1.stub.c"));
@@ -144,7 +144,7 @@ impl Attempt<'_> {
     /// Compiles the device half once more, with `-G`.
     fn compile_unoptimised(&self) -> Option<()> {
         let files = self.unit.lock().files.clone();
-        if self.job.product != Product::SharedObject || !files.iter().any(|file| file.text.contains("__global__")) {
+        if self.build.product != Product::SharedObject || !files.iter().any(|file| file.text.contains("__global__")) {
             return None;
         }
         let is_kept = |word: &&String| {
@@ -178,19 +178,19 @@ impl Attempt<'_> {
     /// What follows cicc. Also returns whether the code must be compiled again, as relocatable.
     fn assemble(&self, cicc: Run) -> Result<(Run, bool)> {
         if !cicc.succeeded {
-            let launches = !self.job.flags.is_relocatable && cicc.log.contains(DEVICE_LAUNCH);
+            let launches = !self.build.flags.is_relocatable && cicc.log.contains(DEVICE_LAUNCH);
             return Ok((cicc, launches));
         }
         let ptx = self.workspace.read_text(&format!("{CUDA}.ptx"))?;
         let refers_out =
-            || !merge::unresolved(&ptx).is_empty() || (self.job.has_several && cicc.log.contains(EXTERN_VARIABLE));
-        if !self.job.flags.is_relocatable && refers_out() {
+            || !merge::unresolved(&ptx).is_empty() || (self.build.has_several && cicc.log.contains(EXTERN_VARIABLE));
+        if !self.build.flags.is_relocatable && refers_out() {
             return Ok((cicc, true));
         }
         // For PTX alone, nvcc runs ptxas only as a check, which `-w` turns off.
         let skipped = || Ok(Run { succeeded: true, log: String::new() });
         let mut run = if self.plan.ptxas.is_empty() { skipped() } else { self.step(&self.plan.ptxas) }?;
-        if run.succeeded && self.job.product == Product::Executable {
+        if run.succeeded && self.build.product == Product::Executable {
             run = self.step(&self.plan.fatbinary)?;
         }
         let kernels = parameters::read(&self.workspace.read_text(&format!("{CUDA}.cudafe1.gpu"))?);
@@ -202,7 +202,7 @@ impl Attempt<'_> {
 
     fn preprocess(&self, step: &Step, output: &str) -> Result<Run> {
         let Main { name, spelling, folder, .. } = self.main;
-        let flags = &self.job.flags;
+        let flags = &self.build.flags;
         let mut words = vec![step[0].clone(), "-fno-working-directory".into(), format!("-I{}", legacy::FIRST)];
         words.extend(["-iquote".into(), folder.clone()]);
         if let Some(prefix) = name.strip_suffix(spelling).filter(|prefix| !prefix.is_empty() && !prefix.contains('=')) {
@@ -226,7 +226,7 @@ impl Attempt<'_> {
     }
 
     fn add_files<'a>(&self, read: impl IntoIterator<Item = (&'a str, bool)>) {
-        let named = self.job.flags.include.iter().filter(|folder| is_system_folder(folder.as_ref()));
+        let named = self.build.flags.include.iter().filter(|folder| is_system_folder(folder.as_ref()));
         let named: Vec<_> = named.map(|folder| format!("{folder}/")).collect();
         let mut unit = self.unit.lock();
         for (name, is_system) in read {
@@ -246,7 +246,7 @@ impl Attempt<'_> {
     fn make_object(&self, step: &Step, output: &str, inputs: &[&[u8]]) -> Result<bool> {
         let digests: Vec<_> = inputs.iter().map(|bytes| *blake3::hash(bytes).as_bytes()).collect();
         let key = Key::of(&("object", step, &self.plan.stamps, digests));
-        let (cache, log_key) = (self.job.cache(), Key::of(&("log", key)));
+        let (cache, log_key) = (self.build.cache(), Key::of(&("log", key)));
         let (object, log) = match cache.get_bytes(key).zip(cache.get(log_key)) {
             Some(known) => known,
             None => {

@@ -1,51 +1,27 @@
 //! The front door: caches first, the tools only on a miss.
 
+use super::build::{Build, Shared};
 use super::built::{Built, Native};
-use super::flags::{Flags, absolute};
+use super::flags::Flags;
 use super::image::Image;
-use super::plan::{Plan, Product};
+use super::plan::Product;
 use super::request::{Input, Request};
 use super::sources::{Language, Main};
 use super::stamp::Stamps;
-use super::unit::{self, Unit};
-use super::workspace::{Workspace, io_error};
-use super::{legacy, link};
+use super::unit::Unit;
+use super::workspace::io_error;
+use super::{legacy, link, mend};
 use crate::base::{Environment, Result};
 use crate::compile::cache::{Cache, Key};
-use crate::toolkit::{Part, Target, Toolkits};
+use crate::toolkit::{Target, Toolkits};
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-/// The environment variables that choose the tools or change what they do.
-const VARIABLES: [&str; 15] = [
-    "PATH",
-    "RHAI_CUDA_NVCC",
-    "RHAI_CUDA_SEARCH",
-    "CUDA_HOME",
-    "CUDA_PATH",
-    "CUTLASS_PATH",
-    "CONDA_PREFIX",
-    "XDG_DATA_HOME",
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "CPATH",
-    "C_INCLUDE_PATH",
-    "CPLUS_INCLUDE_PATH",
-    "LIBRARY_PATH",
-];
-
 /// Builds whole programs.
 #[derive(Clone)]
 pub struct Nvcc(Arc<Shared>);
-
-struct Shared {
-    environment: Environment,
-    toolkits: Toolkits,
-    cache: Cache,
-}
 
 impl Nvcc {
     pub fn new(environment: Environment) -> Self {
@@ -55,8 +31,8 @@ impl Nvcc {
 
     /// Host code that takes the CUDA runtime from whoever loads it, and the PTX of its kernels.
     pub fn build(&self, request: &Request) -> Result<Built> {
-        let (job, units, object) = self.make(request, Product::SharedObject)?;
-        Built::new(object, units, job.flags.is_relocatable)
+        let (build, units, object) = self.make(request, Product::SharedObject)?;
+        Built::new(object, units, build.flags.is_relocatable)
     }
 
     /// Builds while a device starts, for the target that this `choice` of device had last time. `start` gives the
@@ -85,7 +61,7 @@ impl Nvcc {
         Ok(Native { executable, warnings: units.into_iter().flat_map(|unit| unit.warnings).collect() })
     }
 
-    fn make(&self, request: &Request, product: Product) -> Result<(Job<'_>, Vec<Unit>, Image)> {
+    fn make(&self, request: &Request, product: Product) -> Result<(Build<'_>, Vec<Unit>, Image)> {
         let (flags, inputs) = Flags::read(request)?;
         if inputs.is_empty() {
             crate::fail!(Argument, "there is no source file to build");
@@ -97,63 +73,18 @@ impl Nvcc {
             let wrapper = Input::Text { name: None, text: legacy::wrapper_source().into(), folder: "/".into() };
             mains.push(Main { language: Language::Cpp, ..read((mains.len(), &wrapper))? });
         }
-        let mut job = Job { shared: &self.0, flags, product, has_several, plan: OnceLock::new() };
-        let mut units = job.units(&mains)?;
+        let mut build = Build { shared: &self.0, flags, product, has_several, plan: OnceLock::new() };
+        let mut units = build.units(&mains)?;
         if units.iter().any(|unit| unit.object_key.is_none()) {
-            job = Job { flags: Flags { is_relocatable: true, ..job.flags }, plan: OnceLock::new(), ..job };
-            units = job.units(&mains)?;
+            build = Build { flags: Flags { is_relocatable: true, ..build.flags }, plan: OnceLock::new(), ..build };
+            units = build.units(&mains)?;
         }
-        let image = Image::new(job.linked(&mains, &mut units)?).map_err(io_error)?;
-        Ok((job, units, image))
+        let image = Image::new(build.linked(&mains, &mut units)?).map_err(io_error)?;
+        Ok((build, units, image))
     }
 }
 
-/// One build, with one set of flags.
-pub struct Job<'a> {
-    shared: &'a Shared,
-    pub flags: Flags,
-    pub product: Product,
-    /// Whether more than one unit has device code.
-    pub has_several: bool,
-    plan: OnceLock<Result<Plan>>,
-}
-
-impl Job<'_> {
-    pub fn environment(&self) -> &Environment {
-        &self.shared.environment
-    }
-
-    pub fn cache(&self) -> &Cache {
-        &self.shared.cache
-    }
-
-    /// Installs the part if it is missing.
-    pub fn locate(&self, part: Part) -> Result<PathBuf> {
-        self.shared.toolkits.locate(part, self.flags.target)
-    }
-
-    pub fn headers_of(&self, library: Part) -> Result<String> {
-        let found = self.locate(library)?;
-        absolute(found.with_file_name(if library == Part::Cublas { "../include" } else { "" }))
-    }
-
-    fn key(&self, what: &impl serde::Serialize) -> Key {
-        Key::for_this_build(&(what, self.product, self.flags.target, VARIABLES.map(std::env::var_os)))
-    }
-
-    pub fn plan(&self) -> Result<&Plan> {
-        let make = || {
-            let Flags { architecture, for_nvcc, is_relocatable, .. } = &self.flags;
-            let key = self.key(&("plan", architecture, for_nvcc, is_relocatable));
-            if let Some(plan) = self.cache().get::<Plan>(key).filter(|plan| plan.stamps.hold()) {
-                return Ok(plan);
-            }
-            let (nvcc, workspace) = (self.locate(Part::Nvcc)?, Workspace::new(&self.environment().interrupt)?);
-            Plan::ask(&nvcc, &self.flags, self.product, &workspace).inspect(|plan| self.cache().put(key, plan))
-        };
-        self.plan.get_or_init(make).as_ref().map_err(Clone::clone)
-    }
-
+impl Build<'_> {
     fn unit_key(&self, main: &Main) -> Key {
         // Messages name headers from the working folder.
         self.key(&(
@@ -179,7 +110,7 @@ impl Job<'_> {
     }
 
     fn compile(&self, main: &Main) -> Result<Unit> {
-        unit::compile(self, main).inspect(|unit| self.cache().put(self.unit_key(main), unit))
+        mend::compile(self, main).inspect(|unit| self.cache().put(self.unit_key(main), unit))
     }
 
     fn linked(&self, mains: &[Main], units: &mut [Unit]) -> Result<Vec<u8>> {

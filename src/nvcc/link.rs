@@ -1,6 +1,6 @@
 //! Linking the units' objects into a shared object or an executable.
 
-use super::driver::Job;
+use super::build::Build;
 use super::legacy;
 use super::messages::line_snippet;
 use super::plan::{C, CPP, CUDA, OUTPUT, Plan, Product, Step};
@@ -64,8 +64,8 @@ pub fn open_symbols(shared_object: &[u8]) -> Vec<String> {
 }
 
 /// Returns the product, and stamps of the libraries that went into it.
-pub fn link(job: &Job, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
-    let (plan, workspace) = (job.plan()?, Workspace::new(&job.environment().interrupt)?);
+pub fn link(build: &Build, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
+    let (plan, workspace) = (build.plan()?, Workspace::new(&build.environment().interrupt)?);
     let mut inputs = Vec::new();
     for (number, unit) in units.iter().enumerate() {
         inputs.push(object_name(number));
@@ -73,21 +73,21 @@ pub fn link(job: &Job, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
     }
     let files: Vec<_> = units.iter().filter_map(|unit| object::File::parse(&*unit.object).ok()).collect();
     let symbols = || files.iter().flat_map(|file| file.symbols());
-    let has_objects = job.flags.for_linker.iter().any(|word| word.ends_with(".o"));
+    let has_objects = build.flags.for_linker.iter().any(|word| word.ends_with(".o"));
     if !has_objects && !symbols().any(|symbol| symbol.is_definition() && symbol.name() == Ok("main")) {
         return Err(Error::new(ErrorKind::Compile, "the program has no main function")
             .note("to launch its kernels from a script, load them with kernels(…)"));
     }
-    inputs.extend(job.flags.for_linker.iter().cloned());
-    inputs.extend(job.flags.libraries.iter().filter(|name| !is_cuda_library(name)).map(|name| format!("-l{name}")));
-    let folders = job.flags.for_linker.iter().filter_map(|word| word.strip_prefix("-L"));
+    inputs.extend(build.flags.for_linker.iter().cloned());
+    inputs.extend(build.flags.libraries.iter().filter(|name| !is_cuda_library(name)).map(|name| format!("-l{name}")));
+    let folders = build.flags.for_linker.iter().filter_map(|word| word.strip_prefix("-L"));
     inputs.extend(folders.flat_map(|folder| ["-Xlinker".into(), format!("-rpath={folder}")]));
 
     let run = |step: &Step| {
         let run = workspace.run(step, &plan.variables)?;
         if run.succeeded { Ok((workspace.read(OUTPUT)?, run.log)) } else { Err(link_error(&run.log, units)) }
     };
-    let (product, trace) = match job.product {
+    let (product, trace) = match build.product {
         Product::SharedObject => {
             let mut step = shared_object_step(plan, inputs);
             let (product, trace) = run(&step)?;
@@ -102,7 +102,7 @@ pub fn link(job: &Job, units: &[Unit]) -> Result<(Vec<u8>, Stamps)> {
         }
         Product::Executable => {
             let used = symbols().filter(|it| it.is_undefined()).filter_map(|it| cuda_library(it.name().ok()?));
-            run(&executable_step(job, plan, inputs, used.collect())?)?
+            run(&executable_step(build, plan, inputs, used.collect())?)?
         }
     };
     let mut stamps = Stamps::default();
@@ -126,15 +126,15 @@ fn shared_object_step(plan: &Plan, inputs: Vec<String>) -> Step {
 }
 
 /// The libraries of CUDA that the program calls are linked whether or not they were named.
-fn executable_step(job: &Job, plan: &Plan, inputs: Vec<String>, used: BTreeSet<&str>) -> Result<Step> {
+fn executable_step(build: &Build, plan: &Plan, inputs: Vec<String>, used: BTreeSet<&str>) -> Result<Step> {
     let mut step = [plan.nvcc.clone(), inputs].concat();
     // nvcc from Python packages looks for its libraries in `lib64`, and has them in `lib`.
     step.push(format!("-L{}", Path::new(&plan.nvcc[0]).with_file_name("../lib").display()));
     for name in used.into_iter().filter(|name| *name != "cudart") {
         let found = match name {
             "cuda" => None,
-            "cublas" => Some(job.locate(Part::Cublas)?),
-            _ => find_library(name, job.flags.target),
+            "cublas" => Some(build.locate(Part::Cublas)?),
+            _ => find_library(name, build.flags.target),
         };
         match found.as_ref().and_then(|path| Some((path.parent()?.to_str()?, path.file_name()?.to_str()?))) {
             None => step.push(format!("-l{name}")),

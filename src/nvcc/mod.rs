@@ -5,6 +5,7 @@
 //! cached with stamps of the files that it read (`stamp`).
 
 mod attempt;
+mod build;
 mod built;
 mod driver;
 mod flags;
@@ -13,6 +14,7 @@ mod image;
 mod legacy;
 mod link;
 mod markers;
+mod mend;
 mod merge;
 mod messages;
 mod parameters;

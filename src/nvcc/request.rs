@@ -32,10 +32,3 @@ pub enum Input {
         own: Excerpt,
     },
 }
-
-impl Request {
-    pub fn new(inputs: Vec<Input>, target: Target) -> Self {
-        let (define, include, libraries, flags) = Default::default();
-        Self { inputs, target, define, include, libraries, flags }
-    }
-}

@@ -1,6 +1,6 @@
 //! The user's files, as the compiler needs them: UTF-8, with plain spaces and includes that Linux can follow.
 
-use super::driver::Job;
+use super::build::Build;
 use super::flags::{Flags, absolute};
 use super::plan::{C, CPP, CUDA};
 use super::request::Input;
@@ -134,8 +134,8 @@ struct Found {
 }
 
 impl Sources {
-    pub fn find(main: &Main, text: Arc<str>, job: &Job, takes_loose_names: bool) -> Result<Self> {
-        let (flags, environment) = (&job.flags, job.environment());
+    pub fn find(main: &Main, text: Arc<str>, build: &Build, takes_loose_names: bool) -> Result<Self> {
+        let (flags, environment) = (&build.flags, build.environment());
         let first = Found { name: main.name.clone(), text: with_plain_spaces(&text), includes: Vec::new() };
         let mut sources =
             Self { files: vec![first], stamps: Stamps::default(), needs_copies: false, takes_loose_names };
