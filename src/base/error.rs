@@ -178,6 +178,11 @@ impl Error {
         self
     }
 
+    pub fn snippets(mut self, snippets: impl IntoIterator<Item = Snippet>) -> Self {
+        self.0.snippets.extend(snippets);
+        self
+    }
+
     pub fn origin(mut self, origin: FaultOrigin) -> Self {
         self.0.origin = Some(origin);
         self

@@ -3,7 +3,8 @@
 /// `1 element`, `17 elements`.
 pub fn count(number: impl Into<i128>, noun: &str) -> String {
     let number = number.into();
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let plural = if noun.ends_with("ch") || noun.ends_with("ss") { "es" } else { "s" };
+    format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }
 
 /// A size in the largest binary unit that it fills: `512 B`, `1.5 GiB`.

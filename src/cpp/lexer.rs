@@ -93,6 +93,11 @@ pub fn tokenize(text: &str) -> Vec<Token> {
     Lexer::new(text.into(), 0).collect()
 }
 
+/// The tokens of each logical line.
+pub fn lines(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
+    tokens.chunk_by(|_, next| next.indent.is_none())
+}
+
 /// Gives the tokens of a file one by one, so that a reader can stop at its limit.
 pub struct Lexer {
     source: Arc<str>,

@@ -198,10 +198,7 @@ impl Launcher {
         let headline = format!("{name} has a printf of {count} arguments, and CUDA takes {MOST_PRINTF_ARGUMENTS}");
         let error = Error::new(ErrorKind::Compile, headline)
             .note("a GPU would print arbitrary values for the rest: split it into several calls");
-        Err(line
-            .and_then(|line| snippet_at(self.label.code.files(), &line, ""))
-            .into_iter()
-            .fold(error, Error::snippet))
+        Err(error.snippets(line.and_then(|line| snippet_at(self.label.code.files(), &line, ""))))
     }
 }
 

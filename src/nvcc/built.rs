@@ -168,5 +168,5 @@ fn linked_device_code(units: &[Unit]) -> Result<String> {
     let last_use = last_use.and_then(|at| source_line_before(&merged, at));
     let mut files = units.iter().flat_map(|unit| &unit.files);
     let snippet = last_use.and_then(|used| Some(line_snippet(files.find(|it| it.ptx_name == used.file)?, used.line)));
-    Err(snippet.into_iter().fold(error, Error::snippet))
+    Err(error.snippets(snippet))
 }

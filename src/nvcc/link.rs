@@ -183,5 +183,5 @@ fn link_error(log: &str, units: &[Unit]) -> Error {
         let (file, line) = parts.windows(2).find_map(|it| locate(it[0], it[1].split(' ').next()?.parse().ok()?))?;
         Some(line_snippet(file, line))
     };
-    [origin, earlier].into_iter().filter_map(snippet).fold(error, Error::snippet)
+    error.snippets([origin, earlier].into_iter().filter_map(snippet))
 }

@@ -3,7 +3,7 @@
 //! Macros can make code of any words. So prose is blanked only where no macro is defined yet, or where the compiler
 //! has refused it.
 
-use crate::cpp::lexer::{Lexer, Token, text_at};
+use crate::cpp::lexer::{self, Lexer, Token, text_at};
 use crate::cpp::words::can_begin_declaration;
 use std::ops::Range;
 use std::sync::Arc;
@@ -42,7 +42,7 @@ fn is_directive(line: &[Token]) -> bool {
 
 pub fn passages(text: &Arc<str>) -> Vec<Passage> {
     let tokens: Vec<_> = Lexer::new(text.clone(), 0).collect();
-    let lines: Vec<_> = tokens.chunk_by(|_, next| next.indent.is_none()).collect();
+    let lines: Vec<_> = lexer::lines(&tokens).collect();
     let last_statement = lines.iter().rposition(|line| matches!(text_at(line, line.len() - 1), ";" | "{" | "}"));
     let (mut found, mut at, mut depth, mut is_between) = (Vec::new(), 0, 0usize, true);
     let mut counted = (0, 1);
@@ -87,9 +87,8 @@ fn begins_code(lines: &[&[Token]]) -> bool {
 /// Keeps the lines and the length.
 pub fn blank<'a>(text: &str, passages: impl IntoIterator<Item = &'a Passage>) -> Arc<str> {
     let mut text = text.to_owned();
-    for Passage { bytes, .. } in passages {
-        let spaces: String = text[bytes.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect();
-        text.replace_range(bytes.clone(), &spaces);
+    for passage in passages {
+        crate::cpp::source::blank(&mut text, passage.bytes.clone());
     }
     text.into()
 }

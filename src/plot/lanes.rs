@@ -88,7 +88,7 @@ fn banks(request: &Requested, touched: Touched) -> (Vec<LaneRow>, String) {
     let conflicts = request.access.bank_conflicts;
     let verdict = match conflicts {
         0 => "no bank conflict".into(),
-        _ => format!("bank conflicts cost {conflicts} more pass{}", if conflicts == 1 { "" } else { "es" }),
+        _ => format!("bank conflicts cost {}", count(conflicts, "more pass")),
     };
     let row = |(bank, (levels, addresses)): (u64, ([f64; WARP], BTreeSet<u64>))| {
         let words = BTreeSet::from_iter(addresses.iter().map(|address| address / 4)).len() as u64;

@@ -3,7 +3,7 @@
 //! Where [`Provenance`] knows an address's roots, they are the answer. Otherwise the access counts against everything
 //! that the address was computed from (taint analysis), and against every pointer that escaped to memory or to a call.
 
-use super::{Body, Function, Instruction, Module, Operand, Provenance, Root, Symbol, space_named, type_bytes};
+use super::{Body, Function, Instruction, Module, Operand, Provenance, Root, Symbol, space_named};
 use crate::base::Space;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -56,8 +56,7 @@ enum Origin {
 impl Effects {
     pub fn of(module: &Module, kernel: &Function) -> Self {
         let mut functions = module.called_by(kernel);
-        let is_indirect = |it: &Instruction| it.opcode == "call" && module.callee(it).is_none();
-        if functions.iter().chain([&kernel]).any(|function| function.instructions().any(is_indirect)) {
+        if module.reached_from(kernel).any(|function| module.calls_indirectly(function)) {
             functions = module.functions.iter().filter(|function| !function.is_kernel).collect();
         }
         let mut effects = Self::default();
@@ -178,7 +177,7 @@ impl<'a> Taint<'a> {
 
     fn loaded(&mut self, instruction: &Instruction, base: &Operand, offset: i64, lane: u32) -> Set {
         if let (Operand::Symbol(Symbol::Param(index), more), true) = (base, self.function.is_kernel) {
-            let bytes = instruction.modifiers.iter().find_map(|word| type_bytes(word)).unwrap_or(POINTER_BYTES);
+            let bytes = instruction.element_bytes().unwrap_or(POINTER_BYTES);
             let start = self.param_offsets[*index as usize].wrapping_add((offset + more) as u32);
             return self.set(slots(start.wrapping_add(lane * bytes), bytes).map(Origin::Slot));
         }

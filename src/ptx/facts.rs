@@ -56,8 +56,7 @@ pub struct Habits {
 
 impl Module {
     pub fn habits_of(&self, kernel: &Function) -> Habits {
-        let functions = self.called_by(kernel);
-        let instructions = || functions.iter().chain([&kernel]).flat_map(|function| function.instructions());
+        let instructions = || self.reached_from(kernel).flat_map(Function::instructions);
         let reads = |axis: &str| {
             let is_it = |operand: &Operand| matches!(operand, Operand::Special(name) if name.ends_with(axis) && ["ctaid", "clusterid"].iter().any(|it| name.starts_with(it)));
             instructions().any(|instruction| instruction.operands.iter().any(is_it))
@@ -70,7 +69,7 @@ impl Module {
 
     /// How many 32-bit values a kernel and its functions name, which is about the most registers that they can get.
     pub fn values_of(&self, kernel: &Function) -> u32 {
-        let bodies = self.called_by(kernel).into_iter().chain([kernel]).flat_map(|function| &function.body);
+        let bodies = self.reached_from(kernel).flat_map(|function| &function.body);
         bodies
             .flat_map(|body| &body.registers)
             .filter_map(|register| type_bytes(&register.ty))
@@ -95,7 +94,7 @@ impl Module {
     /// its line.
     pub fn overlong_printf(&self, kernel: &Function) -> Option<(usize, Option<SourceLine>)> {
         let is_print = |call: &Instruction| self.callee(call).is_some_and(|callee| callee.name == "vprintf");
-        self.called_by(kernel).into_iter().chain([kernel]).find_map(|function| {
+        self.reached_from(kernel).find_map(|function| {
             let body = function.body.as_ref().filter(|body| body.instructions.iter().any(is_print))?;
             let provenance = Provenance::of(function, body);
             body.instructions.iter().enumerate().filter(|(_, it)| is_print(it)).find_map(|(position, call)| {

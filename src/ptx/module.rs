@@ -36,8 +36,7 @@ impl Module {
 
     /// Whether a kernel, or a function that it calls, waits at the barrier whose address the driver puts in `%envreg`.
     pub fn syncs_grid(&self, kernel: &Function) -> bool {
-        let functions = self.called_by(kernel);
-        let instructions = || functions.iter().chain([&kernel]).flat_map(|function| function.instructions());
+        let instructions = || self.reached_from(kernel).flat_map(Function::instructions);
         let finds_barrier =
             |instruction: &Instruction| instruction.operands.contains(&Operand::Special("envreg1".into()));
         // In a debug build, merely asking for a thread's rank reads that address, so look for an arrival as well.
@@ -46,12 +45,20 @@ impl Module {
 
     /// Whether a function calls itself, perhaps through others, or any function is called through a pointer.
     pub fn may_recurse(&self) -> bool {
-        let is_indirect =
-            |instruction: &Instruction| instruction.opcode == "call" && self.callee(instruction).is_none();
         self.functions.iter().any(|function| {
-            function.instructions().any(is_indirect)
+            self.calls_indirectly(function)
                 || self.called_by(function).iter().any(|callee| callee.name == function.name)
         })
+    }
+
+    /// Whether it calls a function through a pointer.
+    pub(super) fn calls_indirectly(&self, function: &Function) -> bool {
+        function.instructions().any(|instruction| instruction.opcode == "call" && self.callee(instruction).is_none())
+    }
+
+    /// The functions that a kernel calls by name, and then the kernel.
+    pub(super) fn reached_from<'a>(&'a self, kernel: &'a Function) -> impl Iterator<Item = &'a Function> {
+        self.called_by(kernel).into_iter().chain([kernel])
     }
 
     /// The functions that `caller` calls by name, directly or through others.
@@ -215,6 +222,16 @@ impl Instruction {
     /// Whether a thread may go on elsewhere than at the next instruction, and not come back to that.
     pub fn ends_block(&self) -> bool {
         matches!(self.opcode.as_str(), "bra" | "brx" | "ret" | "exit")
+    }
+
+    /// Whether a thread may go on at the next instruction.
+    pub fn falls_through(&self) -> bool {
+        self.predicate.is_some() || !self.ends_block()
+    }
+
+    /// The size of the first type among its modifiers.
+    pub fn element_bytes(&self) -> Option<u32> {
+        self.modifiers.iter().find_map(|word| type_bytes(word))
     }
 
     /// The instructions that it may jump to.

@@ -3,7 +3,7 @@
 //! The analysis ignores control flow: a register may hold whatever any instruction writes to it. Where in doubt it
 //! answers "unknown", so that a correct access is never held against the wrong array.
 
-use super::{Body, Function, Instruction, Operand, Symbol, type_bytes};
+use super::{Body, Function, Instruction, Operand, Symbol};
 use smallvec::{SmallVec, smallvec};
 
 /// An address that may derive from more roots than this is unknown.
@@ -195,7 +195,7 @@ impl<'a> Analysis<'a> {
     }
 
     fn loaded(&self, instruction: &Instruction, address: &Operand, lane: u32) -> Value {
-        if instruction.modifiers.iter().find_map(|word| type_bytes(word)) != Some(8) || instruction.has("f64") {
+        if instruction.element_bytes() != Some(8) || instruction.has("f64") {
             return Value::Number;
         }
         let root = match (address, self.found.value(address)) {

@@ -35,7 +35,7 @@ impl Instruction {
 impl Module {
     /// The texture instructions of a kernel, and of the functions that it calls.
     pub fn texture_instructions<'a>(&'a self, kernel: &'a Function) -> impl Iterator<Item = &'a Instruction> {
-        let instructions = self.called_by(kernel).into_iter().chain([kernel]).flat_map(Function::instructions);
+        let instructions = self.reached_from(kernel).flat_map(Function::instructions);
         instructions.filter(|instruction| ["tex", "tld4", "txq"].contains(&instruction.opcode.as_str()))
     }
 }

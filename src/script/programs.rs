@@ -62,13 +62,9 @@ impl Value for Finished {
 
     fn summary(&self) -> String {
         let run = &self.0;
-        let launches = run.launches.len();
+        let launches = count(run.launches.len() as u64, "launch");
         let (faults, arrays) = (count(run.faults.len() as u64, "fault"), count(run.arrays.len() as u64, "array"));
-        format!(
-            "a run with status {}: {launches} launch{}, {faults}, {arrays}",
-            run.status,
-            if launches == 1 { "" } else { "es" }
-        )
+        format!("a run with status {}: {launches}, {faults}, {arrays}", run.status)
     }
 }
 

@@ -30,8 +30,7 @@ impl Value for Traced {
     }
 
     fn summary(&self) -> String {
-        let launches = self.trace.launches().len();
-        format!("a trace of {launches} launch{}", if launches == 1 { "" } else { "es" })
+        format!("a trace of {}", count(self.trace.launches().len() as u64, "launch"))
     }
 
     fn table(&self) -> Result<Option<Table>> {

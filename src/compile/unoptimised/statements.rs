@@ -3,7 +3,7 @@
 use crate::base::{Snippet, SourceLine};
 use crate::cpp::SourceFile;
 use crate::cpp::brackets::Brackets;
-use crate::cpp::lexer::{Kind, Token, text_at, tokenize};
+use crate::cpp::lexer::{self, Kind, Token, text_at, tokenize};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -16,7 +16,7 @@ type Macros = FxHashMap<String, Vec<Token>>;
 /// The tokens outside directives, and what follows the name in each `#define`.
 pub fn code_and_macros(text: &str) -> (Vec<Token>, Macros) {
     let (mut code, mut macros) = (Vec::new(), Macros::default());
-    for line in tokenize(text).chunk_by(|_, next| next.indent.is_none()) {
+    for line in lexer::lines(&tokenize(text)) {
         match line {
             [mark, define, name, body @ ..] if mark.is("#") && define.is("define") => {
                 macros.entry(name.to_string()).or_default().extend_from_slice(body);

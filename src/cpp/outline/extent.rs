@@ -2,7 +2,7 @@
 
 use super::declaration::{Scanner, namespace_at};
 use crate::cpp::brackets::Brackets;
-use crate::cpp::lexer::{Token, text_at, tokenize};
+use crate::cpp::lexer::{self, Token, text_at, tokenize};
 use std::ops::Range;
 
 /// A declaration, a directive, a namespace, or all from an `#if` to its `#endif`.
@@ -16,7 +16,7 @@ pub struct Extent {
 /// In the order of the text. Only spaces and comments lie between them.
 pub fn extents(text: &str) -> Vec<Extent> {
     let (mut code, mut found, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
-    for line in tokenize(text).chunk_by(|_, next| next.indent.is_none()) {
+    for line in lexer::lines(&tokenize(text)) {
         // A map of Rhai's begins with `#{`.
         if !line[0].is("#") || text_at(line, 1) == "{" {
             code.extend_from_slice(line);

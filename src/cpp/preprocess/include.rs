@@ -185,7 +185,7 @@ impl Reader<'_> {
 
     /// From a text of nothing but `#define` lines. The user's own definitions stand.
     fn learn_macros(&mut self, definitions: &str) {
-        for line in tokenize(definitions).chunk_by(|_, next| next.indent.is_none()) {
+        for line in lexer::lines(&tokenize(definitions)) {
             if !self.macros.has(&line[2]) {
                 self.macros.define(&line[2..], true);
             }
@@ -246,7 +246,7 @@ impl Reader<'_> {
 
     /// Notes a file that is one `#ifndef` from its start to its end.
     pub(super) fn note_guard(&mut self, file: usize, tokens: &[Token]) {
-        let lines: Vec<_> = tokens.chunk_by(|_, next| next.indent.is_none()).collect();
+        let lines: Vec<_> = lexer::lines(tokens).collect();
         let Some(first) = lines.first().filter(|line| line.len() > 2 && line[0].is("#")) else { return };
         let mut depth = 0;
         let end = lines.iter().position(|line| {

@@ -114,7 +114,7 @@ impl Site {
     /// `error`, with this line of the host code shown and noted as its own.
     pub fn show(&self, error: Error, line: Option<&SourceLine>, label: &str) -> Error {
         let snippet = line.and_then(|line| snippet_at(&self.built.files, line, label));
-        snippet.into_iter().fold(error.at_host_line(line.map(|line| line.line)), Error::snippet)
+        error.at_host_line(line.map(|line| line.line)).snippets(snippet)
     }
 
     pub fn script_line(&self, line: Option<&SourceLine>) -> ScriptLine {

@@ -1,7 +1,7 @@
 //! The bytes that an instruction touches.
 
 use crate::base::{AccessKind, Space};
-use crate::ptx::{Body, Instruction, Operand, matrix_shape, space_named, type_bytes};
+use crate::ptx::{Body, Instruction, Operand, matrix_shape, space_named};
 
 /// `bytes` at `base + offset + scaled.0 * scaled.1`, if all `conditions` hold.
 #[derive(Clone)]
@@ -81,12 +81,8 @@ fn numbered(instruction: &Instruction, letter: char) -> Option<u32> {
         .find_map(|word| word.strip_prefix(letter)?.parse().ok().filter(|n| (1..=8).contains(n)))
 }
 
-fn element_bytes(instruction: &Instruction) -> Option<u32> {
-    instruction.modifiers.iter().find_map(|word| type_bytes(word))
-}
-
 fn plain(instruction: &Instruction, kind: AccessKind) -> Option<Vec<Access>> {
-    let bytes = element_bytes(instruction)? * numbered(instruction, 'v').unwrap_or(1);
+    let bytes = instruction.element_bytes()? * numbered(instruction, 'v').unwrap_or(1);
     Some(vec![Access::at(instruction, 0, kind, bytes)?])
 }
 
@@ -105,7 +101,7 @@ fn matrix_tile(instruction: &Instruction) -> Option<Vec<Access>> {
         _ => (m, n),
     };
     let (lines, length) = if instruction.has("row") { (rows, columns) } else { (columns, rows) };
-    let element = element_bytes(instruction)?;
+    let element = instruction.element_bytes()?;
     let kind = if instruction.has("load") { AccessKind::Load } else { AccessKind::Store };
     let first = Access { align: element, ..Access::at(instruction, 0, kind, length * element)? };
     let stride = instruction.operands.get(2).cloned().unwrap_or(Operand::Integer(length.into()));

@@ -282,8 +282,7 @@ fn wgmma_in_flight(body: &Body) -> Vec<bool> {
         let Some(instruction) = code.get(position) else { continue };
         let ends_all = instruction.opcode == "wgmma" && instruction.operands == [Operand::Integer(0)];
         if !std::mem::replace(&mut in_flight[position], true) && !ends_all {
-            let goes_on = !instruction.ends_block() || instruction.predicate.is_some();
-            pending.extend(instruction.labels().chain(goes_on.then_some(position + 1)));
+            pending.extend(instruction.labels().chain(instruction.falls_through().then_some(position + 1)));
         }
     }
     in_flight
