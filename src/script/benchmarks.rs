@@ -40,7 +40,6 @@ functions!(
     /// print([bench(|| a + a), bench(|| sqrt(a), #{name: "root"})]);
     /// ```
     fn bench(call: &Call, work: FnPtr, options: Options) -> ScriptResult<Measurement> {
-        let mut options = options;
         let workload = Workload { name: options.take("name")?, ..workload(&mut options)? };
         options.finish()?;
         let backend = call.workspace.backend()?;

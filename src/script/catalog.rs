@@ -4,7 +4,7 @@ use super::glossary;
 use super::registry::{Function, Registry};
 use super::value::ValueType;
 use crate::base::text::{listing, near_names};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, index_in};
 use rhai::Dynamic;
 use std::any::TypeId;
 use std::fmt::Write;
@@ -175,9 +175,7 @@ impl Catalog {
     fn topics(&self) -> Vec<&'static str> {
         let mut topics = Vec::new();
         for (topic, _) in &self.functions {
-            if !topics.contains(topic) {
-                topics.push(*topic);
-            }
+            index_in(&mut topics, *topic);
         }
         topics
     }

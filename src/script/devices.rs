@@ -1,6 +1,7 @@
 //! Choosing and asking about devices.
 
 use super::argument::expected;
+use super::value::triple;
 use super::{Call, DeviceChoice, FromScript};
 use crate::array::Array;
 use crate::base::{Dim3, Result};
@@ -94,7 +95,7 @@ fn info_of(call: &Call, number: Option<usize>) -> Result<DeviceInfo> {
 
 fn to_map(info: &DeviceInfo) -> Map {
     let whole = |number: u64| Some(Dynamic::from(number as i64));
-    let sides = |sides: Dim3| Some(Dynamic::from_iter(sides.0.map(i64::from)));
+    let sides = |sides: Dim3| Some(triple(sides));
     let version = |(major, minor)| Dynamic::from(format!("{major}.{minor}"));
     let facts = [
         ("name", Some(info.name.clone().into())),

@@ -1,6 +1,7 @@
 //! Our errors as Rhai carries them.
 
-use crate::base::{Dim3, Error, ErrorKind, Snippet};
+use super::value::triple;
+use crate::base::{Error, ErrorKind, Snippet};
 use rhai::{Dynamic, EvalAltResult, Map, Position};
 
 /// The kind of every error that is not ours.
@@ -28,7 +29,6 @@ pub fn catchable(error: &Error) -> Box<EvalAltResult> {
 
 /// What `catch (e)` gets.
 pub fn to_map(error: &Error) -> Map {
-    let triple = |index: Dim3| Dynamic::from_iter(index.0.map(i64::from));
     let mut map = Map::new();
     map.insert("kind".into(), error.kind.name().into());
     map.insert("message".into(), error.to_string().into());

@@ -2,6 +2,7 @@
 
 use super::argument::Options;
 use super::captured::Captured;
+use super::value::map_of;
 use super::{Call, ScriptResult, Value, error};
 use crate::base::{Result, Severity, Table};
 use crate::device::Checks;
@@ -35,7 +36,6 @@ functions!(
     /// assert_eq(sanitize(|| count<<<4, 1>>>(n))[0].kind, "race");
     /// ```
     fn sanitize(call: &Call, work: FnPtr, options: Options) -> ScriptResult<rhai::Array> {
-        let mut options = options;
         let with_warnings = options.take("warnings")?.unwrap_or(false);
         options.finish()?;
         let mut faults = on_emulator(call, &work, Checks::On)?.faults;
@@ -75,7 +75,7 @@ functions!(
 
 pub fn fields(line: &TrafficLine) -> Map {
     let row = &line.row;
-    let fields = [
+    map_of([
         ("line", row.line.as_ref().map_or(Dynamic::UNIT, |line| i64::from(line.line).into())),
         ("space", line.space().into()),
         ("op", line.operation().into()),
@@ -88,8 +88,7 @@ pub fn fields(line: &TrafficLine) -> Map {
             "called_from",
             line.lines().skip(1).map(|line| Dynamic::from(i64::from(line))).collect::<rhai::Array>().into(),
         ),
-    ];
-    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    ])
 }
 
 fn on_emulator(call: &Call, work: &FnPtr, checks: Checks) -> ScriptResult<Findings> {

@@ -126,7 +126,6 @@ functions!(
     /// imshow(eye(8), #{title: "Identity"}).save("identity.png");
     /// ```
     fn imshow(call: &Call, matrix: Dynamic, options: Options) -> Result<Arc<Picture>> {
-        let mut options = options;
         let (range, axes) = (range(&mut options)?, captions(&mut options)?);
         let palettes = [("viridis", Palette::Viridis), ("gray", Palette::Grey), ("grey", Palette::Grey)];
         let palette = options.choice("colors", &palettes)?;

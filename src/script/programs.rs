@@ -1,10 +1,12 @@
 //! Running whole programs.
 
 use super::argument::{Options, expected};
-use super::sources::{self, Strings};
+use super::arrays::convert::OneOrMore;
+use super::sources;
+use super::value::{map_of, triple};
 use super::{Call, FromScript, Value, error};
 use crate::base::text::{byte_size, count};
-use crate::base::{Dim3, Result, Table};
+use crate::base::{Result, Table};
 use crate::measure::seconds as duration;
 use crate::nvcc::Input;
 use crate::program::{Invocation, Run, Streams};
@@ -125,7 +127,6 @@ functions!(
     /// assert_eq(r.arrays.d, [7, 7]);
     /// ```
     fn run(call: &Call, source: Dynamic, options: Options) -> Result<Finished> {
-        let mut options = options;
         let stdin = options.take("stdin")?.unwrap_or_default();
         let invocation = Invocation {
             inputs: inputs(call, source)?,
@@ -167,20 +168,19 @@ functions!(
 );
 
 pub fn fields(ProgramLaunch(run, index): &ProgramLaunch) -> Map {
-    let (launch, triple) = (&run.launches[*index], |sides: Dim3| Dynamic::from_iter(sides.0.map(i64::from)));
-    let fields = [
+    let launch = &run.launches[*index];
+    map_of([
         ("kernel", launch.kernel.as_ref().into()),
         ("grid", triple(launch.grid)),
         ("block", triple(launch.block)),
         ("smem", (launch.smem as i64).into()),
         ("host_line", launch.host_line.map_or(Dynamic::UNIT, |line| i64::from(line).into())),
         ("seconds", launch.seconds.map_or(Dynamic::UNIT, Dynamic::from)),
-    ];
-    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
+    ])
 }
 
 fn inputs(call: &Call, source: Dynamic) -> Result<Vec<Input>> {
-    let given = Strings::from_script(source.clone()).ok().filter(|given| !given.0.is_empty());
+    let given = OneOrMore::<String>::from_script(source.clone()).ok().filter(|given| !given.0.is_empty());
     let given = given.ok_or_else(|| expected("a path, a list of paths or source text", &source))?;
     let input = |source: String| match sources::path_of(call, &source) {
         Some(path) => {

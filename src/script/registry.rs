@@ -34,6 +34,7 @@ use std::sync::Arc;
 ///
 /// - Parameters are of any [`FromScript`] type, and trailing `Option`s may be left out. A [`Value`] type or an
 ///   [`Exactly`](super::argument::Exactly) selects among overloads; any other takes all values and refuses the wrong ones.
+/// - All parameters are `mut`.
 /// - The result is a `base::Result` or, where a closure is called, a [`ScriptResult`].
 /// - `#[script(..)]` gives the names where they differ from Rust's: `".name"` is a property, `"[]"` and `"[]="` are
 ///   indexers, and operators are spelt out. The names share one entry of the reference.
@@ -48,7 +49,11 @@ macro_rules! functions {
             fn $function:ident($call:tt: &Call $(, $parameter:ident: $type:ty)* $(,)?) -> $result:ty $body:block
         )*
     ) => {
-        $($(#[doc = $doc])* fn $function($call: &Call $(, $parameter: $type)*) -> $result $body)*
+        $(
+            $(#[doc = $doc])*
+            #[allow(unused_mut)]
+            fn $function($call: &Call $(, mut $parameter: $type)*) -> $result $body
+        )*
 
         pub fn register(registry: &mut $crate::script::Registry) {
             $($(registry.value::<$value>();)*)?

@@ -1,6 +1,7 @@
 //! CUDA sources and their options, as scripts give them to `kernel` and `run`.
 
 use super::argument::{Options, expected};
+use super::arrays::convert::OneOrMore;
 use super::{Call, FromScript};
 use crate::base::Result;
 use rhai::{Dynamic, Map};
@@ -19,17 +20,8 @@ impl FromScript for Cpp {
     }
 }
 
-/// One string, or a list of them.
-pub struct Strings(pub Vec<String>);
-
-impl FromScript for Strings {
-    fn from_script(value: Dynamic) -> Result<Self> {
-        if value.is_string() { Ok(Self(vec![value.cast()])) } else { Vec::from_script(value).map(Self) }
-    }
-}
-
 pub fn strings(options: &mut Options, name: &'static str) -> Result<Vec<String>> {
-    Ok(options.take::<Strings>(name)?.map(|strings| strings.0).unwrap_or_default())
+    Ok(options.take::<OneOrMore<String>>(name)?.map(|strings| strings.0).unwrap_or_default())
 }
 
 pub fn defines(options: &mut Options) -> Result<Vec<(String, String)>> {

@@ -1,6 +1,7 @@
 //! Tensor maps, for kernels that take a `CUtensorMap`.
 
 use super::argument::{Options, expected};
+use super::arrays::convert::OneOrMore;
 use super::{Call, FromScript, Value};
 use crate::array::{Array, TensorMap, Tiling};
 use crate::base::Result;
@@ -16,16 +17,6 @@ impl Value for TensorMap {
 
     fn summary(&self) -> String {
         format!("a tensor map of {}", self.array.summary())
-    }
-}
-
-/// A number for each axis. A vector's need not be in a list.
-struct ByAxis(Vec<u32>);
-
-impl FromScript for ByAxis {
-    fn from_script(value: Dynamic) -> Result<Self> {
-        if value.is_array() { Vec::from_script(value) } else { u32::from_script(value).map(|only| vec![only]) }
-            .map(Self)
     }
 }
 
@@ -56,13 +47,12 @@ functions!(
     ///     assert_eq(map.box_bytes, 16384);
     /// }
     /// ```
-    fn tensor_map(_: &Call, array: Array, box_shape: ByAxis, options: Options) -> Result<TensorMap> {
-        let mut options = options;
+    fn tensor_map(_: &Call, array: Array, box_shape: OneOrMore<u32>, options: Options) -> Result<TensorMap> {
         let tiling = Tiling {
             box_shape: box_shape.0,
             swizzle: options.take("swizzle")?.map_or(0, |ByteCount(bytes)| bytes),
             fills_with_nan: options.choice("fill", &[("zero", false), ("nan", true)])?,
-            steps: options.take("steps")?.map(|ByAxis(steps)| steps),
+            steps: options.take("steps")?.map(|OneOrMore(steps)| steps),
             l2_promotion: options.take("l2_promotion")?.map_or(0, |ByteCount(bytes)| bytes),
             rounds_to_tf32: options.take("tf32")?.unwrap_or(false),
         };

@@ -38,7 +38,6 @@ functions!(
     fn texture(call: &Call, array: ArrayLike, options: Options) -> Result<Texture> {
         const EDGES: [(&str, Edge); 4] =
             [("clamp", Edge::Clamp), ("border", Edge::Border), ("wrap", Edge::Wrap), ("mirror", Edge::Mirror)];
-        let mut options = options;
         let sampling = Sampling {
             is_linear: options.choice("filter", &[("point", false), ("linear", true)])?,
             edge: options.choice("address", &EDGES)?,

@@ -2,12 +2,11 @@
 
 use super::Value;
 use super::arrays::convert::from_scalar;
+use super::value::triple;
 use crate::array::element_text;
 use crate::base::text::{count, listing};
 use crate::base::{Dim3, Error, ErrorKind, Result, Space, Table};
-use crate::trace::{
-    Accesses, Datum, Element, Filter, Input, Line, LineActivity, MOST_ROWS, Origin, Step, Trace, Why, Written,
-};
+use crate::trace::{Accesses, Datum, Element, Filter, Input, Line, LineActivity, MOST_ROWS, Step, Trace, Why, Written};
 use rhai::{Dynamic, Map};
 use std::sync::Arc;
 
@@ -32,10 +31,6 @@ pub struct TraceRow {
 /// A field's name and value, and its text if a table shows it.
 type Cell = (&'static str, Dynamic, Option<String>);
 
-pub fn triple(position: Dim3) -> Dynamic {
-    position.0.map(i64::from).into_iter().collect()
-}
-
 fn shown(name: &'static str, value: impl Into<Dynamic>) -> Cell {
     let value = value.into();
     (name, value.clone(), Some(value.to_string()))
@@ -59,16 +54,12 @@ fn element(element: Option<&Element>) -> [Cell; 2] {
     [shown("array", element.map_or("", |element| &element.of.name)), shown("index", index.unwrap_or_default())]
 }
 
-fn written(why: &Why) -> Option<&Written> {
-    if let Origin::Kernel(written) = &why.origin { Some(written) } else { None }
-}
-
 impl Answer {
     fn len(&self) -> usize {
         match self {
-            Self::Reads(why) => written(why).map_or(0, |it| it.reads.len()),
-            Self::Conditions(why) => written(why).map_or(0, |it| it.conditions.len()),
-            Self::Contributors(why) => written(why).map_or(0, |it| it.cause.contributors.len()),
+            Self::Reads(why) => why.written().map_or(0, |it| it.reads.len()),
+            Self::Conditions(why) => why.written().map_or(0, |it| it.conditions.len()),
+            Self::Contributors(why) => why.written().map_or(0, |it| it.cause.contributors.len()),
             Self::Steps(steps) => steps.len(),
             Self::Accesses(accesses) => accesses.lanes.len(),
             Self::Branches(lines, ..) | Self::Lanes(lines) => lines.len(),
@@ -90,7 +81,7 @@ impl Answer {
 
 impl TraceRow {
     fn cells(&self) -> Vec<Cell> {
-        let of_why = |why: &Why, cells: &dyn Fn(&Written) -> Vec<Cell>| written(why).map(cells).unwrap_or_default();
+        let of_why = |why: &Why, cells: &dyn Fn(&Written) -> Vec<Cell>| why.written().map(cells).unwrap_or_default();
         let of_input = |written: &Written, Input { element: read, value, pc }: &Input| {
             let value = ("value", from_scalar(*value), Some(element_text(*value, read.of.dtype)));
             [&element(Some(read))[..], &[value, number(&written.names.line(*pc))]].concat()

@@ -3,14 +3,15 @@
 use super::argument::{Options, borrowed, expected};
 use super::arrays::convert::from_scalar;
 use super::programs::Finished;
-use super::trace_rows::{Answer, TraceRow, triple};
+use super::trace_rows::{Answer, TraceRow};
+use super::value::triple;
 use super::{Call, FromScript, ScriptResult, Value, error, inspection};
 use crate::array::{Array, HostArray};
 use crate::base::text::count;
 use crate::base::{Dim3, Error, Result, Scalar, Severity, Table};
 use crate::device::Checks;
 use crate::runtime::LastLaunch;
-use crate::trace::{Counted, Filter, Held, Launches, Member, Origin, Subject, Trace, Why};
+use crate::trace::{Counted, Filter, Held, Launches, Member, Subject, Trace, Why};
 use rhai::{Dynamic, FnPtr, Map};
 use std::sync::Arc;
 
@@ -136,7 +137,6 @@ functions!(
     /// assert_eq(t.why("y", 0).reads.map(|read| read.index), [[0], [1], [2]]);
     /// ```
     fn why(_: &Call, trace: Traced, array: Subject, index: Dynamic, options: Options) -> Result<Arc<Why>> {
-        let mut options = options;
         let before = options.take("before")?;
         options.finish()?;
         let index = if index.is_array() { Vec::from_script(index)? } else { vec![i64::from_script(index)?] };
@@ -163,7 +163,6 @@ functions!(
     /// assert_eq(t.steps(0, 3)[-1].values, #{"y[3]": 6});
     /// ```
     fn steps(_: &Call, trace: Traced, block: Member, thread: Member, options: Options) -> Result<rhai::Array> {
-        let mut options = options;
         let launches = options.take("launch")?.unwrap_or_default();
         options.finish()?;
         Answer::Steps(trace.trace.steps(launches, block, thread)?).rows()
@@ -179,7 +178,6 @@ functions!(
     /// assert_eq(trace(|| k<<<1, 4>>>(zeros(4, "i32"))).at(3).t, [0, 1, 2, 3]);
     /// ```
     fn at(call: &Call, trace: Traced, line: u32, options: Options) -> Result<Dynamic> {
-        let mut options = options;
         let (block, visit) = (options.take("block")?.unwrap_or(Member::Number(0)), options.take("visit")?.unwrap_or(0));
         let launches = options.take("launch")?.unwrap_or_default();
         options.finish()?;
@@ -265,8 +263,7 @@ fn filter(mut options: Options) -> Result<Filter> {
 }
 
 fn why_field(why: &Arc<Why>, name: &str) -> Result<Dynamic> {
-    let written = if let Origin::Kernel(written) = &why.origin { Some(written) } else { None };
-    Ok(match (name, written) {
+    Ok(match (name, why.written()) {
         ("value", _) => why.value.map_or(Dynamic::UNIT, from_scalar),
         ("reads", _) => Answer::Reads(why.clone()).rows()?.into(),
         ("conditions", _) => Answer::Conditions(why.clone()).rows()?.into(),

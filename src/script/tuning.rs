@@ -249,7 +249,7 @@ functions!(
     /// assert_eq(t.best.block, 64);
     /// ```
     fn tune(call: &Call, space: Map, work: FnPtr, options: Options) -> ScriptResult<Tuning> {
-        let (mut options, backend) = (options, call.workspace.backend()?);
+        let backend = call.workspace.backend()?;
         let (filter, verify) = (options.take::<FnPtr>("filter")?, options.take("verify")?);
         let (time_limit, workload) = (options.take("timeout")?.unwrap_or(usual_time_limit(&backend)), workload(&mut options)?);
         options.finish()?;

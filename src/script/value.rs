@@ -1,7 +1,7 @@
 //! Our types as scripts hold and show them.
 
-use crate::base::{Result, Table};
-use rhai::Dynamic;
+use crate::base::{Dim3, Result, Table};
+use rhai::{Dynamic, Map};
 use std::any::TypeId;
 
 /// A picture for a notebook.
@@ -64,4 +64,13 @@ impl ValueType {
             list_table: |items| T::list_table(&items.iter().map(Dynamic::clone_cast).collect::<Vec<T>>()),
         }
     }
+}
+
+/// A size or a position as the list of its x, y and z.
+pub fn triple(sides: Dim3) -> Dynamic {
+    Dynamic::from_iter(sides.0.map(i64::from))
+}
+
+pub fn map_of<'a>(fields: impl IntoIterator<Item = (&'a str, Dynamic)>) -> Map {
+    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

@@ -18,7 +18,7 @@ pub use accesses::Requested;
 pub use lines::LineActivity;
 pub use names::{Element, Line, Names};
 pub use variables::{Datum, Held, Step};
-pub use why::{Input, Origin, Subject, Why, Written};
+pub use why::{Input, Subject, Why, Written};
 
 pub use crate::emulator::trace::{Counted, WARP};
 

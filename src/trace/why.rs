@@ -29,6 +29,13 @@ pub struct Why {
     pub(super) has_other_launches: bool,
 }
 
+impl Why {
+    /// `None` unless a kernel wrote it.
+    pub fn written(&self) -> Option<&Written> {
+        if let Origin::Kernel(written) = &self.origin { Some(written) } else { None }
+    }
+}
+
 pub enum Origin {
     Kernel(Box<Written>),
     /// What set it instead, if anything in the work did, and the nearest elements that kernels wrote.

@@ -5,6 +5,7 @@ use crate::array::{Array, Comparand, Deviation, Tolerance, compare_with_hint};
 use crate::base::{Error, ErrorKind, Result};
 use crate::fail;
 use crate::script::argument::{Options, expected};
+use crate::script::value::map_of;
 use crate::script::{Call, FromScript, tracing};
 use rhai::{Dynamic, Map};
 
@@ -100,7 +101,6 @@ functions!(
     /// assert_close(3.14, PI(), #{atol: 0.01, label: "pi"});
     /// ```
     fn assert_close(call: &Call, got: Dynamic, want: Dynamic, options: Options) -> Result<()> {
-        let mut options = options;
         let tolerance = tolerance(&mut options)?;
         let label: Option<String> = options.take("label")?;
         options.finish()?;
@@ -132,6 +132,6 @@ functions!(
             ("differing", (differing as i64).into()),
             ("first", first.map_or(Dynamic::UNIT, |index| index.iter().map(|at| *at as i64).collect())),
         ];
-        Ok(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
+        Ok(map_of(fields))
     }
 );

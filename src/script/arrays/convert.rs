@@ -283,7 +283,7 @@ pub fn stored_in(target: &Array, value: ArrayLike) -> Result<Term> {
     }
 }
 
-/// A parameter that takes one whole number or a list of them.
+/// A parameter that takes one value or a list of them.
 pub struct OneOrMore<T>(pub Vec<T>);
 
 impl<T: FromScript> FromScript for OneOrMore<T> {
