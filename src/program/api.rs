@@ -10,7 +10,8 @@ use super::server::blas::{self, Operand, Product, data_type};
 use super::server::copies::{self, BLOCKING, Copying, Rows};
 use super::server::launches::{self, Configuration};
 use super::server::{
-    Answer, Failure, Kind, Server, graphs, kernels, memory, properties, streams, tensor_maps, textures,
+    Answer, Failure, Kind, Server, graphs, kernels, memory, properties, streams, synchronize_device, tensor_maps,
+    textures,
 };
 use crate::base::DType::{self, F16, F32, F64};
 use crate::base::Dim3;
@@ -93,7 +94,7 @@ api! {
         => s.put_if_wanted(least, 0i32).and_then(|()| s.put_if_wanted(greatest, -5i32));
     cudaDriverGetVersion(out: u64) => properties::driver_version(s, out);
     cudaRuntimeGetVersion(out: u64) => properties::runtime_version(s, out);
-    cudaDeviceSynchronize() => streams::synchronize_device(s);
+    cudaDeviceSynchronize() => synchronize_device(s);
     cudaDeviceReset() => memory::reset_device(s);
 
     // Memory

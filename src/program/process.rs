@@ -185,6 +185,10 @@ impl Remote {
         self.gather(&[(address, into.len())], into)
     }
 
+    pub fn is_readable(self, address: u64) -> bool {
+        self.read(address, &mut [0])
+    }
+
     pub fn write(self, address: u64, data: &[u8]) -> bool {
         let local = libc::iovec { iov_base: data.as_ptr().cast_mut().cast(), iov_len: data.len() };
         let remote = libc::iovec { iov_base: address as _, iov_len: data.len() };

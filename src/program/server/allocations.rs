@@ -159,6 +159,13 @@ impl Allocations {
         (found.mirror.is_some() && pages(found.span).contains(address)).then_some(found)
     }
 
+    /// Notes that kernels can reach the mirror at `address`. Returns whether there is one.
+    pub fn expose(&mut self, address: u64) -> bool {
+        let Some(start) = self.mirror_at(address).map(|found| found.span.address) else { return false };
+        self.get(start).mirror.iter_mut().for_each(|mirror| mirror.is_exposed = true);
+        true
+    }
+
     pub fn free(&mut self, start: u64, line: Option<SourceLine>) {
         let allocation = self.get(start);
         (allocation.freed, allocation.mirror) = (Some(line), None);

@@ -3,7 +3,7 @@
 use super::copies::{self, ANY_DIRECTION, Copying, Rows};
 use super::graphs::submit;
 use super::order::Access;
-use super::state::{Answer, Failure, Object, Server, refuse};
+use super::state::{Answer, Failure, Object, Server, bad_handle, refuse, unsupported};
 use super::{mirrors, waits};
 use crate::array::{Array, Reduction, Term};
 use crate::base::text::count;
@@ -51,10 +51,7 @@ pub fn data_type(code: i32) -> Answer<DType> {
         3 => Ok(DType::I8),
         10 => Ok(DType::I32),
         14 => Ok(DType::BF16),
-        _ => {
-            let error = Error::new(ErrorKind::Unsupported, format!("cuBLAS's data type {code} is not supplied"));
-            Err(Failure::Refused(Status::NOT_SUPPORTED, error.note("on a GPU, --no-check runs it")))
-        }
+        _ => unsupported(format!("cuBLAS's data type {code} is not supplied"), "on a GPU, --no-check runs it"),
     }
 }
 
@@ -74,13 +71,10 @@ pub fn create(server: &mut Server, out: u64) -> Answer {
 
 /// A handle's stream, and whether its scalars are on the device.
 pub fn settings(server: &mut Server, handle: u64) -> Answer<(&mut u64, &mut bool)> {
-    if !matches!(server.objects.get(&handle), Some(Object::Blas { .. })) {
-        return server.bad_handle("a cuBLAS handle");
+    match server.objects.get_mut(&handle) {
+        Some(Object::Blas { stream, has_device_scalars }) => Ok((stream, has_device_scalars)),
+        _ => bad_handle(&server.site, "a cuBLAS handle"),
     }
-    let Some(Object::Blas { stream, has_device_scalars }) = server.objects.get_mut(&handle) else {
-        unreachable!("it was just found")
-    };
-    Ok((stream, has_device_scalars))
 }
 
 fn lengths<const N: usize>(server: &Server, sizes: [i32; N]) -> Answer<[usize; N]> {

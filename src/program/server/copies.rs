@@ -3,7 +3,7 @@
 use super::allocations::{Kind, Transfer};
 use super::graphs::submit;
 use super::order::Access;
-use super::state::{Answer, Failure, Server, refuse};
+use super::state::{Answer, Failure, Server, refuse, unsupported};
 use super::{kernels, mirrors, waits};
 use crate::base::text::count;
 use crate::base::{Error, ErrorKind, Result};
@@ -312,16 +312,14 @@ pub fn expose_pointers(server: &mut Server, data: &[u8]) {
         return;
     }
     for word in data.as_chunks().0 {
-        if let Some(start) = server.allocations.mirror_at(u64::from_le_bytes(*word)).map(|found| found.span.address) {
-            server.allocations.get(start).mirror.iter_mut().for_each(|mirror| mirror.is_exposed = true);
-        }
+        server.allocations.expose(u64::from_le_bytes(*word));
     }
 }
 
 /// CUDA goes by the pointers, and refuses only a side that is said to be the device's and that it does not know.
 fn check_direction(server: &mut Server, &Copying { to, from, direction, .. }: &Copying) -> Answer {
     let is_known = |server: &Server, rows: Rows| {
-        server.allocations.at(rows.address).is_some() || server.registered.iter().any(|it| it.contains(rows.address))
+        server.allocations.at(rows.address).is_some() || server.is_registered(rows.address)
     };
     let sides = [(to, from, HOST_TO_DEVICE, "destination"), (from, to, DEVICE_TO_HOST, "source")];
     let is_wrong = |(rows, _, needs, _): &(Rows, Rows, i32, &str)| {
@@ -476,8 +474,7 @@ pub fn copy_3d(server: &mut Server, parameters: u64, stream: Option<u64>) -> Ans
     let words: [u64; 20] = server.get(parameters)?;
     let [width, height, depth, direction] = [words[16], words[17], words[18], words[19]];
     if words[0] != 0 || words[8] != 0 {
-        let error = Error::new(ErrorKind::Unsupported, "cudaMemcpy3D cannot copy a CUDA array here");
-        return Err(Failure::Refused(Status::NOT_SUPPORTED, error.note("use cudaMemcpy2DToArray")));
+        return unsupported("cudaMemcpy3D cannot copy a CUDA array here".into(), "use cudaMemcpy2DToArray");
     }
     let slice = |side: &[u64], depth: u64| {
         let [x, y, z, address, pitch, rows] = [1, 2, 3, 4, 5, 7].map(|index| std::num::Wrapping(side[index]));

@@ -28,7 +28,7 @@ pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
             (error.notes(launch_note).note(server.origin_of(freed)).note("free it only after its last use"), None)
         }
         Some(found) => (error.note(server.origin_of(found)).notes(short_allocation(found)), None),
-        None if server.guest.memory.read(meant.unwrap_or(address), &mut [0]) => {
+        None if server.guest.memory.is_readable(meant.unwrap_or(address)) => {
             let remedy = match meant {
                 Some(_) => "pass memory from cudaMalloc, with the data copied over by cudaMemcpy",
                 None => "a pointer that is copied to the device still points to the host: cudaMalloc what it points to",

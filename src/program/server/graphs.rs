@@ -1,7 +1,7 @@
 //! Streams' handles, and graphs. A graph runs its tasks in the order of their calls, which its edges cannot go against.
 
 use super::order::LEGACY;
-use super::state::{Answer, Capture, Failure, Node, Object, Server, refuse};
+use super::state::{Answer, Capture, Failure, Node, Object, Server, bad_handle, refuse};
 use crate::program::protocol::Status;
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ pub fn stream(server: &mut Server, handle: u64) -> Answer<u64> {
             Ok(own)
         }
         _ if server.order.has_stream(handle) => Ok(handle),
-        _ => server.bad_handle("a stream"),
+        _ => bad_handle(&server.site, "a stream"),
     }
 }
 
@@ -84,7 +84,7 @@ pub fn is_capturing(server: &mut Server, handle: u64, out: u64) -> Answer {
 fn nodes(server: &Server, graph: u64) -> Answer<Rc<[Node]>> {
     match server.objects.get(&graph) {
         Some(Object::Graph(nodes)) => Ok(nodes.clone()),
-        _ => server.bad_handle("a graph"),
+        _ => bad_handle(&server.site, "a graph"),
     }
 }
 

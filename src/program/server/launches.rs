@@ -347,5 +347,5 @@ fn is_stray(server: &Server, kernel: &Kernel, parameter: &Parameter, word: u64) 
         server.runtime().holds(word) || module.is_none_or(|module| module.facts().uses_heap || module.has_variables())
     };
     let is_declared = parameter.pointee_bytes.is_some();
-    is_freed || server.guest.memory.read(word, &mut [0]) || is_declared && (word == 0 || !may_be_the_devices())
+    is_freed || server.guest.memory.is_readable(word) || is_declared && (word == 0 || !may_be_the_devices())
 }

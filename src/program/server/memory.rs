@@ -2,7 +2,7 @@
 
 use super::allocations::{Allocation, History, Kind, page_bytes, pages};
 use super::site::variable_in;
-use super::state::{Answer, Failure, Server, refuse};
+use super::state::{Answer, Failure, Server, refuse, unsupported};
 use super::{diagnosis, graphs, mirrors, waits};
 use crate::base::{Error, ErrorKind};
 use crate::device::{Span, TEXTURE_ALIGNMENT};
@@ -165,14 +165,12 @@ pub fn unregister(server: &mut Server, address: u64) -> Answer {
 }
 
 pub fn device_pointer(server: &mut Server, out: u64, address: u64) -> Answer {
-    if let Some(start) = server.allocations.mirror_at(address).map(|found| found.span.address) {
-        server.allocations.get(start).mirror.iter_mut().for_each(|mirror| mirror.is_exposed = true);
+    if server.allocations.expose(address) {
         return server.put(out, address);
     }
     let remedy = "allocate it with cudaHostAlloc or cudaMallocHost";
-    if server.registered.iter().any(|span| span.contains(address)) {
-        let error = Error::new(ErrorKind::Unsupported, "kernels cannot use memory from cudaHostRegister here");
-        return Err(Failure::Refused(Status::NOT_SUPPORTED, error.note(remedy)));
+    if server.is_registered(address) {
+        return unsupported("kernels cannot use memory from cudaHostRegister here".into(), remedy);
     }
     refuse(Status::INVALID_VALUE, "cudaHostGetDevicePointer was given memory that is not pinned".into(), remedy)
 }
@@ -184,7 +182,7 @@ pub fn attributes(server: &mut Server, out: u64, address: u64) -> Answer {
         Some(Kind::Device | Kind::Symbol) => [2, address, 0],
         Some(Kind::Pinned) => [1, address, address],
         Some(Kind::Managed) => [3, address, address],
-        None if server.registered.iter().any(|span| span.contains(address)) => [1, address, address],
+        None if server.is_registered(address) => [1, address, address],
         None => [NO_DEVICE, 0, address],
     };
     server.put(out, words)

@@ -28,4 +28,4 @@ pub use allocations::Kind;
 pub use diagnosis::status_of;
 pub use profile::{CopyTotal, LaunchRecord};
 pub use state::{Answer, Failure, Server};
-pub use waits::{finish, settle};
+pub use waits::{finish, settle, synchronize_device};

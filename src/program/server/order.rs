@@ -88,7 +88,7 @@ struct Lane {
 }
 
 #[derive(Default)]
-pub struct Order {
+pub struct StreamOrder {
     streams: FxHashMap<u64, Lane>,
     /// What the host has waited for.
     host: Clock,
@@ -96,7 +96,7 @@ pub struct Order {
     destroyed: Vec<u64>,
 }
 
-impl Order {
+impl StreamOrder {
     pub fn add_stream(&mut self, stream: u64, is_blocking: bool) {
         self.streams.entry(stream).or_insert(Lane { clock: Clock::default(), is_blocking, pending: VecDeque::new() });
     }

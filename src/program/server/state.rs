@@ -2,7 +2,7 @@
 
 use super::allocations::{Allocation, Allocations, Kind};
 use super::faults::Faults;
-use super::order::{Clock, LEGACY, Order};
+use super::order::{Clock, LEGACY, StreamOrder};
 use super::profile::Profile;
 use super::site::Site;
 use crate::array::{Array, Backend};
@@ -44,13 +44,24 @@ pub fn refuse<T>(status: Status, headline: String, remedy: &str) -> Answer<T> {
     Err(Failure::Refused(status, Error::new(ErrorKind::Api, headline).note(remedy)))
 }
 
+/// Refuses a call that CUDA would take.
+pub fn unsupported<T>(headline: String, remedy: &str) -> Answer<T> {
+    Err(Failure::Refused(Status::NOT_SUPPORTED, Error::new(ErrorKind::Unsupported, headline).note(remedy)))
+}
+
+/// Refuses a handle that is not `what`, such as "an event".
+pub fn bad_handle<T>(site: &Site, what: &str) -> Answer<T> {
+    let headline = format!("{} was given {what} that was never created, or was destroyed", site.function);
+    refuse(Status::BAD_HANDLE, headline, "create it before this call, and destroy it after its last use")
+}
+
 /// Work for a stream, which is given that stream. A graph keeps it, to run it many times.
 pub type Task = Rc<dyn Fn(&mut Server, u64) -> Answer>;
 
 /// A task in a graph, with the call that made it.
 pub type Node = (Task, &'static str, Option<SourceLine>);
 
-/// What a handle stands for. Streams are in [`Order`].
+/// What a handle stands for. Streams are in [`StreamOrder`].
 pub enum Object {
     Event(Event),
     Graph(Rc<[Node]>),
@@ -113,7 +124,7 @@ pub struct Server {
     pub faults: Faults,
     pub profile: Profile,
     pub allocations: Allocations,
-    pub order: Order,
+    pub order: StreamOrder,
     pub captures: Vec<Capture>,
     pub objects: FxHashMap<u64, Object>,
     last_handle: u64,
@@ -147,7 +158,7 @@ const FIRST_HANDLE: u64 = 0x7E87 << 48;
 
 impl Server {
     pub fn new(backend: Arc<Backend>, built: Arc<Built>, code: Arc<dyn Code>, guest: Guest, is_checked: bool) -> Self {
-        let mut order = Order::default();
+        let mut order = StreamOrder::default();
         order.add_stream(LEGACY, true);
         Self {
             site: Site::new(built.clone()),
@@ -253,10 +264,9 @@ impl Server {
         self.put(out, handle)
     }
 
-    /// Refuses a handle that is not `what`, such as "an event".
-    pub fn bad_handle<T>(&self, what: &str) -> Answer<T> {
-        let headline = format!("{} was given {what} that was never created, or was destroyed", self.site.function);
-        refuse(Status::BAD_HANDLE, headline, "create it before this call, and destroy it after its last use")
+    /// Whether `cudaHostRegister` has pinned it.
+    pub fn is_registered(&self, address: u64) -> bool {
+        self.registered.iter().any(|span| span.contains(address))
     }
 
     /// Reads what a pointer argument points to.

@@ -2,7 +2,7 @@
 
 use super::graphs::{self, capture_of, forbid_in_capture, submit};
 use super::order::{Clock, LEGACY};
-use super::state::{Answer, Event, Object, Server, refuse};
+use super::state::{Answer, Event, Object, Server, bad_handle, refuse};
 use super::{kernels, signals, waits};
 use crate::program::protocol::{Message, Order, Status};
 
@@ -17,7 +17,7 @@ pub fn create(server: &mut Server, out: u64, flags: u32) -> Answer {
 
 pub fn destroy(server: &mut Server, handle: u64) -> Answer {
     if handle == LEGACY || !server.order.has_stream(handle) {
-        return server.bad_handle("a stream");
+        return bad_handle(&server.site, "a stream");
     }
     server.order.destroy_stream(handle);
     Ok(())
@@ -30,12 +30,8 @@ pub fn synchronize(server: &mut Server, handle: u64) -> Answer {
     waits::synchronize(server, &server.order.clock(stream))
 }
 
-pub fn synchronize_device(server: &mut Server) -> Answer {
-    waits::synchronize_device(server)
-}
-
 pub fn destroy_object(server: &mut Server, handle: u64, what: &str) -> Answer {
-    server.objects.remove(&handle).map_or_else(|| server.bad_handle(what), |_| Ok(()))
+    server.objects.remove(&handle).map_or_else(|| bad_handle(&server.site, what), |_| Ok(()))
 }
 
 pub fn create_event(server: &mut Server, out: u64, flags: u32) -> Answer {
@@ -43,11 +39,10 @@ pub fn create_event(server: &mut Server, out: u64, flags: u32) -> Answer {
 }
 
 fn event(server: &mut Server, handle: u64) -> Answer<&mut Event> {
-    if !matches!(server.objects.get(&handle), Some(Object::Event(_))) {
-        return server.bad_handle("an event");
+    match server.objects.get_mut(&handle) {
+        Some(Object::Event(event)) => Ok(event),
+        _ => bad_handle(&server.site, "an event"),
     }
-    let Some(Object::Event(event)) = server.objects.get_mut(&handle) else { unreachable!("it was just found") };
-    Ok(event)
 }
 
 pub fn record(server: &mut Server, handle: u64, stream: u64) -> Answer {

@@ -1,6 +1,6 @@
 //! The driver's functions for tensor maps.
 
-use super::state::{Answer, Failure, Server, refuse};
+use super::state::{Answer, Failure, Server, refuse, unsupported};
 use crate::base::{Error, ErrorKind};
 use crate::device::{MOST_TENSOR_AXES, TensorAxis, TensorFormat, TensorMap};
 use crate::program::protocol::Status;
@@ -55,9 +55,7 @@ pub fn encode(
 /// CUDA takes any address, and no guard can stand before a copy through the map, so a doubt is voiced now.
 fn check_memory(server: &mut Server, map: &TensorMap) {
     let Some(found) = server.allocations.live_at(map.address) else {
-        if server.guest.memory.read(map.address, &mut [0])
-            && !server.registered.iter().any(|it| it.contains(map.address))
-        {
+        if server.guest.memory.is_readable(map.address) && !server.is_registered(map.address) {
             let headline = format!("{} is host memory, which no kernel can copy", server.argument(3, "the tensor"));
             server.report(Error::new(ErrorKind::HostPointer, headline).note("describe memory from cudaMalloc"));
         }
@@ -81,7 +79,5 @@ pub fn replace_address(server: &mut Server, map: u64, address: u64) -> Answer {
 /// Refuses to look up the function of the driver whose name is at `name`.
 pub fn refuse_entry_point(server: &mut Server, name: u64) -> Answer {
     let name = server.guest.memory.text(name).unwrap_or_default();
-    let error =
-        Error::new(ErrorKind::Unsupported, format!("the program asks for {name}, which rhai-cuda does not supply"));
-    Err(Failure::Refused(Status::NOT_SUPPORTED, error.note("on a GPU, --no-check runs it")))
+    unsupported(format!("the program asks for {name}, which rhai-cuda does not supply"), "on a GPU, --no-check runs it")
 }

@@ -3,7 +3,7 @@
 use super::allocations::Kind;
 use super::copies::{self, Copying, Rows};
 use super::memory::{self, PITCH};
-use super::state::{Answer, Object, Server, refuse};
+use super::state::{Answer, Object, Server, bad_handle, refuse};
 use super::waits;
 use crate::base::DType;
 use crate::device::{Edge, Sampling, TEXTURE_ALIGNMENT, Texture};
@@ -62,7 +62,7 @@ pub fn allocate_array(server: &mut Server, out: u64, channel_format: u64, width:
 fn array(server: &Server, handle: u64) -> Answer<Texture> {
     match server.objects.get(&handle) {
         Some(Object::Array(texture)) => Ok(*texture),
-        _ => server.bad_handle("a CUDA array"),
+        _ => bad_handle(&server.site, "a CUDA array"),
     }
 }
 
