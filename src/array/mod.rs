@@ -60,6 +60,6 @@ pub use promote::list_type;
 pub use random::{Distribution, Generator, State as GeneratorState};
 pub use reduction::Reduction;
 pub use references::Triangle;
-pub use shape::{MOST_AXES, checked_size};
+pub use shape::MOST_AXES;
 pub use tensor_map::{TensorMap, Tiling};
 pub use texture::Texture;

@@ -34,4 +34,4 @@ pub use progress::Progress;
 pub use replacement::Replacement;
 pub use scalar::Scalar;
 pub use script_line::ScriptLine;
-pub use table::{Table, escape_markup};
+pub use table::Table;

@@ -63,7 +63,7 @@ impl fmt::Display for Table {
     }
 }
 
-/// Keeps text from being read as HTML or SVG.
-pub fn escape_markup(text: &str) -> String {
+/// Keeps text from being read as HTML.
+fn escape_markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

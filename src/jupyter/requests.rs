@@ -183,9 +183,6 @@ fn bundle(Shown { text, html, image }: Shown) -> Media {
 }
 
 pub fn image_bundle(image: Image, text: &str) -> Media {
-    let picture = match image {
-        Image::Png(bytes) => MediaType::Png(data_encoding::BASE64.encode(&bytes)),
-        Image::Svg(markup) => MediaType::Svg(markup),
-    };
+    let picture = MediaType::Png(data_encoding::BASE64.encode(&image.png));
     Media::new(vec![MediaType::Plain(text.into()), picture])
 }

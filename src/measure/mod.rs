@@ -10,7 +10,7 @@ mod traffic;
 mod tune;
 mod turn;
 
-pub use bench::{Bench, Measurement, Timer, Workload, comparison, seconds, time_unit};
+pub use bench::{Bench, Measurement, Workload, comparison, seconds, time_unit};
 pub use expectation::{Expectation, Output, Shortfall};
 pub use samples::Effort;
 pub use traffic::{listing as traffic_listing, rows_by_line};

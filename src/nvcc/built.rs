@@ -15,11 +15,6 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use std::sync::{Arc, OnceLock};
 
-pub struct Native {
-    pub executable: Image,
-    pub warnings: Vec<Error>,
-}
-
 pub struct Built {
     pub object: Image,
     /// PTX, with its library files marked.

@@ -1,7 +1,7 @@
 //! The front door: caches first, the tools only on a miss.
 
 use super::build::{Build, Shared};
-use super::built::{Built, Native};
+use super::built::Built;
 use super::flags::Flags;
 use super::image::Image;
 use super::plan::Product;
@@ -56,9 +56,8 @@ impl Nvcc {
     }
 
     /// An executable on NVIDIA's runtime.
-    pub fn build_native(&self, request: &Request) -> Result<Native> {
-        let (_, units, executable) = self.make(request, Product::Executable)?;
-        Ok(Native { executable, warnings: units.into_iter().flat_map(|unit| unit.warnings).collect() })
+    pub fn build_native(&self, request: &Request) -> Result<Image> {
+        self.make(request, Product::Executable).map(|(_, _, executable)| executable)
     }
 
     fn make(&self, request: &Request, product: Product) -> Result<(Build<'_>, Vec<Unit>, Image)> {

@@ -28,10 +28,10 @@ mod tests;
 mod unit;
 mod workspace;
 
-pub use built::{Built, Frame, HostVariable, Native};
+pub use built::{Built, Frame, HostVariable};
 pub use driver::Nvcc;
 pub use flags::split_flags;
-pub use image::Image;
+
 pub use legacy::REMOVED_PROPERTIES;
 pub use parameters::Parameter;
 pub use request::{Input, Request};

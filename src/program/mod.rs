@@ -18,7 +18,6 @@ mod server;
 mod supervisor;
 
 pub use run::{Invocation, Run, run};
-pub use server::{CopyTotal, LaunchRecord};
 pub use supervisor::Streams;
 
 /// Runs a program and exits, if this process was started for one.

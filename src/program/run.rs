@@ -89,7 +89,7 @@ pub fn run(environment: &Environment, devices: &Devices, invocation: &Invocation
     }
     drop(compiling);
 
-    let image = native.as_ref().map_or(&built.object, |native| &native.executable);
+    let image = native.as_ref().unwrap_or(&built.object);
     let confinement = invocation.is_confined.then(|| confine(image.as_fd(), environment)).transpose()?;
     let setup = Setup {
         path: confinement.as_ref().map_or_else(|| image.path(), Confinement::image_path),

@@ -174,7 +174,6 @@ pub struct Relocation {
     pub bytes: Range<u8>,
     pub target: Symbol,
     pub addend: i64,
-    pub generic: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

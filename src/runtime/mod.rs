@@ -35,7 +35,6 @@ pub use buffer::{Buffer, LastLaunch};
 pub use caller::{Argument, Caller, Code, KernelLabel, Passed};
 pub use findings::{Finding, Findings};
 pub use handle::{Journal, Runtime, Starting, target_of};
-pub use heap::MemoryInfo;
 pub use module::{Function, Module, Variant};
 pub use queue::TrafficLine;
 pub use recorder::is_refused_read_back;

@@ -23,7 +23,7 @@ impl Value for Arc<Picture> {
     }
 
     fn image(&self) -> Result<Option<Image>> {
-        self.png().map(|png| Some(Image::Png(png)))
+        self.png().map(|png| Some(Image { png }))
     }
 }
 

@@ -6,9 +6,8 @@ use std::any::TypeId;
 
 /// A picture for a notebook.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Image {
-    Png(Vec<u8>),
-    Svg(String),
+pub struct Image {
+    pub png: Vec<u8>,
 }
 
 /// A type that scripts hold. Rhai clones it freely, so it should be a handle.
@@ -43,7 +42,6 @@ pub trait Value: Clone + Send + Sync + 'static {
 /// The methods of one [`Value`] type, on script values that are known to hold it.
 #[derive(Clone)]
 pub struct ValueType {
-    pub name: &'static str,
     pub id: TypeId,
     pub text: fn(&Dynamic) -> Result<String>,
     pub summary: fn(&Dynamic) -> String,
@@ -55,7 +53,6 @@ pub struct ValueType {
 impl ValueType {
     pub fn of<T: Value>() -> Self {
         Self {
-            name: T::NAME,
             id: TypeId::of::<T>(),
             text: |value| value.clone_cast::<T>().text(),
             summary: |value| value.clone_cast::<T>().summary(),

@@ -6,7 +6,7 @@ mod item;
 mod reach;
 mod render;
 
-pub use extent::{Extent, extents};
+pub use extent::extents;
 pub use item::{Item, ItemKind};
 pub use reach::Selection;
 

@@ -92,11 +92,10 @@ impl<'a> Declaration<'a> {
 /// Reads `name+4` or `generic(name)+4`.
 fn relocation(tokens: &mut Tokens, globals: &Names, offset: u64, bytes: std::ops::Range<u8>) -> Result<Relocation> {
     let mut name = tokens.name()?;
-    let generic = name == "generic" && tokens.accept("(");
-    if generic {
+    if name == "generic" && tokens.accept("(") {
         name = tokens.name()?;
         tokens.expect(")")?;
     }
     let target = *globals.get(name).ok_or_else(|| tokens.expected(&format!("`{name}` to be declared")))?;
-    Ok(Relocation { offset, bytes, target, addend: tokens.offset()?, generic })
+    Ok(Relocation { offset, bytes, target, addend: tokens.offset()? })
 }
