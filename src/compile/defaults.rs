@@ -3,7 +3,7 @@
 use super::program::{CType, Signature};
 use crate::base::Result;
 use crate::cpp::Template;
-use crate::cpp::lexer::{Origin, Token};
+use crate::cpp::lexer::{Origin, Token, words_of};
 use crate::cpp::outline::{Item, Outline};
 use crate::ptx::Module;
 
@@ -67,8 +67,8 @@ fn probes(kernel: &Signature, number: usize, outline: &Outline) -> Vec<String> {
         let code = format!(
             "{header} constexpr auto {variable}_of({} = {}) {{ return {result}; }}
              extern \"C\" {{ __device__ auto {variable} = {variable}_of{arguments}(); }}\n",
-            join(declaration),
-            join(value)
+            words_of(declaration),
+            words_of(value)
         );
         Some(if scope.is_empty() { code } else { format!("namespace {scope} {{ {code} }}\n") })
     };
@@ -90,8 +90,4 @@ fn split_default(parameter: &[Token]) -> (&[Token], Option<&[Token]>) {
         Some(equals) => (&parameter[..equals], Some(&parameter[equals + 1..])),
         None => (parameter, None),
     }
-}
-
-fn join(tokens: &[Token]) -> String {
-    tokens.iter().map(|token| &**token).collect::<Vec<_>>().join(" ")
 }

@@ -95,6 +95,16 @@ impl CType {
         }
     }
 
+    /// The lengths of nested arrays, and what the innermost holds.
+    pub fn unnest(&self) -> (Vec<usize>, &Self) {
+        let (mut lengths, mut item) = (vec![], self);
+        while let Self::Array { of, length } = item {
+            lengths.push(*length as usize);
+            item = of;
+        }
+        (lengths, item)
+    }
+
     pub fn align(&self) -> u32 {
         match self {
             Self::Array { of, .. } => of.align(),

@@ -85,6 +85,11 @@ pub fn spell(tokens: &[Token]) -> String {
     spaced.collect::<String>().trim_start().into()
 }
 
+/// The tokens with one space between each two.
+pub fn words_of(tokens: &[Token]) -> String {
+    tokens.iter().map(|token| &**token).collect::<Vec<_>>().join(" ")
+}
+
 pub fn is_identifier(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_name_character)
 }

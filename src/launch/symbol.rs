@@ -12,20 +12,10 @@ use crate::fail;
 use crate::kernel::Library;
 use std::sync::Arc;
 
-/// The lengths of nested C arrays, and what the innermost holds.
-fn unnest(mut ty: &CType) -> (Vec<usize>, &CType) {
-    let mut lengths = vec![];
-    while let CType::Array { of, length } = ty {
-        lengths.push(*length as usize);
-        ty = of;
-    }
-    (lengths, ty)
-}
-
 pub fn symbol(library: &Library, backend: &Arc<Backend>, name: &str) -> Result<Value> {
     let symbol = library.symbol_info(backend.runtime(), name)?;
     let copy = library.symbol(backend.runtime(), &symbol)?;
-    let (mut shape, item) = unnest(&symbol.ty);
+    let (mut shape, item) = symbol.ty.unnest();
     copy.check_not_lost()?;
     match dtype_of(item).filter(|_| !shape.is_empty()) {
         Some(dtype) => {
@@ -54,7 +44,7 @@ pub fn set_symbol(library: &Library, backend: &Arc<Backend>, name: &str, value: 
     let symbol = library.symbol_info(runtime, name)?;
     let mut bytes = encode(&symbol.ty, value, &name.into())?;
     if bytes.len() as u64 > symbol.bytes {
-        let item_bytes = u64::from(unnest(&symbol.ty).1.size()).max(1);
+        let item_bytes = u64::from(symbol.ty.unnest().1.size()).max(1);
         let (room, given) = (count(symbol.bytes / item_bytes, "element"), (bytes.len() as u64).div_ceil(item_bytes));
         fail!(Argument, "{name} has {room}, but got {given}");
     }
@@ -66,7 +56,7 @@ pub fn set_symbol(library: &Library, backend: &Arc<Backend>, name: &str, value: 
 }
 
 fn encode(ty: &CType, value: &Value, name: &Arc<str>) -> Result<Vec<u8>> {
-    let (lengths, item) = unnest(ty);
+    let (lengths, item) = ty.unnest();
     match value {
         Value::Array(array) if !matches!(item, CType::Pointer { .. }) => {
             if !accepts(item, array.dtype()) {

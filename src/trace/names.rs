@@ -85,12 +85,8 @@ fn sized(ty: CType, bytes: u64) -> CType {
 }
 
 /// A struct is a last axis: of its members if those have one type, and else of its bytes.
-fn elements_of(mut ty: &CType) -> (DType, Vec<usize>) {
-    let mut shape = vec![];
-    while let CType::Array { of, length } = ty {
-        shape.push(*length as usize);
-        ty = of;
-    }
+fn elements_of(ty: &CType) -> (DType, Vec<usize>) {
+    let (mut shape, ty) = ty.unnest();
     let dtype = dtype_of(ty).unwrap_or(if let CType::Pointer { .. } = ty { DType::U64 } else { DType::U8 });
     shape.extend(Some(ty.size() as usize / dtype.size()).filter(|length| *length > 1));
     (dtype, shape)

@@ -1,6 +1,6 @@
 //! One declaration or directive of an entry: what it defines, and which names it needs.
 
-use crate::cpp::lexer::{Token, spell, text_at, tokenize};
+use crate::cpp::lexer::{Token, spell, text_at, tokenize, words_of};
 use crate::cpp::outline::{Item, ItemKind, Outline};
 use crate::cpp::preprocess::{Action, Directive, File};
 use crate::cpp::words;
@@ -283,8 +283,4 @@ fn type_of(parameter: &[Token]) -> Vec<Token> {
         tokens.remove(end - 1);
     }
     tokens
-}
-
-fn words_of(tokens: &[Token]) -> String {
-    tokens.iter().map(|token| &**token).collect::<Vec<_>>().join(" ")
 }
