@@ -209,6 +209,11 @@ fn score_row(verdict) {
     #{submission: name, score: verdict.score, verdict: verdict.kind, why: headline(verdict), seconds: verdict.rows.get(-1)?.time}
 }
 
+// A file's name has at most 255 bytes.
+fn feedback_name(submission) {
+    `${if submission.bytes > 251 { submission.sub_string(0, submission.len() - 4) } else { submission }}.txt`
+}
+
 // The folder's name is no pattern.
 fn submissions_in(folder) {
     let pattern = "";
@@ -232,7 +237,7 @@ let verdicts = spread(paths, |path| {
     judge(path, assignment)
 });
 let parts = spread(verdicts, |verdict| {
-    write_text(`${given.out}/feedback/${verdict.submission}.txt`, feedback(verdict));
+    write_text(`${given.out}/feedback/${feedback_name(verdict.submission)}`, feedback(verdict));
     #{row: score_row(verdict), test_case: test_case(verdict)}
 });
 let rows = parts.map(|part| part.row);

@@ -6,6 +6,7 @@ use crate::base::{Error, ErrorKind, text};
 use crate::cpp::Location;
 use crate::cpp::library::cutlass::READING;
 use crate::cpp::preprocess::File;
+use std::cell::LazyCell;
 
 const MAX_SHOWN: usize = 4;
 const MAX_NOTES: usize = 4;
@@ -129,6 +130,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
     let mut lines = log.lines().peekable();
     let is_caret = |line: &&str| line.trim() == "^";
     let mut while_reading = None;
+    let sources: Vec<_> = files.iter().map(|file| LazyCell::new(|| Vec::from_iter(file.text.lines()))).collect();
     while let Some(line) = lines.next() {
         let caret = lines.next_if(is_caret);
         if let Some((_, rest)) = line.split_once(READING).filter(|_| line.contains("#pragma message")) {
@@ -140,7 +142,7 @@ pub fn parse(log: &str, files: &[File]) -> Vec<Diagnostic> {
             (Some(last), Some(caret)) => {
                 let is_own = !last.is_in_library();
                 if let Some(location) = last.locations.first_mut().filter(|location| is_own && location.column == 0) {
-                    *location = location.at_byte_column(caret.len().saturating_sub(2), &files[location.file].text);
+                    *location = location.at_byte_column(caret.len().saturating_sub(2), &sources[location.file]);
                 }
             }
             (Some(last), None) if line.starts_with(' ') => last.read_detail(line, files),

@@ -23,8 +23,8 @@ impl Location {
     }
 
     /// The compiler counts bytes, and blanking keeps their number.
-    pub fn at_byte_column(self, bytes: usize, text: &str) -> Self {
-        let line = text.lines().nth(self.line.saturating_sub(1)).unwrap_or_default();
+    pub fn at_byte_column(self, bytes: usize, lines: &[&str]) -> Self {
+        let line = lines.get(self.line.saturating_sub(1)).copied().unwrap_or_default();
         Self { column: line.char_indices().take_while(|(at, _)| *at < bytes).count(), ..self }
     }
 

@@ -204,6 +204,8 @@ impl Attempt<'_> {
         let Main { name, spelling, folder, .. } = self.main;
         let flags = &self.build.flags;
         let mut words = vec![step[0].clone(), "-fno-working-directory".into(), format!("-I{}", legacy::FIRST)];
+        // Headers that include each other twice would give errors without end.
+        words.push("-fmax-errors=20".into());
         words.extend(["-iquote".into(), folder.clone()]);
         if let Some(prefix) = name.strip_suffix(spelling).filter(|prefix| !prefix.is_empty() && !prefix.contains('=')) {
             words.push(format!("-fmacro-prefix-map={prefix}="));

@@ -23,6 +23,8 @@ type Typedefs<'a> = FxHashMap<&'a str, &'a str>;
 
 /// By the kernels' names in the PTX.
 pub fn read(lowered: &str) -> Vec<(String, Vec<Parameter>)> {
+    // A line marker's path may have any character.
+    let lowered = &*lowered.split_inclusive('\n').filter(|line| !line.starts_with('#')).collect::<String>();
     let typedefs = lowered.lines().filter_map(|line| line.strip_prefix("typedef ")?.strip_suffix(';'));
     let typedefs: Typedefs = typedefs
         .filter_map(|line| line.rsplit_once([' ', '*']).map(|(_, name)| (name, &line[..line.len() - name.len()])))
@@ -30,8 +32,7 @@ pub fn read(lowered: &str) -> Vec<(String, Vec<Parameter>)> {
     let definition = |(start, _): (usize, &str)| {
         let rest = &lowered[start..];
         let head = &rest[..rest.find([';', '{']).filter(|&end| rest[end..].starts_with('{'))?];
-        let code: Vec<_> = head.lines().filter(|line| !line.starts_with('#')).collect();
-        let tokens = tokenize(&code.join(" "));
+        let tokens = tokenize(head);
         let brackets = Brackets::new(&tokens);
         let open = (1..tokens.len()).find(|&at| brackets.closer(at) == Some(tokens.len() - 1))?;
         let declarations = brackets.list(open + 1, tokens.len() - 1);
@@ -109,7 +110,7 @@ mod tests {
     fn parameters_have_their_names_and_what_they_point_at() {
         let lowered = "typedef unsigned uint;\ntypedef struct __half half;\ntypedef float *floats;\n\
             __global__ __var_used__ extern void k(uint *, int);\n\
-            __launch_bounds__(256) __global__ __var_used__ void k(\n# 3 \"a.cu\"\n\
+            __launch_bounds__(256) __global__ __var_used__ void k(\n# 3 \"a;{.cu\"\n\
             uint *__val_param(a), const half *__restrict__ b, floats c, struct uchar4 *d, double (*e)[3], int **f,\n\
             struct P *g, void (*h)(int, int), long long i, unsigned __T1){}";
         let show =

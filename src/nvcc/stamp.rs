@@ -1,5 +1,6 @@
 //! The state of the files that a result was made from, to tell whether it still holds.
 
+use crate::cpp::source::MAX_SOURCE_BYTES;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs;
@@ -19,7 +20,9 @@ enum State {
 impl State {
     fn of(path: &str, by_content: bool) -> Self {
         match fs::metadata(path).ok().filter(|metadata| metadata.is_file()) {
-            Some(_) if by_content => fs::read(path).map_or(Self::Absent, |it| Self::Content(blake3::hash(&it).into())),
+            Some(metadata) if by_content && metadata.len() <= MAX_SOURCE_BYTES as u64 => {
+                fs::read(path).map_or(Self::Absent, |it| Self::Content(blake3::hash(&it).into()))
+            }
             Some(metadata) => Self::Metadata(metadata.len(), metadata.ctime(), metadata.ctime_nsec()),
             None => Self::Absent,
         }

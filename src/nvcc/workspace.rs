@@ -1,5 +1,7 @@
 //! The temporary folder in which the tools run.
 
+use crate::base::host_memory::{LIMIT, refusal};
+use crate::base::text::byte_size;
 use crate::base::{Error, ErrorKind, Interrupt, Result};
 use crate::toolkit::run_to_end;
 use std::os::unix::process::CommandExt;
@@ -39,7 +41,14 @@ impl Workspace {
     }
 
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        fs::read(self.folder.path().join(name)).map_err(io_error)
+        let path = self.folder.path().join(name);
+        let bytes = path.metadata().map_err(io_error)?.len();
+        if bytes > *LIMIT {
+            let refusal = refusal(format!("the compiler's output of {} does not fit in", byte_size(bytes)));
+            let advice = "an array with an initial value is stored whole, so fill a large one as the program runs";
+            return Err(Error::new(ErrorKind::Compile, &refusal.headline).note(advice).notes(refusal.notes.clone()));
+        }
+        fs::read(path).map_err(io_error)
     }
 
     pub fn read_text(&self, name: &str) -> Result<String> {
@@ -56,7 +65,10 @@ impl Workspace {
         let (status, mut log) =
             run_to_end(&mut command, &self.interrupt).map_err(|cause| cause.downcast().unwrap_or_else(unusable))?;
         if status.code().is_none() {
-            log += &format!("\n{program}: error: {program} was ended by {status}\n");
+            let tool = program.rsplit('/').next().unwrap_or(program);
+            log += &format!(
+                "\n{tool}: error: the compiler {tool} was ended by {status}\n  it may have run out of memory\n"
+            );
         }
         Ok(Run { succeeded: status.success(), log })
     }

@@ -62,6 +62,7 @@ pub enum Order {
     FindBlock(u64),
     /// Maps the file whose descriptor is on the socket. Replies with 1 if the addresses were free.
     Map(Span),
+    /// Replies with 1 if that succeeded.
     Protect(Span, Protection),
     Unmap(Span),
     /// Writes to C's `stdout`, where it takes its place among the host code's own text.

@@ -8,6 +8,7 @@ use super::module::{Function, Module};
 use super::queue::Queue;
 use super::transfer;
 use super::work::{Effect, Use};
+use crate::base::host_memory::{LIMIT, refusal};
 use crate::base::text::byte_size;
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::{Action, Span};
@@ -68,6 +69,7 @@ impl Tape {
         }
         match self.buffer_bytes.max(self.uploaded_bytes) {
             bytes if bytes > MOST_BYTES => Err(past_limit(format!("{} of arrays or uploads", byte_size(MOST_BYTES)))),
+            bytes if bytes > *LIMIT => Err(refusal(format!("a trace of {} does not fit in", byte_size(bytes)))),
             _ if self.steps.len() >= MOST_STEPS => Err(past_limit(format!("{MOST_STEPS} launches and copies"))),
             _ => Ok(()),
         }

@@ -84,7 +84,12 @@ functions!(
     /// assert_eq(read_text("note.txt"), "hello");
     /// ```
     fn read_text(call: &Call, path: String) -> Result<String> {
-        call.file_to_read(&path)?.read_text()
+        let data_file = call.file_to_read(&path)?;
+        let decoded = data_file.read_text()?;
+        if let Some(loss) = decoded.loss() {
+            data_file.warn(format!("{loss}, and has \u{fffd} for what cannot be read"), "save the file as UTF-8");
+        }
+        Ok(decoded.text)
     }
 
     /// Writes text as UTF-8. The file is replaced only once the new one is whole.

@@ -43,5 +43,5 @@ pub fn path_of(call: &Call, source: &str) -> Option<PathBuf> {
     let is_text = source.contains("__global__") || source.contains(['\n', '{']) || source.starts_with("#include");
     let path = || super::call::beside_or_here(&call.folder(), Path::new(source));
     // People give their files any name, and no code ends as a name does.
-    (!is_text || (source.ends_with(".cu") && path().exists())).then(path)
+    (!is_text || ([".cu", ".CU"].iter().any(|end| source.ends_with(end)) && path().exists())).then(path)
 }

@@ -17,7 +17,8 @@ const MAX_IMPORT_DEPTH: usize = 100;
 
 /// Reads UTF-8 or, after a byte-order mark, UTF-16. A `#!` line becomes a comment.
 pub fn read_script(path: &Path) -> Result<String> {
-    let mut text = DataFile::to_read(&Environment::default(), path)?.read_text_up_to("a script", MAX_SCRIPT_BYTES)?;
+    let mut text =
+        DataFile::to_read(&Environment::default(), path)?.read_text_up_to("a script", MAX_SCRIPT_BYTES)?.text;
     if text.starts_with("#!") {
         text.replace_range(..2, "//");
     }

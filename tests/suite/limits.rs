@@ -10,12 +10,12 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 const MEMORY_CAP: u64 = 3 << 30;
 const CPU_SECONDS: u64 = 20;
 
-fn folder() -> Folder {
+pub fn folder() -> Folder {
     Folder::new().on_emulator().env("RHAI_CUDA_HOST_GIB", "0.125")
 }
 
 /// Pipes entries to a prompt that the system ends if it passes a cap.
-fn capped(folder: &Folder, entries: &str) -> Run {
+pub fn capped(folder: &Folder, entries: &str) -> Run {
     let mut running = folder.spawn(&["repl"]);
     for (resource, most) in [(Resource::Data, MEMORY_CAP), (Resource::Cpu, CPU_SECONDS)] {
         let limit = Rlimit { current: Some(most), maximum: Some(most) };
@@ -27,7 +27,7 @@ fn capped(folder: &Folder, entries: &str) -> Run {
 
 /// Each entry must fail with its words, in a short message, and leave the variables and the device usable.
 #[track_caller]
-fn refuses(folder: &Folder, cases: &[(impl AsRef<str>, &str)]) {
+pub fn refuses(folder: &Folder, cases: &[(impl AsRef<str>, &str)]) {
     for (entry, words) in cases {
         let run = capped(folder, &format!("let kept = gpu([7]);\n{}\nkept[0] * 6\n", entry.as_ref()));
         run.fails_with(&[words]).stdout_is(&["42"]);
@@ -217,19 +217,40 @@ fn files_that_are_or_claim_to_be_huge() {
 }
 
 #[test]
+fn data_that_would_outgrow_the_host() {
+    let folder = folder();
+    hollow(&folder, "big.json", b"\xff\xfe", 1000 << 20);
+    let launch = r#"let k = kernel("__global__ void k(int* x) { }"); let x = empty(40 << 20, "i32")"#;
+    let entries = [
+        r#"load("big.json")"#,
+        r#"let copies = []; copies.pad(1000, zeros(1 << 20).compute()); save("a.json", copies)"#,
+        &format!("{launch}; trace(|| k<<<1, 1>>>(x))"),
+    ];
+    refuses(&folder, &entries.map(|entry| (entry, "does not fit in the 128 MiB")));
+}
+
+#[test]
 fn damaged_files_load_or_are_refused() {
     let matrix = npy("'<i2'", false, "(2, 3)", &[1; 12]);
     let originals = [
+        ("json", r#"{"a": [1, -2.5e3, "é\u00e9\n"], "b": {"c": null}}"#.into()),
+        ("jsonl", "[1, true]\r\n{\"a\": 2}\n".into()),
+        ("safetensors", tensors(r#"{"a":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}}"#, &[1; 2])),
         ("npz", npz("a.npy", &matrix, zip::CompressionMethod::Deflated)),
         ("npy", matrix),
         ("safetensors", tensors(r#"{"a":{"dtype":"I16","shape":[2,1],"data_offsets":[0,4]}}"#, &[1; 4])),
         ("csv", "Title\r\n\"a\";é\r\n1,5;\"2\"\r\n-3;4 000\r\n".into()),
     ];
+    assert_eq!(kinds_of_damaged(&originals), r#"["file", "loaded"]"#);
+}
+
+/// How loading ends, for copies of these files with a few bytes changed. Each file comes with its extension.
+fn kinds_of_damaged(originals: &[(&str, Vec<u8>)]) -> String {
     let byte = prop_oneof![any::<u8>(), prop::sample::select(&b"0199,,;\"'([\n\r-"[..])];
     let damage = prop::collection::vec((any::<prop::sample::Index>(), byte), 1..4);
     let mut runner = TestRunner::new(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() });
     let folder = folder();
-    for (number, (extension, original)) in originals.iter().cycle().take(2000).enumerate() {
+    for (number, (extension, original)) in originals.iter().cycle().take(500 * originals.len()).enumerate() {
         let mut bytes = original.clone();
         for (place, byte) in damage.new_tree(&mut runner).unwrap().current() {
             bytes[place.index(original.len())] = byte;
@@ -239,7 +260,7 @@ fn damaged_files_load_or_are_refused() {
     let script = r#"let kinds = #{};
         for path in glob("*") { try { load(path); kinds.loaded = 1; } catch (e) { kinds[e.kind] = 1; } }
         kinds.keys()"#;
-    capped(&folder, script).prints(&[r#"["file", "loaded"]"#]);
+    capped(&folder, script).succeeds().stdout.trim().into()
 }
 
 #[cfg(feature = "plot")]
@@ -255,6 +276,23 @@ fn pictures() {
     );
     let labelled = "let label = \"\"; label.pad(100000, 'x'); plot([1, 2], #{labels: [label]}).save(\"p.png\")\n";
     capped(&folder(), labelled).succeeds();
+}
+
+#[cfg(feature = "plot")]
+#[test]
+fn picture_files_that_are_huge_or_damaged() {
+    let folder = folder().file("claim.pgm", "P5 30000 30000 255 ");
+    hollow(&folder, "big.png", b"", 1000 << 20);
+    let blank = |side| format!(r#"save("a.png", zeros(1, "u8").broadcast_to([{side}, {side}]))"#);
+    let entries = [r#"load("claim.pgm")"#, r#"load("big.png")"#, &blank(20_000)];
+    refuses(&folder, &entries.map(|entry| (entry, "does not fit in the 128 MiB")));
+    refuses(&folder, &[(blank(40_000), "at most 1 GiB")]);
+
+    let script = r#"for end in ["png", "jpg", "ppm"] { save(`a.${end}`, randint(0, 256, [3, 5, 3], "u8")); }"#;
+    folder.run(script).succeeds();
+    let saved = ["png", "jpg", "ppm"].map(|end| (end, std::fs::read(folder.path().join(format!("a.{end}"))).unwrap()));
+    let kinds = kinds_of_damaged(&[&saved[..], &[("pgm", "P2\n# grey\n2 2\n999\n1 20 300 4\n".into())]].concat());
+    assert_eq!(kinds.replace(r#", "out_of_memory""#, ""), r#"["file", "loaded"]"#);
 }
 
 /// Quadratic work on any of these would pass the cap many times over.

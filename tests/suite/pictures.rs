@@ -196,3 +196,17 @@ fn damaged_and_huge_pictures_and_wrong_arrays_are_refused() {
         folder.run(code).fails_with(&[words]);
     }
 }
+
+#[test]
+fn pictures_as_programs_write_them_load_or_the_cause_is_named() {
+    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let load = |content: &[u8]| Folder::new().file("a.pgm", content).run(r#"print(load("a.pgm").to_array())"#);
+    let plain = "P2\r\n2 1\r\n255\r\n10 200\r\n";
+    for content in [plain.as_bytes(), &utf16(plain), b"P5 2 1 255\r\n\xc8", b"P5\n2 1\n255\n\n\xc8\n"] {
+        assert!(!load(content).prints(&["[[10, 200]]"]).stderr.contains("warning"));
+    }
+    load(b"P2 2 1 15 5 15").prints(&["[[85, 255]]"]);
+    load(b"P2 2 1 255 1 2 3 4").prints(&["[[1, 2]]"]).stderr_has(&["more pixels than its header says"]);
+    load(b"P5\r\n2 1\r\n255\r\n\x07 ").fails_with(&["Windows line ends", "\"wb\""]);
+    load(&utf16("P5 2 1 255 ab")).fails_with(&["saved as text"]);
+}

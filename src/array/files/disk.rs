@@ -1,7 +1,9 @@
 //! Opening, finding and replacing files, with errors that name them.
 
-use crate::base::text::byte_size;
-use crate::base::{Environment, Error, ErrorKind, Replacement, Result};
+use crate::base::host_memory::{LIMIT, refusal};
+use crate::base::text::{byte_size, listing};
+use crate::base::{Environment, Error, ErrorKind, Interrupt, Replacement, Result};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
@@ -14,6 +16,21 @@ pub struct DataFile<'a> {
     pub path: &'a Path,
     pub environment: &'a Environment,
     verb: &'static str,
+}
+
+/// A text file's contents.
+pub struct Decoded {
+    pub text: String,
+    /// Whether some bytes were not of its encoding, and have become U+FFFD.
+    pub is_lossy: bool,
+}
+
+impl Decoded {
+    /// Names the first line that has lost something.
+    pub fn loss(&self) -> Option<String> {
+        let (before, _) = self.is_lossy.then(|| self.text.split_once(char::REPLACEMENT_CHARACTER))??;
+        Some(format!("line {} is not UTF-8", before.matches('\n').count() + 1))
+    }
 }
 
 impl<'a> DataFile<'a> {
@@ -37,6 +54,21 @@ impl<'a> DataFile<'a> {
     /// Names the file in a library's error.
     pub fn check<T>(&self, result: std::result::Result<T, impl Display>) -> Result<T> {
         result.map_err(|cause| self.error(cause))
+    }
+
+    /// For a file that is read, though not all of it as it stands.
+    pub fn warn(&self, what: impl Display, advice: &str) {
+        let headline = format!("{}: {what}", self.path.display());
+        self.environment.console.warn(&Error::new(ErrorKind::File, headline).note(advice));
+    }
+
+    /// Refuses contents of so many `bytes` that the script may not hold them.
+    pub fn check_room(&self, bytes: u64) -> Result<()> {
+        if bytes <= *LIMIT {
+            Ok(())
+        } else {
+            Err(refusal(format!("the data of {} does not fit in", self.path.display())))
+        }
     }
 
     /// Warns of the entries that arrays cannot hold. It is an error only if none was `loaded`.
@@ -70,12 +102,12 @@ impl<'a> DataFile<'a> {
     }
 
     /// Reads UTF-8 or, after a byte-order mark, UTF-16.
-    pub fn read_text(&self) -> Result<String> {
+    pub fn read_text(&self) -> Result<Decoded> {
         self.read_text_up_to("a text file", LONGEST_TEXT)
     }
 
     /// Refuses more than `limit` bytes of `what`, be they in a file or in an endless stream.
-    pub fn read_text_up_to(&self, what: &str, limit: u64) -> Result<String> {
+    pub fn read_text_up_to(&self, what: &str, limit: u64) -> Result<Decoded> {
         let file = self.check(File::open(self.path))?;
         let (length, mut bytes) = (self.check(file.metadata())?.len(), Vec::new());
         if length <= limit {
@@ -85,11 +117,15 @@ impl<'a> DataFile<'a> {
         if length.max(bytes.len() as u64) > limit {
             return Err(self.error(format!("{what} may have at most {}", byte_size(limit))));
         }
-        let decoded = |bytes: &[u8]| encoding_rs::UTF_8.decode(bytes).0.into_owned();
+        let decoded = |bytes: &[u8]| {
+            let (text, _, is_lossy) = encoding_rs::UTF_8.decode(bytes);
+            Decoded { text: text.into_owned(), is_lossy }
+        };
         // Plain UTF-8 needs no copy.
         Ok(match encoding_rs::Encoding::for_bom(&bytes) {
             Some(_) => decoded(&bytes),
-            None => String::from_utf8(bytes).unwrap_or_else(|mixed| decoded(mixed.as_bytes())),
+            None => String::from_utf8(bytes)
+                .map_or_else(|mixed| decoded(mixed.as_bytes()), |text| Decoded { text, is_lossy: false }),
         })
     }
 
@@ -128,6 +164,10 @@ pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
     environment.allow_file(Path::new(pattern))?;
     let paths = glob::glob(pattern)
         .map_err(|cause| Error::new(ErrorKind::Argument, format!("{pattern:?} is not a pattern: {}", cause.msg)))?;
+    if let unspeakable @ [_, ..] = &names_not_in_utf8(pattern, &environment.interrupt)[..] {
+        let headline = format!("glob leaves out {}", listing(unspeakable));
+        environment.console.warn(&Error::new(ErrorKind::File, headline).note("a name must be UTF-8: rename the file"));
+    }
     let found = paths.map(|path| {
         environment.interrupt.check()?;
         path.map_err(|cause| {
@@ -138,4 +178,19 @@ pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let wants_hidden = is_hidden(Path::new(pattern));
     found.filter(|path| wants_hidden || !path.as_deref().is_ok_and(is_hidden)).collect()
+}
+
+/// The files that the pattern's last part would match, but which the crate passes over and no script can name.
+fn names_not_in_utf8(pattern: &str, interrupt: &Interrupt) -> Vec<String> {
+    let (folders, name) = pattern.split_at(pattern.rfind('/').map_or(0, |slash| slash + 1));
+    let Some(name) = glob::Pattern::new(name).ok().filter(|_| name.contains(['*', '?', '['])) else { return vec![] };
+    // `a/**/` gives only the folders within `a`.
+    let patterns =
+        BTreeSet::from([folders, folders.trim_end_matches("**/")].map(|it| if it.is_empty() { "." } else { it }));
+    let folders =
+        patterns.into_iter().flat_map(glob::glob).flatten().flatten().take_while(|_| interrupt.check().is_ok());
+    let files = folders.flat_map(std::fs::read_dir).flatten().flatten();
+    let lost =
+        files.filter(|file| file.file_name().to_str().is_none() && name.matches(&file.file_name().to_string_lossy()));
+    lost.map(|file| format!("{:?}", file.path().components().collect::<PathBuf>())).collect()
 }

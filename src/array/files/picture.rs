@@ -8,6 +8,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::PngEncoder;
 use image::codecs::pnm::{GraymapHeader, PixmapHeader, PnmEncoder, PnmHeader, SampleEncoding};
 use image::{ColorType, DynamicImage, ImageDecoder, ImageEncoder, ImageError, ImageFormat, ImageReader, Limits};
+use std::fmt::Display;
 use std::io::{Cursor, Read};
 use std::sync::Arc;
 
@@ -25,19 +26,17 @@ pub enum Encoding {
 
 /// The contents decide the format. Samples of 16 bits give `u16`.
 pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Array> {
-    let too_large = || data_file.error(format!("a picture may have at most {}", byte_size(MOST_BYTES)));
     let ((mut file, length), mut bytes) = (data_file.open()?, Vec::new());
-    if length > MOST_BYTES {
-        return Err(too_large());
-    }
+    check_size(data_file, length)?;
     data_file.check(file.read_to_end(&mut bytes))?;
-    let picture = decode(&bytes).map_err(|cause| match cause {
-        ImageError::Limits(_) => too_large(),
-        ImageError::Unsupported(cause) => {
-            data_file.error(format!("it is no PNG, JPEG, PPM or PGM that can be read ({cause})"))
+    // PowerShell's `>` saves what a program prints as UTF-16.
+    if encoding_rs::Encoding::for_bom(&bytes).is_some() {
+        bytes = encoding_rs::UTF_8.decode(&bytes).0.into_owned().into();
+        if !bytes.starts_with(b"P2") && !bytes.starts_with(b"P3") {
+            return Err(data_file.error("it was saved as text, which only a PPM or PGM of the kind P3 or P2 can be"));
         }
-        cause => data_file.error(format!("it is damaged or cut off ({cause})")),
-    })?;
+    }
+    let picture = decode(data_file, &bytes)?;
     let picture = match picture.color() {
         ColorType::La8 => picture.to_rgba8().into(),
         ColorType::La16 => picture.to_rgba16().into(),
@@ -49,20 +48,58 @@ pub fn load(backend: &Arc<Backend>, data_file: &DataFile) -> Result<Array> {
     Array::from_bytes(backend, dtype, &shape[..if color.has_color() { 3 } else { 2 }], picture.as_bytes())
 }
 
+fn too_large(data_file: &DataFile) -> Error {
+    data_file.error(format!("a picture may have at most {}", byte_size(MOST_BYTES)))
+}
+
+fn check_size(data_file: &DataFile, bytes: u64) -> Result<()> {
+    if bytes > MOST_BYTES { Err(too_large(data_file)) } else { data_file.check_room(bytes) }
+}
+
 /// Upright, as viewers show a photo.
-fn decode(bytes: &[u8]) -> Result<DynamicImage, ImageError> {
-    let reader = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?;
-    if reader.format() == Some(ImageFormat::Jpeg) && !has_jpeg_end(bytes) {
-        return Err(std::io::Error::other("its pixels have no end mark").into());
+fn decode(data_file: &DataFile, bytes: &[u8]) -> Result<DynamicImage> {
+    let damaged = |cause: &dyn Display| data_file.error(format!("it is damaged or cut off ({cause})"));
+    let explain = |cause| match cause {
+        ImageError::Limits(_) => too_large(data_file),
+        ImageError::Unsupported(cause) => {
+            data_file.error(format!("it is no PNG, JPEG, PPM or PGM that can be read ({cause})"))
+        }
+        cause => damaged(&cause),
+    };
+    let mut cursor = Cursor::new(bytes);
+    let reader = data_file.check(ImageReader::new(&mut cursor).with_guessed_format())?;
+    let format = reader.format();
+    if format == Some(ImageFormat::Jpeg) && !has_jpeg_end(bytes) {
+        return Err(damaged(&"its pixels have no end mark"));
     }
-    let (mut decoder, mut limits) = (reader.into_decoder()?, Limits::default());
+    let (mut decoder, mut limits) = (reader.into_decoder().map_err(explain)?, Limits::default());
+    check_size(data_file, decoder.total_bytes())?;
     limits.max_alloc = Some(MOST_BYTES);
-    decoder.set_limits(limits.clone())?;
-    limits.reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut picture = DynamicImage::from_decoder(decoder)?;
+    let orientation = decoder.set_limits(limits).and_then(|()| decoder.orientation()).map_err(explain)?;
+    let mut picture = DynamicImage::from_decoder(decoder).map_err(explain)?;
+    if format == Some(ImageFormat::Pnm) {
+        let (read, rest) = bytes.split_at(cursor.position() as usize);
+        check_pnm_end(data_file, read, rest, picture.as_bytes().len())?;
+    }
     picture.apply_orientation(orientation);
     Ok(picture)
+}
+
+/// Programs write these files by hand, and the decoder stops after as many pixels as the header counts.
+fn check_pnm_end(data_file: &DataFile, read: &[u8], rest: &[u8], pixel_bytes: usize) -> Result<()> {
+    let is_binary = matches!(read, [b'P', b'5' | b'6', ..]);
+    // The header ends at the `\r`, so the `\n` would be the first sample and shift all others.
+    if is_binary && !rest.is_empty() && read[..=read.len() - pixel_bytes.max(1)].ends_with(b"\r\n") {
+        return Err(data_file
+            .error("it is binary, but has Windows line ends")
+            .note("write it with fopen(name, \"wb\")"));
+    }
+    // Another picture may follow, or a comment.
+    if !matches!(rest.trim_ascii_start(), [] | [b'P' | b'#', ..]) {
+        data_file
+            .warn("it has more pixels than its header says, and the rest are left out", "check its width and height");
+    }
+    Ok(())
 }
 
 /// The decoder would fill the rest of a file that was cut off with grey.
@@ -83,6 +120,7 @@ fn has_jpeg_end(bytes: &[u8]) -> bool {
 
 pub fn save(data_file: &DataFile, encoding: Encoding, array: &Array) -> Result<()> {
     let (color, height, width) = describe(data_file, encoding, array)?;
+    check_size(data_file, array.size().saturating_mul(array.dtype().size()) as u64)?;
     let (bytes, mut file) = (array.to_host()?.bytes, Vec::new());
     let (samples, maxval) = (SampleEncoding::Binary, (1 << (8 * array.dtype().size())) - 1);
     let pnm = |header: PnmHeader, file| PnmEncoder::new(file).with_header(header);

@@ -83,10 +83,11 @@ impl<'a> Paths<'a> {
         &self.types[variable.ty as usize].ty
     }
 
+    /// It has a source operand. Inline assembly that lacks one gets here unchecked.
     pub fn writer(&self, register: u32) -> Option<(usize, &'a Instruction)> {
         self.writers[register as usize]
             .map(|at| (at, &self.body.instructions[at]))
-            .filter(|it| it.1.predicate.is_none())
+            .filter(|it| it.1.predicate.is_none() && it.1.operands.len() > 1)
     }
 
     pub fn variable(&self, symbol: Symbol) -> Option<&'a SourceVariable> {

@@ -82,7 +82,7 @@ fn carry_out(order: Order) -> Vec<u64> {
                 Protection::Open => libc::PROT_READ | libc::PROT_WRITE,
             };
             // SAFETY: the pages are the program's managed memory, to which we hold no reference.
-            unsafe { libc::mprotect(pointer(address as usize), bytes as usize, access) };
+            return vec![(unsafe { libc::mprotect(pointer(address as usize), bytes as usize, access) } == 0).into()];
         }
         // SAFETY: likewise.
         Order::Unmap(Span { address, bytes }) => _ = unsafe { libc::munmap(pointer(address as usize), bytes as usize) },

@@ -4,7 +4,7 @@ use crate::base::{DType, SourceLine};
 use crate::device::Span;
 use crate::program::protocol::Protection;
 use crate::runtime::{Buffer, Effect, Use};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::sync::Arc;
 
@@ -118,7 +118,9 @@ pub struct Allocations {
     freed: VecDeque<u64>,
     freed_bytes: u64,
     /// The addresses of the live ones that have a mirror.
-    mirrored: Vec<u64>,
+    mirrored: BTreeSet<u64>,
+    /// Those of them that have protected pages.
+    protected: BTreeSet<u64>,
 }
 
 impl Allocations {
@@ -149,8 +151,24 @@ impl Allocations {
         self.all().filter(|allocation| allocation.freed.is_none())
     }
 
-    pub fn mirrored(&self) -> &[u64] {
+    pub fn mirrored(&self) -> &BTreeSet<u64> {
         &self.mirrored
+    }
+
+    pub fn protected(&self) -> Vec<u64> {
+        self.protected.iter().copied().collect()
+    }
+
+    /// Notes a mirror's protection, and returns whether that is a change.
+    pub fn set_protection(&mut self, start: u64, protection: Option<Protection>) -> bool {
+        match protection {
+            Some(Protection::Open) => self.protected.remove(&start),
+            _ => self.protected.insert(start),
+        };
+        self.get(start)
+            .mirror
+            .as_mut()
+            .is_some_and(|it| std::mem::replace(&mut it.protection, protection) != protection)
     }
 
     /// The live mirrored one whose pages hold `address`.
@@ -171,7 +189,8 @@ impl Allocations {
         (allocation.freed, allocation.mirror) = (Some(line), None);
         self.freed_bytes += allocation.span.bytes;
         self.freed.push_back(start);
-        self.mirrored.retain(|mirrored| *mirrored != start);
+        self.mirrored.remove(&start);
+        self.protected.remove(&start);
         while self.freed_bytes > MOST_FREED_BYTES || self.freed.len() > MOST_FREED {
             self.release_oldest();
         }

@@ -13,6 +13,7 @@ use crate::program::protocol::{Order, Protection, Status};
 use crate::runtime::Buffer;
 use rayon::prelude::*;
 use std::fs::File;
+use std::num::Saturating;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
@@ -66,8 +67,12 @@ impl Rows {
         Span { address: self.address, bytes: self.pitch.saturating_mul(height - 1).saturating_add(width) }
     }
 
+    fn row(self, row: u64) -> u64 {
+        self.address.saturating_add(row.saturating_mul(self.pitch))
+    }
+
     fn spans(self, width: u64, height: u64) -> Vec<Span> {
-        (0..height).map(|row| Span { address: self.address + row * self.pitch, bytes: width }).collect()
+        (0..height).map(|row| Span { address: self.row(row), bytes: width }).collect()
     }
 }
 
@@ -212,12 +217,7 @@ fn run(server: &mut Server, mut copying: Copying, stream: u64, is_asynchronous: 
     }
     let started = Instant::now();
     for row in 0..height {
-        let moved = move_bytes(
-            server,
-            (&target, to.address + row * to.pitch),
-            (&source, from.address + row * from.pitch),
-            width,
-        );
+        let moved = move_bytes(server, (&target, to.row(row)), (&source, from.row(row)), width);
         if moved.as_ref().is_err_and(|error| *error == unreachable_memory()) {
             return Err(not_mapped(server, if target.allocation().is_none() { to } else { from }, width));
         }
@@ -462,11 +462,36 @@ pub fn fill(server: &mut Server, [address, pitch, width, height]: [u64; 4], valu
     })
 }
 
+/// Has `transfer` move each slice of `extent`, as one task. `rows` are those of a slice at each end.
+fn for_each_slice(
+    server: &mut Server,
+    extent @ [.., depth]: [u64; 3],
+    rows: &[u64],
+    stream: Option<u64>,
+    transfer: impl Fn(&mut Server, u64, Option<u64>) -> Answer + 'static,
+) -> Answer {
+    if extent.contains(&0) {
+        return server.check_context();
+    }
+    if depth > 1 && rows.contains(&0) {
+        let headline = format!("{} has {depth} slices, but a pitched pointer whose ysize is 0", server.site.function);
+        return refuse(Status::INVALID_VALUE, headline, "ysize is the number of rows in a slice");
+    }
+    submit(server, stream.unwrap_or(0), move |server, on| {
+        (0..depth).try_for_each(|z| {
+            server.runtime().environment().interrupt.check()?;
+            transfer(server, z, stream.map(|_| on))
+        })
+    })
+}
+
 /// `pitched` is a `cudaPitchedPtr`.
 pub fn fill_3d(server: &mut Server, pitched: [u64; 4], value: i32, extent: [u64; 3], stream: Option<u64>) -> Answer {
-    let ([address, pitch, _, rows], [width, height, depth]) = (pitched, extent);
-    let slice = |z: u64| address.wrapping_add(z.wrapping_mul(rows).wrapping_mul(pitch));
-    (0..depth).try_for_each(|z| fill(server, [slice(z), pitch, width, height], value, stream))
+    let ([address, pitch, _, rows], [width, height, _]) = (pitched, extent);
+    for_each_slice(server, extent, &[rows], stream, move |server, z, stream| {
+        let slice = Rows::new(address, pitch.max(width), 0).row(z.saturating_mul(rows));
+        fill(server, [slice, pitch, width, height], value, stream)
+    })
 }
 
 /// `parameters` points to a `cudaMemcpy3DParms` between pitched pointers.
@@ -477,10 +502,10 @@ pub fn copy_3d(server: &mut Server, parameters: u64, stream: Option<u64>) -> Ans
         return unsupported("cudaMemcpy3D cannot copy a CUDA array here".into(), "use cudaMemcpy2DToArray");
     }
     let slice = |side: &[u64], depth: u64| {
-        let [x, y, z, address, pitch, rows] = [1, 2, 3, 4, 5, 7].map(|index| std::num::Wrapping(side[index]));
-        Rows::new((address + ((z + std::num::Wrapping(depth)) * rows + y) * pitch + x).0, pitch.0, usize::MAX)
+        let [x, y, z, address, pitch, rows] = [1, 2, 3, 4, 5, 7].map(|index| Saturating(side[index]));
+        Rows::new((address + ((z + Saturating(depth)) * rows + y) * pitch + x).0, pitch.0, usize::MAX)
     };
-    (0..depth).try_for_each(|z| {
+    for_each_slice(server, [width, height, depth], &[words[7], words[15]], stream, move |server, z, stream| {
         let (from, to) = (slice(&words[..8], z), slice(&words[8..], z));
         copy_rows(server, Copying { to, from, width, height, direction: direction as i32 }, stream)
     })

@@ -81,7 +81,7 @@ pub fn is_capturing(server: &mut Server, handle: u64, out: u64) -> Answer {
     server.put(out, status)
 }
 
-fn nodes(server: &Server, graph: u64) -> Answer<Rc<[Node]>> {
+fn nodes(server: &Server, graph: u64) -> Answer<Rc<Vec<Node>>> {
     match server.objects.get(&graph) {
         Some(Object::Graph(nodes)) => Ok(nodes.clone()),
         _ => bad_handle(&server.site, "a graph"),
@@ -89,17 +89,20 @@ fn nodes(server: &Server, graph: u64) -> Answer<Rc<[Node]>> {
 }
 
 pub fn create(server: &mut Server, out: u64) -> Answer {
-    server.create(out, Object::Graph(Rc::new([])))
+    server.create(out, Object::Graph(Rc::default()))
 }
 
 /// Adds to `graph` what `issue` puts in the stream that it is given, and stores the node's handle at `out`.
 pub fn add_node(server: &mut Server, out: u64, graph: u64, issue: impl FnOnce(&mut Server, u64) -> Answer) -> Answer {
-    let (nodes, stream) = (nodes(server, graph)?.to_vec(), server.new_handle());
+    nodes(server, graph)?;
+    let stream = server.new_handle();
     server.order.add_stream(stream, false);
-    server.captures.push(Capture { streams: vec![stream], nodes, is_invalid: false });
+    server.captures.push(Capture { streams: vec![stream], nodes: vec![], is_invalid: false });
     let issued = issue(server, stream);
     server.order.destroy_stream(stream);
-    server.objects.extend(server.captures.pop().map(|capture| (graph, Object::Graph(capture.nodes.into()))));
+    if let (Some(capture), Some(Object::Graph(nodes))) = (server.captures.pop(), server.objects.get_mut(&graph)) {
+        Rc::make_mut(nodes).extend(capture.nodes);
+    }
     issued.and_then(|()| server.put(out, stream))
 }
 
@@ -128,6 +131,7 @@ pub fn launch(server: &mut Server, graph: u64, handle: u64) -> Answer {
     let nodes = nodes(server, graph)?;
     submit(server, handle, move |server, stream| {
         nodes.iter().try_for_each(|(task, function, line)| {
+            server.runtime().environment().interrupt.check()?;
             server.site.recall(function, line.clone());
             task(server, stream)
         })

@@ -44,7 +44,17 @@ pub fn create(server: &mut Server, name: Arc<str>, bytes: u64, kind: Kind) -> An
         }
     };
     let span = Span { address: buffer.address().next_multiple_of(alignment), bytes };
-    let mirror = (kind != Kind::Device).then(|| mirrors::create(server, span, kind == Kind::Managed)).transpose()?;
+    let mirror = match (kind != Kind::Device).then(|| mirrors::create(server, span, kind == Kind::Managed)).transpose()
+    {
+        Err(error) if error.kind == ErrorKind::OutOfMemory => {
+            let count = server.allocations.mirrored().len();
+            let remedy = format!(
+                "{count} such allocations are live, each with an open file and a mapping: cut small objects from a large one"
+            );
+            return Err(Failure::Refused(Status::NO_MEMORY, error.note(remedy)));
+        }
+        mirror => mirror?,
+    };
     if mirror.is_none() {
         server.runtime().fill(&buffer, 0, buffer.bytes(), 0, 1, server.is_checked)?;
     }
@@ -149,6 +159,10 @@ pub fn retire(server: &mut Server, start: u64) -> Answer {
 }
 
 pub fn register(server: &mut Server, address: u64, bytes: u64) -> Answer {
+    if address.checked_add(bytes).is_none() {
+        let headline = format!("cudaHostRegister was given {bytes} bytes, which no memory has");
+        return refuse(Status::INVALID_VALUE, headline, "is the size negative, or unset?");
+    }
     server.registered.push(Span { address, bytes });
     Ok(())
 }

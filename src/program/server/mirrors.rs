@@ -67,9 +67,8 @@ pub fn lend(server: &mut Server, start: u64, is_written: bool) -> Result<()> {
 }
 
 fn protect(server: &mut Server, start: u64, protection: Protection) -> Result<()> {
-    let allocation = server.allocations.get(start);
-    if mirror(allocation).protection.replace(protection) != Some(protection) {
-        server.guest.ask(&Order::Protect(pages(allocation.span), protection))?;
+    if server.allocations.set_protection(start, Some(protection)) {
+        server.guest.ask(&Order::Protect(pages(server.allocations.get(start).span), protection))?;
     }
     Ok(())
 }
@@ -81,7 +80,7 @@ pub fn protect_part(server: &mut Server, start: u64, span: Span, protection: Pro
     let end = if span.end() == allocation.span.end() { pages(allocation.span).end() } else { span.end() };
     let bytes = end.saturating_sub(first) / page_bytes() * page_bytes();
     if bytes > 0 && mirror(allocation).protection != Some(Protection::NoAccess) {
-        mirror(allocation).protection = None;
+        server.allocations.set_protection(start, None);
         server.guest.ask(&Order::Protect(Span { address: first, bytes }, protection))?;
     }
     Ok(())
@@ -98,9 +97,10 @@ pub fn open(server: &mut Server, start: u64) -> Result<()> {
 pub fn open_page(server: &mut Server, start: u64, address: u64) -> Result<()> {
     to_host(server, start)?;
     note_host_write(server, start);
-    mirror(server.allocations.get(start)).protection = None;
+    server.allocations.set_protection(start, None);
     let page = Span { address: address - address % page_bytes(), bytes: page_bytes() };
-    server.guest.ask(&Order::Protect(page, Protection::Open)).map(drop)
+    // Each lone page is a mapping. Once Linux allows no more, the host would fault on this one for ever.
+    if server.guest.ask(&Order::Protect(page, Protection::Open))? == [1] { Ok(()) } else { open(server, start) }
 }
 
 /// Opens whichever holds `address`, if any.
@@ -115,10 +115,7 @@ pub fn note_host_write(server: &mut Server, start: u64) {
 
 /// After a wait: opens those that no unfinished work may use.
 pub fn release(server: &mut Server) -> Result<()> {
-    for start in server.allocations.mirrored().to_vec() {
-        if mirror(server.allocations.get(start)).protection == Some(Protection::Open) {
-            continue;
-        }
+    for start in server.allocations.protected() {
         // The others are brought up to date too, so that any later change is known to be unfinished work's.
         to_host(server, start)?;
         if server.order.user_of(start).is_none() {

@@ -16,7 +16,10 @@ pub const LEGACY: u64 = 1;
 /// Of each stream, only so many unfinished accesses are remembered.
 const MOST_PENDING: usize = 256;
 
-/// For each stream, how much of its work is known to be over.
+/// Past this many streams with unfinished work, the one that was used longest ago counts as waited for.
+const MOST_BUSY: usize = 256;
+
+/// For each stream, the tick up to which its work is known to be over. All streams count their ticks together.
 #[derive(Clone, Default)]
 pub struct Clock(FxHashMap<u64, u64>);
 
@@ -80,110 +83,121 @@ impl Access {
     }
 }
 
+/// A stream that the host has not waited for since its last use. It may have been destroyed.
+#[derive(Default)]
 struct Lane {
+    /// Of that use.
+    tick: u64,
     clock: Clock,
     is_blocking: bool,
     /// The accesses that the host has not waited for, with their ticks.
     pending: VecDeque<(u64, Access)>,
 }
 
+/// What the host has waited for is forgotten, so idle streams cost nothing.
 #[derive(Default)]
 pub struct StreamOrder {
-    streams: FxHashMap<u64, Lane>,
-    /// What the host has waited for.
-    host: Clock,
-    /// Streams that were destroyed, to be forgotten once their work is over.
-    destroyed: Vec<u64>,
+    /// Whether each is blocking.
+    streams: FxHashMap<u64, bool>,
+    busy: FxHashMap<u64, Lane>,
+    last_tick: u64,
 }
 
 impl StreamOrder {
     pub fn add_stream(&mut self, stream: u64, is_blocking: bool) {
-        self.streams.entry(stream).or_insert(Lane { clock: Clock::default(), is_blocking, pending: VecDeque::new() });
+        self.streams.insert(stream, is_blocking);
     }
 
     pub fn destroy_stream(&mut self, stream: u64) {
-        self.destroyed.push(stream);
+        self.streams.remove(&stream);
     }
 
     pub fn has_stream(&self, stream: u64) -> bool {
-        self.streams.contains_key(&stream) && !self.destroyed.contains(&stream)
+        self.streams.contains_key(&stream)
+    }
+
+    fn is_blocking(&self, stream: u64) -> bool {
+        self.streams.get(&stream) == Some(&true)
     }
 
     /// Whether two pieces of work could run at once.
     pub fn has_several_streams(&self) -> bool {
-        self.streams.len() > 1
+        self.streams.len() > 1 || self.busy.keys().any(|stream| *stream != LEGACY)
     }
 
-    /// All that is over before the stream's next work starts.
+    /// The unfinished work that is over before the stream's next work starts.
     pub fn clock(&self, stream: u64) -> Clock {
-        let mut clock = self.host.clone();
-        let is_blocking = self.streams.get(&stream).is_some_and(|lane| lane.is_blocking);
-        for (&other, lane) in &self.streams {
-            if other == stream || is_blocking && lane.is_blocking && (stream == LEGACY || other == LEGACY) {
+        let mut clock = self.busy.get(&stream).map(|lane| lane.clock.clone()).unwrap_or_default();
+        let is_blocking = self.is_blocking(stream);
+        for (&other, lane) in &self.busy {
+            if is_blocking && lane.is_blocking && (stream == LEGACY || other == LEGACY) && lane.tick > clock.of(other) {
                 clock.join(&lane.clock);
             }
         }
         clock
     }
 
+    /// Notes a use of the stream, which comes after all of `clock`.
+    fn advance(&mut self, stream: u64, mut clock: Clock) -> &mut Lane {
+        if self.busy.len() >= MOST_BUSY && !self.busy.contains_key(&stream) {
+            let oldest = self.busy.values().min_by_key(|lane| lane.tick).map(|lane| lane.clock.clone());
+            self.join_host(&oldest.unwrap_or_default());
+        }
+        self.last_tick += 1;
+        clock.0.retain(|other, _| self.busy.contains_key(other));
+        clock.0.insert(stream, self.last_tick);
+        let (is_blocking, lane) = (self.is_blocking(stream), self.busy.entry(stream).or_default());
+        (lane.tick, lane.clock, lane.is_blocking) = (self.last_tick, clock, is_blocking);
+        lane
+    }
+
     /// Makes the stream's next work wait for `clock`, and returns all that it then waits for.
     pub fn wait(&mut self, stream: u64, clock: &Clock) -> Clock {
         let mut joined = self.clock(stream);
         joined.join(clock);
-        self.streams.entry(stream).and_modify(|lane| lane.clock = joined.clone());
-        joined
+        self.advance(stream, joined).clock.clone()
     }
 
     /// Puts work in a stream. Returns its first conflict with work that it does not wait for.
     pub fn add_work(&mut self, stream: u64, access: Access) -> Option<Conflict> {
-        let mut clock = self.clock(stream);
-        let conflict = self.conflict(&clock, &access);
-        let tick = *clock.0.entry(stream).and_modify(|tick| *tick += 1).or_insert(1);
-        let lane = self.streams.get_mut(&stream)?;
-        lane.clock = clock;
+        let clock = self.clock(stream);
+        let (conflict, lane) = (self.conflict(&clock, &access), self.advance(stream, clock));
         if lane.pending.len() == MOST_PENDING {
             lane.pending.pop_front();
         }
-        lane.pending.push_back((tick, access));
+        lane.pending.push_back((lane.tick, access));
         conflict
     }
 
     fn conflict(&self, clock: &Clock, access: &Access) -> Option<Conflict> {
-        self.streams.iter().find_map(|(&stream, lane)| {
-            let mut unordered = lane.pending.iter().rev().take_while(|(tick, _)| *tick > clock.of(stream));
+        self.busy.iter().find_map(|(&stream, lane)| {
+            let over = clock.of(stream);
+            let mut unordered = lane.pending.iter().rev().take_while(|(tick, _)| *tick > over);
             unordered.find_map(|(_, earlier)| earlier.conflict(access))
         })
     }
 
     /// The first conflict of something that the host does now.
     pub fn host_conflict(&self, access: &Access) -> Option<Conflict> {
-        self.conflict(&self.host, access)
+        self.conflict(&Clock::default(), access)
     }
 
     /// The latest work that may use a mirrored allocation, and that the host has not waited for.
     pub fn user_of(&self, start: u64) -> Option<&Access> {
-        let mut pending = self.streams.values().flat_map(|lane| lane.pending.iter().rev());
+        let mut pending = self.busy.values().flat_map(|lane| lane.pending.iter().rev());
         pending.find_map(|(_, access)| access.mirrors.contains(&start).then_some(access))
     }
 
     pub fn everything(&self) -> Clock {
-        let mut clock = Clock::default();
-        self.streams.values().for_each(|lane| clock.join(&lane.clock));
-        clock
+        Clock(self.busy.iter().map(|(&stream, lane)| (stream, lane.tick)).collect())
     }
 
     /// The host has waited for `clock`.
     pub fn join_host(&mut self, clock: &Clock) {
-        self.host.join(clock);
-        for (&stream, lane) in &mut self.streams {
-            lane.pending.retain(|(tick, _)| *tick > self.host.of(stream));
-        }
-        for stream in
-            self.destroyed.extract_if(.., |stream| self.streams[stream].pending.is_empty()).collect::<Vec<_>>()
-        {
-            self.streams.remove(&stream);
-            self.host.0.remove(&stream);
-            self.streams.values_mut().for_each(|lane| _ = lane.clock.0.remove(&stream));
-        }
+        self.busy.retain(|&stream, lane| {
+            let over = clock.of(stream);
+            lane.pending.drain(..lane.pending.partition_point(|(tick, _)| *tick <= over));
+            lane.tick > over
+        });
     }
 }

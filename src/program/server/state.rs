@@ -64,7 +64,7 @@ pub type Node = (Task, &'static str, Option<SourceLine>);
 /// What a handle stands for. Streams are in [`StreamOrder`].
 pub enum Object {
     Event(Event),
-    Graph(Rc<[Node]>),
+    Graph(Rc<Vec<Node>>),
     Texture(Texture),
     /// A `cudaArray_t`: pitched memory, read as this texture describes.
     Array(Texture),
@@ -127,6 +127,8 @@ pub struct Server {
     pub order: StreamOrder,
     pub captures: Vec<Capture>,
     pub objects: FxHashMap<u64, Object>,
+    /// The events whose marks have no time yet.
+    pub awaited_events: Vec<u64>,
     last_handle: u64,
 
     pub modules: Vec<Option<Arc<Module>>>,
@@ -175,6 +177,7 @@ impl Server {
             allocations: Allocations::default(),
             captures: vec![],
             objects: FxHashMap::default(),
+            awaited_events: vec![],
             last_handle: FIRST_HANDLE,
             symbols: FxHashMap::default(),
             kernels: FxHashMap::default(),

@@ -59,6 +59,7 @@ pub fn record(server: &mut Server, handle: u64, stream: u64) -> Answer {
         let clock = server.order.wait(stream, &Clock::default());
         let event = event(server, handle)?;
         (event.clock, event.mark) = (clock, mark.map(|mark| (mark, None)));
+        server.awaited_events.extend(mark.map(|_| handle));
         Ok(())
     })
 }
@@ -68,6 +69,7 @@ pub fn wait_for_event(server: &mut Server, stream: u64, handle: u64) -> Answer {
     let Event { clock, capture, .. } = event(server, handle)?;
     let (clock, origin) = (clock.clone(), *capture);
     match server.captures.iter_mut().find(|capture| Some(capture.streams[0]) == origin) {
+        Some(capture) if capture.streams.contains(&stream) => {}
         Some(capture) => capture.streams.push(stream),
         None => _ = server.order.wait(stream, &clock),
     }

@@ -35,7 +35,7 @@ fn format(server: &mut Server, address: u64) -> Answer<(DType, usize)> {
 }
 
 fn row_bytes(texture: &Texture) -> u64 {
-    (texture.width * texture.channels * texture.dtype.size()) as u64
+    texture.width.saturating_mul(texture.channels * texture.dtype.size()) as u64
 }
 
 pub fn allocate_array(server: &mut Server, out: u64, channel_format: u64, width: u64, height: u64) -> Answer {
@@ -111,10 +111,22 @@ pub fn copy_flat(
 ) -> Answer {
     let ([handle, x, y], row) = (corner, row_bytes(&array(server, corner[0])?));
     let head = if x == 0 { 0 } else { bytes.min(row.saturating_sub(x)) };
-    let (first, rows, tail) = (y + u64::from(x != 0), (bytes - head) / row, (bytes - head) % row);
-    let parts = [([x, y], 0, [head, 1]), ([0, first], head, [row, rows]), ([0, first + rows], bytes - tail, [tail, 1])];
+    let (first, rows, tail) = (y.saturating_add(u64::from(x != 0)), (bytes - head) / row, (bytes - head) % row);
+    let parts = [
+        ([x, y], 0, [head, 1]),
+        ([0, first], head, [row, rows]),
+        ([0, first.saturating_add(rows)], bytes - tail, [tail, 1]),
+    ];
     parts.into_iter().filter(|(.., size)| !size.contains(&0)).try_for_each(|([x, y], done, size)| {
-        copy_2d(server, [handle, x, y], Rows::new(other + done, row, usize::MAX), size, direction, is_inward, None)
+        copy_2d(
+            server,
+            [handle, x, y],
+            Rows::new(other.saturating_add(done), row, usize::MAX),
+            size,
+            direction,
+            is_inward,
+            None,
+        )
     })
 }
 

@@ -27,8 +27,8 @@ pub fn settle(server: &mut Server) -> Result<Vec<Footprint>> {
     if !collection.marks.is_empty() {
         let marks: FxHashMap<u64, f64> = collection.marks.into_iter().collect();
         server.profile.take_times(&marks);
-        for object in server.objects.values_mut() {
-            if let Object::Event(event) = object
+        for handle in server.awaited_events.drain(..) {
+            if let Some(Object::Event(event)) = server.objects.get_mut(&handle)
                 && let Some((mark, time @ None)) = &mut event.mark
             {
                 *time = marks.get(mark).copied();
@@ -96,5 +96,5 @@ pub fn finish(server: &mut Server) -> Result<()> {
     }
     let short: Vec<Error> = server.allocations.live().flat_map(|it| diagnosis::short_transfers(server, it)).collect();
     short.into_iter().for_each(|warning| server.faults.add(warning));
-    server.allocations.mirrored().to_vec().into_iter().try_for_each(|start| mirrors::to_device(server, start))
+    server.allocations.mirrored().clone().into_iter().try_for_each(|start| mirrors::to_device(server, start))
 }

@@ -41,7 +41,7 @@ pub fn text(value: &Dynamic) -> Result<String> {
 
 pub fn of(value: &Dynamic) -> Result<Json> {
     show::check_text_size(value)?;
-    to_json(value, 0)
+    to_json(value, 0, &mut 0)
 }
 
 pub fn save(data_file: &DataFile, layout: Layout, value: &Dynamic) -> Result<()> {
@@ -60,18 +60,20 @@ pub fn too_deep() -> Error {
     Error::new(ErrorKind::Argument, format!("lists and maps are nested more than {DEEPEST} deep"))
 }
 
-fn to_json(value: &Dynamic, depth: usize) -> Result<Json> {
-    let inner = |item: &Dynamic| to_json(item, depth + 1);
+/// `elements` counts those of all arrays so far, which the host did not hold before.
+fn to_json(value: &Dynamic, depth: usize, elements: &mut u64) -> Result<Json> {
     if depth >= DEEPEST && (value.is_array() || value.is_map()) {
         return Err(too_deep());
     }
     if let Some(array) = value.read_lock::<Array>() {
-        check_size("a list", array.size() as u64, size_of::<Dynamic>() + size_of::<Json>())?;
-        return to_json(&to_lists(&array.to_host()?)?, depth);
+        *elements = elements.saturating_add(array.size() as u64);
+        check_size("a list", *elements, size_of::<Dynamic>() + size_of::<Json>())?;
+        return to_json(&to_lists(&array.to_host()?)?, depth, elements);
     }
     if let Some(plain) = records::plain(value) {
-        return to_json(&plain, depth);
+        return to_json(&plain, depth, elements);
     }
+    let mut inner = |item: &Dynamic| to_json(item, depth + 1, elements);
     if let Ok(list) = value.as_array_ref() {
         return list.iter().map(inner).collect();
     }

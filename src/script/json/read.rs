@@ -4,7 +4,6 @@
 
 use super::{DEEPEST, Layout, too_deep};
 use crate::array::files::disk::DataFile;
-use crate::base::host_memory::{LIMIT, refusal};
 use crate::base::text::byte_size;
 use crate::base::{Error, Result, Snippet};
 use json_event_parser::{JsonEvent, JsonSyntaxError, SliceJsonParser};
@@ -23,7 +22,15 @@ pub fn too_large() -> String {
 }
 
 pub fn load(data_file: &DataFile, layout: Layout) -> Result<Dynamic> {
-    let text = data_file.read_text_up_to("a JSON file", LARGEST)?;
+    let length = data_file.path.metadata().map_or(0, |metadata| metadata.len());
+    if length <= LARGEST {
+        data_file.check_room(length)?;
+    }
+    let decoded = data_file.read_text_up_to("a JSON file", LARGEST)?;
+    if let Some(loss) = decoded.loss() {
+        return Err(data_file.error(loss).note("save the file as UTF-8, which JSON asks for"));
+    }
+    let text = decoded.text;
     let mut reader = Reader { data_file, values: 0, bytes: 0 };
     match layout {
         Layout::Whole if text.trim().is_empty() => Err(data_file.error("it is empty")),
@@ -75,6 +82,7 @@ impl Reader<'_> {
                 JsonEvent::ObjectKey(name) => {
                     if let Some(Open::Map(map, key)) = open.last_mut() {
                         if map.contains_key(&*name) {
+                            let name = &name[..name.floor_char_boundary(2 * CONTEXT)];
                             return Err(self.data_file.error(format!("one object has the key {name:?} twice")));
                         }
                         *key = name.as_ref().into();
@@ -115,9 +123,7 @@ impl Reader<'_> {
             _ => 0,
         };
         (self.values, self.bytes) = (self.values + 1, self.bytes + (own + size_of::<Dynamic>()) as u64);
-        if self.bytes > *LIMIT {
-            return Err(refusal(format!("the data of {} does not fit in", self.data_file.path.display())));
-        }
+        self.data_file.check_room(self.bytes)?;
         if self.values.is_multiple_of(VALUES_BETWEEN_LOOKS) {
             self.data_file.environment.interrupt.check()?;
         }
@@ -158,6 +164,11 @@ fn advice(before: &str, rest: &str, is_outside: bool) -> Option<&'static str> {
         () if is_at(&["```"]) => "that is Markdown's fence: delete its two lines",
         () if is_at(&["//", "/*", "#"]) => "JSON has no comments",
         () if is_at(&["'", "“", "”"]) => "JSON's strings and keys stand in plain double quotes",
+        () if is_at(&["\0"]) => "save the file as UTF-8, or as UTF-16 with a byte-order mark",
+        () if is_at(&["\u{a0}", "\u{200b}", "\u{feff}"]) => {
+            "that is an invisible character, and no plain space: delete it"
+        }
+        () if is_at(&["\\"]) => "within a string a backslash is written twice, and a path may have / instead",
         () if is_at(&["]", "}"]) && before.ends_with(',') => "JSON allows no comma after the last item",
         () if is_outside && !before.is_empty() && is_at(&["{", "["]) => {
             "a file with a value on each line loads if its name ends in .jsonl"

@@ -2,6 +2,7 @@
 
 mod building;
 mod isolation;
+mod limits;
 mod mistakes;
 mod running;
 

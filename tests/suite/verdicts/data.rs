@@ -94,6 +94,9 @@ fn json_as_people_save_it_loads_or_the_cause_is_named() {
         ("{\"a\": 1, \"a\": 2}", "the key \"a\" twice"),
         ("```json\n[1]\n```", "Markdown"),
         ("[1, 2", "end of file"),
+        ("[\u{a0}1]", "invisible character"),
+        (r#"["C:\Users"]"#, "backslash is written twice"),
+        ("[\x001\0]\0", "byte-order mark"),
         ("[1e999]", "too large"),
         (" ", "it is empty"),
         (&deep, "256 deep"),
@@ -102,6 +105,14 @@ fn json_as_people_save_it_loads_or_the_cause_is_named() {
         folder.write("bad.json", text);
         folder.run(r#"load("bad.json")"#).fails_with(&["bad.json", cause]);
     }
+    folder.write("latin.json", b"[1,\n\"caf\xe9\"]");
+    folder.run(r#"load("latin.json")"#).fails_with(&["line 2 is not UTF-8"]);
+    folder
+        .run(r#"print(read_text("latin.json").len())"#)
+        .prints(&["11"])
+        .stderr_has(&["warning", "line 2 is not UTF-8"]);
+    folder.write("marked.json", "\"\u{fffd}\"");
+    assert_eq!(folder.run(r#"load("marked.json") + read_text("marked.json")"#).succeeds().stderr, "");
     std::fs::File::create(folder.path().join("huge.json")).unwrap().set_len(2 << 30).unwrap();
     folder.run(r#"load("huge.json")"#).fails_with(&["at most 1 GiB"]);
     let folder = folder.file("maps.json", format!("[{}0]", "{\"a\":0},".repeat(1_000_000)));

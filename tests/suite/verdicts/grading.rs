@@ -65,6 +65,18 @@ fn a_submissions_text_stays_text() {
 }
 
 #[test]
+fn no_name_of_a_file_loses_a_submission_unseen() {
+    use std::os::unix::ffi::OsStrExt;
+    let long = format!("{}.cu", "x".repeat(252));
+    let folder = Folder::new().file(&format!("in/{long}"), RIGHT).file("in/-a {1}.CU", RIGHT);
+    std::fs::write(folder.path().join(std::ffi::OsStr::from_bytes(b"in/M\xfcller.cu")), RIGHT).unwrap();
+    grade(&folder, &["in"]).succeeds().stderr_has(&[r#"glob leaves out "in/M\xFCller.cu""#]);
+    assert_eq!(verdicts(&folder), ["-a {1}.CU ok".into(), format!("{long} ok")]);
+    folder.run(r#"glob("**/*.cu"); glob("in/*.txt")"#).stderr_has(&["ller.cu"]);
+    assert!(!folder.run(r#"glob("in/*.txt") + glob("*.cu")"#).succeeds().stderr.contains("warning"));
+}
+
+#[test]
 fn programs_are_judged_by_what_they_print() {
     let right = std::fs::read_to_string("kernels/submissions/right_program.cu").unwrap();
     let folder = Folder::new()

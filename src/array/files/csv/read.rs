@@ -17,7 +17,7 @@ const STRIDE: usize = 1 << 20;
 
 /// One column gives an array with one axis.
 pub fn load(backend: &Arc<Backend>, data_file: &DataFile, dtype: DType, dialect: &Dialect) -> Result<Array> {
-    let mut text = data_file.read_text()?;
+    let mut text = data_file.read_text()?.text;
     if text.contains('\0') {
         return Err(data_file.error("it is not text in UTF-8, or in UTF-16 with a byte-order mark"));
     }
@@ -113,7 +113,9 @@ impl Reader<'_> {
         if (row.length() < last_column.min(length) && !row.is_empty()) || row.width() > allowed {
             let cells = count(row.length() as u64, "cell");
             let cause = format!("line {} has {cells}, but line {line} has {length}", row.line);
-            let hint = if row.is_last && row.length() < length {
+            let hint = if row.text.starts_with("```") {
+                "that is Markdown's fence: delete its two lines"
+            } else if row.is_last && row.length() < length {
                 "is the file cut off?"
             } else {
                 "all rows must be equally long"
