@@ -16,6 +16,7 @@ use crate::cpp::preprocess::MAX_WARNINGS;
 use crate::ptx::{self, Module};
 use crate::toolkit::Target;
 use crate::toolkit::Toolkit;
+use std::sync::mpsc::Sender;
 
 const MAX_TRIES: usize = 12;
 
@@ -29,6 +30,8 @@ pub struct Build<'a> {
     pub target: Target,
     pub toolkit: &'a Toolkit,
     pub pool: &'a Pool,
+    /// Is sent the program that the debug compile alone gives, if that has nothing to report.
+    pub drafts: Option<Sender<Program>>,
 }
 
 /// A try that succeeded.
@@ -51,8 +54,8 @@ impl Build<'_> {
             let selection = outline.select(&repair.choices);
             let job = self.unit.job(&selection, &repair.choices, self.instances, self.target);
             let emptied = self.unit.job_for_signatures(&selection, &repair.choices, self.instances, self.target);
-            errors = match self.compile(job, emptied, &selection)? {
-                Ok(compiled) => return self.finish(compiled, &selection, repair),
+            errors = match self.compile(job, emptied, &selection, &repair)? {
+                Ok(compiled) => return self.finish(compiled, &selection, &repair),
                 Err(errors) => errors,
             };
             repair.learn_from(&errors, &selection)?;
@@ -66,6 +69,7 @@ impl Build<'_> {
         mut job: Job,
         mut emptied: Option<Job>,
         selection: &Selection,
+        repair: &Repair,
     ) -> Result<Result<Compiled, Vec<Diagnostic>>> {
         for job in emptied.iter_mut().chain([&mut job]) {
             job.options.extend(self.toolkit.includes.iter().map(|folder| format!("-I{}", folder.display())));
@@ -79,7 +83,16 @@ impl Build<'_> {
             marked
         });
         let job = if self.unit.options().debug { unmarked.clone() } else { job.with_options(&["-lineinfo"]) };
-        let (real, mut debug) = self.pool.run_both(library, &job, &debug_job)?;
+        let send_draft = |debug: &Output| {
+            let is_clean = debug.succeeded && debug.log.trim().is_empty() && repair.broken.is_empty();
+            let drafts = self.drafts.as_ref().filter(|_| is_clean && has_bodies)?;
+            let module = ptx::parse(&debug.ptx).ok().filter(|it| self.undefined_functions(it, selection).is_empty())?;
+            let (job, real, debug_job, debug_ptx) = (job.clone(), debug.clone(), debug_job.clone(), debug.ptx.clone());
+            let draft =
+                self.finish(Compiled { job, real, debug_job, debug_ptx, has_bodies, module }, selection, repair);
+            drafts.send(draft.ok().filter(|draft| draft.warnings.is_empty())?).ok()
+        };
+        let (real, mut debug) = self.pool.run_both(library, &job, &debug_job, |debug| _ = send_draft(debug))?;
         // Markers are placed, and kernels emptied, without knowing the types, so either may be wrong.
         if real.succeeded && !debug.succeeded {
             (debug, debug_job, has_bodies) = (self.pool.run(library, &unmarked)?, unmarked, true);
@@ -130,7 +143,7 @@ impl Build<'_> {
         module.functions.iter().filter(|function| function.body.is_none()).filter_map(describe).collect()
     }
 
-    fn finish(&self, compiled: Compiled, selection: &Selection, repair: Repair) -> Result<Program> {
+    fn finish(&self, compiled: Compiled, selection: &Selection, repair: &Repair) -> Result<Program> {
         let outline = self.unit.outline();
         let debug = DebugInfo::read(&compiled.debug_ptx)?;
         let files: Vec<_> = outline.source.files.iter().map(|file| file.original.clone()).collect();
@@ -157,7 +170,7 @@ impl Build<'_> {
             kernels,
             symbols,
             warnings,
-            broken: repair.broken,
+            broken: repair.broken.clone(),
             files,
             job: compiled.job,
         })

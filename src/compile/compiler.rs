@@ -13,6 +13,7 @@ use crate::cpp::source::Source;
 use crate::toolkit::{self, Target, Toolkit, Toolkits, Version, required_headers};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
 use std::thread;
 
 /// Compiles CUDA C++. Clones share their warm processes and caches.
@@ -71,19 +72,47 @@ impl Compiler {
 
     /// Compiles all the plain kernels, and the named instances of templates, such as `n::k<float, 4>`.
     pub fn compile(&self, unit: &Unit, instances: &[String], target: Target) -> Result<Arc<Program>> {
+        self.compile_with_draft(unit, instances, target, None)
+    }
+
+    fn compile_with_draft(
+        &self,
+        unit: &Unit,
+        instances: &[String],
+        target: Target,
+        drafts: Option<Sender<Program>>,
+    ) -> Result<Arc<Program>> {
         check_instances(instances)?;
         let toolkit = self.0.toolkits.get(target, &required_headers(&unit.headers(instances)))?;
         let Shared { environment, pool, cache, memo, .. } = &*self.0;
         let key = program_key(&toolkit, unit, instances, target);
         memo.get_or_make(key, &environment.interrupt, || {
-            let build = Build { unit, instances, target, toolkit: &toolkit, pool };
+            let build = Build { unit, instances, target, toolkit: &toolkit, pool, drafts };
             cache.get(key).map_or_else(|| build.run().inspect(|program| cache.put(key, program)), Ok)
         })
     }
 
+    /// Starts to compile the plain kernels in the background. Returns what the debug compile, which ends far sooner,
+    /// knows of them. `None` if that has anything to report, or if there was nothing to compile.
+    pub fn draft(&self, unit: &Unit, target: Target) -> Option<Program> {
+        let (compiler, unit, (drafts, draft)) = (self.clone(), unit.clone(), mpsc::channel());
+        background_thread().spawn(move || compiler.compile_with_draft(&unit, &[], target, Some(drafts))).ok()?;
+        draft.recv().ok()
+    }
+
+    fn installed_toolkit(&self, unit: &Unit, instances: &[String], target: Target) -> Option<Arc<Toolkit>> {
+        self.0.toolkits.installed(target, &required_headers(&unit.headers(instances))).ok().flatten()
+    }
+
+    /// Whether [`Compiler::compile`] would have nothing to install.
+    pub fn has_toolkit_for(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
+        let headers = required_headers(&unit.headers(instances));
+        self.installed_toolkit(unit, instances, target).is_some_and(|toolkit| toolkit.has_all(&headers))
+    }
+
     /// Whether [`Compiler::compile`] would return at once.
     pub fn is_cached(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
-        let toolkit = self.0.toolkits.installed(target, &required_headers(&unit.headers(instances))).ok().flatten();
+        let toolkit = self.installed_toolkit(unit, instances, target);
         let key = toolkit.map(|toolkit| program_key(&toolkit, unit, instances, target));
         key.is_some_and(|key| self.0.memo.has(key) || self.0.cache.get::<Program>(key).is_some())
     }
@@ -92,8 +121,13 @@ impl Compiler {
     pub fn prefetch(&self, unit: &Unit, instances: &[String], target: Target) {
         let (compiler, unit, instances) = (self.clone(), unit.clone(), instances.to_vec());
         // Without the thread, the compile just happens later.
-        let _ = thread::Builder::new().spawn(move || compiler.compile(&unit, &instances, target));
+        let _ = background_thread().spawn(move || compiler.compile(&unit, &instances, target));
     }
+}
+
+/// With the stack that reading a source within its limits needs.
+pub fn background_thread() -> thread::Builder {
+    thread::Builder::new().stack_size(8 << 20)
 }
 
 fn program_key(toolkit: &Toolkit, unit: &Unit, instances: &[String], target: Target) -> Key {

@@ -5,9 +5,9 @@ use super::compiler::Compiler;
 use super::nvrtc::{Job, Output};
 use super::program::Program;
 use super::signature::mangling::stable_form;
-use crate::base::{Error, ErrorKind, Result, ScriptLine, Space};
-use crate::toolkit::Target;
-use crate::toolkit::{Part, run_to_end};
+use crate::base::{Error, ErrorKind, Result, ScriptLine, SourceLine, Space};
+use crate::cpp::lexer::tokenize;
+use crate::toolkit::{Part, Target, run_to_end};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
@@ -49,6 +49,16 @@ impl Compiler {
         Resources::of(entry, &self.assemble(program, target)?.log)
     }
 
+    /// The compiler passes inline assembly on unread, so only the assembler can tell whether a GPU would take it.
+    pub fn check_inline_assembly(&self, program: &Program, target: Target) -> Result<()> {
+        let mut own_code = program.job.headers.iter().take(program.files.len()).map(|(_, text)| text);
+        let is_keyword = |word: &str| matches!(word, "asm" | "__asm" | "__asm__");
+        match own_code.any(|text| text.contains("asm") && tokenize(text).iter().any(|token| is_keyword(token))) {
+            true => self.assemble(program, target).map(drop),
+            false => Ok(()),
+        }
+    }
+
     /// Installs the disassembler on first need.
     pub fn sass(&self, program: &Program, entry: &str, target: Target) -> Result<String> {
         let disassembler = self.0.toolkits.locate(Part::Disassembler, target)?;
@@ -88,12 +98,38 @@ impl Compiler {
         }
         let output = Output { ptx: String::new(), ..self.0.pool.run(&toolkit.library, &job)? };
         if !output.succeeded {
-            let errors: Vec<_> = output.log.lines().filter(|line| line.contains("error")).collect();
-            crate::fail!(Compile, "the assembler refused the kernel:\n{}", errors.join("\n"));
+            // The log counts the lines of the PTX as it was before it was retouched.
+            return Err(refusal(&output.log, &self.0.pool.run(&toolkit.library, &program.job)?.ptx, program));
         }
         self.0.cache.put(key, &output);
         Ok(output)
     }
+}
+
+fn refusal(log: &str, ptx: &str, program: &Program) -> Error {
+    let error = |why: &str| Error::new(ErrorKind::Compile, format!("the assembler refused the kernel: {why}"));
+    match log.lines().find_map(|line| refused_instruction(line, ptx)) {
+        Some((line, why)) => {
+            let file = program.files.iter().find(|file| file.ptx_name == line.file);
+            error(why).snippets(file.and_then(|file| file.snippet(&line, "")))
+        }
+        None => error(log.lines().find(|line| line.contains("error")).unwrap_or(log.trim())),
+    }
+}
+
+/// The source's line and the message, from a line of the assembler's log such as `a.ptx, line 30; error   : …`.
+pub fn refused_instruction<'a>(logged: &'a str, ptx: &str) -> Option<(SourceLine, &'a str)> {
+    let (number, rest) = logged.split_once(", line ")?.1.split_once("; ")?;
+    let message = rest.strip_prefix("error   : ").or(rest.strip_prefix("fatal   : "))?;
+    let end = ptx.split_inclusive('\n').take(number.parse().ok()?).map(str::len).sum();
+    Some((source_line_before(ptx, end)?, message))
+}
+
+/// Of the last instruction that starts before this byte of the PTX.
+pub fn source_line_before(ptx: &str, end: usize) -> Option<SourceLine> {
+    let module = crate::ptx::parse(ptx).ok()?;
+    let before = module.functions.iter().flat_map(|it| it.instructions()).filter(|it| it.span.start < end);
+    before.max_by_key(|instruction| instruction.span.start)?.line.clone()
 }
 
 /// The start of a kernel's frame holds its local arrays, and spilled registers follow.

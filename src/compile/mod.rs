@@ -21,8 +21,8 @@ mod tests;
 mod unit;
 pub mod unoptimised;
 
-pub use compiler::Compiler;
-pub use machine_code::Resources;
+pub use compiler::{Compiler, background_thread};
+pub use machine_code::{Resources, refused_instruction, source_line_before};
 pub use nvrtc::serve_if_requested;
 pub use program::{CType, Field, Program, Signature, SymbolInfo};
 pub use repair::is_mismatch;

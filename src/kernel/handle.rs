@@ -5,7 +5,7 @@ use super::library::{answers_to, not_among};
 use super::{Compiled, Library, describe};
 use crate::base::text::listing;
 use crate::base::{Error, ErrorKind, Result};
-use crate::compile::{ArgumentKind, Template, is_mismatch};
+use crate::compile::{ArgumentKind, Program, Signature, Template, is_mismatch};
 use crate::fail;
 use crate::runtime::Runtime;
 use smallvec::SmallVec;
@@ -25,11 +25,11 @@ struct Selection {
 impl Library {
     /// Those that do not compile are among them, so that asking for one says why.
     fn kernel_names(&self, runtime: &Arc<Runtime>) -> Result<Vec<String>> {
-        let (unit, build) = (self.unit()?, self.build(runtime, None)?);
-        let plain = build.program.kernels.iter().map(|kernel| Template::split_name(&kernel.name).0);
+        let (unit, program) = (self.unit()?, self.declarations(runtime)?);
+        let plain = program.kernels.iter().map(|kernel| Template::split_name(&kernel.name).0);
         let templates = unit.templates().iter().map(|template| template.name.as_str());
         let mut names: Vec<String> = vec![];
-        for name in plain.chain(templates).chain(build.program.broken.iter().map(|(name, _)| name.as_str())) {
+        for name in plain.chain(templates).chain(program.broken.iter().map(|(name, _)| name.as_str())) {
             if !names.iter().any(|known| known == name) {
                 names.push(name.into());
             }
@@ -54,9 +54,9 @@ impl Library {
 
     /// Every kernel, each with its compile error if it has one.
     pub fn kernels(self: &Arc<Self>, runtime: &Arc<Runtime>) -> Result<Vec<(Kernel, Option<Error>)>> {
-        let build = self.build(runtime, None)?;
+        let program = self.declarations(runtime)?;
         let kernel = |name: String| {
-            let broken = build.program.broken.iter().find(|(broken, _)| *broken == name).map(|(_, why)| why.clone());
+            let broken = program.broken.iter().find(|(broken, _)| *broken == name).map(|(_, why)| why.clone());
             (Kernel(Arc::new(Selection { library: self.clone(), name, given: None })), broken)
         };
         Ok(self.kernel_names(runtime)?.into_iter().map(kernel).collect())
@@ -144,12 +144,17 @@ impl Kernel {
     }
 
     fn overloads(&self, runtime: &Arc<Runtime>) -> Result<SmallVec<[Arc<Compiled>; 2]>> {
-        let Selection { library, name, given } = &*self.0;
-        let build = library.build(runtime, None)?;
-        if let Some((_, why)) = build.program.broken.iter().find(|(broken, _)| broken == name) {
+        let build = self.0.library.build(runtime, None)?;
+        Ok(self.overloads_in(&build.program)?.map(|(index, _)| build.kernels[index].clone()).collect())
+    }
+
+    /// The plain kernels of this name, with their places in the program.
+    fn overloads_in<'a>(&'a self, program: &'a Program) -> Result<impl Iterator<Item = (usize, &'a Signature)>> {
+        let Selection { name, given, .. } = &*self.0;
+        if let Some((_, why)) = program.broken.iter().find(|(broken, _)| broken == name) {
             return Err(why.clone());
         }
-        Ok(build.kernels.iter().filter(|kernel| given.is_none() && kernel.signature.name == *name).cloned().collect())
+        Ok(program.kernels.iter().enumerate().filter(move |(_, kernel)| given.is_none() && kernel.name == *name))
     }
 
     /// All that a launch with arguments of these `kinds` could mean.
@@ -204,7 +209,8 @@ impl Kernel {
             Some(_) => format!("{}({})", self.name(), it.parameters),
             None => it.to_string(),
         };
-        let plain = self.overloads(runtime)?.into_iter().map(|kernel| describe(&kernel.signature));
+        let program = self.0.library.declarations(runtime)?;
+        let plain = self.overloads_in(&program)?.map(|(_, signature)| describe(signature));
         Ok(plain.chain(self.templates()?.into_iter().map(template)).collect())
     }
 }

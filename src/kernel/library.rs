@@ -1,6 +1,7 @@
 //! One source with its options: all its kernels, which share its symbols and follow edits to its files.
 
 use super::Compiled;
+use super::idle::MOST_WATCHED;
 use super::loader::Context;
 use crate::base::text::{listing, near_names};
 use crate::base::{Error, ErrorKind, Result};
@@ -9,6 +10,7 @@ use crate::cpp::lexer::tokenize;
 use crate::runtime::{Buffer, Module, Runtime};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -27,6 +29,8 @@ struct State {
     /// The entry in which `unit` was last compared with its files.
     entry: u64,
     builds: Vec<Arc<Build>>,
+    /// Names the plain kernels while their first build is still compiling for this device.
+    draft: Option<(Arc<Runtime>, Arc<Program>)>,
     /// The instances that do not compile, so that a launch which falls back on another stays quick.
     refused: Vec<(String, Target, Error)>,
     warned: Vec<Error>,
@@ -45,6 +49,9 @@ pub(super) struct Build {
     pub kernels: Vec<Arc<Compiled>>,
 }
 
+/// A device, and the template instances to compile for it.
+type Wanted = (Arc<Runtime>, Vec<String>);
+
 /// Whether `wanted` is `name`, with or without its namespaces.
 pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
     name.strip_suffix(wanted.trim_start_matches("::")).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
@@ -53,9 +60,11 @@ pub(super) fn answers_to(name: &str, wanted: &str) -> bool {
 impl Library {
     pub(super) fn new(context: Arc<Context>, source: Source, options: Options) -> Result<Arc<Self>> {
         let (unit, entry) = (context.prepare(&source, &options)?, context.entry.load(Relaxed));
-        let (is_outdated, builds, refused, warned, deferred, assigned) = Default::default();
-        let state = State { source, is_outdated, unit, entry, builds, refused, warned, deferred, assigned };
-        Ok(Arc::new_cyclic(|this| Self { this: this.clone(), context, options, state: Mutex::new(state) }))
+        let (is_outdated, builds, draft, refused, warned, deferred, assigned) = Default::default();
+        let state = State { source, is_outdated, unit, entry, builds, draft, refused, warned, deferred, assigned };
+        let library = Arc::new_cyclic(|this| Self { this: this.clone(), context, options, state: Mutex::new(state) });
+        library.context.idle.watch(&library.this);
+        Ok(library)
     }
 
     pub(super) fn is_from(&self, source: &Source, options: &Options) -> bool {
@@ -70,6 +79,7 @@ impl Library {
             && !code(&state.source).iter().map(|it| &**it).eq(code(&source).iter().map(|it| &**it));
         if differs {
             (state.source, state.is_outdated) = (source, true);
+            self.context.idle.watch(&self.this);
         }
         differs
     }
@@ -84,13 +94,49 @@ impl Library {
         let (mut state, entry) = (self.state.lock(), self.context.entry.load(Relaxed));
         if state.is_outdated || (state.entry != entry && state.unit.is_stale()) {
             state.unit = self.context.prepare(&state.source, &self.options)?;
-            state.is_outdated = false;
+            (state.is_outdated, state.draft) = (false, None);
             state.builds.clear();
             state.refused.clear();
             state.warned.clear();
         }
-        state.entry = entry;
+        if std::mem::replace(&mut state.entry, entry) != entry {
+            self.context.idle.watch(&self.this);
+        }
         Ok(state)
+    }
+
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        self.state.lock().unit.paths()
+    }
+
+    /// What its next use will find in its files, and the device and instances of each of its latest builds.
+    pub(super) fn forecast(&self) -> Result<(Unit, Vec<Wanted>)> {
+        let state = self.state.lock();
+        let built = state.builds.iter().rev().map(|build| (build.runtime.clone(), build.instances.clone()));
+        let drafted = state.draft.iter().map(|(runtime, _)| (runtime.clone(), vec![]));
+        let wanted = built.chain(drafted).take(MOST_WATCHED).collect();
+        let is_current = !state.is_outdated && !state.unit.is_stale();
+        Ok((if is_current { state.unit.clone() } else { self.context.prepare(&state.source, &self.options)? }, wanted))
+    }
+
+    pub(super) fn module_of(&self, runtime: &Arc<Runtime>, program: &Arc<Program>) -> Option<Arc<Module>> {
+        let is_it = |build: &&Arc<Build>| Arc::ptr_eq(&build.runtime, runtime) && Arc::ptr_eq(&build.program, program);
+        self.state.lock().builds.iter().find(is_it).map(|build| build.module.clone())
+    }
+
+    /// Starts the first build, and waits for all of it only if it has something to report.
+    pub(super) fn draft(&self, runtime: &Arc<Runtime>) -> Result<()> {
+        match self.context.compiler.draft(&self.unit()?, runtime.target()) {
+            Some(draft) => self.state.lock().draft = Some((runtime.clone(), Arc::new(draft))),
+            None => drop(self.build(runtime, None)?),
+        }
+        Ok(())
+    }
+
+    /// Has the signatures of the plain kernels, and those that are broken. Its code may be a draft's.
+    pub(super) fn declarations(&self, runtime: &Arc<Runtime>) -> Result<Arc<Program>> {
+        let draft = self.current()?.draft.clone();
+        draft.map_or_else(|| self.program(runtime), |(_, draft)| Ok(draft))
     }
 
     pub(super) fn unit(&self) -> Result<Unit> {
@@ -148,8 +194,8 @@ impl Library {
                 runtime.environment().console.warn(state.warned.push_mut(warning.clone()));
             }
         }
-        let variables = program.symbols.iter().map(|symbol| symbol.ptx_name.clone()).collect();
-        let module = runtime.module(program.ptx.clone(), variables).with_debug_build(program.debug_build.as_ref());
+        let module = self.context.idle.module_for(runtime, &program);
+        state.draft = None;
         let kernels = program.kernels.iter().map(|signature| Compiled::new(runtime, &program, &module, signature));
         let kernels = kernels.map(Arc::new).collect();
         Ok(Build { runtime: runtime.clone(), instances, module, program, kernels })

@@ -1,6 +1,7 @@
 //! From a source to a library, without compiling the same one again and again.
 
 use super::Library;
+use super::idle::Idle;
 use crate::base::Result;
 use crate::compile::{Compiler, Options, Program, Source, Unit};
 use crate::runtime::Runtime;
@@ -27,12 +28,13 @@ pub(super) struct Context {
     /// A library for each compile that was deferred.
     pub deferred: Mutex<Vec<Weak<Library>>>,
     paths: Mutex<BTreeSet<PathBuf>>,
+    pub idle: Idle,
 }
 
 impl Loader {
     pub fn new(compiler: Arc<Compiler>) -> Self {
-        let (entry, defers, deferred, paths) = Default::default();
-        Self { context: Arc::new(Context { compiler, entry, defers, deferred, paths }), recent: Mutex::default() }
+        let (entry, defers, deferred, paths, idle, recent) = Default::default();
+        Self { context: Arc::new(Context { compiler, entry, defers, deferred, paths, idle }), recent }
     }
 
     /// `wanted` is the kernel that will be asked for, if that is known.
@@ -61,6 +63,12 @@ impl Loader {
         built.map(|_| library)
     }
 
+    /// For an entry's own kernels. It may return before they are optimised, once they are known to compile.
+    pub fn define(&self, source: Source, options: Options, runtime: &Arc<Runtime>) -> Result<Arc<Library>> {
+        let library = Library::new(self.context.clone(), source, options)?;
+        library.draft(runtime).map(|()| library)
+    }
+
     /// Finishes the compiles that were deferred, and loads them on the device, all at once.
     pub fn catch_up(&self, runtime: &Arc<Runtime>) -> Result<()> {
         let libraries = std::mem::take(&mut *self.context.deferred.lock());
@@ -71,7 +79,13 @@ impl Loader {
 
     /// From here on, kernels follow the edits made to their files so far.
     pub fn begin_entry(&self) {
+        self.context.idle.end();
         self.context.entry.fetch_add(1, Relaxed);
+    }
+
+    /// Until the next entry, the kernels that were used last are made ready for it.
+    pub fn begin_pause(&self, checks_launches: bool) {
+        Idle::begin(&self.context, checks_launches);
     }
 
     /// Every file that was read, or was asked for.

@@ -3,6 +3,7 @@
 mod compiled;
 mod guarding;
 mod handle;
+mod idle;
 mod launcher;
 mod library;
 mod limits;

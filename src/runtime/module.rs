@@ -154,6 +154,10 @@ impl Module {
         self.loaded.lock().contains(&variant)
     }
 
+    pub fn was_ever_loaded(&self) -> bool {
+        !self.loaded.lock().is_empty()
+    }
+
     /// The variant that serves for this one, with the id that it is loaded under.
     pub(super) fn variant(&self, variant: Variant) -> (Variant, u32) {
         let variant = if self.has_variants { variant } else { Variant::PLAIN };

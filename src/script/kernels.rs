@@ -296,7 +296,7 @@ impl Workspace {
     /// The library of an entry's CUDA C++, and its kernels by name.
     pub fn define_kernels(&self, source: Source, options: compile::Options) -> Result<(Arc<Library>, NamedKernels)> {
         let runtime = self.backend()?.runtime().clone();
-        let library = self.loader.load(source, options, None, &runtime)?;
+        let library = self.loader.define(source, options, &runtime)?;
         let kernels = library.kernels(&runtime)?.into_iter().map(|(kernel, broken)| broken.map_or(Ok(kernel), Err));
         let kernels = by_name(kernels.collect::<Result<_>>()?, &runtime);
         Ok((library, kernels))

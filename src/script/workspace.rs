@@ -95,6 +95,11 @@ impl Workspace {
         self.loader.begin_entry();
     }
 
+    /// For a front end that is about to wait for a person.
+    pub fn begin_pause(&self) {
+        self.loader.begin_pause(self.checks_launches());
+    }
+
     /// Whether a launch that does not say is checked.
     pub fn checks_launches(&self) -> bool {
         self.checked.load(Relaxed)

@@ -163,7 +163,16 @@ impl Session {
 
     fn enter_as(&mut self, name: &str, text: &str, author: &Author) -> Ending {
         let text = sources::normalize(text);
-        self.run_typed(Typed { name, shown: &text, code: &text, author })
+        self.workspace().begin_entry();
+        let ending = self.run_typed(Typed { name, shown: &text, code: &text, author });
+        if self.is_for_a_person() {
+            self.workspace().begin_pause();
+        }
+        ending
+    }
+
+    fn is_for_a_person(&self) -> bool {
+        matches!(self.style, Style::Prompt | Style::Notebook)
     }
 
     fn run_typed(&mut self, typed: Typed) -> Ending {
@@ -188,8 +197,7 @@ impl Session {
     }
 
     fn run_rhai(&mut self, name: &str, code: &str) -> Ending {
-        let is_for_a_person = matches!(self.style, Style::Prompt | Style::Notebook);
-        let start = Instant::now();
+        let (is_for_a_person, start) = (self.is_for_a_person(), Instant::now());
         let ending = self.supervise(name, |session| {
             let value = session.interpreter.run(name, code)?;
             // Rhai may have swallowed either in the last statement.

@@ -52,11 +52,18 @@ impl Pool {
         output
     }
 
-    pub fn run_both(&self, library: &Library, first: &Job, second: &Job) -> Result<(Output, Output)> {
+    /// `meanwhile` gets the second job's output as soon as it is there.
+    pub fn run_both(
+        &self,
+        library: &Library,
+        first: &Job,
+        second: &Job,
+        meanwhile: impl FnOnce(&Output),
+    ) -> Result<(Output, Output)> {
         thread::scope(|scope| {
-            let second = scope.spawn(|| self.run(library, second));
-            let first = self.run(library, first)?;
-            Ok((first, second.join().map_err(|_| crashed())??))
+            let first = scope.spawn(|| self.run(library, first));
+            let second = self.run(library, second).inspect(meanwhile);
+            Ok((first.join().map_err(|_| crashed())??, second?))
         })
     }
 

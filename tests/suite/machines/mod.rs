@@ -3,6 +3,7 @@
 mod architectures;
 mod driver;
 mod ordinary;
+mod pauses;
 mod proofs;
 mod quirks;
 mod sharing;
