@@ -41,6 +41,10 @@ impl Code for Recompilable {
         self.compiler.resources(&self.program, entry, self.target)
     }
 
+    fn check_inline_assembly(&self) -> Result<()> {
+        self.compiler.check_inline_assembly(&self.program, self.target)
+    }
+
     fn debug_builds(&self) -> Vec<&DebugBuild> {
         self.program.debug_build.iter().collect()
     }

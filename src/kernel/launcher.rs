@@ -23,6 +23,8 @@ pub struct Launcher {
     /// The values that its PTX names. 0 if its launch bounds limit its registers.
     values: u32,
     assembled: OnceLock<FunctionInfo>,
+    /// Set once its inline assembly is known to be valid.
+    assembles: OnceLock<()>,
 }
 
 /// A launch's arguments as the device takes them.
@@ -51,7 +53,7 @@ impl Launcher {
     pub fn new(runtime: &Arc<Runtime>, module: &Arc<Module>, entry: &str, label: KernelLabel) -> Self {
         let plain = module.function(entry, Variant::PLAIN);
         let guarded = Guarded::new(&plain, Variant::GUARDED);
-        let (proofs, flaw, assembled) = Default::default();
+        let (proofs, flaw, assembled, assembles) = Default::default();
         let code = module.parsed().and_then(|ptx| Some((ptx, ptx.kernel(entry)?)));
         let habits = code.map_or(Habits { reads_block_index: [true; 3], extends_chars: false }, |(ptx, kernel)| {
             ptx.habits_of(kernel)
@@ -68,6 +70,7 @@ impl Launcher {
             habits,
             values,
             assembled,
+            assembles,
         }
     }
 
@@ -101,6 +104,14 @@ impl Launcher {
             max_threads,
             ..info
         }))
+    }
+
+    fn check_inline_assembly(&self) -> Result<()> {
+        if self.assembles.get().is_none() {
+            self.label.code.check_inline_assembly()?;
+            self.assembles.get_or_init(|| ());
+        }
+        Ok(())
     }
 
     /// Asks the assembler only of a kernel that is large enough to run out of registers, since that takes a compile.
@@ -171,6 +182,7 @@ impl Launcher {
             let info = self.runtime.function_info(function)?;
             fitted.check(self.name(), &info, self.runtime.info())?;
             if info.registers.is_none() {
+                self.check_inline_assembly()?;
                 self.check_registers(fitted)?;
             }
             Ok::<_, Error>((function, info))

@@ -4,7 +4,7 @@ use super::host::{DebugInfo, Variable};
 use super::image::Image;
 use super::link::{cuda_library, open_symbols};
 use super::merge::{demangled, merge, unresolved};
-use super::messages::{line_snippet, source_line_before};
+use super::messages::line_snippet;
 use super::parameters::Parameter;
 use super::unit::Unit;
 use super::workspace::Workspace;
@@ -160,7 +160,7 @@ fn linked_device_code(units: &[Unit]) -> Result<String> {
         .note("if another file defines it, build them together: `rhai-cuda run a.cu b.cu`");
     let code = merged.split("\n.file").next().unwrap_or_default();
     let last_use = [",", ";", "]", "+"].iter().find_map(|end| code.rfind(&format!("{name}{end}")));
-    let last_use = last_use.and_then(|at| source_line_before(&merged, at));
+    let last_use = last_use.and_then(|at| crate::compile::source_line_before(&merged, at));
     let mut files = units.iter().flat_map(|unit| &unit.files);
     let snippet = last_use.and_then(|used| Some(line_snippet(files.find(|it| it.ptx_name == used.file)?, used.line)));
     Err(error.snippets(snippet))

@@ -1,11 +1,13 @@
 //! The logs of nvcc's tools as messages about the user's own lines. They are rewritten to the form that NVRTC prints.
 
 use super::host::Renumbering;
-use crate::base::{Error, Snippet, SourceLine};
+use crate::base::{Error, Snippet};
 use crate::compile::diagnostic::{self, Diagnostic};
+use crate::compile::refused_instruction;
 use crate::cpp::lexer::tokenize;
 use crate::cpp::preprocess::{File, MAX_WARNINGS};
 use crate::cpp::{Location, SourceFile};
+use std::cell::LazyCell;
 
 pub struct Messages {
     files: Vec<File>,
@@ -16,6 +18,7 @@ impl Messages {
     pub fn read(log: &str, files: &[SourceFile], renumbering: &Renumbering) -> Self {
         let mut rewritten = String::new();
         let (mut lines, mut source_line) = (log.lines().peekable(), None);
+        let sources: Vec<_> = files.iter().map(|file| LazyCell::new(|| Vec::from_iter(file.text.lines()))).collect();
         while let Some(line) = lines.next() {
             if let Some(caret) = lines.next_if(|next| next.trim() == "^") {
                 let column = source_line.take().and_then(|source| original_column(line, caret.len() - 1, source));
@@ -25,8 +28,9 @@ impl Messages {
             } else if !is_gcc_excerpt(line) {
                 let place = line.split_once("): ").and_then(|(origin, _)| origin.rsplit_once('('));
                 if let Some((name, number)) = place.filter(|_| !line.starts_with(' ')) {
-                    let text = files.iter().find(|file| file.ptx_name == name).map(|file| &file.text);
-                    source_line = text.and_then(|text| text.lines().nth(number.parse::<usize>().ok()?.checked_sub(1)?));
+                    let file = files.iter().position(|file| file.ptx_name == name);
+                    source_line =
+                        file.and_then(|file| sources[file].get(number.parse::<usize>().ok()?.checked_sub(1)?).copied());
                 }
                 rewritten.extend([line, "\n"]);
             }
@@ -66,6 +70,9 @@ impl Messages {
         if let Some(header) = self.missing_header() {
             return Some(format!("if you have {header}, name its folder, as in `-I inc` or #{{include: [\"inc\"]}}"));
         }
+        if self.mention("#include nested") {
+            return Some("headers include each other: begin each with #pragma once".into());
+        }
         let line = &error.snippets.first()?.text;
         if let Some(odd) = line.chars().find(|it| ('\u{2010}'..='\u{201f}').contains(it) || *it == '\u{2212}') {
             return Some(format!("{odd} is not ASCII: web pages and word processors change quotes and dashes"));
@@ -84,8 +91,11 @@ impl Messages {
         let mut warnings = Vec::new();
         for warning in self.diagnostics.iter().filter(|it| !it.is_error && !it.locations.is_empty()) {
             let warning = diagnostic::report(std::slice::from_ref(warning), &self.files);
-            if warnings.len() < MAX_WARNINGS && !warnings.contains(&warning) {
+            if !warnings.contains(&warning) {
                 warnings.push(warning);
+            }
+            if warnings.len() == MAX_WARNINGS {
+                break;
             }
         }
         warnings
@@ -115,23 +125,14 @@ fn gcc_heading(line: &str, files: &[SourceFile], renumbering: &Renumbering) -> O
     Some(format!("{name}({number}): {severity}: {message}"))
 }
 
-/// ptxas names lines of the PTX, as in `a.ptx, line 30; error   : …`. They become the source's.
+/// With the source's lines for those of the PTX.
 pub fn ptxas_log(log: &str, ptx: &str) -> String {
-    let in_source = |line: &str| {
-        let (number, message) = line.split_once(", line ")?.1.split_once("; error   : ")?;
-        let end: usize = ptx.split_inclusive('\n').take(number.parse().ok()?).map(str::len).sum();
-        let source = source_line_before(ptx, end)?;
+    let in_source = |line| {
+        let (source, message) = refused_instruction(line, ptx)?;
         Some(format!("{}({}): error: {message}", source.file, source.line))
     };
     let lines = log.lines().filter(|line| !line.ends_with("aborted due to errors")).take(MAX_WARNINGS);
     lines.map(|line| in_source(line).unwrap_or(line.into()) + "\n").collect()
-}
-
-/// Of the last instruction that starts before this byte of the PTX.
-pub fn source_line_before(ptx: &str, end: usize) -> Option<SourceLine> {
-    let module = crate::ptx::parse(ptx).ok()?;
-    let before = module.functions.iter().flat_map(|it| it.instructions()).filter(|it| it.span.start < end);
-    before.max_by_key(|instruction| instruction.span.start)?.line.clone()
 }
 
 /// A whole line, with no caret.

@@ -38,6 +38,11 @@ pub trait Code: Send + Sync {
     /// What the assembler says of the kernel that the PTX calls `entry`. This compiles.
     fn resources(&self, entry: &str) -> Result<Resources>;
 
+    /// Refuses inline assembly that a GPU's driver would refuse, unless the build has done so. This may compile.
+    fn check_inline_assembly(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// What gives memory that nothing has written.
     fn allocator(&self) -> &'static str {
         "`empty`"

@@ -153,6 +153,17 @@ fn the_hosts_limit_follows_the_cap_and_holds_again_after_a_refusal() {
 }
 
 #[test]
+fn inline_assembly_that_a_gpu_would_refuse_is_a_compile_error() {
+    let entry = |assembly| {
+        let body = format!("long i;\nasm(\"{assembly};\" : \"=l\"(i));\nx[i] = 1;");
+        (format!("kernel(`__global__ void k(int* x) {{ {body} }}`)<<<1, 1>>>(kept)"), "the assembler refused")
+    };
+    let cases = ["cvt.s64.s32 %0", "mov.u64 %0", "add.s64 %0, 0", "mov.u32 %0, 0", "move.u64 %0, 0"].map(entry);
+    refuses(&folder(), &cases);
+    folder().run(&format!("let kept = gpu([7]); {}", cases[2].0)).fails_with(&["'add'", "2 | asm(\"add.s64 %0, 0;"]);
+}
+
+#[test]
 fn shapes_launches_and_searches() {
     let kernel = "kernel(\"__global__ void k(int* x) { }\")";
     refuses(
