@@ -94,6 +94,8 @@ pub enum Input {
 pub enum Inspection {
     /// A function with locals starts.
     Entry,
+    /// A loop comes to a local that has no initial value. Input: its address.
+    Declaration,
     /// Inputs: each subscript's index, and then the row's pointer if one has [`Length::OfRow`].
     Subscripts { action: Option<AccessKind>, subscripts: Vec<Subscript> },
     /// An access through a named pointer. Inputs: the pointer, the access's base, and its offset.

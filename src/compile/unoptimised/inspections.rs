@@ -1,7 +1,9 @@
 //! Where the emulator is to look at a function's values, and what for.
 
-use super::paths::{Path, Paths, Step, Term};
+use super::markers::DECLARED;
+use super::paths::{Base, Path, Paths, Step, Term};
 use super::statements::{Sources, Statement};
+use super::variables::has_members;
 use crate::base::{AccessKind, DType, Space};
 use crate::compile::program::CType;
 use crate::ptx::unoptimised::{Input, Inspected, Inspection, Length, SourceFunction, Subscript};
@@ -38,6 +40,7 @@ pub fn of(paths: &Paths, function: &SourceFunction, sources: &Sources) -> Vec<In
                 let bits = 8 * instruction.modifiers.iter().find_map(|word| type_bytes(word)).unwrap_or(8);
                 finder.add(at, Inspection::Shift { bits: bits.max(32) }, [Input::Register(*distance)]);
             }
+            (DECLARED, [address]) => _ = finder.declaration(at, address),
             ("bra", _) if has_barrier => finder.branch(at, instruction),
             ("st", [_, Operand::Register(argument)]) if instruction.has("param") && instruction.has("b64") => {
                 // A reference to an element, as `half`'s operators take, or the pointer that an atomic function takes.
@@ -94,6 +97,19 @@ fn is_in_compilers_loop(code: &[Instruction], at: usize) -> bool {
 impl<'a> Finder<'a> {
     fn add(&mut self, at: usize, inspection: Inspection, inputs: impl Into<Vec<Input>>) {
         self.found.push(Inspected { at: at as u32, inspection, inputs: inputs.into() });
+    }
+
+    /// A struct's constructor has run by now, and outside a loop the function's entry has done all that is needed.
+    fn declaration(&mut self, at: usize, address: &Operand) -> Option<()> {
+        let code = &self.paths.body.instructions;
+        let (Base::Symbol(symbol), _) = self.paths.terms(address)? else { return None };
+        let variable = self.paths.variable(symbol).filter(|it| !has_members(self.paths.type_of(it)))?;
+        self.paths.module.variable(self.paths.body, symbol).filter(|it| it.space == Space::Local)?;
+        let Operand::Address(pointer, 0) = address else { return None };
+        let is_in_loop = || code[at..].iter().flat_map(Instruction::labels).any(|target| target <= at);
+        (variable.line == code[at].line.as_ref()?.line && is_in_loop()).then_some(())?;
+        self.add(at, Inspection::Declaration, [input(pointer)?]);
+        Some(())
     }
 
     fn branch(&mut self, at: usize, instruction: &Instruction) {

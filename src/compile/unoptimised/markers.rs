@@ -2,7 +2,8 @@
 //!
 //! NVRTC's debug information leaves out a function's `__shared__` variables, so each gets a pointer to its type beside it.
 //! Even without optimisation, `float x; x += y;` is folded away, so a variable with no initial value has its address
-//! taken. It then lives in local memory, where the emulator knows which bytes are written.
+//! taken. It then lives in local memory, where the emulator knows which bytes are written. An instruction with no effect
+//! shows where it is declared, since each pass of a loop gets a new one.
 
 use super::statements::code_and_macros;
 use crate::cpp::brackets::Brackets;
@@ -11,6 +12,9 @@ use std::ops::Range;
 
 /// The start of the name of a pointer that stands for a `__shared__` variable's type.
 pub const TYPE_OF: &str = "__type_of_";
+
+/// The opcode that follows a variable's declaration, with its address.
+pub const DECLARED: &str = "prefetchu";
 
 /// A statement with one of these declares no variable of a thread's own.
 const OTHER_STATEMENTS: [&str; 17] = [
@@ -115,7 +119,12 @@ fn opens_code(brackets: &Brackets, head: Range<usize>, is_in_code: bool, is_func
 }
 
 fn after_statement(brackets: &Brackets, start: usize, end: usize) -> String {
-    let keep = |name| format!(" asm volatile(\"\" :: \"l\"(&{name}));");
+    let keep = |name| {
+        // `int a, b = set(&a);` has given `a` a value by the end of the statement.
+        let is_still_unset = brackets.tokens[start..end].iter().filter(|token| token.is(name)).count() == 1;
+        let code = if is_still_unset { format!("\"{DECLARED}.L1 [%0];\"") } else { String::new() };
+        format!(" asm volatile(\"\"{code} :: \"l\"(&{name}));")
+    };
     unset_variables(brackets, start, end).into_iter().map(keep).collect()
 }
 
@@ -139,7 +148,7 @@ fn before_condition(brackets: &Brackets, start: usize, end: usize) -> Option<Str
     has_condition.then(|| names.map(|name| format!(" (void)__isLocal((const void*)&{name}),")).collect())
 }
 
-/// The variables other than arrays that a statement declares with no initial value.
+/// The variables that a statement declares with no initial value.
 fn unset_variables<'a>(brackets: &Brackets<'a>, start: usize, end: usize) -> Vec<&'a str> {
     let tokens = brackets.tokens;
     let head: Vec<_> =
@@ -157,8 +166,9 @@ fn unset_variables<'a>(brackets: &Brackets<'a>, start: usize, end: usize) -> Vec
         return Vec::new();
     }
     let bare = |declarator: &'a [Token]| {
-        let (name, stars) = declarator.split_last()?;
-        (name.is_name() && stars.iter().all(|star| star.is("*"))).then_some(&**name)
+        let (own, name) = (Brackets::new(declarator), declarator.iter().position(|token| !token.is("*"))?);
+        let has_only_lengths = outermost(&own, name + 1, declarator.len()).all(|at| declarator[at].is("["));
+        (declarator[name].is_name() && has_only_lengths).then_some(&*declarator[name])
     };
     brackets.list(last, end).into_iter().filter_map(bare).collect()
 }

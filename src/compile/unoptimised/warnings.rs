@@ -1,6 +1,7 @@
 //! The mistakes that show without a run, and so on a GPU too.
 
 use super::inspections::access;
+use super::markers::DECLARED;
 use super::paths::{Base, Paths, Term};
 use super::statements::Sources;
 use super::variables::has_members;
@@ -37,6 +38,10 @@ fn accesses(paths: &Paths, symbol: Symbol) -> Option<Vec<Option<AccessKind>>> {
     let mut points_there = vec![false; paths.body.registers.len()];
     let mut actions = Vec::new();
     for instruction in &paths.body.instructions {
+        if instruction.opcode == DECLARED {
+            actions.push(None);
+            continue;
+        }
         let is_it = |operand: &Operand| match *operand {
             Operand::Symbol(found, _) => found == symbol,
             Operand::Register(register) => points_there[register as usize],

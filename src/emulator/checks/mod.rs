@@ -139,6 +139,7 @@ impl Observer for Observers<'_> {
             || match inspection {
                 Inspection::Division if self.bounds.is_some() => source::values::division(scene, threads),
                 Inspection::Entry => tell!(self: undefined => enter(scene, threads)),
+                Inspection::Declaration => tell!(self: undefined => declare(scene, threads)),
                 _ => tell!(self: source => inspect(scene, inspection, threads)),
             },
         );

@@ -43,7 +43,7 @@ impl<'a> Source<'a> {
             Inspection::Overflow { operator } => values::overflow(scene, *operator, threads),
             Inspection::Branch => self.exits.work(scene, threads),
             Inspection::Return => self.exits.returns(scene, threads),
-            Inspection::Entry | Inspection::Division => {}
+            Inspection::Entry | Inspection::Declaration | Inspection::Division => {}
         }
     }
 

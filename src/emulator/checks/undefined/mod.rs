@@ -24,6 +24,7 @@ use crate::emulator::memory::{Marks, low_bits};
 use crate::emulator::run::{Actor, Block, Meeting, Party, Request, Scene, WarpRequest};
 use crate::ptx::unoptimised::Inspection;
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use taint::{Cause, Flaw, Flaws, Source, Taint};
 
 #[derive(Default)]
@@ -59,6 +60,29 @@ impl BlockState {
             }
             Space::Global => scene.memory.view(address).map_or_else(Default::default, |view| (view.marks, view.at)),
             _ => Default::default(),
+        }
+    }
+
+    /// Drops the undefined values that threads have stored at these local addresses.
+    fn forget_stored(&mut self, scene: &Scene, addresses: Range<u32>, threads: &Threads) {
+        let columns = scene.block.warps() * WARP;
+        let is_within = |at: usize| {
+            let (thread, address) = (at / 16 % columns, at / 16 / columns * 16 + at % 16);
+            addresses.contains(&(address as u32)) && has(threads.lanes(thread / WARP), thread % WARP)
+        };
+        self.stored.retain(|&(space, at), _| space != Space::Local || !is_within(at));
+    }
+
+    /// Marks a local as unwritten.
+    fn unset(&mut self, scene: &Scene, local: Span, threads: &Threads) {
+        let mut address = local.address;
+        while address < local.end() {
+            let bytes = (local.end() - address).min(16 - address % 16);
+            for thread in threads.members() {
+                let (marks, at) = self.marks(scene, Space::Local, address, thread);
+                marks.fill(at..at + bytes as usize, true);
+            }
+            address += bytes;
         }
     }
 
@@ -361,25 +385,20 @@ impl<'a> Undefined<'a> {
     pub fn enter(&mut self, scene: &mut Scene, threads: &Threads) {
         let (state, frame) = (&mut self.seats[scene.block.seat], &scene.group.frame);
         state.local_marks.resize(Marks::size(size_of_val(&scene.block.local[..])), 0);
-        let columns = scene.block.warps() * WARP;
-        let is_within = |at: usize| {
-            let (thread, address) = (at / 16 % columns, at / 16 / columns * 16 + at % 16);
-            frame.local.contains(&(address as u32)) && has(threads.lanes(thread / WARP), thread % WARP)
-        };
-        state.stored.retain(|&(space, at), _| space != Space::Local || !is_within(at));
+        state.forget_stored(scene, frame.local.clone(), threads);
         for local in &scene.kernel.functions[frame.function].locals {
-            let variable = &scene.kernel.variables[local.variable];
-            let mut address = variable.address + u64::from(frame.local.start);
-            let end = address + variable.bytes.unwrap_or(0);
-            while address < end {
-                let bytes = (end - address).min(16 - address % 16);
-                for thread in threads.parts().flat_map(|(warp, lanes)| each(lanes).map(move |lane| warp * WARP + lane))
-                {
-                    let (marks, at) = state.marks(scene, Space::Local, address, thread);
-                    marks.fill(at..at + bytes as usize, true);
-                }
-                address += bytes;
-            }
+            state.unset(scene, scene.span_of(local, frame), threads);
+        }
+    }
+
+    /// The same for the one whose address the running inspection is given.
+    pub fn declare(&mut self, scene: &mut Scene, threads: &Threads) {
+        let (state, thread) = (&mut self.seats[scene.block.seat], threads.first());
+        let address = scene.row(scene.instruction().sources[0], thread / WARP)[thread % WARP];
+        if let Some((_, span)) = scene.local_near(address.into()).filter(|(_, span)| span.address == u64::from(address))
+        {
+            state.forget_stored(scene, address..span.end() as u32, threads);
+            state.unset(scene, span, threads);
         }
     }
 
