@@ -39,6 +39,8 @@ impl Fault {
 pub struct Witness {
     pub thread: Dim3,
     pub block: Dim3,
+    /// All that is known of `thread` and `block` is that the block had ended.
+    pub is_anonymous: bool,
     pub line: Option<SourceLine>,
     /// What it did to memory there, if anything.
     pub action: Option<AccessKind>,

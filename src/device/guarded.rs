@@ -118,7 +118,13 @@ pub fn decode(board: &Board, first: &Record, step: u64, launch: &Launch, sites: 
     let rank = |record: &Record| [record.block, record.thread].map(|[x, y, z]| [z, y, x]);
     let record = &records(board).filter(is_alike).min_by_key(rank).unwrap_or(*first);
     let fault = |kind, line: Option<SourceLine>, detail: String| {
-        let witness = Some(Witness { thread: Dim3(record.thread), block: Dim3(record.block), line, action: None });
+        let witness = Some(Witness {
+            thread: Dim3(record.thread),
+            block: Dim3(record.block),
+            is_anonymous: false,
+            line,
+            action: None,
+        });
         Fault { witness, ..Fault::of_step(kind, step, detail) }
     };
     match site {

@@ -1,6 +1,6 @@
 //! The emulator as a [`Device`]. A step has finished by the time that `submit` returns.
 
-use super::checks::{Excuses, Treatment, Watch};
+use super::checks::{Treatment, Treatments, Watch};
 use super::code::Kernel;
 use super::decode;
 use super::memory::{Mapping, Memory, addresses};
@@ -340,8 +340,8 @@ impl Device for Emulator {
         let Some(index) = module.ptx.functions.iter().position(|found| found.is_kernel && found.name == entry) else {
             fail!(Device, "the module has no kernel named {entry}");
         };
-        let mut excuses = Excuses::default();
-        let mut study = |function, body: &_, provenance: &_| excuses.study(&module.ptx, function, body, provenance);
+        let mut treatments = Treatments::default();
+        let mut study = |function, body: &_, provenance: &_| treatments.study(&module.ptx, function, body, provenance);
         let kernel = decode::kernel(module, index as u32, &mut study);
         if kernel.functions[0].local_bytes > run::STACK_BYTES {
             let [wanted, limit] =
@@ -358,7 +358,7 @@ impl Device for Emulator {
             cooperative: module.ptx.syncs_grid(&module.ptx.functions[index]),
             cluster: module.ptx.functions[index].cluster,
         };
-        let (treatments, entry, allowance) = (excuses.treatments(&kernel), entry.into(), Allowance::default());
+        let (treatments, entry, allowance) = (treatments.of(&kernel), entry.into(), Allowance::default());
         self.functions.insert(function, Bound { module: id, kernel, treatments, entry, twin: None, allowance });
         Ok(info)
     }

@@ -187,7 +187,10 @@ fn verb(action: Option<AccessKind>) -> &'static str {
 
 fn label(witness: &Witness, with_action: bool) -> String {
     let action = if with_action { format!(" {} it", verb(witness.action)) } else { String::new() };
-    format!("thread {} of block {}{action}", witness.thread, witness.block)
+    match witness.is_anonymous {
+        true => format!("a thread of an earlier block{action}"),
+        false => format!("thread {} of block {}{action}", witness.thread, witness.block),
+    }
 }
 
 fn headline(fault: &Fault, kernel: &str, blame: Option<&Blame>) -> String {

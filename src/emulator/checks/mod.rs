@@ -13,7 +13,7 @@ mod undefined;
 
 pub use bounds::Bounds;
 pub use places::Places;
-pub use races::{Excuses, Treatment};
+pub use races::{Treatment, Treatments};
 pub use traffic::passes;
 
 use super::code::{Kernel, Op, Queue, Scope};

@@ -144,6 +144,11 @@ pub struct Actor {
     pub pc: Pc,
 }
 
+impl Actor {
+    /// The `block` of an actor of which only the instruction is known.
+    pub const EARLIER_BLOCK: u64 = u32::MAX as u64;
+}
+
 impl<'a> Scene<'a> {
     #[inline(always)]
     pub fn instruction(&self) -> &'a Instruction {
@@ -185,6 +190,7 @@ impl<'a> Scene<'a> {
         Witness {
             thread: position(actor.thread as u64, self.launch.block),
             block: position(actor.block, self.launch.grid),
+            is_anonymous: actor.block == Actor::EARLIER_BLOCK,
             line: places.iter().rev().fold(None, link),
             action: self.kernel.code[actor.pc as usize].memory().map(|op| op.kind),
         }

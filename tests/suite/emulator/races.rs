@@ -118,3 +118,21 @@ fn a_race_is_found_in_history_that_was_packed() {
         print(sanitize(|| k<<<4096, 1024>>>(zeros(4096 * 1024, "u8"))).map(|fault| fault.message));"#;
     Folder::new().run(script).succeeds().stdout_has(&["race on y[70001]", "thread (369,0,0) of block (68,0,0) wrote"]);
 }
+
+#[test]
+fn a_race_is_found_among_scattered_bytes_whose_threads_were_forgotten() {
+    // Using an atomic's result has the blocks run in order. Many blocks come back to each of 8192 pages.
+    let script = r#"let k = kernel(`__global__ void k(unsigned char* y, int* tickets, int again, int read) {
+            unsigned i = blockIdx.x * 1024 + threadIdx.x;
+            if (i == 0) tickets[1] = atomicAdd(tickets, 1);
+            if (i < 1 << 21) y[i / 32 % 8192 * 256 + i % 32 * 8 + i / 32 / 8192] = 1;
+            if (i == 1 << 21 && again) y[70000] = 8;
+            if (i == 1 << 21 && read) tickets[2] = y[70000];
+        }`);
+        let y = zeros(1 << 21, "u8");
+        for flags in [[0, 0], [1, 0], [0, 1]] {
+            try { k<<<2049, 1024>>>(y, zeros(3, "i32"), flags[0], flags[1]); print(min(y)); }
+            catch (e) { print(e.line, e.message.contains("race on y[70000]"), e.message.contains("an earlier block wrote")); }
+        }"#;
+    Folder::new().on_emulator().run(script).prints(&["1", "5 true true", "6 true true"]);
+}

@@ -7,6 +7,7 @@ mod hoisting;
 mod idioms;
 mod locks;
 mod order;
+mod page;
 mod pairs;
 mod pending;
 mod polls;
@@ -17,7 +18,7 @@ mod treatments;
 mod uses;
 mod visit;
 
-pub use treatments::{Excuses, Treatment};
+pub use treatments::{Treatment, Treatments};
 
 use super::places::Places;
 use super::seat;
@@ -33,8 +34,9 @@ use flights::Flights;
 use guests::Guests;
 use locks::Locks;
 use order::{BlockClock, History};
+use page::Plane;
 use pending::Pending;
-use shadow::{LARGE_PAGE_BITS, Plane, Shadow};
+use shadow::{LARGE_PAGE_BITS, Shadow};
 use stamp::Stamp;
 use visit::Visit;
 
@@ -236,6 +238,11 @@ impl<'a> Races<'a> {
 
     #[inline(never)]
     fn compare_and_record(&mut self, scene: &mut Scene, request: &Request, stamp: Stamp) {
+        if self.shadow.is_crowded() {
+            // Only a launch whose blocks run one at a time has any that are known to be over.
+            let over_before = if let [only] = &self.seats[..] { only.start } else { 0 };
+            self.shadow.make_room(|stamp| (stamp < over_before).then(|| self.history.stand_in(stamp)).flatten());
+        }
         vectorized(
             #[inline(always)]
             || {

@@ -14,11 +14,14 @@ use std::rc::Rc;
 const LONGEST_HISTORY: usize = 1 << 22;
 const MOST_PUBLICATIONS: usize = 1 << 20;
 
+/// The first events, which stand in for those of blocks that are over. Event 0 is for no access.
+const STAND_INS: usize = 64;
+
 /// With the warps that take part, the address of the flag that stands for a barrier. No memory lies there.
 const BARRIER_FLAGS: u64 = 1 << 63;
 
 /// A request by threads of one block.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Event {
     block: u32,
     pub pc: Pc,
@@ -65,6 +68,7 @@ pub struct BlockClock {
 
 pub struct History {
     events: Vec<Event>,
+    stand_ins: usize,
     warps_per_block: usize,
     pub thread_bits: u32,
     /// The first stamp of the latest run of requests by one block.
@@ -75,8 +79,15 @@ pub struct History {
 impl History {
     pub fn new(warps_per_block: usize) -> Self {
         let thread_bits = (warps_per_block * WARP).next_power_of_two().ilog2();
-        let (events, flags) = (vec![Event::default()], Flags::default());
-        Self { events, warps_per_block, thread_bits, run_start: 1 << thread_bits, flags }
+        let (events, flags) = (vec![Event::default(); STAND_INS], Flags::default());
+        Self {
+            events,
+            stand_ins: 1,
+            warps_per_block,
+            thread_bits,
+            run_start: (STAND_INS as Stamp) << thread_bits,
+            flags,
+        }
     }
 
     #[inline(always)]
@@ -91,7 +102,7 @@ impl History {
 
     pub fn forget(&mut self, clocks: &mut [BlockClock]) {
         let mut events = std::mem::take(&mut self.events);
-        events.truncate(1);
+        events.truncate(STAND_INS);
         *self = Self { events, ..Self::new(self.warps_per_block) };
         clocks.iter_mut().for_each(|clock| self.start(clock, clock.number));
     }
@@ -137,6 +148,20 @@ impl History {
     pub fn is_same_thread(&self, a: Stamp, b: Stamp) -> bool {
         let [a, b] = [self.actor(a), self.actor(b)];
         (a.block, a.thread) == (b.block, b.thread)
+    }
+
+    /// For an access of a block that is over: a stamp that has only its instruction, and races with just the same.
+    /// `None` if a fence has published it, since its time then matters.
+    pub fn stand_in(&mut self, stamp: Stamp) -> Option<Stamp> {
+        let (Actor { block, thread, pc }, agreed) = (self.actor(stamp), self.event(stamp).agreed);
+        if self.flags.was_published(block as u32, thread, stamp) {
+            return None;
+        }
+        let event = Event { block: Actor::EARLIER_BLOCK as u32, pc, agreed: truth(has(agreed, thread / WARP)) };
+        let index = (1..self.stand_ins).find(|index| self.events[*index] == event).unwrap_or(self.stand_ins);
+        *self.events[..STAND_INS].get_mut(index)? = event;
+        self.stand_ins = self.stand_ins.max(index + 1);
+        Some((index as Stamp) << self.thread_bits)
     }
 
     /// How the access `stamp` stands to what `thread` does now.

@@ -47,12 +47,12 @@ impl Treatment {
 
 /// The treatments that follow from the PTX around an access.
 #[derive(Default)]
-pub struct Excuses {
+pub struct Treatments {
     sites: FxHashMap<Site, Treatment>,
 }
 
-impl Excuses {
-    /// Notes a function's excuses, and returns the probes that stand in for its hoisted loads.
+impl Treatments {
+    /// Notes those of a function, and returns the probes that stand in for its hoisted loads.
     pub fn study(
         &mut self,
         module: &ptx::Module,
@@ -92,9 +92,9 @@ impl Excuses {
     }
 
     /// By instruction.
-    pub fn treatments(&self, kernel: &Kernel) -> Vec<Treatment> {
+    pub fn of(&self, kernel: &Kernel) -> Vec<Treatment> {
         let treatment = |instruction: &Instruction| match &instruction.op {
-            Op::Memory(_) if let Some(excuse) = self.sites.get(&instruction.site) => *excuse,
+            Op::Memory(_) if let Some(found) = self.sites.get(&instruction.site) => *found,
             Op::Memory(op) if op.kind == AccessKind::Atomic && instruction.results.is_empty() => Treatment::Blind,
             Op::Memory(op) if op.strength == Strength::Atomic => Treatment::Atomic,
             Op::Memory(op) if op.strength == Strength::Volatile => Treatment::Volatile,

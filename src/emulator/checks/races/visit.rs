@@ -3,8 +3,8 @@
 use super::Treatment;
 use super::flags::Flag;
 use super::order::{BlockClock, History, Order};
+use super::page::{Page, Plane};
 use super::pairs::{self, Distance, Side, Verdict};
-use super::shadow::{Page, Plane};
 use super::stamp::Stamp;
 use crate::base::{AccessKind, Space};
 use crate::emulator::checks::places::Places;
