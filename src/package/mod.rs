@@ -11,7 +11,7 @@ use crate::script::catalog::Catalog;
 use crate::script::{DeviceChoice, Registry, TOPICS, Workspace};
 use rhai::module_resolvers::DummyModuleResolver;
 use rhai::packages::Package;
-use rhai::{AST, Engine, Module, ParseError, Shared};
+use rhai::{AST, Engine, Module, OptimizationLevel, ParseError, Shared};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -98,6 +98,11 @@ impl Default for CudaPackage {
 impl Package for CudaPackage {
     fn init(module: &mut Module) {
         module.combine(Shared::unwrap_or_clone(Self::new().functions));
+    }
+
+    /// Rhai's optimiser turns `x = x + y` into `x += y`, which would change an array that others share.
+    fn init_engine(engine: &mut Engine) {
+        engine.set_optimization_level(OptimizationLevel::None);
     }
 
     fn as_shared_module(&self) -> Shared<Module> {

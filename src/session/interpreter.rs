@@ -8,7 +8,7 @@ use crate::package::CudaPackage;
 use crate::script::ScriptResult;
 use crate::script::error::CLOSURE_PREFIX;
 use rhai::packages::Package;
-use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState, OptimizationLevel};
+use rhai::{Caches, Dynamic, Engine, EvalAltResult, EvalContext, Expr, GlobalRuntimeState};
 use rhai::{ImmutableString, Locked, Module, Position, Scope, Shared, Stmt};
 use std::collections::{HashMap, HashSet};
 
@@ -48,9 +48,7 @@ impl Interpreter {
         package.register_into_engine(&mut engine).configure(&mut engine);
         package.context.quoter.get_or_init(|| Box::new(sources.clone()));
         let (exit, memory) = limits::impose(&mut engine, package.interrupt());
-        engine
-            .set_optimization_level(OptimizationLevel::None)
-            .set_module_resolver(Importer::new(sources.clone(), package.context.workspace.clone()));
+        engine.set_module_resolver(Importer::new(sources.clone(), package.context.workspace.clone()));
         let (global, reached, modules) = (fresh_state(&engine), Reached::Nothing, HashSet::new());
         Self {
             engine,

@@ -49,6 +49,15 @@ fn the_package_alone_leaves_the_language_as_it_is() {
 }
 
 #[test]
+fn assigning_a_sum_leaves_the_old_array_alone() {
+    let (cuda, mut plain, mut prefixed) = (listening().0, Engine::new(), Engine::new());
+    cuda.register_into_engine(&mut plain).register_into_engine_as(&mut prefixed, "cuda");
+    for engine in [plain, prefixed] {
+        assert_eq!(engine.eval::<i64>("let a = gpu([1]); let b = a; b = b + 1; 10 * a[0] + b[0]").unwrap(), 12);
+    }
+}
+
+#[test]
 fn it_works_under_a_namespace() {
     let ((cuda, printed), mut engine) = (listening(), Engine::new());
     cuda.register_into_engine_as(&mut engine, "cuda").configure(&mut engine);
