@@ -78,6 +78,8 @@ fn entries_span_lines_and_errors_end_nothing() {
     assert!(terminal.enter("g(1)").starts_with("error: there is no function `g`"));
     assert!(terminal.enter("f((1)\r\r\r").starts_with("error"));
     assert_eq!(terminal.enter("f(41)"), "42");
+    terminal.enter("__global__ void k(int* x) {\r#pragma unroll\rfor (int i = 0; i < 2; i++) x[i] = 3;\r}");
+    assert_eq!(terminal.enter("let x = gpu([0, 0]); k<<<1, 1>>>(x); x[1]"), "3");
     assert_eq!(terminal.leave(CTRL_D), Some(0));
 }
 

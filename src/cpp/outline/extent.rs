@@ -16,7 +16,8 @@ pub struct Extent {
 /// In the order of the text. Only spaces and comments lie between them.
 pub fn extents(text: &str) -> Vec<Extent> {
     let (mut code, mut found, mut conditions) = (Vec::new(), Vec::new(), Vec::new());
-    for line in lexer::lines(&tokenize(text)) {
+    let tokens = tokenize(text);
+    for line in lexer::lines(&tokens) {
         // A map of Rhai's begins with `#{`.
         if !line[0].is("#") || text_at(line, 1) == "{" {
             code.extend_from_slice(line);
@@ -32,7 +33,7 @@ pub fn extents(text: &str) -> Vec<Extent> {
         found.push(Extent { bytes: start..end, is_finished: !is_continued });
     }
     found.extend(conditions.first().map(|&start| Extent { bytes: start..text.len(), is_finished: false }));
-    found.extend(declarations(&code));
+    found.extend(declarations(&code, tokens.last().map_or(0, |last| last.site.end)));
     found.sort_by_key(|extent| extent.bytes.start);
     found.dedup_by(|next, earlier| {
         let overlaps = next.bytes.start < earlier.bytes.end;
@@ -44,7 +45,8 @@ pub fn extents(text: &str) -> Vec<Extent> {
     found
 }
 
-fn declarations(tokens: &[Token]) -> Vec<Extent> {
+/// One with an open brace runs on to `last_byte`, so that it takes in the directives after its last token.
+fn declarations(tokens: &[Token], last_byte: usize) -> Vec<Extent> {
     let brackets = Brackets::new(tokens);
     let scanner = Scanner { brackets: &brackets, limit: tokens.len(), expects_junk: true };
     let (mut found, mut at, mut last_function) = (Vec::new(), 0, None);
@@ -64,7 +66,9 @@ fn declarations(tokens: &[Token]) -> Vec<Extent> {
         let is_stray = tokens[at].is("}");
         let start = last_function.filter(|_| is_stray).unwrap_or(at);
         let is_closed = tokens[end - 1].is(";") || (tokens[end - 1].is("}") && (is_block || is_stray));
-        found.push(Extent { bytes: bytes_of(&tokens[start..end]), is_finished: is_closed && !is_open });
+        let bytes = bytes_of(&tokens[start..end]);
+        let bytes = if is_open { bytes.start..last_byte } else { bytes };
+        found.push(Extent { bytes, is_finished: is_closed && !is_open });
         last_function = if is_block { Some(at) } else { last_function };
         at = end;
     }
