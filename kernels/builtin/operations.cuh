@@ -73,6 +73,13 @@ template <class T, class Wide> DEVICE bool put(T* table, i64 offset, Wide value)
     return true;
 }
 
+template <class T> DEVICE bool add_at(T* table, i64 offset, T value) {
+    if (offset < 0) return false;
+    if constexpr (sizeof(T) == 8 && T(0.5) == T(0)) atomicAdd((u64*)table + offset, value);
+    else atomicAdd(table + offset, value);
+    return true;
+}
+
 // An element in memory as the type that it is computed in.
 template <class T> DEVICE auto widened(T element) {
     if constexpr (__is_class(T)) return wide(element);

@@ -20,7 +20,7 @@ impl Array {
         if self.size() == 0 {
             return Ok(());
         }
-        let buffer = self.storage.prepare_write_sparing(|| source.storage.private_reads(&self.storage))?;
+        let buffer = self.storage.prepare_write_sparing(Some(&source.storage))?;
         let formula = Formula::of(&source)?;
         if !formula.overlaps(&use_of(buffer, self.dtype, &self.layout, Effect::Update), self.dtype, &self.layout) {
             return formula.store(buffer, self.as_output(), Effect::Update);

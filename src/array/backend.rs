@@ -136,6 +136,10 @@ impl Backend {
 pub(super) struct Cache<Key, Value>(Mutex<FxHashMap<Key, Value>>);
 
 impl<Key: Hash + Eq + Clone, Value: Clone> Cache<Key, Value> {
+    pub fn has(&self, key: &Key) -> bool {
+        self.0.lock().contains_key(key)
+    }
+
     pub fn get(&self, key: &Key, build: impl FnOnce() -> Result<Value>) -> Result<Value> {
         if let Some(value) = self.0.lock().get(key) {
             return Ok(value.clone());

@@ -49,7 +49,9 @@ impl Backend {
         }
         let (code, via) = if exact { ("i64(u64($0) * $1 + $2)", DType::I64) } else { ("$0 * $1 + $2", DType::F64) };
         let constant = |value| fit(value, via).map(|bits| Operand::Constant { bits, dtype: via });
-        self.apply(Op::Code(code), dtype, smallvec![positions(&[length])?, constant(step)?, constant(start)?])
+        let values =
+            self.apply(Op::Code(code), dtype, smallvec![positions(&[length])?, constant(step)?, constant(start)?])?;
+        Ok(if [start, step] == [Scalar::Int(0), Scalar::Int(1)] { values.known_to_index(length) } else { values })
     }
 
     /// `count` evenly spaced values, with both ends among them.

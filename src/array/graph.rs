@@ -19,8 +19,9 @@ pub struct Storage {
     computed: OnceLock<Result<Buffer>>,
     /// Locks are taken from a result towards its operands, so they cannot form a circle.
     recipe: Mutex<Option<Recipe>>,
-    /// The recipe's, kept where reading it takes no lock.
-    pending_cost: Cost,
+    /// The recipe's cost, kept where reading it takes no lock. The paths fall as its operands are computed.
+    weight: usize,
+    paths: AtomicUsize,
     /// How many operands of recipes refer to it.
     readers: AtomicUsize,
     /// The pending storages among those that [`super::pending`] has indexed.
@@ -42,10 +43,12 @@ pub struct Reader {
 impl Storage {
     #[inline(always)]
     fn new(backend: &Arc<Backend>, computed: OnceLock<Result<Buffer>>, recipe: Option<Recipe>) -> Arc<Self> {
+        let Cost { weight, paths } = recipe.as_ref().map_or(Cost::ONE, |recipe| recipe.cost);
         Arc::new(Self {
             backend: backend.clone(),
             computed,
-            pending_cost: recipe.as_ref().map_or(Cost::ONE, |recipe| recipe.cost),
+            weight,
+            paths: paths.into(),
             recipe: Mutex::new(recipe),
             readers: 0.into(),
             indexed_readers: Mutex::default(),
@@ -83,7 +86,7 @@ impl Storage {
     pub fn cost(&self) -> Cost {
         match self.buffer() {
             Some(buffer) => Cost { weight: 1 + (buffer.bytes() >> self.backend.heavy_bytes_log2) as usize, paths: 1 },
-            None => self.pending_cost,
+            None => Cost { weight: self.weight, paths: self.paths.load(Relaxed) },
         }
     }
 
@@ -103,6 +106,11 @@ impl Storage {
         self.computed.get().expect("a storage without a recipe has been computed").as_ref().map_err(Error::clone)
     }
 
+    /// How many of its handles are not in recipes, but in variables and the like.
+    pub fn holders(self: &Arc<Self>) -> usize {
+        Arc::strong_count(self).saturating_sub(self.readers.load(Relaxed))
+    }
+
     pub fn add_reader(&self) {
         self.readers.fetch_add(1, Relaxed);
     }
@@ -113,25 +121,54 @@ impl Storage {
 
     /// The one hook before memory changes: computes it, and every pending array that needs its present values.
     pub fn prepare_write(self: &Arc<Self>) -> Result<&Buffer> {
-        self.prepare_write_sparing(|| 0)
+        self.prepare_write_sparing(None)
     }
 
-    /// `spared` counts the readers that belong to the writer, which sees to them itself.
-    pub fn prepare_write_sparing(self: &Arc<Self>, spared: impl Fn() -> usize) -> Result<&Buffer> {
+    /// `source` is what will be written. The writer sees to those parts of it that no other handle reaches.
+    pub fn prepare_write_sparing(self: &Arc<Self>, source: Option<&Arc<Self>>) -> Result<&Buffer> {
         let buffer = self.compute()?;
         self.checked_as_indices.store(0, Relaxed);
-        let has_readers = || self.readers.load(Relaxed) > 0 && self.readers.load(Relaxed) > spared();
-        if has_readers() {
-            self.backend.compute_each(self.backend.pending.readers_of(self), has_readers)?;
+        if self.readers.load(Relaxed) > 0 {
+            let mut spared = PrivateParts::default();
+            source.inspect(|source| spared.reach(source, self));
+            let has_readers = || self.readers.load(Relaxed) > spared.reads;
+            if has_readers() {
+                let mut readers = self.backend.pending.readers_of(self);
+                readers.retain(|reader| !spared.storages.contains(&reader.as_ptr()));
+                self.backend.compute_each(readers, has_readers)?;
+            }
         }
         Ok(buffer)
     }
+}
 
-    /// How many of `target`'s readers can be reached through this one handle alone.
-    pub fn private_reads(self: &Arc<Self>, target: &Arc<Self>) -> usize {
-        let reads = |operand: &Arc<Self>| if Arc::ptr_eq(operand, target) { 1 } else { operand.private_reads(target) };
-        let is_private = Arc::strong_count(self) == 1;
-        is_private.then(|| self.with_recipe(|recipe| recipe.storages().map(reads).sum())).flatten().unwrap_or(0)
+/// The storages that can be reached through one handle alone, and so vanish with it.
+#[derive(Default)]
+struct PrivateParts {
+    storages: SmallVec<[*const Storage; 8]>,
+    /// How many of their operands are the target.
+    reads: usize,
+    /// A storage for each handle of it that was met.
+    met: SmallVec<[*const Storage; 8]>,
+}
+
+impl PrivateParts {
+    fn reach(&mut self, storage: &Arc<Storage>, target: &Arc<Storage>) {
+        let address = Arc::as_ptr(storage);
+        self.met.push(address);
+        if self.met.iter().filter(|met| **met == address).count() < Arc::strong_count(storage) {
+            return;
+        }
+        self.storages.push(address);
+        storage.with_recipe(|recipe| {
+            for operand in recipe.storages() {
+                if Arc::ptr_eq(operand, target) {
+                    self.reads += 1;
+                } else if operand.is_pending() {
+                    self.reach(operand, target);
+                }
+            }
+        });
     }
 }
 
@@ -217,6 +254,10 @@ impl Cost {
 }
 
 const MOST: Cost = Cost { weight: 80, paths: 4096 };
+/// A value with fewer is cheaper to compute again than to keep.
+const FEWEST_PATHS_OF_A_VARIABLE: usize = 16;
+/// Enough for the steps of several formulas.
+const RECENT_VALUES: usize = 4 * MOST.weight;
 
 impl Recipe {
     /// Computes operands as need be, to keep the formula small.
@@ -229,6 +270,10 @@ impl Recipe {
     }
 
     fn keep_small(&mut self) -> Result<()> {
+        if self.weigh() {
+            return Ok(());
+        }
+        self.compute_variables()?;
         while !self.weigh() {
             let pending = self.storages().filter(|storage| storage.is_pending());
             let Some(heaviest) = pending.max_by_key(|storage| storage.cost().weight) else { break };
@@ -237,14 +282,35 @@ impl Recipe {
         Ok(())
     }
 
+    /// Computes the recent values that are held and have long formulas, as a loop's variables are. One that stayed
+    /// pending would keep the steps that they share alive, and each later kernel would compute those again.
+    fn compute_variables(&self) -> Result<()> {
+        let Some(operand) = self.storages().next() else { return Ok(()) };
+        for entry in operand.backend.pending.newest(RECENT_VALUES) {
+            let Some(storage) = entry.upgrade() else { continue };
+            let Some((cost, size)) = storage.with_recipe(|it| (it.rough_cost(), it.size())) else { continue };
+            storage.paths.store(cost.paths, Relaxed);
+            // One handle is this loop's own. A far larger value may be there only to be reduced, and fit no memory.
+            let is_held = storage.holders() > 1;
+            if is_held && cost.paths >= FEWEST_PATHS_OF_A_VARIABLE && size <= 2 * self.size() {
+                storage.compute()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Works out the cost, and says whether it is within the bounds.
     fn weigh(&mut self) -> bool {
-        let add = |sum: Cost, part: Cost| Cost { weight: sum.weight + part.weight, paths: sum.paths + part.paths };
-        self.cost = self.storages().map(|storage| storage.cost()).fold(Cost::ONE, add);
+        self.cost = self.rough_cost();
         if self.cost.weight > MOST.weight {
             self.cost.weight = self.measure(&mut Vec::new());
         }
         self.cost.weight <= MOST.weight && self.cost.paths <= MOST.paths
+    }
+
+    fn rough_cost(&self) -> Cost {
+        let add = |sum: Cost, part: Cost| Cost { weight: sum.weight + part.weight, paths: sum.paths + part.paths };
+        self.storages().map(|storage| storage.cost()).fold(Cost::ONE, add)
     }
 
     pub fn size(&self) -> usize {
@@ -259,8 +325,10 @@ impl Recipe {
         self.operands.iter().filter_map(Operand::storage)
     }
 
-    /// The weight, with a value that is used twice counted once. Each slice of a value is computed by itself, though.
+    /// The weight, with a value that is used twice counted once. Each slice of a pending one is computed by itself, though.
     fn measure(&self, seen: &mut Vec<*const Storage>) -> usize {
+        // With more, the slices' strides could overflow a kernel's parameters.
+        const MOST_AXES_OF_FREE_SLICES: usize = 4;
         let mut weight = 1;
         for operand in &self.operands {
             let Some(storage) = operand.storage() else { continue };
@@ -271,7 +339,8 @@ impl Recipe {
                 (true, false) => recipe.measure(seen),
                 (false, _) => recipe.measure(&mut Vec::new()),
             });
-            weight += measured.unwrap_or_else(|| if is_whole && is_known { 0 } else { storage.cost().weight });
+            let is_free = is_known && (is_whole || self.layout.rank() <= MOST_AXES_OF_FREE_SLICES);
+            weight += measured.unwrap_or_else(|| if is_free { 0 } else { storage.cost().weight });
             seen.push(Arc::as_ptr(storage));
         }
         weight

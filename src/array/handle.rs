@@ -173,6 +173,10 @@ impl Backend {
             if let Operand::Array(array) | Operand::Table(array) | Operand::Target(array) = operand {
                 self.check_owns(array)?;
             }
+            // A table must be in memory. Left pending, its other readers in the formula would compute it once more.
+            if let Operand::Table(table) = operand {
+                table.compute()?;
+            }
             operand.broadcast_to(&layout);
         }
         self.checked_bytes(dtype, &layout.shape)?;

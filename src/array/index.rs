@@ -4,7 +4,7 @@ use super::fuse::Formula;
 use super::graph::Operand;
 use super::layout::{Layout, Shape};
 use super::op::Op;
-use super::promote::fit;
+use super::promote::{category, fit};
 use super::shape::{self, out_of_range};
 use super::{Array, Reduction, Term};
 use crate::base::{DType, Error, ErrorKind, Result, Scalar};
@@ -60,6 +60,25 @@ impl Array {
             Some(mask) => view.set_masked(mask, values),
             None => view.put(selection.offsets()?, values),
         }
+    }
+
+    /// As `+=` on the selected elements, but an index that occurs twice gets both values.
+    pub fn add_at(&self, subscripts: &[Subscript], value: Term) -> Result<()> {
+        if self.dtype.size() < 4 {
+            fail!(DType, "add_at needs an array of 32-bit or 64-bit numbers, not {}", self.dtype);
+        }
+        let selection = self.select(subscripts)?;
+        if selection.arrays.is_empty() || selection.leading_mask().is_some() {
+            let selected = self.get(subscripts)?;
+            selected.update("+", value)?;
+            return self.set(subscripts, selected.into());
+        }
+        self.storage.prepare_write()?;
+        let values = self.as_values(value)?;
+        if category(values.dtype) > category(self.dtype) {
+            fail!(DType, "add_at cannot add {} values to an array of {}", values.dtype, self.dtype);
+        }
+        selection.view.scatter(Op::Code("op::add_at($0, $1, $2)"), selection.offsets()?, values.into_type(self.dtype)?)
     }
 
     fn set_item(&self, value: Scalar) -> Result<()> {
@@ -138,12 +157,23 @@ impl Array {
         self.check_range(axis, shape)
     }
 
+    /// For positions that we made ourselves, which need no check to index an axis of this length.
+    pub(super) fn known_to_index(self, length: usize) -> Self {
+        self.storage.checked_as_indices.store(self.range_check(length), Relaxed);
+        self
+    }
+
+    fn range_check(&self, length: usize) -> u64 {
+        let view = (self.dtype, self.layout.offset, &self.layout.shape, &self.layout.strides);
+        FxBuildHasher.hash_one((view, length, self.backend().epoch.load(Relaxed))) | 1
+    }
+
     /// Checking waits for the device, so indices that passed are not checked again until they change.
     fn check_range(&self, axis: usize, shape: &[usize]) -> Result<()> {
         let (backend, length) = (self.backend(), shape[axis]);
-        let view = (self.dtype, self.layout.offset, &self.layout.shape, &self.layout.strides);
-        let check = FxBuildHasher.hash_one((view, length, backend.epoch.load(Relaxed))) | 1;
-        if self.storage.checked_as_indices.load(Relaxed) == check {
+        let check = self.range_check(length);
+        let has_every_value = matches!((self.dtype, length), (DType::U8, 0x100..) | (DType::U16, 0x10000..));
+        if has_every_value || self.storage.checked_as_indices.load(Relaxed) == check {
             return Ok(());
         }
         let is_inside = Op::Code("$0 < 0 ? i64($0) >= -$1 : u64($0) < $1");
@@ -165,7 +195,7 @@ impl Array {
     }
 
     /// The elements at the given offsets in the storage, and 0 for negative ones.
-    fn take(&self, offsets: Self) -> Result<Self> {
+    pub(super) fn take(&self, offsets: Self) -> Result<Self> {
         self.backend().apply(
             Op::Costly("op::take($0, $1)"),
             self.dtype,
@@ -175,6 +205,10 @@ impl Array {
 
     /// Stores `values` at the given offsets in the storage, passing over negative ones.
     fn put(&self, offsets: Self, values: Self) -> Result<()> {
+        self.scatter(Op::Code("op::put($0, $1, $2)"), offsets, values)
+    }
+
+    fn scatter(&self, store: Op, offsets: Self, values: Self) -> Result<()> {
         let (backend, shape) = (self.backend(), offsets.layout.shape.clone());
         self.check_writable()?;
         let values = if values.shares_storage(self) { values.copy()? } else { values }.stretched_to(&shape)?;
@@ -184,10 +218,7 @@ impl Array {
         self.storage.prepare_write()?;
         let operands = smallvec![Operand::Target(self.clone()), offsets.into(), values.into()];
         let mut formula = Formula::new(backend, &shape);
-        formula.set_recipe(
-            &backend.recipe(Op::Code("op::put($0, $1, $2)"), DType::Bool, Layout::dense(&shape), operands)?,
-            false,
-        )?;
+        formula.set_recipe(&backend.recipe(store, DType::Bool, Layout::dense(&shape), operands)?, false)?;
         formula.scatter()?;
         backend.checks.doubt(&self.storage, formula.doubts);
         Ok(())
@@ -273,8 +304,9 @@ impl Selection {
 impl Array {
     /// The flat positions of the elements that are not zero, as `i64`.
     pub fn nonzero(self) -> Result<Self> {
-        let positions = Operand::Position(Layout::dense(self.shape()));
-        self.backend().apply(Op::CAST, DType::I64, smallvec![positions])?.compress(&self.into_type(DType::Bool)?)
+        let (positions, size) = (Operand::Position(Layout::dense(self.shape())), self.size());
+        let positions = self.backend().apply(Op::CAST, DType::I64, smallvec![positions])?;
+        Ok(positions.compress(&self.into_type(DType::Bool)?)?.known_to_index(size))
     }
 
     fn as_indices(&self) -> Result<Self> {

@@ -32,6 +32,13 @@ impl PendingList {
         [&indexed[..], new].concat()
     }
 
+    /// The last `count` entries, pending or not, with the oldest first.
+    pub fn newest(&self, count: usize) -> Vec<Weak<Storage>> {
+        let Lists { indexed, new, .. } = &*self.0.lock();
+        let older = (indexed.len() + new.len()).saturating_sub(count);
+        indexed.iter().chain(new).skip(older).cloned().collect()
+    }
+
     /// Those that read `target`, directly or through other pending ones. The oldest come first.
     pub fn readers_of(&self, target: &Arc<Storage>) -> Vec<Weak<Storage>> {
         self.index();

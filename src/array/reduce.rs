@@ -37,11 +37,12 @@ impl Array {
         let mut axes = axes.map_or_else(|| Ok((0..self.rank()).collect()), |axes| shape::axes(axes, self.rank()))?;
         axes.sort_unstable();
         let dtype = reduction.result_type(self.dtype);
+        let length = axes.iter().map(|axis| self.shape()[*axis]).product();
         let mut result = self.with_axes_last(&axes).reduce_last(reduction, axes.len(), dtype)?;
         if keep_axes {
             axes.iter().for_each(|axis| result.layout.insert_axis(*axis, 1, 0));
         }
-        Ok(result)
+        Ok(if reduction.is_positional() { result.known_to_index(length) } else { result })
     }
 
     fn reduce_last(self, reduction: Reduction, axes: usize, dtype: DType) -> Result<Self> {

@@ -61,12 +61,32 @@ impl Array {
         }
         let mut subscripts = vec![Subscript::Range { start: 0, end: None }; number];
         subscripts.push(Subscript::Range { start: 0, end: Some(count as i64) });
-        let top = |sorted: Self| sorted.every(-1, axis)?.get(&subscripts);
         // Sorting is stable, so reversing both before and after it puts the first of equals first.
-        let reversed = self.every(-1, axis)?;
-        let from_end = top(reversed.clone().argsort(axis)?)?;
+        let from_end = self.clone().every(-1, axis)?.argsort(axis)?.every(-1, axis)?.get(&subscripts)?;
         let positions = backend.call("-", [Term::Scalar(Scalar::Int(length as i128 - 1)), from_end.into()])?;
-        Ok((top(reversed.sort(axis)?)?.copy()?, positions))
+        let mut firsts = self.layout.clone();
+        (firsts.shape[number], firsts.strides[number]) = (count, 0);
+        let operands =
+            smallvec![Operand::Position(firsts), positions.clone().into(), Operand::i64(self.strides()[number])];
+        let values = self.take(backend.apply(Op::Code("$0 + $1 * $2"), DType::I64, operands)?)?;
+        // Left pending, they would keep the whole array and its order in memory.
+        positions.compute().and_then(|()| values.compute())?;
+        Ok((values, positions.known_to_index(length)))
+    }
+
+    /// Moves the elements `shift` places along an axis, or else in flat order. Those that leave one end enter at the other.
+    pub fn roll(self, shift: i64, axis: Option<i64>) -> Result<Self> {
+        let Some(axis) = axis else {
+            let shape = self.layout.shape.clone();
+            return self.flatten()?.roll(shift, Some(0))?.with_shape(&shape);
+        };
+        let axis = shape::axis(axis, self.rank())?;
+        let (length, stride) = (self.shape()[axis].max(1) as i64, self.strides()[axis] as i64);
+        let shift = shift.rem_euclid(length);
+        let operands = [Operand::Position(self.layout.clone()), coordinates(self.shape(), axis)];
+        let operands =
+            operands.into_iter().chain([shift, (length - shift) * stride, -shift * stride].map(Operand::i64));
+        self.take(self.backend().apply(Op::Code("$0 + ($1 < $2 ? $3 : $4)"), DType::I64, operands.collect())?)
     }
 
     /// `widths` has the number of new elements before and after each axis.

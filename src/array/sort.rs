@@ -23,7 +23,8 @@ impl Array {
 
     /// The positions, as `i64`, that put the elements in order.
     pub fn argsort(self, axis: i64) -> Result<Self> {
-        self.sort_along(axis, Wanted::Places)
+        let length = self.shape()[shape::axis(axis, self.rank())?];
+        Ok(self.sort_along(axis, Wanted::Places)?.known_to_index(length))
     }
 
     fn sort_along(self, axis: i64, wanted: Wanted) -> Result<Self> {
@@ -88,8 +89,10 @@ impl Array {
                 call.run(backend, geometry)
             };
             let counts = backend.uninitialized(DType::U32, &[geometry.grid[0] * DIGITS])?;
-            pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Effect::Fresh)])?;
-            let ends = counts.running_sums(0, position)?;
+            let ends = scatter.compile_during(backend, || {
+                pass(Variant::SortCount(radix), &[(counts.storage.buffer(), Effect::Fresh)])?;
+                counts.running_sums(0, position)
+            })?;
             let moved_keys = backend.uninitialized(self.dtype, self.shape())?;
             let moved_places =
                 (wanted == Wanted::Places).then(|| backend.allocate(self.size() * position.size())).transpose()?;

@@ -4,6 +4,7 @@ use super::Backend;
 use super::cpp::{self, builtin_file};
 use super::invocation::Invocation;
 use crate::base::{DType, Result, Scalar};
+use std::thread;
 
 /// All that decides such a kernel's source.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -61,6 +62,18 @@ impl Variant {
                 ("array_matmul", settings, builtin_file!("matmul.cu"))
             }
         }
+    }
+
+    /// Runs `work`, which has kernels of its own to compile, while this one is compiled on another thread.
+    pub fn compile_during<T>(self, backend: &Backend, work: impl FnOnce() -> T) -> T {
+        if backend.standalone.has(&self) {
+            return work();
+        }
+        thread::scope(|scope| {
+            // If either fails, the kernel's first use compiles it again, and raises the error.
+            let _ = thread::Builder::new().spawn_scoped(scope, || drop(self.invocation(backend)));
+            work()
+        })
     }
 
     pub fn invocation(self, backend: &Backend) -> Result<Invocation> {

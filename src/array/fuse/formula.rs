@@ -61,6 +61,8 @@ pub struct Formula<'a> {
 pub const LARGEST_SMALL: usize = 1 << 15;
 /// After this many kernels have computed a shared value on their way, the next one keeps it.
 const MOST_REPEATS: u8 = 2;
+/// The same for one that only recipes have. Each variable of a loop computes the steps that they share, which then go.
+const MOST_UNHELD_REPEATS: u8 = 6;
 
 /// A longer row spills from a block's registers. Arithmetic on 64 bits leaves few of them for the row itself.
 fn longest_held_row(dtype: DType) -> usize {
@@ -221,7 +223,8 @@ impl<'a> Formula<'a> {
     /// Takes a pending value's own steps in, unless it is better computed by itself.
     fn inline(&mut self, storage: &Arc<Storage>, recipe: &mut Recipe, view: &Layout) -> Option<Result<StepId>> {
         let is_first_view = !self.inlined.iter().any(|(at, ..)| *at == Arc::as_ptr(storage));
-        if is_first_view && recipe.repeats >= MOST_REPEATS && Arc::strong_count(storage) > 1 {
+        let most_repeats = if storage.holders() > 0 { MOST_REPEATS } else { MOST_UNHELD_REPEATS };
+        if is_first_view && recipe.repeats >= most_repeats && Arc::strong_count(storage) > 1 {
             return None;
         }
         let rows;

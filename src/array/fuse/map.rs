@@ -11,6 +11,8 @@ use std::cmp::Reverse;
 
 const THREADS: usize = 256;
 const LONGEST_UNSHARED_ROW: usize = 8;
+/// A thread loads all its inputs before it computes, and each element takes a register.
+const MOST_HELD_ELEMENTS: usize = 32;
 
 /// A kernel, and how to launch it.
 struct Choice {
@@ -90,7 +92,8 @@ impl Formula<'_> {
             width = space.widest_pack(self, Some(output));
             let elements =
                 if width == 1 && self.loads().map(|input| input.dtype.size()).sum::<usize>() <= 4 { 8 } else { 4 };
-            unroll = usize::div_ceil(elements, width);
+            let room = MOST_HELD_ELEMENTS / (width * self.loads().count().max(1));
+            unroll = usize::div_ceil(elements, width).min(room.max(1));
         }
         let method = Method::new(Algorithm::Map, width, unroll);
         Choice { geometry: flat_geometry(space.columns, method), space, method, extra: None }

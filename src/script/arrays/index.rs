@@ -76,6 +76,19 @@ functions!(
         Ok(())
     }
 
+    /// As `array[index] += value`, but a position that occurs several times gets all its values. It returns the array.
+    ///
+    /// The array has 32-bit or 64-bit elements. Floats are added in any order, so their last digits may vary.
+    ///
+    /// ```rhai
+    /// assert_eq(zeros(3, "i32").add_at(gpu([0, 2, 0]), 1), [2, 0, 1]);
+    /// ```
+    fn add_at(call: &Call, array: Array, index: Dynamic, value: ArrayLike) -> Result<Array> {
+        array.add_at(&subscripts(&array, index)?, stored_in(&array, value)?)?;
+        array.backend().place_latest_check(|| call.line());
+        Ok(array)
+    }
+
     /// Stores a value in every element, as `array[..] = value` does, and returns the array.
     ///
     /// ```rhai

@@ -87,6 +87,18 @@ functions!(
         array.pad(&widths, value.unwrap_or(Scalar::Int(0)))
     }
 
+    /// A new array with the elements moved `shift` places along an axis, or else in flat order.
+    ///
+    /// Those that leave one end enter at the other, as with periodic boundaries.
+    ///
+    /// ```rhai
+    /// assert_eq(roll(arange(4), 1), [3, 0, 1, 2]);
+    /// assert_eq(roll(eye(2), -1, 0), [[0, 1], [1, 0]]);
+    /// ```
+    fn roll(call: &Call, array: ArrayLike, shift: i64, axis: Option<Along>) -> Result<Array> {
+        array.into_array(call)?.roll(shift, number_of(axis))
+    }
+
     /// Each element's neighbours times `mask`, summed: a stencil, a blur, or what a neural network calls convolution.
     ///
     /// Both have one to three axes. The result has the array's shape, and outside the array are zeros. The mask is not

@@ -65,6 +65,48 @@ fn new_expressions_of_small_arrays_compile_nothing() {
 }
 
 #[test]
+fn loops_over_slices_take_few_kernels() {
+    run(r#"
+        let a = rand([16, 16]).compute();
+        fn gelu(x) { let half = x / 2; let cube = x ** 3; half + half * tanh(cube + cube * x) }
+        print(record(|| { let t = 0; for y in 0..7 { for x in 0..7 { t = t + a[[y..y + 10, x..x + 10]]; } } t / 49 }));
+        print(record(|| { a[..] = gelu(a); }));
+        print(record(|| { let around = a[..-2] + a[2..]; a[1..-1] = around / 2; }));
+        print(record(|| { let d = a; for k in 0..12 { d = minimum(d, d[[.., k..k + 1]] + d[k]); } d }));
+    "#)
+    .prints(&["a recording of 1 step", "a recording of 1 step", "a recording of 2 steps", "a recording of 4 steps"]);
+}
+
+#[test]
+fn the_variables_of_a_loop_are_computed_together() {
+    let run = run(r#"
+        let c = gpu([0.1, -0.2]);
+        print(record(|| { let x = c; let v = c; for step in 0..60 { v = v - 0.1 * x; x = x + 0.1 * v; } x }));
+        print(record(|| { let x = c; let y = c; for step in 0..40 { let t = x * x - y * y + c; y = 2 * x * y + c; x = t; } x }));
+    "#);
+    let steps = run.succeeds().stdout.split_whitespace().filter_map(|word| word.parse::<usize>().ok());
+    assert!(matches!(steps.collect::<Vec<_>>()[..], [..=20, ..=20]), "{}", run.stdout);
+}
+
+#[test]
+fn positions_that_cannot_be_out_of_range_are_not_checked() {
+    run(r#"
+        let m = rand([4, 4]).compute();
+        let bytes = gpu([255, 0], "u8");
+        let table = arange(256).compute();
+        print(record(|| table[bytes]), record(|| m[argmax(m, 1)]), record(|| m[0][argsort(m[0])]));
+        let changed = argmax(m, 1);
+        changed[0] = 4;
+        for work in [|| table[..255][bytes], || m[changed], || m[..3][argsort(m[0])], || m[nonzero(ones(5))],
+            || m[arange(5)], || m[arange(1, 5)], || m[arange(0, 8, 2)],
+            || m[argmax(arange(16).reshape([1, 4, 4]), [1, 2])], || m[topk(arange(5), 1).indices]] {
+            try { work.call(); } catch (e) { print(e.kind); }
+        }
+    "#)
+    .prints(&[&["a recording of 1 step a recording of 1 step a recording of 2 steps"][..], &["index"; 9]].concat());
+}
+
+#[test]
 fn a_larger_expression_is_compiled_for_its_second_run_or_a_clock() {
     let setup = r#"let n = if device_info().kind == "gpu" { 1 << 20 } else { 1000 };
         let a = rand(n).compute(); let b = rand(n).compute(); (a[..2] + b[..2]).compute();"#;

@@ -56,6 +56,40 @@ fn padding_takes_any_view_and_type_and_fuses() {
 }
 
 #[test]
+fn rolling_takes_any_view_and_shift_and_fuses() {
+    run(r#"
+        let m = arange(6).reshape([2, 3]).compute();
+        assert_eq([roll(m, 1), roll(m, -7, 1), roll(m, 3, 0), roll(m, 0, -1)],
+            [[[5, 0, 1], [2, 3, 4]], [[1, 2, 0], [4, 5, 3]], [[3, 4, 5], [0, 1, 2]], m]);
+        assert_eq(roll(m.astype("f16").T.every(-1)[1..], 1), [[3, 1], [4, 0]]);
+        assert_eq(roll(m[1] > 3, -9223372036854775807 - 1), [true, false, true]);
+        print(roll(zeros([0, 2]), 1, 0).shape, record(|| roll(m, 1, 0) + roll(m, 1, 1)));
+    "#)
+    .prints(&["[0, 2] a recording of 1 step"]);
+}
+
+#[test]
+fn add_at_counts_every_repeat() {
+    run(r#"
+        let at = arange(3000) % 3 - 1;
+        for dtype in ["i32", "u32", "i64", "u64", "f32", "f64"] { assert_eq(ones(4, dtype).add_at(at, 2), [2001, 2001, 1, 2001]); }
+        let m = zeros([2, 3], "i64");
+        let before = m + 1;
+        m.T.add_at([[2, 2, 0]], [-1, 5]);
+        m.add_at([[0, 0], [1, 1]], [3, 4]).add_at(m < 0, 10).add_at(1, 100);
+        assert_eq([m, before], [[[9, 7, 8], [105, 100, 110]], ones([2, 3])]);
+        let x = gpu([1, 2, 0]);
+        assert_eq(x.add_at(x, x), [1, 3, 2]);
+        for work in [|| x.add_at(gpu([3]), 1), || x.add_at(gpu([0]), gpu([0.5])), || x.add_at(gpu([0]), 0.5),
+            || zeros(2, "f16").add_at(0, 1), || x.add_at(gpu([0, 1]), [1, 2, 3])] {
+            try { work.call(); } catch (e) { print(e.kind); }
+        }
+        print(x.to_array());
+    "#)
+    .prints(&["index", "dtype", "dtype", "dtype", "shape", "[1, 3, 2]"]);
+}
+
+#[test]
 fn correlate_neither_wraps_nor_rounds_early() {
     run(r#"
         assert_eq(correlate(full(2, 200, "u8"), gpu([2, 2, 2], "u8")), [800, 800]);
