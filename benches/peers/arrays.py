@@ -45,7 +45,7 @@ class Case:
     torch: str = ""
     shape: tuple[int, ...] = LONG
     dtype: str = "f32"
-    target: float = 1.5
+    target: float = 1.15
     peers: tuple[str, ...] = ("CuPy", "PyTorch", "JAX")
     reads_back: bool = False
     is_random: bool = False
@@ -76,6 +76,25 @@ TRANSPOSED = Case("m + m.T", "a + a.T", shape=SQUARE, peers=ALL_PEERS)
 CUMSUM = Case("cumsum", "cumsum(a)", "cumsum(a, 0)")
 SORT = Case("sort", "sort(a)", torch="sort(a)[0]")
 MATMUL = Case("matmul", "matmul(a, b)", shape=SQUARE, peers=EAGER)
+BLUR = Case(
+    "7 × 7 blur as a sum of 49 slices, 2048²",
+    "{ let t = 0; for y in 0..7 { for x in 0..7 { t = t + a[[y..y + 2042, x..x + 2042]]; } } t / 49 }",
+    f"({' + '.join(f'a[{y}:{y + 2042}, {x}:{x + 2042}]' for y in range(7) for x in range(7))}) / 49",
+    shape=(2048, 2048),
+    target=1.0,
+    peers=ALL_PEERS,
+)
+ATTENTION = Case(
+    "attention from array operations, 32 × 1024 × 64 f16",
+    "matmul(softmax(matmul(a, b.transpose(1, 2)) / 8), b)",
+    "(lambda s: (lambda e: e / sum(e, axis=2, keepdims=True))(exp(s - amax(s, axis=2, keepdims=True))))"
+    "(a @ swapaxes(b, 1, 2) / 8) @ b",
+    "softmax(a @ b.mT / 8, -1) @ b",
+    shape=(32, 1024, 64),
+    dtype="f16",
+    target=1.0,
+    peers=ALL_PEERS,
+)
 
 HEADLINE = [
     replace(ADD, name="a + b, 1Ki", shape=(KI,), target=0.55),
@@ -91,8 +110,13 @@ HEADLINE = [
     replace(COLUMN_SUMS, name="column sums, 8Ki²", target=1.1),
     replace(TRANSPOSED, name="m + m.T, 8Ki²", target=1.1),
     replace(CUMSUM, name="cumsum, 64Mi", target=1.15),
-    replace(SORT, name="sort, 64Mi", target=1.5),
+    replace(SORT, name="sort, 64Mi", target=1.0),
+    replace(SORT, name="sort, 64Mi f64", dtype="f64", target=1.0),
+    replace(SORT, name="row sort, 16384 × 1000", shape=(16384, 1000), target=1.0),
     replace(MATMUL, name="matmul, 8Ki²", target=1.02),
+    Case("16,384 rows gathered from 50,000 × 768", "a[at[..16384]]", "a[at[:16384]]", shape=(50000, 768), target=1.0),
+    BLUR,
+    ATTENTION,
 ]
 
 OPERATIONS = [
@@ -173,7 +197,7 @@ def our_script(case: Case) -> str:
     inputs = {
         "a": f'input({list(case.shape)}, "{case.dtype}", 1)',
         "b": f'input({list(case.shape)}, "{case.dtype}", 2)',
-        "at": "(scrambled(a.len, 3) % a.len).compute()" if "[at]" in case.ours else "()",
+        "at": "(scrambled(a.len, 3) % a.len).compute()" if "[at" in case.ours else "()",
         "numbers": "a.to_array()" if "numbers" in case.ours else "()",
     }
     setup = "".join(f"let {name} = {value};" for name, value in inputs.items())
@@ -189,7 +213,7 @@ def their_inputs(case: Case) -> dict[str, Any]:
         whole = scrambled(math.prod(case.shape), seed).reshape(case.shape)
         return (whole.astype("float32") / 16777216 if "f" in case.dtype else whole % 16).astype(NUMPY_TYPES[case.dtype])
 
-    length = case.shape[0] if "[at]" in case.ours else 1
+    length = case.shape[0] if "[at" in case.ours else 1
     return {"a": values(1), "b": values(2), "at": scrambled(length, 3) % length}
 
 

@@ -71,7 +71,7 @@ class Row:
     name: str
     ours: float
     peers: dict[str, float]
-    target: float
+    target: float | None
     least: float = 0.0
     show: Callable[[float], str] = spell
 
@@ -81,11 +81,12 @@ class Row:
 
     @property
     def holds(self) -> bool:
-        return self.least <= self.ratio <= self.target
+        return self.target is None or self.least <= self.ratio <= self.target
 
     def __str__(self) -> str:
         peer, best = min(self.peers.items(), key=lambda entry: entry[1])
-        target = f"{self.least:g} to {self.target:g}" if self.least else f"{self.target:g}"
+        most = "" if self.target is None else f"{self.target:g}"
+        target = f"{self.least:g} to {most}" if self.least else most
         cells = [self.name, self.show(self.ours), f"{peer} {self.show(best)}", f"{self.ratio:.3g}", target]
         return f"| {' | '.join(cells)}{'' if self.holds else ' MISSED'} |"
 
@@ -111,6 +112,9 @@ class Product:
         if done.returncode:
             raise RuntimeError(f"the script failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
         return done.stdout
+
+    def at_the_prompt(self, entries: str) -> str:
+        return subprocess.check_output(self.command("repl"), input=entries, text=True)
 
     def numbers(self, script: str, under: Sequence[str] = ()) -> list[float]:
         return numbers_in(self.run(script, under))

@@ -22,10 +22,6 @@ SCRIPT = LAUNCH_SETUP + "".join(f"\nprint({timed_loop(work)});" for work in WORK
 ENTRIES = 20_000
 
 
-def at_the_prompt(product: Product, entries: str) -> str:
-    return subprocess.run(product.command("repl"), input=entries, capture_output=True, text=True, check=True).stdout
-
-
 def in_jupyter(product: Product, cell: str) -> str:
     from jupyter_client.manager import run_kernel
 
@@ -38,7 +34,9 @@ def in_jupyter(product: Product, cell: str) -> str:
         os.environ["JUPYTER_DATA_DIR"] = folder
         subprocess.run([product.binary, "jupyter", "install"], capture_output=True, check=True)
         with run_kernel(kernel_name="rhai-cuda") as client:
-            client.execute_interactive(cell, output_hook=collect, timeout=60)
+            reply = client.execute_interactive(cell, output_hook=collect, timeout=60)["content"]
+    if reply["status"] != "ok":
+        raise RuntimeError("the cell failed:\n" + "\n".join(reply["traceback"]))
     return "".join(texts)
 
 
@@ -47,14 +45,14 @@ def in_a_host(product: Product, script: str) -> str:
         path = Path(folder, "work.rhai")
         path.write_text(script)
         host = product.binary.parent / "examples" / "run_script"
-        return subprocess.run([host, path], capture_output=True, text=True, check=True).stdout
+        return subprocess.check_output([host, path], text=True)
 
 
 def one_entry(product: Product) -> Row:
     """Parsing, running and showing `sum(a)`, beside Python's own prompt."""
 
     def ours(entries: int) -> float:
-        return once(lambda: at_the_prompt(product, "let a = ones(1024);\n" + "sum(a)\n" * entries))
+        return once(lambda: product.at_the_prompt("let a = ones(1024);\n" + "sum(a)\n" * entries))
 
     def theirs(array: object) -> float:
         console = code.InteractiveConsole({"a": array})
@@ -66,14 +64,18 @@ def one_entry(product: Product) -> Row:
     return Row("sum(a) as an entry at the prompt", (ours(ENTRIES + 1) - ours(1)) / ENTRIES, peers, 1.5)
 
 
-def rows(product: Product) -> Iterator[Row]:
-    ways: dict[str, Callable[[str], str]] = {
-        "at the prompt": partial(at_the_prompt, product),
+def other_ways(product: Product) -> dict[str, Callable[[str], str]]:
+    """Each runs a script and gives what it printed."""
+    return {
+        "at the prompt": product.at_the_prompt,
         "in Jupyter": partial(in_jupyter, product),
         "in a host": partial(in_a_host, product),
     }
+
+
+def rows(product: Product) -> Iterator[Row]:
     yield one_entry(product)
     in_a_script = product.numbers(SCRIPT)
-    for way, run in ways.items():
+    for way, run in other_ways(product).items():
         for name, ours, usual in zip(WORK, numbers_in(run(SCRIPT)), in_a_script, strict=True):
             yield Row(f"{name}, 1Ki, {way}", ours, {"script": usual}, 1.5)

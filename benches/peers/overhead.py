@@ -12,7 +12,7 @@ import cupy
 import jax
 import numpy
 import torch
-from harness import KERNELS, REPEATS, Product, Row, once, per_call, timed_loop, unique
+from harness import KERNELS, REPEATS, Product, Row, numbers_in, once, per_call, timed_loop, unique
 
 VEC_ADD = KERNELS / "vec_add.cu"
 LAUNCH_SETUP = f'let k = kernel("{VEC_ADD}"); let a = ones(1024); let b = ones(1024); let c = zeros(1024);'
@@ -84,16 +84,59 @@ def cupy_launch() -> Callable[[], object]:
     return partial(kernel, (4,), (256,), arguments)
 
 
-def launch_loop(product: Product) -> Row:
-    [ours] = product.numbers(f"{LAUNCH_SETUP} print({timed_loop(LAUNCH)}); assert_eq(c, a + b);")
-    return Row("Launch in a loop", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.65)
+def launch_loops(product: Product) -> Iterator[Row]:
+    setup = f"{LAUNCH_SETUP} let f = || {LAUNCH}; fn add_into(k, a, b, c) {{ {LAUNCH} }}"
+    forms = {
+        "in a loop": LAUNCH,
+        "by `launch`": "launch(k, 4, 256, [a, b, c, 1024])",
+        "from a closure": "f.call()",
+        "from a `fn`": "add_into(k, a, b, c)",
+    }
+    for form, work in forms.items():
+        [ours] = product.numbers(f"{setup} print({timed_loop(work)}); assert_eq(c, a + b);")
+        yield Row(f"Launch {form}", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.4)
 
 
-def launch_from_closure(product: Product) -> Row:
-    [ours] = product.numbers(
-        f"{LAUNCH_SETUP} let f = || {LAUNCH}; print({timed_loop('f.call()')}); assert_eq(c, a + b);"
-    )
-    return Row("Launch from a closure", ours, {"CuPy": per_call(cupy_launch(), synchronize)}, 0.4)
+def add_from_closure(product: Product) -> Row:
+    setup = "let a = ones(1024); let b = ones(1024); let f = || (a + b).compute();"
+    [ours] = product.numbers(f"{setup} print({timed_loop('f.call()')}); assert_eq(f.call(), 2);")
+    a, b = torch.ones(2, 1024, device="cuda")
+    return Row("a + b, 1Ki, from a closure", ours, {"PyTorch": per_call(lambda: a + b, synchronize)}, 0.35)
+
+
+def edited_matmul() -> str:
+    """The register-tiled matmul as a plain kernel, in a version that no cache has seen."""
+    head, body = (KERNELS / "matmul.cu").read_text().split("template <int EACH, int DEPTH> ")[1].split("\n", 1)
+    body = body.replace("= sums[i][j];", f"= n < 0 ? {unique()} : sums[i][j];")
+    return f'extern "C" {head}\n    constexpr int SIDE = 16, EACH = 8, DEPTH = 8;\n{body}'
+
+
+def edit_loop(product: Product) -> Iterator[Row]:
+    def with_cupy() -> None:
+        cupy.RawKernel(edited_matmul(), "register_tiled")((2, 2), (16, 16), (c, a, a, numpy.int32(256)))
+        assert c[0, 0].item() == 256
+
+    def waits(edit: Callable[[], str], kernel: str, pause: int) -> float:
+        """From the edit to the launch's result, without the pause between them."""
+        turns = "".join(
+            f"let start = timestamp();\n{edit()}\nsleep({pause});\n"
+            f"{kernel}<<<[2, 2], [16, 16]>>>(c, a, a, 256); assert(c[0][0] == 256); print(start.elapsed - {pause});\n"
+            for _ in range(4)
+        )
+        setup = f'let a = ones([256, 256]); let c = zeros([256, 256]); let saved = kernel("{file.name}");\n'
+        return statistics.median(numbers_in(product.at_the_prompt(setup + turns))[1:])
+
+    def save() -> str:
+        return f'write_text("{file.name}", `{edited_matmul()}`);'
+
+    a, c = cupy.ones((2, 256, 256), "float32")
+    peer = {"CuPy": median_of(with_cupy)}
+    with tempfile.NamedTemporaryFile("w", suffix=".cu") as file:
+        file.write(edited_matmul())
+        file.flush()
+        yield Row("Edit a matmul, then launch at once", waits(edited_matmul, "register_tiled", 0), peer, 1.0)
+        yield Row("Its waits, with a second after the entry", waits(edited_matmul, "register_tiled", 1), peer, 0.1)
+        yield Row("Its waits, with a second after the save", waits(save, "saved", 1), peer, 0.1)
 
 
 def single_elements(product: Product) -> Row:
@@ -156,8 +199,8 @@ def load_npy(product: Product) -> Row:
 
 
 def rows(product: Product) -> Iterator[Row]:
-    measures = (process_start, new_kernel, launch_loop, launch_from_closure, single_elements, replay, load_npy)
+    measures = (process_start, new_kernel, add_from_closure, single_elements, replay, load_npy)
     yield from (measure(product) for measure in measures if product.wants(measure.__name__))
-    for group in (new_expressions, heavy_headers):
+    for group in (launch_loops, edit_loop, new_expressions, heavy_headers):
         if product.wants(group.__name__):
             yield from group(product)

@@ -68,7 +68,9 @@ def small(label: int, addend: int, more_lines: int = 0) -> str:
     return SMALL % {"label": label, "addend": addend, "comments": "\n    // Edited." * more_lines}
 
 
-def compare(product: Product, name: str, source: Callable[[int], str], *, rebuilds: bool, target: float) -> Row:
+def compare(
+    product: Product, name: str, source: Callable[[int], str], *, rebuilds: bool, target: float, repeats: int = REPEATS
+) -> Row:
     """Both sides run `source(turn)` in turns, and must print the same. The first turn only warms up."""
     query = ["nvidia-smi", "--id=0", "--query-gpu=compute_cap", "--format=csv,noheader"]
     architecture = subprocess.check_output(query, text=True).strip().replace(".", "")
@@ -80,7 +82,7 @@ def compare(product: Product, name: str, source: Callable[[int], str], *, rebuil
             return once(lambda: outputs.append(subprocess.check_output(command, cwd=folder)))
 
         ours, theirs = [], []
-        for turn in range(REPEATS + 1):
+        for turn in range(repeats + 1):
             Path(folder, "program.cu").write_text(source(turn))
             theirs.append((seconds(build) if rebuilds or turn == 0 else 0) + seconds(["./a.out"]))
             ours.append(seconds(product.command("program.cu")))

@@ -4,7 +4,7 @@
 Usage: run.py BINARY [GROUP...] [--only TEXT]
 
 It needs CuPy, PyTorch, JAX and pandas; the groups `checks` and `profiler` need compute-sanitizer and ncu.
-The group `programs` needs nvcc. The group `interfaces` needs jupyter_client, and the example `run_script` built beside BINARY.
+`programs` and `jobs` need nvcc. `interfaces` and `jobs` need jupyter_client, and the example `run_script` built beside BINARY.
 """
 
 import argparse
@@ -26,6 +26,7 @@ import interfaces
 import overhead
 import programs
 import scaling
+import whole_jobs
 import workloads
 from harness import Product, Row
 
@@ -41,6 +42,8 @@ GROUPS: dict[str, Callable[[Product], Iterator[Row]]] = {
     "files": files.rows,
     "scaling": scaling.rows,
     "interfaces": interfaces.rows,
+    "first_runs": whole_jobs.first_run_rows,
+    "jobs": whole_jobs.rows,
 }
 
 
@@ -73,7 +76,7 @@ def main() -> int:
             traceback.print_exc()
             all_hold = False
         all_hold &= all(row.holds for row in rows)
-        if group in ("wide", "workloads"):
+        if group in ("wide", "workloads", "jobs"):
             summarise(rows)
     return int(not all_hold)
 
