@@ -100,19 +100,19 @@ impl Compiler {
         draft.recv().ok()
     }
 
-    fn installed_toolkit(&self, unit: &Unit, instances: &[String], target: Target) -> Option<Arc<Toolkit>> {
-        self.0.toolkits.installed(target, &required_headers(&unit.headers(instances))).ok().flatten()
+    fn installed_toolkit(&self, target: Target, headers: &[&'static str]) -> Option<Arc<Toolkit>> {
+        self.0.toolkits.installed(target, headers).ok().flatten()
     }
 
     /// Whether [`Compiler::compile`] would have nothing to install.
     pub fn has_toolkit_for(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
         let headers = required_headers(&unit.headers(instances));
-        self.installed_toolkit(unit, instances, target).is_some_and(|toolkit| toolkit.has_all(&headers))
+        self.installed_toolkit(target, &headers).is_some_and(|toolkit| toolkit.has_all(&headers))
     }
 
     /// Whether [`Compiler::compile`] would return at once.
     pub fn is_cached(&self, unit: &Unit, instances: &[String], target: Target) -> bool {
-        let toolkit = self.installed_toolkit(unit, instances, target);
+        let toolkit = self.installed_toolkit(target, &required_headers(&unit.headers(instances)));
         let key = toolkit.map(|toolkit| program_key(&toolkit, unit, instances, target));
         key.is_some_and(|key| self.0.memo.has(key) || self.0.cache.get::<Program>(key).is_some())
     }

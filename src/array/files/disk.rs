@@ -58,8 +58,7 @@ impl<'a> DataFile<'a> {
 
     /// For a file that is read, though not all of it as it stands.
     pub fn warn(&self, what: impl Display, advice: &str) {
-        let headline = format!("{}: {what}", self.path.display());
-        self.environment.console.warn(&Error::new(ErrorKind::File, headline).note(advice));
+        warn(self.environment, format!("{}: {what}", self.path.display()), advice);
     }
 
     /// Refuses contents of so many `bytes` that the script may not hold them.
@@ -83,8 +82,7 @@ impl<'a> DataFile<'a> {
         if loaded == 0 {
             return Err(self.error(named.join("; ")).note(advice));
         }
-        let headline = format!("part of {} is left out: {}", self.path.display(), named.join("; "));
-        self.environment.console.warn(&Error::new(ErrorKind::File, headline).note(advice));
+        warn(self.environment, format!("part of {} is left out: {}", self.path.display(), named.join("; ")), advice);
         Ok(())
     }
 
@@ -165,8 +163,7 @@ pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
     let paths = glob::glob(pattern)
         .map_err(|cause| Error::new(ErrorKind::Argument, format!("{pattern:?} is not a pattern: {}", cause.msg)))?;
     if let unspeakable @ [_, ..] = &names_not_in_utf8(pattern, &environment.interrupt)[..] {
-        let headline = format!("glob leaves out {}", listing(unspeakable));
-        environment.console.warn(&Error::new(ErrorKind::File, headline).note("a name must be UTF-8: rename the file"));
+        warn(environment, format!("glob leaves out {}", listing(unspeakable)), "a name must be UTF-8: rename the file");
     }
     let found = paths.map(|path| {
         environment.interrupt.check()?;
@@ -178,6 +175,10 @@ pub fn glob(environment: &Environment, pattern: &str) -> Result<Vec<PathBuf>> {
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     let wants_hidden = is_hidden(Path::new(pattern));
     found.filter(|path| wants_hidden || !path.as_deref().is_ok_and(is_hidden)).collect()
+}
+
+fn warn(environment: &Environment, headline: String, advice: &str) {
+    environment.console.warn(&Error::new(ErrorKind::File, headline).note(advice));
 }
 
 /// The files that the pattern's last part would match, but which the crate passes over and no script can name.
