@@ -14,16 +14,16 @@ __global__ void count(int* primes, const int* is_composite) {
 }
 
 int main() {
-    int *is_composite, *primes, root = 1;
+    int *is_composite, *primes, found, root = 1;
     while (root * root < SIZE) root++;
     cudaMalloc(&is_composite, SIZE * sizeof(int));
     cudaMemset(is_composite, 0, SIZE * sizeof(int));
-    cudaMallocManaged(&primes, sizeof(int));
-    *primes = 0;
+    cudaMalloc(&primes, sizeof(int));
+    cudaMemset(primes, 0, sizeof(int));
     strike<<<root, 256>>>(is_composite);
     count<<<(SIZE + 255) / 256, 256>>>(primes, is_composite);
-    cudaDeviceSynchronize();
-    printf("%d\n", *primes);
+    cudaMemcpy(&found, primes, sizeof found, cudaMemcpyDeviceToHost);
+    printf("%d\n", found);
     cudaFree(is_composite);
     cudaFree(primes);
 }
