@@ -136,3 +136,20 @@ fn no_correct_twin_is_reported() {
         run.prints(&headings.iter().map(String::as_str).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_flood_of_unwritten_reads_on_one_line_hides_none_on_another() {
+    let script = r#"
+        let k = kernel(`__global__ void k(float* o, const float* everywhere, const float* at_the_end) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            float sum = everywhere[i];
+            if (blockIdx.x == gridDim.x - 1) sum += at_the_end[threadIdx.x];
+            o[i] = sum;
+        }`);
+        let n = 1 << 21;
+        for fault in sanitize(|| k<<<n / 256, 256>>>(empty(n), empty(n), empty(256))) { print(fault.message.split("\n")[0]); }"#;
+    Folder::new().on_emulator().run(script).prints(&[
+        "k used everywhere[0], which nothing has written",
+        "k used at_the_end[0], which nothing has written",
+    ]);
+}

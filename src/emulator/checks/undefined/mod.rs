@@ -27,6 +27,10 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use taint::{Cause, Flaw, Flaws, Source, Taint};
 
+/// How many more of a warp's unwritten reads are traced on a line that has its error. They can only find an earlier
+/// element to name, and tracing is hundreds of times slower than running.
+const READS_AFTER_AN_ERROR: u32 = 1 << 14;
+
 #[derive(Default)]
 struct BlockState {
     /// By warp.
@@ -117,6 +121,10 @@ fn stores_a_struct(scene: &Scene) -> bool {
         || is_exact && (store.is_foreign() || nearby(6).any(ends_loop))
 }
 
+fn line_of(scene: &Scene, pc: Pc) -> Option<u32> {
+    scene.kernel.code[pc as usize].line.as_ref().map(|it| it.line)
+}
+
 pub struct Undefined<'a> {
     places: &'a Places,
     /// Whether a store to global memory passes the unwritten state on, and is no use of the value.
@@ -125,13 +133,15 @@ pub struct Undefined<'a> {
     written: Written,
     /// For each load or shuffle, the lowest [`Flaw::rank`] that has been reported.
     reported: FxHashMap<Pc, u64>,
+    /// What each line has left of [`READS_AFTER_AN_ERROR`].
+    reads_left: FxHashMap<Option<u32>, u32>,
     gatherings: FxHashMap<Pc, Gathering>,
 }
 
 impl<'a> Undefined<'a> {
     pub fn new(places: &'a Places, kernel: &Kernel, only_moves: bool) -> Self {
-        let (seats, reported, gatherings) = Default::default();
-        Self { places, only_moves, seats, written: Written::new(kernel), reported, gatherings }
+        let (seats, reported, reads_left, gatherings) = Default::default();
+        Self { places, only_moves, seats, written: Written::new(kernel), reported, reads_left, gatherings }
     }
 
     fn taint(&mut self, scene: &Scene, warp: usize) -> &mut Taint {
@@ -152,6 +162,9 @@ impl<'a> Undefined<'a> {
         }
         self.reported.insert(reader.pc, flaw.rank());
         if let Some(fault) = self.fault(scene, flaw.source, steering) {
+            if fault.kind == ErrorKind::Unwritten {
+                self.reads_left.entry(line_of(scene, reader.pc)).or_insert(READS_AFTER_AN_ERROR);
+            }
             scene.findings.report(fault);
         }
     }
@@ -257,6 +270,9 @@ impl<'a> Undefined<'a> {
     /// Looks at the marks of each lane's access.
     #[inline(never)]
     fn read_by_warp(&mut self, scene: &mut Scene, request: &Request) {
+        if scene.findings.threads_ended || self.reads_left.get(&line_of(scene, scene.group.pc)) == Some(&0) {
+            return;
+        }
         for (warp, lanes) in request.threads.parts() {
             let state = &mut self.seats[scene.block.seat];
             let is_marked = if request.space == Space::Local {
@@ -283,6 +299,7 @@ impl<'a> Undefined<'a> {
 
     #[cold]
     fn read_unwritten(&mut self, scene: &mut Scene, request: &WarpRequest) {
+        self.reads_left.entry(line_of(scene, scene.group.pc)).and_modify(|left| *left = left.saturating_sub(1));
         let flaws = self.flaws_in_memory(scene, request);
         if request.op.update.is_some_and(|update| update != Update::Exchange) {
             let whole = flaws.iter().flatten().flatten().filter(|flaw| flaw.whole);
