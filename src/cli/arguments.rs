@@ -119,7 +119,7 @@ pub enum Command {
     Doctor(Doctor),
     /// Install NVRTC now rather than on first need, and any extras named
     Setup {
-        #[arg(value_parser = ["nvcc", "cublas", "curand", "cutlass", "disassembler"])]
+        #[arg(value_parser = ["nvcc", "cublas", "curand", "cutlass", "disassembler", "nvtx"])]
         extras: Vec<String>,
     },
     /// Use rhai-cuda in notebooks

@@ -61,7 +61,7 @@ fn learn_needs(known: &Needs, messages: &Messages, build: &Build) -> Result<Need
         needs.include.extend(folders.into_iter().filter(|it| !known.include.contains(it)));
         return Ok(needs);
     }
-    match [Part::Cublas, Part::Curand].into_iter().find(|part| header.starts_with(part.name())) {
+    match [Part::Cublas, Part::Curand, Part::Nvtx].into_iter().find(|part| header.starts_with(part.name())) {
         Some(part) => needs.include.extend(Some(build.headers_of(part)?).filter(|it| !known.include.contains(it))),
         None => needs.loose_names = true,
     }

@@ -139,6 +139,12 @@ pub fn find_cutlass(target: Target) -> Option<PathBuf> {
         .find(|folder| folder.is_absolute() && folder.join(CUTLASS).is_file())
 }
 
+/// The folder `nvtx3`.
+pub fn find_nvtx(target: Target) -> Option<PathBuf> {
+    let within = |root: PathBuf| ["include/nvtx3", "nvidia/*/include/nvtx3"].map(|folder| matches(&root, folder));
+    roots(target).flat_map(within).flatten().next()
+}
+
 pub fn find_disassembler(target: Target) -> Option<PathBuf> {
     let is_picky = target.is_before_turing() || target.first_release() > (12, 0);
     let reads = |release: Version| release >= target.first_release() && (release.0 == 12 || !target.is_before_turing());

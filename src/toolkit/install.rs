@@ -25,6 +25,8 @@ pub enum Part {
     Disassembler,
     /// With CuTe.
     Cutlass,
+    /// The headers with which programs mark ranges for a profiler.
+    Nvtx,
 }
 
 /// The release of CUDA that we install for a target.
@@ -35,10 +37,11 @@ pub fn version_for(target: Target) -> Version {
 }
 
 impl Part {
-    pub const ALL: [Self; 6] = [Self::Nvrtc, Self::Nvcc, Self::Cublas, Self::Curand, Self::Disassembler, Self::Cutlass];
+    pub const ALL: [Self; 7] =
+        [Self::Nvrtc, Self::Nvcc, Self::Cublas, Self::Curand, Self::Disassembler, Self::Cutlass, Self::Nvtx];
 
     pub fn name(self) -> &'static str {
-        ["nvrtc", "nvcc", "cublas", "curand", "disassembler", "cutlass"][self as usize]
+        ["nvrtc", "nvcc", "cublas", "curand", "disassembler", "cutlass", "nvtx"][self as usize]
     }
 
     fn title(self) -> &'static str {
@@ -49,6 +52,7 @@ impl Part {
             "cuRAND",
             "the disassembler nvdisasm",
             "CUTLASS",
+            "NVTX",
         ][self as usize]
     }
 
@@ -71,6 +75,7 @@ impl Part {
             }
             Self::Nvcc => ["cuda-nvcc", "nvvm", "cuda-runtime", "cuda-cccl", "cuda-crt"].map(pinned).into(),
             Self::Cublas => vec![pinned("cublas")],
+            Self::Nvtx => vec![pinned("nvtx")],
             Self::Curand => vec![format!("nvidia-curand{suffix}=={}.*", if major == 12 { "10.3" } else { "10.4.0" })],
             Self::Cutlass => vec!["nvidia-cutlass==4.2.*".into()],
             Self::Disassembler => vec!["nvidia-cuda-nvdisasm==13.*".into()],

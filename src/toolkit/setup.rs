@@ -43,6 +43,7 @@ impl Toolkits {
             },
             Part::Cublas => find::find_cublas,
             Part::Cutlass => find::find_cutlass,
+            Part::Nvtx => find::find_nvtx,
             Part::Disassembler => find::find_disassembler,
         };
         if find(target).is_none() {

@@ -36,4 +36,12 @@ template <class T> __device__ T __shfl_xor(T x, int mask, int width = 32) { retu
 #define __ballot(x) __ballot_sync(__activemask(), x)
 #endif
 
+/* libcu++ has types of these names, which a macro with an argument would break. */
+#ifdef __CUDACC__
+#define __any __rhai_cuda_any
+#define __all __rhai_cuda_all
+template <int = 0> __device__ int __any(int x) { return __any_sync(__activemask(), x); }
+template <int = 0> __device__ int __all(int x) { return __all_sync(__activemask(), x); }
+#endif
+
 #endif

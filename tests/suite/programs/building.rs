@@ -92,7 +92,11 @@ fn a_project_from_visual_studio_runs() {
 #[test]
 fn what_cuda_has_removed_still_works() {
     let source = r#"#include <cstdio>
-        __global__ void k() { int next = __shfl_down((int)threadIdx.x, 1); if (threadIdx.x == 2) printf("%d\n", next); }
+        #include <cuda/std/functional>
+        __global__ void k() {
+            int next = __shfl_down((int)threadIdx.x, 1), any = __any(next == 3), all = __all(next == 3);
+            if (threadIdx.x == 2) printf("%d %d %d\n", next, any, all);
+        }
         int main() {
             cudaDeviceProp properties;
             cudaGetDeviceProperties(&properties, 0);
@@ -102,7 +106,17 @@ fn what_cuda_has_removed_still_works() {
             k<<<1, 32>>>();
             return cudaThreadSynchronize() || cudaThreadExit();
         }"#;
-    run_source(source).prints(&["1 32", "3"]);
+    run_source(source).prints(&["1 32", "3 1 0"]);
+}
+
+#[test]
+fn nvtx_ranges_build_under_either_name_of_their_header() {
+    for header in ["nvtx3/nvToolsExt.h", "nvToolsExt.h"] {
+        let source = format!(
+            "#include <cstdio>\n#include <{header}>\nint main() {{ nvtxRangePush(\"work\"); puts(\"done\"); nvtxRangePop(); }}"
+        );
+        Folder::new().file("a.cu", source).call(&["run", "a.cu", "-l", "nvToolsExt"]).prints(&["done"]);
+    }
 }
 
 #[test]
