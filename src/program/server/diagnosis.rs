@@ -14,7 +14,8 @@ pub fn of_launch(server: &Server, finding: Finding) -> (Error, Option<Status>) {
     let error = error.at_host_line(launched_at.map(|at| at.line).filter(|line| *line != 0));
     let allocation = meant.or(address).and_then(|address| server.allocations.at(address));
     let (ErrorKind::OutOfBounds, Some(address)) = (error.kind, address) else {
-        let notes = allocation.filter(|_| error.kind == ErrorKind::Unwritten).and_then(|it| short_write(server, it));
+        let unwritten = allocation.filter(|_| error.kind == ErrorKind::Unwritten);
+        let notes = unwritten.and_then(|it| short_write(server, it, address));
         return (error.clone().notes(notes), status_of(error.kind));
     };
     let kernel = error.origin.as_ref().map_or(String::new(), |origin| origin.kernel.clone());
@@ -60,24 +61,29 @@ fn short_allocation(allocation: &Allocation) -> Option<String> {
     })
 }
 
-/// The host's only transfer of this sort, if its size in bytes is the count of the allocation's elements.
-fn short<'a>(allocation: &Allocation, (times, last): &'a (u32, Option<Transfer>)) -> Option<&'a Transfer> {
+/// The host's only transfer of this sort, if its size in bytes is the count of the allocation's elements, and a kernel
+/// wants more: it looks made for them all, or has read the first byte that was left out.
+fn short<'a>(
+    allocation: &Allocation,
+    (times, last): &'a (u32, Option<Transfer>),
+    missed: Option<u64>,
+) -> Option<&'a Transfer> {
     let (transfer, launch) = (last.as_ref().filter(|_| *times == 1)?, allocation.history.last_launch.as_ref()?);
+    let wants_more = launch.is_for(transfer.span.bytes) || missed == Some(transfer.span.end());
     let is_short =
         allocation.item_bytes() > 1 && transfer.span.bytes * allocation.item_bytes() == allocation.span.bytes;
-    (is_short && transfer.span.address == allocation.span.address && launch.is_for(transfer.span.bytes))
-        .then_some(transfer)
+    (is_short && transfer.span.address == allocation.span.address && wants_more).then_some(transfer)
 }
 
-fn short_write(server: &Server, allocation: &Allocation) -> Option<String> {
-    let Transfer { function, span, line } = short(allocation, &allocation.history.writes)?;
+fn short_write(server: &Server, allocation: &Allocation, missed: Option<u64>) -> Option<String> {
+    let Transfer { function, span, line } = short(allocation, &allocation.history.writes, missed)?;
     let at = server.site.script_line(line.as_ref());
     Some(format!("the {function} at {at} covers {} bytes, not as many elements: is a sizeof missing?", span.bytes))
 }
 
 /// Warnings for transfers that cover a fraction of an allocation. Only its end shows that no others followed.
 pub fn short_transfers(server: &Server, allocation: &Allocation) -> Vec<Error> {
-    let transfers = [&allocation.history.writes, &allocation.history.reads].map(|it| short(allocation, it));
+    let transfers = [&allocation.history.writes, &allocation.history.reads].map(|it| short(allocation, it, None));
     let warning = |Transfer { function, span, line }: &Transfer| {
         let (bytes, item, name) = (span.bytes, allocation.item_bytes(), &allocation.name);
         let headline = format!("{function} covers {bytes} bytes of {name}, which has {bytes} elements of {item} bytes");

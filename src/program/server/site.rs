@@ -18,7 +18,7 @@ pub struct Site {
     built: Arc<Built>,
     /// Where the shared object is loaded.
     object: Option<Span>,
-    /// The API function.
+    /// The API function, as programs spell it.
     pub function: &'static str,
     frames: Option<Vec<Frame>>,
     line: Option<Option<SourceLine>>,
@@ -30,7 +30,8 @@ impl Site {
     }
 
     pub fn enter(&mut self, function: &'static str) {
-        (self.function, self.frames, self.line) = (function, None, None);
+        // Macros in CUDA's headers add the suffix.
+        (self.function, self.frames, self.line) = (function.trim_end_matches("_v2"), None, None);
     }
 
     /// For work that runs after its call has returned, as a graph's does.
@@ -99,7 +100,7 @@ impl Site {
     pub fn arguments(&mut self, guest: &mut Guest) -> Vec<String> {
         let Some((text, line)) = self.source(guest) else { return vec![] };
         let lines: Vec<&str> = text.lines().skip(line).take(LONGEST_CALL).collect();
-        let function = self.function.trim_end_matches("_v2");
+        let function = self.function;
         // With two such calls on one line, either may be the one.
         if lines.first().is_none_or(|first| tokenize(first).iter().filter(|it| it.is(function)).count() != 1) {
             return vec![];

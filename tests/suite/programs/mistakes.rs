@@ -107,6 +107,7 @@ fn the_emulator_adds_unwritten_memory_and_kernels_races() {
         &[
             ("unwritten tail", "warning unwritten", &["other[6]", "2 blocks × 3 = 6 threads for 8 elements"]),
             ("unwritten input", "error unwritten", &["x[0]", "cudaMalloc leaves memory unwritten"]),
+            ("short upload", "error unwritten", &["x[2]", "covers 8 bytes", "is a sizeof missing?"]),
             ("kernel race", "error race", &["copy reads d[0], which set writes", "cudaStreamWaitEvent"]),
         ],
     );
