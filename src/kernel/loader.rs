@@ -79,13 +79,17 @@ impl Loader {
 
     /// From here on, kernels follow the edits made to their files so far.
     pub fn begin_entry(&self) {
-        self.context.idle.end();
+        self.end_pause();
         self.context.entry.fetch_add(1, Relaxed);
     }
 
     /// Until the next entry, the kernels that were used last are made ready for it.
     pub fn begin_pause(&self, checks_launches: bool) {
         Idle::begin(&self.context, checks_launches);
+    }
+
+    pub fn end_pause(&self) {
+        self.context.idle.end();
     }
 
     /// Every file that was read, or was asked for.

@@ -100,6 +100,10 @@ impl Workspace {
         self.loader.begin_pause(self.checks_launches());
     }
 
+    pub fn end_pause(&self) {
+        self.loader.end_pause();
+    }
+
     /// Whether a launch that does not say is checked.
     pub fn checks_launches(&self) -> bool {
         self.checked.load(Relaxed)

@@ -163,7 +163,7 @@ impl Session {
 
     fn enter_as(&mut self, name: &str, text: &str, author: &Author) -> Ending {
         let text = sources::normalize(text);
-        self.workspace().begin_entry();
+        self.workspace().end_pause();
         let ending = self.run_typed(Typed { name, shown: &text, code: &text, author });
         if self.is_for_a_person() {
             self.workspace().begin_pause();
