@@ -36,6 +36,10 @@ use undefined::{Undefined, Written};
 static CHECKS_BUILTINS: LazyLock<bool> =
     LazyLock::new(|| std::env::var_os("RHAI_CUDA_CHECK_BUILTINS").is_some_and(|value| value == "1"));
 
+/// How many more requests of one warp a check looks at lane by lane once it has an error, before it passes over the code
+/// at fault. Such a look is tens of times slower than running, and by then would only repeat the error.
+const LOOKS_AFTER_AN_ERROR: u32 = 1 << 14;
+
 /// What the checks know of a launch before it runs.
 pub struct Watch<'a> {
     kernel: &'a Kernel,

@@ -69,6 +69,11 @@ impl Findings {
         self.seen.insert((Severity::Warning, kind, places))
     }
 
+    /// The instructions that this step's errors of a kind are about.
+    pub fn at_fault(&self, kind: ErrorKind) -> impl Iterator<Item = Pc> {
+        self.seen.iter().filter(move |seen| (seen.0, seen.1) == (Severity::Error, kind)).flat_map(|seen| seen.2)
+    }
+
     /// Hands over what one core has found.
     pub fn take_step(&mut self) -> Vec<Fault> {
         std::mem::take(&mut self.of_step)

@@ -153,3 +153,14 @@ fn a_flood_of_unwritten_reads_on_one_line_hides_none_on_another() {
         "k used at_the_end[0], which nothing has written",
     ]);
 }
+
+#[test]
+fn a_flood_of_races_on_one_line_hides_none_on_another() {
+    let script = r#"
+        let k = kernel(`__global__ void k(int* everywhere, int* at_the_end) {
+            everywhere[blockIdx.x] = threadIdx.x;
+            if (blockIdx.x == gridDim.x - 1) *at_the_end = threadIdx.x;
+        }`);
+        for fault in sanitize(|| k<<<8192, 256>>>(zeros(8192, "i32"), zeros(1, "i32"))) { print(fault.message.split(":")[0]); }"#;
+    Folder::new().on_emulator().run(script).prints(&["k has a race on everywhere[0]", "k has a race on at_the_end[0]"]);
+}

@@ -21,10 +21,10 @@ mod visit;
 pub use treatments::{Treatment, Treatments};
 
 use super::places::Places;
-use super::seat;
-use crate::base::{AccessKind, Space};
+use super::{LOOKS_AFTER_AN_ERROR, seat};
+use crate::base::{AccessKind, ErrorKind, Space};
 use crate::device::{Launch, Span};
-use crate::emulator::code::{Kernel, Queue, Scope, Strength};
+use crate::emulator::code::{Kernel, Pc, Queue, Scope, Strength};
 use crate::emulator::host::vectorized;
 use crate::emulator::lanes::{ALL_LANES, Lanes, Row, Threads, WARP, each, has, lanes_where};
 use crate::emulator::memory::addresses::overlap;
@@ -36,6 +36,7 @@ use locks::Locks;
 use order::{BlockClock, History};
 use page::Plane;
 use pending::Pending;
+use rustc_hash::FxHashSet;
 use shadow::{LARGE_PAGE_BITS, Shadow};
 use stamp::Stamp;
 use visit::Visit;
@@ -59,6 +60,10 @@ pub struct Races<'a> {
     clocks: Vec<BlockClock>,
     seats: Vec<Seat>,
     shadow: Shadow,
+    /// The accesses that have their error, and are no longer compared with others.
+    told: FxHashSet<Pc>,
+    /// What is left of [`LOOKS_AFTER_AN_ERROR`], before more are added to those.
+    looks_left: u32,
 }
 
 #[derive(Default)]
@@ -127,6 +132,8 @@ impl<'a> Races<'a> {
             clocks: vec![],
             seats: vec![],
             shadow: Shadow::new(if writable.is_some() { LARGE_PAGE_BITS } else { small_page_bits(kernel) }),
+            told: FxHashSet::default(),
+            looks_left: LOOKS_AFTER_AN_ERROR,
         }
     }
 
@@ -187,7 +194,7 @@ impl<'a> Races<'a> {
         let may_wait =
             treatment == Treatment::Plain || is_shared && matches!(treatment, Treatment::WriteBack | Treatment::Blind);
         let pending = if is_shared { &mut state.shared } else { &mut state.global };
-        if !(may_wait && is_private && pending.add(request, stamp)) {
+        if !(self.told.contains(&pc) || may_wait && is_private && pending.add(request, stamp)) {
             self.compare_and_record(scene, request, stamp);
         }
         let (clock, owner) = (&mut self.clocks[seat], scene.block.shared_owner().0);
@@ -238,6 +245,13 @@ impl<'a> Races<'a> {
 
     #[inline(never)]
     fn compare_and_record(&mut self, scene: &mut Scene, request: &Request, stamp: Stamp) {
+        if scene.findings.has_errors() {
+            self.looks_left = self.looks_left.saturating_sub(request.threads.warps().count_ones());
+            if self.looks_left == 0 {
+                self.told.extend(scene.findings.at_fault(ErrorKind::Race));
+                self.looks_left = LOOKS_AFTER_AN_ERROR;
+            }
+        }
         if self.shadow.is_crowded() {
             // Only a launch whose blocks run one at a time has any that are known to be over.
             let over_before = if let [only] = &self.seats[..] { only.start } else { 0 };

@@ -12,7 +12,7 @@ mod written;
 pub use written::Written;
 
 use super::places::{self, Places};
-use super::seat;
+use super::{LOOKS_AFTER_AN_ERROR, seat};
 use crate::base::{Access, AccessKind, ErrorKind, Fault, Space};
 use crate::device::Span;
 use crate::emulator::arithmetic::{Flow, Gathering, Update, gathering};
@@ -26,10 +26,6 @@ use crate::ptx::unoptimised::Inspection;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use taint::{Cause, Flaw, Flaws, Source, Taint};
-
-/// How many more of a warp's unwritten reads are traced on a line that has its error. They can only find an earlier
-/// element to name, and tracing is hundreds of times slower than running.
-const READS_AFTER_AN_ERROR: u32 = 1 << 14;
 
 #[derive(Default)]
 struct BlockState {
@@ -133,7 +129,7 @@ pub struct Undefined<'a> {
     written: Written,
     /// For each load or shuffle, the lowest [`Flaw::rank`] that has been reported.
     reported: FxHashMap<Pc, u64>,
-    /// What each line has left of [`READS_AFTER_AN_ERROR`].
+    /// For each line whose read has an error, what is left of [`LOOKS_AFTER_AN_ERROR`].
     reads_left: FxHashMap<Option<u32>, u32>,
     gatherings: FxHashMap<Pc, Gathering>,
 }
@@ -154,6 +150,15 @@ impl<'a> Undefined<'a> {
         scene.block.traced = scene.block.traced & !(1 << warp) | u32::from(is_tainted) << warp;
     }
 
+    /// Whether tracing the running line's undefined values would only repeat an error.
+    fn is_told(&self, scene: &Scene) -> bool {
+        scene.findings.threads_ended || self.reads_left.get(&line_of(scene, scene.group.pc)) == Some(&0)
+    }
+
+    fn count_read(&mut self, scene: &Scene) {
+        self.reads_left.entry(line_of(scene, scene.group.pc)).and_modify(|left| *left = left.saturating_sub(1));
+    }
+
     /// `steering` says how the value steered its thread, if it did.
     fn report(&mut self, scene: &mut Scene, flaw: Flaw, steering: &str) {
         let reader = flaw.source.reader;
@@ -162,9 +167,7 @@ impl<'a> Undefined<'a> {
         }
         self.reported.insert(reader.pc, flaw.rank());
         if let Some(fault) = self.fault(scene, flaw.source, steering) {
-            if fault.kind == ErrorKind::Unwritten {
-                self.reads_left.entry(line_of(scene, reader.pc)).or_insert(READS_AFTER_AN_ERROR);
-            }
+            self.reads_left.entry(line_of(scene, reader.pc)).or_insert(LOOKS_AFTER_AN_ERROR);
             scene.findings.report(fault);
         }
     }
@@ -270,7 +273,7 @@ impl<'a> Undefined<'a> {
     /// Looks at the marks of each lane's access.
     #[inline(never)]
     fn read_by_warp(&mut self, scene: &mut Scene, request: &Request) {
-        if scene.findings.threads_ended || self.reads_left.get(&line_of(scene, scene.group.pc)) == Some(&0) {
+        if self.is_told(scene) {
             return;
         }
         for (warp, lanes) in request.threads.parts() {
@@ -299,7 +302,7 @@ impl<'a> Undefined<'a> {
 
     #[cold]
     fn read_unwritten(&mut self, scene: &mut Scene, request: &WarpRequest) {
-        self.reads_left.entry(line_of(scene, scene.group.pc)).and_modify(|left| *left = left.saturating_sub(1));
+        self.count_read(scene);
         let flaws = self.flaws_in_memory(scene, request);
         if request.op.update.is_some_and(|update| update != Update::Exchange) {
             let whole = flaws.iter().flatten().flatten().filter(|flaw| flaw.whole);
@@ -521,13 +524,14 @@ impl<'a> Undefined<'a> {
             meeting.lanes & lanes_where(|lane| !has(meeting.masks[lane] & meeting.lanes, sources[lane] as usize % WARP))
                 != 0
         };
-        if has(scene.block.traced, meeting.warp) || meeting.sources.is_some_and(reads_absent) {
+        if has(scene.block.traced, meeting.warp) || meeting.sources.is_some_and(reads_absent) && !self.is_told(scene) {
             self.exchange_flaws(scene, meeting);
         }
     }
 
     #[cold]
     fn exchange_flaws(&mut self, scene: &mut Scene, meeting: &Meeting) {
+        self.count_read(scene);
         let flaws = self.exchanged(scene, meeting);
         let taint = self.taint(scene, meeting.warp);
         for party in meeting.parties {
