@@ -9,8 +9,13 @@ use crate::emulator::lanes::WARP;
 use crate::emulator::memory::Memory;
 use crate::emulator::memory::addresses::HEAP;
 
-/// What a launch may spend from its first block on, and again on its last if it never got there.
+/// What a launch may spend from its first block on, and again from its last if that did not end.
 const PASSES_PER_LAUNCH: u64 = 1 << 15;
+
+/// What the first block may spend for each block of the grid, and at most. A block stores its results last, so it must
+/// end for an unset sum to show, and in a large grid it is a small part of the work.
+const FIRST_BLOCK_PASSES_PER_BLOCK: u64 = 1 << 12;
+const MOST_FIRST_BLOCK_PASSES: u64 = 1 << 20;
 
 /// What a kernel's launches may spend together before they must earn more.
 const PASSES_PER_KERNEL: i64 = 1 << 18;
@@ -58,7 +63,10 @@ pub struct Rehearsal {
     journal: Journal,
     saved: Saved,
     order: Order,
-    has_started_last: bool,
+    /// How many blocks have started.
+    started: u64,
+    /// The part of the budget that is the first block's alone.
+    bonus: u64,
 }
 
 /// Returns what it cost. With `is_whole` it runs all blocks to their end.
@@ -66,23 +74,26 @@ pub fn rehearse(job: Job, memory: &mut Memory, findings: &mut Findings, is_whole
     let passes = if is_whole { u64::MAX } else { PASSES_PER_LAUNCH };
     let is_together = job.kernel.uses_grid_workspace || job.launch.cluster.volume() > 1;
     let order = if is_whole || is_together { Order::AsUsual } else { Order::LastSecond };
+    let for_first_block = job.launch.grid.volume().saturating_mul(FIRST_BLOCK_PASSES_PER_BLOCK);
+    let bonus = for_first_block.min(MOST_FIRST_BLOCK_PASSES).saturating_sub(passes);
     let mut spent = SETTING_UP;
     findings.begin_rehearsal();
     for order in [order, Order::Backwards] {
         let mut core = Core::new(job, None);
         let (journal, saved) = Default::default();
         (core.rehearsal, core.last_jump) =
-            (Some(Box::new(Rehearsal { journal, saved, order, has_started_last: false })), passes);
+            (Some(Box::new(Rehearsal { journal, saved, order, started: 0, bonus })), passes + bonus);
         core.footprint = None;
         let is_done = super::with_workspace(job.kernel, memory, |memory| {
             let core = ordered::run(core, None, memory, findings);
-            spent = spent.saturating_add(core.jumps).saturating_add(passes - core.last_jump);
             core.rehearsal.is_none_or(|rehearsal| {
+                spent = spent.saturating_add(core.jumps).saturating_add(passes + rehearsal.bonus - core.last_jump);
                 rehearsal.journal.undo(memory);
-                rehearsal.has_started_last
+                // The last block is the second to start.
+                core.jumps < core.last_jump || rehearsal.started > 2
             })
         });
-        if is_done || is_whole || is_together {
+        if is_done || is_whole || is_together || job.launch.grid.volume() == 1 {
             break;
         }
     }
@@ -115,7 +126,10 @@ impl Core<'_> {
             (Order::LastSecond, _) => place - 1,
             (Order::Backwards, _) => last - place,
         };
-        rehearsal.has_started_last |= number == last;
+        if place > 0 {
+            self.last_jump = self.last_jump.saturating_sub(std::mem::take(&mut rehearsal.bonus));
+        }
+        rehearsal.started = place + 1;
         let length = self.kernel.functions.get(1).map_or(self.kernel.code.len() as u64, |next| next.entry.into());
         let frame = u64::from(self.kernel.functions[0].local_bytes / 4);
         self.charge(self.launch.block.volume().div_ceil(WARP as u64) * (1 + (length + frame) / INSTRUCTIONS_PER_PASS));

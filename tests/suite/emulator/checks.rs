@@ -164,3 +164,19 @@ fn a_flood_of_races_on_one_line_hides_none_on_another() {
         for fault in sanitize(|| k<<<8192, 256>>>(zeros(8192, "i32"), zeros(1, "i32"))) { print(fault.message.split(":")[0]); }"#;
     Folder::new().on_emulator().run(script).prints(&["k has a race on everywhere[0]", "k has a race on at_the_end[0]"]);
 }
+
+#[test]
+fn an_unset_sum_is_found_after_a_long_loop_in_the_first_block_or_the_last() {
+    for (n, block) in [(1000, 63), (4000, 0), (4000, 63)] {
+        let script = format!(
+            r#"let k = kernel(`__global__ void k(float* o, const float* x, int n, int forgetful) {{
+                float sum;
+                if (blockIdx.x != forgetful) sum = 0;
+                for (int i = 0; i < n; i++) sum += x[i];
+                o[blockIdx.x * blockDim.x + threadIdx.x] = sum;
+            }}`);
+            k<<<64, 256>>>(empty(64 * 256), ones({n}), {n}, {block});"#
+        );
+        Folder::new().on_emulator().run(&script).fails_with(&["error: k used sum", &format!("block ({block},0,0)")]);
+    }
+}
