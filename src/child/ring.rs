@@ -19,6 +19,10 @@ const HEADER: usize = 4 * LINE_WORDS * size_of::<u32>();
 
 const SPIN: Duration = Duration::from_micros(400);
 
+/// Publishing has no fence, which would hold up each message until another core had given up its cache lines. So it
+/// can miss a flag that is raised at that very moment, and the sleeper looks once more after this time.
+const FIRST_SLEEP: Duration = Duration::from_millis(5);
+
 /// Asked before each sleep. It gives the longest that the sleep may last, or ends the wait with an error.
 pub type Patience<'a> = &'a mut dyn FnMut() -> Result<Option<Duration>>;
 
@@ -52,7 +56,7 @@ impl Ring {
         &self.memory.words()[end as usize * LINE_WORDS]
     }
 
-    /// Set while the opposite end sleeps on this end's counter.
+    /// Set while the opposite end sleeps until this end's counter moves.
     fn is_awaited(&self, end: End) -> &AtomicU32 {
         &self.memory.words()[(2 + end as usize) * LINE_WORDS]
     }
@@ -109,20 +113,26 @@ impl Ring {
     }
 
     fn publish(&self, end: End) {
-        self.counter(end).store(self.position, SeqCst);
-        if self.is_awaited(end).load(SeqCst) != 0 && self.is_awaited(end).swap(0, SeqCst) != 0 {
-            let _ = futex::wake(self.counter(end), futex::Flags::empty(), 1);
+        self.counter(end).store(self.position, Release);
+        if self.is_awaited(end).load(Relaxed) != 0 && self.is_awaited(end).swap(0, SeqCst) != 0 {
+            let _ = futex::wake(self.is_awaited(end), futex::Flags::empty(), 1);
         }
     }
 
     fn await_move(&mut self, end: End, patience: Patience) -> Result<()> {
-        let counter = self.counter(end);
+        let (counter, flag, mut has_slept) = (self.counter(end), self.is_awaited(end), false);
         spin_until(self.spin, || counter.load(Acquire) != self.other);
         while counter.load(Acquire) == self.other {
-            let limit = patience()?.and_then(|limit| futex::Timespec::try_from(limit).ok());
-            self.is_awaited(end).store(1, SeqCst);
-            // A time-out, a signal and a changed counter all just mean "look again".
-            let _ = futex::wait(counter, futex::Flags::empty(), self.other, limit.as_ref());
+            let patient_for = patience()?;
+            let is_flag_seen = flag.swap(1, SeqCst) == 1 && has_slept;
+            let limit = patient_for.into_iter().chain((!is_flag_seen).then_some(FIRST_SLEEP)).min();
+            let limit = limit.and_then(|limit| futex::Timespec::try_from(limit).ok());
+            if counter.load(SeqCst) == self.other {
+                // It sleeps on the flag, which the other end may lower without having moved.
+                // A time-out, a signal and a lowered flag all just mean "look again".
+                let _ = futex::wait(flag, futex::Flags::empty(), 1, limit.as_ref());
+            }
+            has_slept = true;
         }
         self.other = counter.load(Acquire);
         Ok(())
@@ -132,5 +142,37 @@ impl Ring {
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.memory.as_fd()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Instant;
+
+    #[test]
+    fn a_sleeper_is_woken_after_publishing_that_brought_nothing() {
+        const LOST: Duration = Duration::from_secs(20);
+        let mut sender = Ring::create().unwrap();
+        let mut receiver = Ring::open(HostMemory::open(sender.as_fd().try_clone_to_owned().unwrap()).unwrap());
+        receiver.spin = Duration::ZERO;
+        let (received, start) = (AtomicU32::new(0), Instant::now());
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut byte = [0];
+                while receiver.receive(&mut byte, &mut || Ok(Some(LOST))).is_ok() && byte != [1] {
+                    received.fetch_add(1, SeqCst);
+                }
+            });
+            for sent in (1..).take_while(|_| start.elapsed() < Duration::from_millis(300)) {
+                (0..500).for_each(|_| sender.send(&[], &mut || Ok(None)).unwrap());
+                sender.send(&[0], &mut || Ok(None)).unwrap();
+                while received.load(SeqCst) < sent {
+                    std::thread::yield_now();
+                }
+            }
+            sender.send(&[1], &mut || Ok(None)).unwrap();
+        });
+        assert!(start.elapsed() < LOST);
     }
 }
