@@ -16,8 +16,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
-/// A fault stops the log from shrinking, so at this length it is fetched without waiting to be asked.
-const LONGEST_LOG: usize = 1 << 15;
+/// At this length the host waits for the device, and fetches any fault, since that stops the log from shrinking.
+/// A longer log would not keep the device busier, and would outgrow the host's caches.
+const LONGEST_LOG: usize = 2000;
 
 /// How long the board is watched before a real wait, which alone notices a dead device.
 pub const BOARD_PATIENCE: Duration = Duration::from_millis(3);
