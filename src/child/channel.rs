@@ -4,6 +4,7 @@ use super::descriptors;
 use super::ring::{Patience, Ring};
 use crate::base::{Error, ErrorKind, Result};
 use crate::device::HostMemory;
+use postcard::ser_flavors::Flavor;
 use rustix::net::RecvFlags;
 use serde::{Serialize, de::DeserializeOwned};
 use std::io::{self, Write};
@@ -21,6 +22,33 @@ pub struct Channel {
     incoming: Ring,
     scratch: Vec<u8>,
     awaits_greeting: bool,
+}
+
+/// Most pieces of a message are numbers of a few bytes, for which a call of `memcpy` would take a tenth of a launch.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Flavor for Appender<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        const LONGEST_NUMBER: usize = 10;
+        match bytes.len() {
+            ..=LONGEST_NUMBER => bytes.iter().for_each(|byte| self.0.push(*byte)),
+            _ => self.0.extend_from_slice(bytes),
+        }
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
 }
 
 fn garbled(cause: postcard::Error) -> Error {
@@ -45,10 +73,9 @@ impl Channel {
     }
 
     pub fn send(&mut self, message: &impl Serialize, patience: Patience) -> Result<()> {
-        let mut bytes = std::mem::take(&mut self.scratch);
-        bytes.clear();
-        bytes.extend([0; 8]);
-        self.scratch = postcard::to_extend(message, bytes).map_err(garbled)?;
+        self.scratch.clear();
+        self.scratch.extend([0; 8]);
+        postcard::serialize_with_flavor(message, Appender(&mut self.scratch)).map_err(garbled)?;
         let length = self.scratch.len() - 8;
         self.scratch[..8].copy_from_slice(&(length as u64).to_le_bytes());
         self.outgoing.send(&self.scratch, patience)

@@ -91,6 +91,7 @@ pub struct Launch {
     #[serde(with = "as_bytes")]
     pub params: SmallVec<[u8; 128]>,
     /// All memory that the kernel may reach, beside its module's variables and what it allocates. They may overlap.
+    #[serde(with = "as_words")]
     pub regions: SmallVec<[Region; 4]>,
     pub textures: Vec<TextureArgument>,
     pub checks: Checks,
@@ -98,7 +99,7 @@ pub struct Launch {
     pub footprint: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Region {
     /// Empty at address 0 for a null pointer.
     pub span: Span,
@@ -157,5 +158,32 @@ mod as_bytes {
 
     pub fn deserialize<'de, D: Deserializer<'de>, T: From<&'de [u8]>>(deserializer: D) -> Result<T, D::Error> {
         <&[u8]>::deserialize(deserializer).map(T::from)
+    }
+}
+
+/// Serde would otherwise take addresses seven bits at a time.
+mod as_words {
+    use super::{Region, Span};
+    use serde::{Deserialize, Deserializer, Serializer};
+    use smallvec::SmallVec;
+
+    type Words = [u64; 3];
+    const NO_OFFSET: u32 = u32::MAX;
+
+    pub fn serialize<S: Serializer>(regions: &[Region], serializer: S) -> Result<S::Ok, S::Error> {
+        let mut words = SmallVec::<[Words; 8]>::new();
+        for &Region { span, param_offset, row_bytes } in regions {
+            words.push([span.address, span.bytes, bytemuck::cast([param_offset.unwrap_or(NO_OFFSET), row_bytes])]);
+        }
+        serializer.serialize_bytes(bytemuck::cast_slice(&words))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>, T: FromIterator<Region>>(deserializer: D) -> Result<T, D::Error> {
+        let region = |[address, bytes, rest]: Words| {
+            let [offset, row_bytes]: [u32; 2] = bytemuck::cast(rest);
+            Region { span: Span { address, bytes }, param_offset: (offset != NO_OFFSET).then_some(offset), row_bytes }
+        };
+        let bytes = <&[u8]>::deserialize(deserializer)?;
+        Ok(bytes.chunks_exact(size_of::<Words>()).map(bytemuck::pod_read_unaligned).map(region).collect())
     }
 }

@@ -33,7 +33,7 @@ pub struct Packed {
     pub params: SmallVec<[u8; 128]>,
     pub uses: SmallVec<[Use; 4]>,
     /// One for each use.
-    pub arguments: SmallVec<[Argument; 4]>,
+    pub arguments: Vec<Argument>,
     pub textures: Vec<TextureArgument>,
     /// Whether the device should report which bytes the launch touched.
     pub footprint: bool,

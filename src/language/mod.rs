@@ -51,15 +51,18 @@ pub fn make_stoppable(
 ) {
     const OPERATIONS_PER_CHECK: u64 = 64;
     engine.on_progress(move |operations| {
-        let is_alarmed = alarm.load(Relaxed);
-        if operations % OPERATIONS_PER_CHECK != 0 && !is_alarmed {
-            return None;
-        }
-        let reason = check(is_alarmed).err();
-        // Rhai's `map` and its kin make even these errors catchable, so once one is raised, every operation checks.
-        if reason.is_some() != is_alarmed {
-            alarm.store(reason.is_some(), Relaxed);
-        }
-        reason.map(Dynamic::from)
+        (operations % OPERATIONS_PER_CHECK == 0 || alarm.load(Relaxed)).then(|| reason_to_stop(&alarm, &check))?
     });
+}
+
+#[cold]
+#[inline(never)]
+fn reason_to_stop(alarm: &AtomicBool, check: &impl Fn(bool) -> Result<()>) -> Option<Dynamic> {
+    let is_alarmed = alarm.load(Relaxed);
+    let reason = check(is_alarmed).err();
+    // Rhai's `map` and its kin make even these errors catchable, so once one is raised, every operation checks.
+    if reason.is_some() != is_alarmed {
+        alarm.store(reason.is_some(), Relaxed);
+    }
+    reason.map(Dynamic::from)
 }

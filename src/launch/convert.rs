@@ -17,7 +17,7 @@ use std::{fmt, sync::Arc};
 #[derive(Default)]
 pub struct Converted<'a> {
     pub bytes: SmallVec<[u8; 128]>,
-    pub pointers: SmallVec<[(u32, Pointer<'a>); 4]>,
+    pub pointers: Vec<(u32, Pointer<'a>)>,
     pub textures: Vec<TextureArgument>,
     /// How far numbers are from the types that they would have in C++, for choosing among overloads.
     pub distance: u32,
@@ -89,6 +89,7 @@ impl Path<'_> {
 pub fn arguments<'a>(kernel: &Compiled, values: &'a [Value]) -> Result<Converted<'a>> {
     let signature = &kernel.signature;
     let mut converted = Converted::of_size(signature.params_bytes as usize);
+    converted.pointers.reserve_exact(values.len());
     let required = signature.params.len() - signature.defaults.len();
     let result = if (required..=signature.params.len()).contains(&values.len()) {
         let defaulted = signature.params.iter().zip(&kernel.param_names).skip(required).zip(&signature.defaults);
@@ -290,6 +291,13 @@ fn misfit(dtype: DType, number: Scalar, path: Path) -> Error {
 }
 
 fn pointer<'a>(to: &CType, is_constant: bool, value: &'a Value, path: Path) -> Result<Pointer<'a>> {
+    // The usual case, for which the tests below would take a twentieth of a launch.
+    if let (&CType::Number(dtype), Value::Array(array)) = (to, value)
+        && dtype == array.dtype()
+    {
+        let (target, item_bytes) = (Target::Array(array), dtype.size() as u32);
+        return Ok(Pointer { name: path.shared(), target, item_bytes, align: item_bytes, is_constant });
+    }
     let made = |target, to: &CType, is_constant| {
         let item_bytes = match (&target, to) {
             (Target::Array(array), CType::Void) => array.dtype().size() as u32,

@@ -24,7 +24,8 @@ struct Writes {
 }
 
 pub fn pack<'a>(kernel: &Compiled, converted: Converted<'a>, backend: &'a Arc<Backend>) -> Result<(Packed, Copies)> {
-    let packed = Packed { params: converted.bytes, textures: converted.textures, ..Packed::default() };
+    let arguments = Vec::with_capacity(converted.pointers.len());
+    let packed = Packed { params: converted.bytes, arguments, textures: converted.textures, ..Packed::default() };
     let mut packer = Packer { backend, packed, copies: Copies::default(), written: Default::default() };
     let effects = kernel.effects();
     for (offset, pointer) in converted.pointers {

@@ -11,7 +11,7 @@ pub struct Caller {
     pub kernel: Arc<KernelLabel>,
     pub line: ScriptLine,
     /// One for each of the launch's uses.
-    pub arguments: SmallVec<[Argument; 4]>,
+    pub arguments: Vec<Argument>,
     pub threads: u64,
     pub grid: Dim3,
     pub block: Dim3,

@@ -69,6 +69,9 @@ pub struct Sides(pub [i64; 3]);
 
 impl FromScript for Sides {
     fn from_script(value: Dynamic) -> Result<Self> {
+        if let Ok(side) = value.as_int() {
+            return Ok(Self([side, 1, 1]));
+        }
         let side = |side: Dynamic| {
             let is_fraction = side.is_float();
             i64::from_script(side).map_err(|error| error.notes(is_fraction.then(|| "cdiv(n, block) rounds up".into())))

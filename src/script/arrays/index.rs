@@ -6,16 +6,22 @@ use crate::base::{DType, Error, ErrorKind, Result};
 use crate::script::argument::describe;
 use crate::script::{Call, FromScript};
 use rhai::Dynamic;
+use smallvec::{SmallVec, smallvec};
 use std::ops::{Range, RangeInclusive};
 
 /// One subscript, or a list with one for each axis. Within that, a list stands for an index array.
-fn subscripts(array: &Array, index: Dynamic) -> Result<Vec<Subscript>> {
+fn subscripts(array: &Array, index: Dynamic) -> Result<SmallVec<[Subscript; 2]>> {
     let is_mask = index.as_array_ref().is_ok_and(|items| items.first().is_some_and(Dynamic::is_bool));
-    let items = if index.is_array() && !is_mask { index.cast() } else { vec![index] };
-    items.into_iter().map(|item| subscript(array, item.flatten())).collect()
+    if !index.is_array() || is_mask {
+        return Ok(smallvec![subscript(array, index)?]);
+    }
+    index.cast::<rhai::Array>().into_iter().map(|item| subscript(array, item.flatten())).collect()
 }
 
 fn subscript(array: &Array, item: Dynamic) -> Result<Subscript> {
+    if let Ok(position) = item.as_int() {
+        return Ok(Subscript::At(position));
+    }
     if let Some(range) = item.read_lock::<Range<i64>>() {
         // An open range arrives with the largest end there is.
         return Ok(Subscript::Range { start: range.start, end: Some(range.end).filter(|end| *end != i64::MAX) });
