@@ -5,10 +5,16 @@
 DEVICE Key rank_of(Key key) {
     const Key SIGN = Key(1) << (8 * sizeof(Key) - 1);
 #ifdef INFINITY_BITS
-    const Key magnitude = key & Key(~SIGN);
-    if (magnitude > INFINITY_BITS) return Key(-1);
-    return key & SIGN ? SIGN - magnitude : SIGN + magnitude;
+    if (Key(key & ~SIGN) > INFINITY_BITS) return Key(-1);
+    return key < SIGN ? key + SIGN : -key;
 #else
     return IS_SIGNED ? key ^ SIGN : key;
 #endif
 }
+
+// The bits of an element that no other ranks after.
+#ifdef INFINITY_BITS
+constexpr Key PADDING = Key(-1);
+#else
+constexpr Key PADDING = Key(-1) >> IS_SIGNED;
+#endif

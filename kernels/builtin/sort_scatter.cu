@@ -8,8 +8,12 @@ DEVICE u32 lanes_with(u32 digit) {
     u32 lanes = WHOLE_WARP;
 #pragma unroll
     for (int bit = 1; bit < DIGITS; bit *= 2) {
-        u32 voters = __ballot_sync(WHOLE_WARP, digit & bit);
-        lanes &= digit & bit ? voters : ~voters;
+        // From C++ the compiler makes twice as many instructions.
+        u32 alike;
+        asm volatile("{ .reg .pred is_set; setp.ne.u32 is_set, %1, 0;"
+                     "vote.sync.ballot.b32 %0, is_set, 0xffffffff; @!is_set not.b32 %0, %0; }"
+                     : "=r"(alike) : "r"(digit & bit));
+        lanes &= alike;
     }
     return lanes;
 }
@@ -31,7 +35,7 @@ DEVICE u32 sum_before(u32 count) {
     return running - count;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, CARRY_PLACES ? 2 : 3)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
 array_sort_scatter(const Key* keys, Key* moved_keys, const Position* places, Position* moved_places,
                    const Position* ends, u64 length, u32 tiles, u32 shift) {
     __shared__ u16 counts[WARPS][DIGITS];
@@ -44,9 +48,11 @@ array_sort_scatter(const Key* keys, Key* moved_keys, const Position* places, Pos
     const u32 warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const auto item = [&](int k) { return (warp * ITEMS + k) * 32 + lane; };
 
+    const Key* first = keys + tile.start + item(0);
+    const int left = tile.size - item(0);
     Key own[ITEMS];
 #pragma unroll
-    for (int k = 0; k < ITEMS; k++) own[k] = keys[tile.start + min(item(k), tile.size - 1)];
+    for (int k = 0; k < ITEMS; k++) own[k] = 32 * k < left ? first[32 * k] : PADDING;
     const u64 counter = tile.counter(threadIdx.x);
     const Position group_start = threadIdx.x < DIGITS && counter > 0 ? ends[counter - 1] : 0;
 #pragma unroll
@@ -57,7 +63,7 @@ array_sort_scatter(const Key* keys, Key* moved_keys, const Position* places, Pos
     u32 slot[ITEMS];
 #pragma unroll
     for (int k = 0; k < ITEMS; k++) {
-        const u32 digit = item(k) < tile.size ? digit_of(own[k], shift) : DIGITS - 1;
+        const u32 digit = digit_of(own[k], shift);
         const u32 equals = lanes_with(digit), rank = counts[warp][digit] + __popc(equals & ((1u << lane) - 1));
         __syncwarp();
         if (equals >> lane == 1) counts[warp][digit] = rank + 1;

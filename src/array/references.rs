@@ -4,7 +4,8 @@ use super::graph::Operand;
 use super::layout::{Layout, Shape};
 use super::op::Op;
 use super::promote::{self, floating, widened};
-use super::{Array, Reduction, Subscript, Term, shape};
+use super::sort::LONGEST_SHORT_ROW;
+use super::{Array, Reduction, Term, shape};
 use crate::base::{DType, Result, Scalar};
 use crate::fail;
 use smallvec::smallvec;
@@ -55,23 +56,64 @@ impl Array {
     /// The `count` largest elements along an axis, the largest first, and their positions. NaN counts as largest.
     pub fn largest(self, count: usize, axis: i64) -> Result<(Self, Self)> {
         let number = shape::axis(axis, self.rank())?;
-        let (backend, length) = (self.backend().clone(), self.shape()[number]);
+        let length = self.shape()[number];
         if count > length {
             fail!(Shape, "cannot take the {count} largest along axis {number} of {}", self.summary());
         }
-        let mut subscripts = vec![Subscript::Range { start: 0, end: None }; number];
-        subscripts.push(Subscript::Range { start: 0, end: Some(count as i64) });
-        // Sorting is stable, so reversing both before and after it puts the first of equals first.
-        let from_end = self.clone().every(-1, axis)?.argsort(axis)?.every(-1, axis)?.get(&subscripts)?;
-        let positions = backend.call("-", [Term::Scalar(Scalar::Int(length as i128 - 1)), from_end.into()])?;
-        let mut firsts = self.layout.clone();
-        (firsts.shape[number], firsts.strides[number]) = (count, 0);
-        let operands =
-            smallvec![Operand::Position(firsts), positions.clone().into(), Operand::i64(self.strides()[number])];
-        let values = self.take(backend.apply(Op::Code("$0 + $1 * $2"), DType::I64, operands)?)?;
+        let last = self.rank() - 1;
+        let rows = self.with_axes_last(&[number]);
+        let positions = rows.places_of_largest(count)?;
+        let (values, order) = (rows.along_rows(positions.clone())?, (0..number).chain([last]).chain(number..last));
+        let [values, positions] = [values, positions].map(|it| it.with_axes(order.clone()).packed());
+        let (values, positions) = (values?, positions?);
         // Left pending, they would keep the whole array and its order in memory.
         positions.compute().and_then(|()| values.compute())?;
         Ok((values, positions.known_to_index(length)))
+    }
+
+    /// The same positions, along the last axis.
+    fn places_of_largest(&self, count: usize) -> Result<Self> {
+        let length = self.row_length();
+        if length > LONGEST_SHORT_ROW && (1..=length / 64).contains(&count) {
+            let candidates = self.candidates(count)?;
+            return candidates.along_rows(self.along_rows(candidates.clone())?.places_of_largest(count)?);
+        }
+        // Sorting is stable, so reversing both before and after it puts the first of equals first.
+        let from_end = self.clone().every(-1, -1)?.argsort(-1)?.every(-1, -1)?.first_columns(count);
+        self.backend().call("-", [Term::Scalar(Scalar::Int(length as i128 - 1)), from_end.into()])
+    }
+
+    /// Rising positions that include those of the `count` largest: those lie in the `count` pieces of a row whose
+    /// maxima are largest, or in what is left over after the last piece.
+    fn candidates(&self, count: usize) -> Result<Self> {
+        let (backend, length) = (self.backend(), self.row_length());
+        let piece = (length / count).isqrt().next_power_of_two();
+        let covered = length - length % piece;
+        let shape = |last: &[usize]| [&self.shape()[..self.rank() - 1], last].concat();
+        let pieces = self.clone().first_columns(covered).with_shape(&shape(&[length / piece, piece]))?;
+        let best = pieces.reduce(Reduction::Max, Some(&[-1]), false)?.places_of_largest(count)?.sort(-1)?;
+        let operands = smallvec![best.expand_dims(-1)?.into(), Operand::i64(piece), coordinates(&[piece], 0)];
+        let within = backend.apply(Op::Code("$0 * $1 + $2"), DType::I64, operands)?;
+        let within = within.with_shape(&shape(&[count * piece]))?;
+        if covered == length {
+            return Ok(within);
+        }
+        let rest = backend.arange([covered, length, 1].map(|it| Scalar::Int(it as i128)), Some(DType::I64))?;
+        Self::concat(vec![within, rest.broadcast_to(&shape(&[length - covered]))?], -1)
+    }
+
+    fn first_columns(mut self, count: usize) -> Self {
+        let last = self.rank() - 1;
+        self.layout.slice(last, 0, count, 1);
+        self
+    }
+
+    /// Each row's elements at that row's `positions`.
+    fn along_rows(&self, positions: Self) -> Result<Self> {
+        let (mut firsts, last) = (self.layout.clone(), self.rank() - 1);
+        (firsts.shape[last], firsts.strides[last]) = (positions.row_length(), 0);
+        let operands = smallvec![Operand::Position(firsts), positions.into(), Operand::i64(self.strides()[last])];
+        self.take(self.backend().apply(Op::Code("$0 + $1 * $2"), DType::I64, operands)?)
     }
 
     /// Moves the elements `shift` places along an axis, or else in flat order. Those that leave one end enter at the other.

@@ -7,7 +7,10 @@ use crate::base::{DType, Result};
 use crate::runtime::{Buffer, Effect};
 
 /// The entries that a block of `sort_short.cu` holds.
-const LONGEST_SHORT_ROW: usize = 2048;
+pub(super) const LONGEST_SHORT_ROW: usize = 2048;
+/// Those that one of its threads holds.
+const HELD: usize = 8;
+const RADIX_THREADS: usize = 384;
 const DIGITS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +41,7 @@ impl Array {
         sorted?.with_axes((0..axis).chain([last]).chain(axis..last)).packed()
     }
 
-    fn row_length(&self) -> usize {
+    pub(super) fn row_length(&self) -> usize {
         self.shape()[self.rank() - 1]
     }
 
@@ -59,7 +62,7 @@ impl Array {
         call.u64(rows as u64);
         call.u32(self.row_length());
         call.u32(padded.ilog2() as usize);
-        call.run(backend, Geometry::flat((rows * padded).div_ceil(entries), entries / 2))?;
+        call.run(backend, Geometry::flat((rows * padded).div_ceil(entries), entries / HELD))?;
         Ok(result.doubted_like(&[self]))
     }
 
@@ -68,11 +71,13 @@ impl Array {
         let backend = self.backend();
         let position = if u32::try_from(self.size()).is_ok() { DType::U32 } else { DType::U64 };
         // The quickest tiles on an H100 among those whose elements fit the registers.
-        let (threads, items) = match wanted {
-            Wanted::Places => (512, 8),
-            Wanted::Values => (256, if self.dtype.size() == 8 || position == DType::U64 { 16 } else { 24 }),
+        let most_items = match wanted {
+            _ if self.dtype.size() == 8 || position == DType::U64 => 12,
+            Wanted::Places => 16,
+            Wanted::Values => 20,
         };
-        let radix = Radix { dtype: self.dtype, threads, items };
+        let items = self.row_length().div_ceil(RADIX_THREADS).next_multiple_of(4).min(most_items);
+        let radix = Radix { dtype: self.dtype, threads: RADIX_THREADS, items };
         let tiles = self.row_length().div_ceil(radix.threads * radix.items);
         let geometry = Geometry::flat(self.size() / self.row_length() * tiles, radix.threads);
         let scatter = Variant::SortScatter { radix, position, carries_places: wanted == Wanted::Places };

@@ -40,6 +40,24 @@ fn triangles_and_largest_elements() {
 }
 
 #[test]
+fn the_largest_of_a_long_row_are_the_start_of_its_whole_order() {
+    run(r#"
+        seed(1);
+        for case in [[2049, 1, "u8"], [4096, 5, "f32"], [5003, 70, "f32"], [3000, 9, "bool"]] {
+            let length = case[0];
+            let count = case[1];
+            let m = (rand([length, 3]) * 200).astype("u8").astype(case[2]);
+            if case[2] == "f32" { m[[-1, 0]] = 200; m[[7, 1]] = nan; m[[-2, 1]] = nan; }
+            let whole = topk(m, length, 0);
+            assert_eq(topk(m, count, 0), #{values: whole.values[..count], indices: whole.indices[..count]});
+            assert_eq(topk(m.T[2], count).indices, whole.indices[[..count, 2]]);
+        }
+        print(topk(zeros([0, 3000]), 2).values.shape);
+    "#)
+    .prints(&["[0, 2]"]);
+}
+
+#[test]
 fn padding_takes_any_view_and_type_and_fuses() {
     run(r#"
         let m = arange(1, 5).reshape([2, 2]).compute();
