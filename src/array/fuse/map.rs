@@ -102,6 +102,7 @@ impl Formula<'_> {
     /// For inputs that are dense along another axis than the output is.
     fn by_tiles(&self, output: Output, order: &[usize]) -> Option<Choice> {
         const MOST_SHARED_BYTES: usize = 40 << 10;
+        const MOST_CACHED_BYTES: usize = 4 << 20;
         if self.is_small() {
             return None;
         }
@@ -114,6 +115,12 @@ impl Formula<'_> {
             if input.buffer.is_some() && crosses(&input.layout.strides, down) {
                 (crossed, bytes) = (crossed | 1 << number, bytes + input.dtype.size());
             }
+        }
+        // With a few channels, reading each line once for each is quicker, as long as the cache holds the picture.
+        let line = self.shape[down] * bytes;
+        let picture = long_axes.iter().skip_while(|axis| **axis != down).map(|axis| self.shape[*axis]);
+        if line <= 4 || line <= 16 && picture.product::<usize>() * bytes <= MOST_CACHED_BYTES {
+            return None;
         }
         let unroll = [8, 4].into_iter().find(|unroll| unroll * THREADS * bytes <= MOST_SHARED_BYTES)?;
         let order = outer.iter().copied().filter(|axis| *axis != down).chain([down, along]);
@@ -158,8 +165,9 @@ impl Formula<'_> {
 fn fastest_team(packs: usize, width: usize) -> usize {
     // More packs to a thread mean less merging, and more blocks to a multiprocessor where rows are long.
     let packs_each = if width == 8 || packs > 2048 { 8 } else { 4 };
-    // Eight threads to a row keep the loads of a warp together.
-    whole_team(packs.div_ceil(packs_each.max(16 / width)).max(packs.min(8)))
+    // So many threads to a row keep the loads of a warp together, and few of them idle.
+    let fewest = if packs < 8 { packs.min(4) } else { packs.div_ceil(8).clamp(8, 32) };
+    whole_team(packs.div_ceil(packs_each.max(16 / width)).max(fewest))
 }
 
 /// A number of threads that `merge_team` takes. A block of over 512 has a multiprocessor to itself, so it fills it.
