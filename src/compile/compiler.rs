@@ -53,7 +53,7 @@ impl Compiler {
     pub fn builtin(&self, source: &str, target: Target) -> Result<Arc<str>> {
         let toolkit = self.0.toolkits.get(target, &[])?;
         let job = builtin_job(source, target);
-        let key = Key::of(&(&toolkit.library, &job));
+        let key = builtin_key(&toolkit, &job);
         if let Some(ptx) = self.0.cache.get(key) {
             return Ok(ptx);
         }
@@ -63,6 +63,12 @@ impl Compiler {
         }
         self.0.cache.put(key, &output.ptx);
         Ok(output.ptx.into())
+    }
+
+    /// Whether [`Compiler::builtin`] would return at once.
+    pub fn has_builtin(&self, source: &str, target: Target) -> bool {
+        let key = self.installed_toolkit(target, &[]).map(|it| builtin_key(&it, &builtin_job(source, target)));
+        key.is_some_and(|key| self.0.cache.get::<String>(key).is_some())
     }
 
     /// Reads a source and the files that it includes. Nothing is compiled yet.
@@ -140,6 +146,10 @@ fn check_instances(instances: &[String]) -> Result<()> {
         Some(name) => crate::fail!(Argument, "{name:?} is not the name of a kernel: write it as in \"k<float, 4>\""),
         None => Ok(()),
     }
+}
+
+fn builtin_key(toolkit: &Toolkit, job: &Job) -> Key {
+    Key::of(&(&toolkit.library, job))
 }
 
 fn builtin_job(source: &str, target: Target) -> Job {

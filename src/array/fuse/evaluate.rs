@@ -6,9 +6,11 @@ use super::vocabulary::{MOST_OPERANDS, MOST_STEPS, Vocabulary, Word};
 use crate::array::invocation::{Geometry, Invocation, address_of, use_of};
 use crate::array::layout::Layout;
 use crate::base::{DType, Result};
+use crate::compile::background_thread;
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::runtime::{Buffer, Effect, Function, Runtime};
 use bytemuck::{Pod, Zeroable};
+use parking_lot::Once;
 use std::sync::OnceLock;
 
 const THREADS: usize = 128;
@@ -35,6 +37,7 @@ pub struct Limits {
 struct Evaluator {
     vocabulary: OnceLock<Vocabulary>,
     function: OnceLock<Function>,
+    prefetched: Once,
 }
 
 impl Evaluators {
@@ -49,6 +52,20 @@ impl Evaluators {
 }
 
 impl Evaluator {
+    /// Whether its kernel is yet to be compiled, which then starts in the background.
+    fn is_compiling(&self, vocabulary: &Vocabulary, runtime: &Runtime) -> bool {
+        // A compile on one of a host's own threads must not be running when the host exits.
+        if self.function.get().is_some() || runtime.environment().worker_program.is_none() {
+            return false;
+        }
+        let (compiler, source, target) = (runtime.compiler().clone(), vocabulary.source(), runtime.target());
+        let is_missing = !compiler.has_builtin(&source, target);
+        if is_missing {
+            self.prefetched.call_once(|| drop(background_thread().spawn(move || compiler.builtin(&source, target))));
+        }
+        is_missing
+    }
+
     fn function(&self, vocabulary: &Vocabulary, runtime: &Runtime) -> Result<Function> {
         if let Some(function) = self.function.get() {
             return Ok(function.clone());
@@ -92,6 +109,10 @@ impl Formula<'_> {
         let mut program = Program::zeroed();
         self.encode_steps(&mut program, dtype, vocabulary)?;
         self.encode_views(&mut program, buffer, output, order)?;
+        // A formula's own kernel compiles in a fifth of the time.
+        if self.size() > evaluators.limits.always && evaluator.is_compiling(vocabulary, runtime) {
+            return None;
+        }
         Some(evaluator.function(vocabulary, runtime).and_then(|function| {
             let mut call = Invocation::new(function);
             call.structure(&program);
