@@ -6,7 +6,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
@@ -14,6 +15,9 @@ from typing import ClassVar
 KERNELS = Path(__file__).resolve().parents[2] / "kernels"
 REPEATS = 7
 SAMPLE_SECONDS = 0.01
+
+# Gives an entry to a running prompt, and returns when that is done with it.
+Prompt = Callable[[str], None]
 
 # The Rhai twin of `per_call`. It is pasted in rather than called, since a closure call would be timed too.
 TIMED_LOOP = """{
@@ -115,6 +119,19 @@ class Product:
 
     def at_the_prompt(self, entries: str) -> str:
         return subprocess.check_output(self.command("repl"), input=entries, text=True)
+
+    @contextmanager
+    def prompt(self) -> Iterator[Prompt]:
+        with subprocess.Popen(self.command("repl"), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as repl:
+
+            def enter(entry: str) -> None:
+                assert repl.stdin and repl.stdout
+                print(f'{entry}\nprint("entered");', file=repl.stdin, flush=True)
+                assert "entered\n" in repl.stdout
+
+            yield enter
+        if repl.returncode:
+            raise RuntimeError("an entry failed")
 
     def numbers(self, script: str, under: Sequence[str] = ()) -> list[float]:
         return numbers_in(self.run(script, under))

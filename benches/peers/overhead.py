@@ -4,15 +4,17 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import cupy
 import jax
 import numpy
 import torch
-from harness import KERNELS, REPEATS, Product, Row, numbers_in, once, per_call, timed_loop, unique
+from harness import KERNELS, REPEATS, Product, Prompt, Row, once, per_call, timed_loop, unique
 
 VEC_ADD = KERNELS / "vec_add.cu"
 LAUNCH_SETUP = f'let k = kernel("{VEC_ADD}"); let a = ones(1024); let b = ones(1024); let c = zeros(1024);'
@@ -116,26 +118,31 @@ def edit_loop(product: Product) -> Iterator[Row]:
         cupy.RawKernel(edited_matmul(), "register_tiled")((2, 2), (16, 16), (c, a, a, numpy.int32(256)))
         assert c[0, 0].item() == 256
 
-    def waits(edit: Callable[[], str], kernel: str, pause: int) -> float:
+    def waits(edit: Callable[[Prompt], object], kernel: str, pause: int) -> float:
         """From the edit to the launch's result, without the pause between them."""
-        turns = "".join(
-            f"let start = timestamp();\n{edit()}\nsleep({pause});\n"
-            f"{kernel}<<<[2, 2], [16, 16]>>>(c, a, a, 256); assert(c[0][0] == 256); print(start.elapsed - {pause});\n"
-            for _ in range(4)
-        )
-        setup = f'let a = ones([256, 256]); let c = zeros([256, 256]); let saved = kernel("{file.name}");\n'
-        return statistics.median(numbers_in(product.at_the_prompt(setup + turns))[1:])
+        launch = f"{kernel}<<<[2, 2], [16, 16]>>>(c, a, a, 256); assert(c[0][0] == 256);"
+        times = []
+        with product.prompt() as enter:
+            enter(f'let a = ones([256, 256]); let c = zeros([256, 256]); let saved = kernel("{file.name}");')
+            for _ in range(4):
+                editing = once(lambda: edit(enter))
+                time.sleep(pause)
+                times.append(editing + once(lambda: enter(launch)))
+        return statistics.median(times[1:])
 
-    def save() -> str:
-        return f'write_text("{file.name}", `{edited_matmul()}`);'
+    def type_in(enter: Prompt) -> None:
+        enter(edited_matmul())
+
+    def save(_: Prompt) -> None:
+        Path(file.name).write_text(edited_matmul())
 
     a, c = cupy.ones((2, 256, 256), "float32")
     peer = {"CuPy": median_of(with_cupy)}
     with tempfile.NamedTemporaryFile("w", suffix=".cu") as file:
         file.write(edited_matmul())
         file.flush()
-        yield Row("Edit a matmul, then launch at once", waits(edited_matmul, "register_tiled", 0), peer, 1.0)
-        yield Row("Its waits, with a second after the entry", waits(edited_matmul, "register_tiled", 1), peer, 0.1)
+        yield Row("Edit a matmul, then launch at once", waits(type_in, "register_tiled", 0), peer, 1.0)
+        yield Row("Its waits, with a second after the entry", waits(type_in, "register_tiled", 1), peer, 0.1)
         yield Row("Its waits, with a second after the save", waits(save, "saved", 1), peer, 0.1)
 
 
