@@ -205,6 +205,7 @@ fn headline(fault: &Fault, kernel: &str, blame: Option<&Blame>) -> String {
         (ErrorKind::Race, Some(blame)) => {
             format!("{kernel} has a race on {}: nothing orders two threads' accesses", blame.spelt(blame.index()))
         }
+        (ErrorKind::Race, None) if fault.severity == Severity::Warning => format!("{kernel} has a race: {detail}"),
         (ErrorKind::Unwritten, Some(blame)) => {
             format!("{kernel} used {}, which nothing has written", blame.spelt_to_the_member())
         }

@@ -5,7 +5,7 @@
 use super::interpreter::{Active, Interpreter};
 use super::registers::Shape;
 use super::state::position;
-use super::{Block, Core, WarpRequest};
+use super::{Block, Core, Scene, WarpRequest};
 use crate::base::{Dim3, ErrorKind, Fault};
 use crate::device::Launch;
 use crate::emulator::code::{ClusterStep, Instruction, MemoryOp};
@@ -40,8 +40,8 @@ impl Block {
     }
 }
 
-/// Whether an access to a peer needs that block to be running. Pipelines often release a stage to a producer that has
-/// gone, and GPUs let that pass.
+/// Whether it is an error if a peer's access may come after that block's exit. Pipelines often release a stage to a
+/// producer that has gone, and GPUs mostly let that pass, so it gets a warning, and only where it does happen.
 pub fn needs_owner(op: &MemoryOp) -> bool {
     !op.is_of_mbarrier() && (!op.internal || op.queue.is_some())
 }
@@ -151,9 +151,13 @@ impl Interpreter<'_, '_> {
             let detail = format!("it reached for the shared memory of rank {rank}, but its cluster has {blocks}");
             return self.fail(ErrorKind::DeviceFault, &Threads::of_warp(request.warp, request.lanes), detail);
         };
-        if peers[peer].alive.is_empty() && needs_owner(request.op) && !self.scene.findings.threads_ended {
-            let detail = gone_owner(rank);
-            self.scene.report(ErrorKind::Race, thread, |_, fault| Fault { detail, ..fault });
+        if peers[peer].alive.is_empty() && !self.scene.findings.threads_ended {
+            let describe = |_: &Scene, fault| Fault { detail: gone_owner(rank), ..fault };
+            if needs_owner(request.op) {
+                self.scene.report(ErrorKind::Race, thread, describe);
+            } else if request.op.is_of_mbarrier() {
+                self.scene.warn(ErrorKind::Race, thread, describe);
+            }
         }
         self.swap_shared(peer);
         self.submit_in_parts(request, instruction, lows);

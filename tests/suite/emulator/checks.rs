@@ -138,6 +138,25 @@ fn no_correct_twin_is_reported() {
 }
 
 #[test]
+fn an_arrival_at_a_block_that_has_exited_is_a_warning() {
+    let script = r#"
+        let k = kernel(`#include <cooperative_groups.h>
+        __global__ void __cluster_dims__(2) k(bool stays) {
+            __shared__ unsigned long long barrier;
+            unsigned at = __cvta_generic_to_shared(&barrier);
+            asm volatile("mbarrier.init.shared.b64 [%0], 1;" :: "r"(at) : "memory");
+            cooperative_groups::this_cluster().sync();
+            asm volatile("{ .reg .b32 a; mapa.shared::cluster.u32 a, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [a]; }"
+                :: "r"(at), "r"(blockIdx.x ^ 1) : "memory");
+            if (stays) cooperative_groups::this_cluster().sync();
+        }`);
+        for stays in [true, false] {
+            print(sanitize(|| k<<<2, 1>>>(stays), #{warnings: true}).map(|fault| [fault.severity, "may have exited" in fault.message]));
+        }"#;
+    Folder::new().on_emulator().run(script).prints(&["[]", r#"[["warning", true]]"#]);
+}
+
+#[test]
 fn a_flood_of_unwritten_reads_on_one_line_hides_none_on_another() {
     let script = r#"
         let k = kernel(`__global__ void k(float* o, const float* everywhere, const float* at_the_end) {
