@@ -60,12 +60,10 @@ impl Array {
         if count > length {
             fail!(Shape, "cannot take the {count} largest along axis {number} of {}", self.summary());
         }
-        let last = self.rank() - 1;
         let rows = self.with_axes_last(&[number]);
         let positions = rows.places_of_largest(count)?;
-        let (values, order) = (rows.along_rows(positions.clone())?, (0..number).chain([last]).chain(number..last));
-        let [values, positions] = [values, positions].map(|it| it.with_axes(order.clone()).packed());
-        let (values, positions) = (values?, positions?);
+        let values = rows.along_rows(positions.clone())?.with_last_axis_at(number).packed()?;
+        let positions = positions.with_last_axis_at(number).packed()?;
         // Left pending, they would keep the whole array and its order in memory.
         positions.compute().and_then(|()| values.compute())?;
         Ok((values, positions.known_to_index(length)))

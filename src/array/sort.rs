@@ -38,7 +38,7 @@ impl Array {
         } else {
             rows.sort_long(wanted)
         };
-        sorted?.with_axes((0..axis).chain([last]).chain(axis..last)).packed()
+        sorted?.with_last_axis_at(axis).packed()
     }
 
     pub(super) fn row_length(&self) -> usize {

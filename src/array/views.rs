@@ -37,6 +37,12 @@ impl Array {
         self.with_axes(others.chain(last.iter().copied()))
     }
 
+    /// Undoes [`Array::with_axes_last`] for one axis.
+    pub(super) fn with_last_axis_at(self, axis: usize) -> Self {
+        let last = self.rank() - 1;
+        self.with_axes((0..axis).chain([last]).chain(axis..last))
+    }
+
     /// One length may be -1, for whatever is left over. As in NumPy, the result is a copy only where no view will do.
     pub fn reshape(self, lengths: &[i64]) -> Result<Self> {
         let refusal =
